@@ -1,0 +1,1 @@
+"""The AXI ports, and what shares them."""

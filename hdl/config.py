@@ -1,0 +1,123 @@
+"""The one configuration that feeds the RTL, the compiler and the driver."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+from .errors import InputError
+
+__all__ = [
+    "GRANULE_BYTES",
+    "LINE_BYTES",
+    "MAX_BURST_LINES",
+    "MAX_KERNEL_IN_FLIGHT",
+    "MAX_TILE_IN_FLIGHT",
+    "PROFILES",
+    "Config",
+]
+
+LINE_BYTES = 64  # one beat of the AXI master, and the alignment of everything in DRAM
+GRANULE_BYTES = 16  # one L2 bank's word, and the alignment of everything in L2
+MAX_BURST_LINES = 16
+MAX_KERNEL_IN_FLIGHT = 32
+MAX_TILE_IN_FLIGHT = 128
+
+
+def _setting(default: Any, low: float, high: float, *, sized: bool = False) -> Any:
+    """A numeric setting. A `sized` one shapes the hardware and must be a power of two."""
+    return field(default=default, metadata={"range": (low, high), "structural": sized})
+
+
+def _switch() -> Any:
+    return field(default=False, metadata={"structural": True})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Config:
+    """The chip and the memory around it. The default is the M1 under the `article` profile.
+
+    Sizes and switches shape the RTL. The other settings are run-time inputs and need no rebuild.
+    """
+
+    cores: int = _setting(16, 1, 16, sized=True)
+    lanes: int = _setting(128, 8, 256, sized=True)
+    accumulators: int = _setting(8, 4, 16, sized=True)
+    kmem_bytes: int = _setting(64 << 10, 1 << 10, 1 << 20, sized=True)
+    l2_bytes: int = _setting(2 << 20, 4 << 10, 2 << 20, sized=True)
+
+    overlap_reads: bool = _switch()  # what if kernel and tile reads shared the channel?
+    l2_to_kmem: bool = _switch()  # what if KMem could be filled from L2?
+
+    clock_ghz: float = _setting(2.686, 0.1, 10)
+    memory_latency: int = _setting(280, 4, 2000)  # cycles from a request to its first line
+    memory_gbps: float = _setting(68.0, 1, 1000)
+    kernel_in_flight: int = _setting(4, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each lane
+    tile_in_flight: int = _setting(100, 1, MAX_TILE_IN_FLIGHT)  # lines
+    burst_lines: int = _setting(2, 1, MAX_BURST_LINES)
+
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            name, value = setting.name, getattr(self, setting.name)
+            kind = type(setting.default)
+            if type(value) is not kind and (kind, type(value)) != (float, int):
+                raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
+            if kind is bool:
+                continue
+            low, high = setting.metadata["range"]
+            if not low <= value <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {value}")
+            if setting.metadata["structural"] and value & (value - 1):
+                raise InputError(f"{name} must be a power of two, not {value}")
+
+    @property
+    def beat_elements(self) -> int:
+        """Elements per cycle through a core's post-processing and through the planar engine."""
+        return min(self.lanes // 8, 16)
+
+    @property
+    def segment_lanes(self) -> int:
+        """Adjacent lanes that always hold adjacent pixels of one row."""
+        return min(self.lanes, 16)
+
+    @property
+    def segments(self) -> int:
+        return self.lanes // self.segment_lanes
+
+    @property
+    def pass_channels(self) -> int:
+        """Output channels that a core sums at once, while its other accumulators drain."""
+        return self.accumulators // 2
+
+    def structure(self) -> dict[str, int]:
+        """The settings that shape the RTL: two configurations that agree on them share a build."""
+        return {s.name: getattr(self, s.name) for s in fields(self) if s.metadata["structural"]}
+
+    def with_settings(self, settings: Iterable[str]) -> Self:
+        """A copy with `KEY=VALUE` texts applied."""
+        kinds = {setting.name: type(setting.default) for setting in fields(self)}
+        changes: dict[str, Any] = {}
+        for text in settings:
+            name, _, value = (part.strip() for part in text.partition("="))
+            if name not in kinds:
+                raise InputError(f"unknown setting {name!r}; choose from {', '.join(kinds)}")
+            changes[name] = _parse(name, value, kinds[name])
+        return replace(self, **changes)
+
+
+_TRUTH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
+
+
+def _parse(name: str, text: str, kind: type) -> bool | int | float:
+    try:
+        if kind is bool:
+            return _TRUTH[text.lower()]
+        return int(text, 0) if kind is int else float(text)
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[kind]
+        raise InputError(f"{name} must be {wanted}, not {text!r}") from None
+
+
+PROFILES = {
+    "article": Config(),
+    "m1": Config(memory_latency=262, kernel_in_flight=6),
+}

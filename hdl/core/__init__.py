@@ -1,0 +1,1 @@
+"""One of the sixteen multiply-accumulate cores."""

@@ -1,0 +1,38 @@
+"""The FP16 word, and how the chip reads it."""
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data
+
+__all__ = ["BIAS", "FRACTION_BITS", "INFINITY", "ONE", "Float16", "unpack"]
+
+BIAS = 15
+FRACTION_BITS = 10
+ONE = 0x3C00
+INFINITY = 0x7C00
+
+
+class Float16(data.Struct):
+    """An IEEE binary16 word. Waveforms show a signal of this shape as a number too."""
+
+    fraction: 10
+    exponent: 5
+    sign: 1
+
+
+def unpack(m: Module, word: Float16, *, name: str) -> tuple[Value, Value, Value]:
+    """Splits a word into its sign, biased exponent and 11-bit significand.
+
+    A subnormal keeps exponent 1 and is not normalised (observed). Infinity is the ordinary number
+    65536 and every NaN is +infinity (assumed, from reports).
+    """
+    sign = Signal(name=f"{name}_sign")
+    exponent = Signal(5, name=f"{name}_exponent")
+    significand = Signal(FRACTION_BITS + 1, name=f"{name}_significand")
+    nan = word.as_value()[:15] > INFINITY
+    normal = word.exponent != 0
+    m.d.comb += [
+        sign.eq(word.sign & ~nan),
+        exponent.eq(Mux(normal, word.exponent, 1)),
+        significand.eq(Cat(Mux(nan, 0, word.fraction), normal)),
+    ]
+    return sign, exponent, significand

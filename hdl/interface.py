@@ -1,0 +1,111 @@
+"""What passes between the control side (task manager, ControlDMA, counters) and the datapath."""
+
+from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from .registers import DESCRIPTOR_LAYOUT
+
+__all__ = [
+    "Activity",
+    "Cause",
+    "DatapathPort",
+    "DebugRead",
+    "Fault",
+    "Phase",
+    "Task",
+    "Tuning",
+]
+
+
+class Task(data.Struct):
+    """One descriptor, with the base addresses that its header selects."""
+
+    registers: DESCRIPTOR_LAYOUT
+    source1_bar: 32
+    source2_bar: 32
+    result_bar: 32
+    kernel_bar: 32
+    index: 16  # position in the job
+    last: 1  # the job ends with this task
+
+
+class Cause(enum.Enum, shape=4):
+    """Why a job stopped."""
+
+    NONE = 0
+    BURST_OVERRUN = 1  # a packet, or the header, runs past the end of its descriptor
+    UNKNOWN_REGISTER = 2
+    ZERO_DIMENSION = 3
+    SHORT_KERNEL = 4
+    UNIMPLEMENTED = 5
+    OUTSIDE_L2 = 6
+    BUS_ERROR = 7  # an unmapped address, or a slave's error
+    BROKEN_CHAIN = 8
+    STAGING_TOO_SMALL = 9
+    DMA_DISABLED = 10  # the task needs a transfer that its DMA registers switch off
+
+
+class Fault(data.Struct):
+    cause: Cause
+    task: 16  # position in the job
+    register: 24  # the byte address of the register to blame
+    bit: 5  # the lowest bit of its field
+
+
+class Phase(enum.Enum, shape=3):
+    """What one cycle of a job went on. Every phase but COMPUTE is a stall."""
+
+    DESCRIPTOR = 0  # fetching or decoding the task
+    COMPUTE = 1  # a core or the planar engine took a step
+    KERNEL = 2  # waiting for coefficients
+    SOURCE = 3  # waiting for input rows
+    OPERAND = 4  # reading L2 and shifting
+    DRAIN = 5  # post-processing the sums
+    WRITE = 6  # waiting for DRAM to take the result
+
+
+class Activity(data.Struct):
+    """What the datapath did in one cycle."""
+
+    phase: Phase
+    macs: 14  # useful ones: no idle lanes, biases, padding taps or skipped zeros
+    saturated: 5  # accumulators read out with their overflow flag set
+    vanished: 13  # products of non-zero operands that rounded to zero
+    overflowed: 5  # planar results that are infinite
+    kernel_line: 1  # a line arrived from DRAM for the running task
+    prefetch_line: 1  # a line of coefficients arrived from DRAM for the task after it
+    source_line: 1
+    result_line: 1
+    cores: 16  # one bit for each core that took a step
+    planar: 1
+
+
+class Tuning(data.Struct):
+    """The DMA engines' limits, in lines. Each is at least 1 and at most its maximum in `config`."""
+
+    kernel_in_flight: 6
+    tile_in_flight: 8
+    burst_lines: 5
+
+
+class DebugRead(data.Struct):
+    """A read of one word through the window on L2, or on one core's KMem."""
+
+    address: 21  # in bytes, a multiple of 4
+    kmem: 1
+    core: 4
+
+
+DatapathPort = wiring.Signature(
+    {
+        # The datapath studies a task and prefetches its coefficients before it accepts it.
+        "task": Out(stream.Signature(Task)),
+        "retire": In(1),  # pulses once for each task, in order, when its results are in place
+        "fault": In(Fault),  # any cause but NONE, for one cycle or more
+        "flush": Out(1),  # resets the datapath but not its memories; nothing may be in flight
+        "activity": In(Activity),
+        "tuning": Out(Tuning),
+        "debug_read": Out(stream.Signature(DebugRead)),  # one at a time
+        "debug_word": In(stream.Signature(32, always_ready=True)),
+    }
+)

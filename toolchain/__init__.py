@@ -1,0 +1,1 @@
+"""Programs: descriptors, containers, kernels and the compiler."""
