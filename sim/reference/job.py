@@ -1,0 +1,124 @@
+"""A job: the walk along its descriptors, and each task in turn."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...hdl.config import Config
+from ...hdl.errors import InputError
+from ...hdl.interface import Cause
+from ...hdl.registers import BLOCKS, Placement, TaskType
+from ...toolchain.descriptor import Descriptor
+from .checks import check_task, is_valid_chain
+from .elements import Numbers, to_numbers
+from .memory import Bytes, Memory, check_size
+from .neural_task import run_neural_task
+from .outcome import ReferenceFault, TaskCounters
+from .planar_task import run_planar_task, spread
+from .stream import KernelReader
+from .task import Task
+from .tensors import Tensors
+
+__all__ = ["run_job"]
+
+_M1 = Config()
+_REGISTERS = {block.address + 4 * word for block in BLOCKS for word in range(block.words)}
+
+
+def run_job(
+    dram: Mapping[int, Bytes],
+    bars: Sequence[int],
+    *,
+    address: int,
+    size: int,
+    count: int,
+    config: Config = _M1,
+    l2: Bytes | None = None,
+) -> list[TaskCounters]:
+    """Run `count` tasks, the first from the descriptor of `size` bytes at `address`.
+
+    `dram` gives the buffer behind each mapped address, in whole 64-byte lines, and `bars` the 32
+    base addresses. The buffers and `l2` are changed in place. Raises `ReferenceFault` where the
+    chip faults.
+    """
+    memories = (
+        Memory.dram(dram),
+        Memory.l2(np.zeros(config.l2_bytes, np.uint8) if l2 is None else l2),
+    )
+    finished: list[TaskCounters] = []
+    tasks = _walk(memories[0], bars, address, size, count, config)
+    position = 0
+    try:
+        for task in tasks:
+            if task.source.placement == Placement.CHAINED:
+                raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.SourceCfg.SourceType")
+            counters = [TaskCounters()]
+            result = _evaluate(task, None, *memories, config, counters[0])
+            if task.result_placement == Placement.CHAINED:
+                if position + 1 == count:
+                    raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.ResultCfg.ResultType")
+                position += 1
+                producer, task = task, next(tasks)
+                if not is_valid_chain(producer, task):
+                    raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.SourceCfg.SourceType")
+                counters.append(TaskCounters())
+                result = _evaluate(task, to_numbers(result), *memories, config, counters[1])
+            Tensors(task, *memories).write(result)
+            finished += counters
+            position += 1
+    except ReferenceFault as fault:
+        fault.task, fault.finished = position, finished
+        raise
+    return finished
+
+
+def _walk(
+    dram: Memory, bars: Sequence[int], address: int, size: int, count: int, config: Config
+) -> Iterator[Task]:
+    if count == 0:
+        raise ReferenceFault(Cause.ZERO_DIMENSION)
+    for _ in range(count):
+        task = Task(_decode(dram.read(address - address % 4, size)), bars)
+        check_task(task, config)
+        yield task
+        if task["Header.Bars.TBE"]:
+            address = task.bar("Bars.TBase", "Bars.TBE") + task["Header.NextPointer"]
+            size = 4 * (task["Header.Size.NextSize"] + 1)
+        else:
+            address += size
+
+
+def _decode(data: Bytes) -> Descriptor:
+    try:
+        descriptor = Descriptor.decode(data.tobytes())
+    except InputError:  # shorter than its header
+        raise ReferenceFault(Cause.BURST_OVERRUN) from None
+    for position, address, words in descriptor.packets():
+        if position + words >= len(descriptor.words):
+            raise ReferenceFault(Cause.BURST_OVERRUN, f"{address:#x}")
+        for register in range(address, address + 4 * words, 4):
+            if register not in _REGISTERS:
+                raise ReferenceFault(Cause.UNKNOWN_REGISTER, f"{register:#x}")
+    return descriptor
+
+
+def _evaluate(
+    task: Task,
+    chained: Numbers | None,
+    dram: Memory,
+    l2: Memory,
+    config: Config,
+    counters: TaskCounters,
+) -> NDArray[np.generic]:
+    check_size(*task.out_shape)
+    tensors = Tensors(task, dram, l2)
+    first = tensors.read(task.source) if chained is None else chained
+    if task.neural:
+        return run_neural_task(task, first, KernelReader(task, dram, l2, config), counters)
+    operands = [spread(task, task.source, first)]
+    if task.type == TaskType.SCALE_BIAS:
+        operands += tensors.read_biases_and_scales()
+    elif task.second_source:
+        operands.append(spread(task, task.second_source, tensors.read(task.second_source)))
+    return run_planar_task(task, operands, counters)
