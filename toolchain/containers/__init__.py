@@ -1,0 +1,40 @@
+"""Programs in files: `.hwx`, `.ane` and `.anec`, bare images and hexdumps."""
+
+from os import PathLike
+from pathlib import Path
+
+from ..files import naming, read_file
+from ..program import Program
+from ..tensor import MAX_MEMORY_BYTES
+from .anec import read_anec, write_anec
+from .bare import Layout, read_bare
+from .hexdump import read_hexdump
+from .hwx import MAGIC, read_hwx
+
+__all__ = ["load_program", "write_anec"]
+
+
+def load_program(
+    path: str | PathLike[str], *, layout: str | PathLike[str] | None = None
+) -> Program:
+    """Read a program and check that its chain of descriptors is whole.
+
+    A bare image or hexdump has no tensors unless the JSON file `layout` gives them. Given with a
+    container, a layout takes the place of the container's own bindings.
+    """
+    described = None if layout is None else Layout(layout)
+    with naming(path):
+        program = _parse(read_file(path, MAX_MEMORY_BYTES), Path(path).suffix.lower(), described)
+        if described:
+            program = described.bind(program)
+        for _ in program.walk():
+            pass
+    return program
+
+
+def _parse(data: bytes, suffix: str, layout: Layout | None) -> Program:
+    if suffix == ".hwx" or data.startswith(MAGIC):
+        return read_hwx(data)
+    if suffix in (".ane", ".anec"):
+        return read_anec(data)
+    return read_bare(data if b"\0" in data else read_hexdump(data), layout)
