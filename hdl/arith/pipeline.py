@@ -1,0 +1,80 @@
+"""Fixed-latency pipelines without backpressure.
+
+Valid bits live outside the replicated elements, so that all the elements of a beat share them.
+Data registers have no reset and load only under their stage's valid bit: an idle stage does not
+toggle, and a simulator can skip it.
+"""
+
+from types import SimpleNamespace
+from typing import NamedTuple
+
+from amaranth.hdl import Cat, Module, ShapeLike, Signal, Value, signed
+
+__all__ = ["EXPONENT", "Number", "Pipeline", "valid_chain"]
+
+EXPONENT = signed(9)  # wide enough that no intermediate result overflows or underflows
+
+
+class Number(NamedTuple):
+    """The wires of (-1)^sign * significand * 2^exponent.
+
+    It is *normal* if the significand's top bit is set or the significand is zero. A zero's sign
+    and exponent mean nothing.
+    """
+
+    sign: Value
+    exponent: Value
+    significand: Value
+
+    @property
+    def width(self) -> int:
+        return len(self.significand)
+
+
+def valid_chain(m: Module, valid: Value, done: Value, latency: int, *, name: str) -> Value:
+    """Delays `valid` to `done`. Bit n of the result tells that stage n holds a beat."""
+    loads = Signal(latency, name=name)
+    later = Signal(latency - 1, name=f"{name}_later")
+    m.d.comb += loads.eq(Cat(valid, later))
+    m.d.sync += [later.eq(loads[:-1]), done.eq(loads[-1])]
+    return loads
+
+
+class Pipeline:
+    """Builds one stage after another. Signals are named `s<stage>_<name>`."""
+
+    def __init__(self, m: Module, loads: Value) -> None:
+        self.m = m
+        self.loads = loads
+        self.stage = 0
+
+    def signal(self, name: str, shape: ShapeLike) -> Signal:
+        """An undriven signal of the current stage."""
+        return Signal(shape, name=f"s{self.stage}_{name}")
+
+    def wire(self, name: str, value: Value, shape: ShapeLike | None = None) -> Signal:
+        """Names a value of the current stage, so that it is built only once."""
+        wire = self.signal(name, value.shape() if shape is None else shape)
+        self.m.d.comb += wire.eq(value)
+        return wire
+
+    def cut(self, **values: Value | Number) -> SimpleNamespace:
+        """Ends the stage. Returns the values, by the same names, as the next stage sees them."""
+        load = self.loads[self.stage]
+        self.stage += 1
+        with self.m.If(load):
+            return SimpleNamespace(**{k: self._hold(k, v) for k, v in values.items()})
+
+    def _hold(self, name: str, value: Value | Number) -> Value | Number:
+        if isinstance(value, Number):
+            return Number(
+                self._register(f"{name}_sign", value.sign, 1),
+                self._register(f"{name}_exponent", value.exponent, EXPONENT),
+                self._register(f"{name}_significand", value.significand, value.width),
+            )
+        return self._register(name, value, value.shape())
+
+    def _register(self, name: str, value: Value, shape: ShapeLike) -> Signal:
+        register = Signal(shape, name=f"s{self.stage}_{name}", reset_less=True)
+        self.m.d.sync += register.eq(value)
+        return register

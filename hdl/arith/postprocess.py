@@ -1,0 +1,156 @@
+"""What a core does to its sums: scale, round, activate and convert."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Value, signed
+from amaranth.lib import data, enum, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..core.lane import SUM_FRACTION_BITS
+from ..fp16 import Float16
+from ..registers import Format, NonlinearMode
+from ..replicate import Replicated
+from .floats import PRECISION, from_float16, normalize, to_float16
+from .lut import TABLE_WORDS, Lut
+from .pipeline import EXPONENT, Number, Pipeline, valid_chain
+
+__all__ = ["PostProcessor", "PostSetup", "SumKind"]
+
+_SCALE_STAGES = 2
+_STAGES = _SCALE_STAGES + Lut.LATENCY + 1
+
+
+class SumKind(enum.Enum, shape=2):
+    """How to read an accumulator."""
+
+    FIXED = 0  # Q16.16
+    INTEGER = 1
+    FLOAT = 2  # an FP16 word in the low half
+    BYTE = 3  # a sign in bit 15 and a magnitude in the low byte
+
+
+class PostSetup(data.Struct):
+    source: SumKind
+    scale: Float16
+    right_shift: 5
+    nonlinear: 2  # a NonlinearMode
+    out_format: 2  # a Format
+
+
+class _PostElement(wiring.Component):
+    """One element's path around the table, which takes `rounded` and answers on `looked_up`."""
+
+    loads: In(_STAGES)
+    setup: In(PostSetup)
+    sum: In(signed(32))
+    overflow: In(1)
+    rounded: Out(Float16)
+    looked_up: In(Float16)
+    result: Out(Float16)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        pipe = Pipeline(m, self.loads)
+        setup = self.setup
+        uses_table = setup.nonlinear == NonlinearMode.TABLE
+        is_float = setup.out_format == Format.FP16
+
+        value = self._read_sum(pipe)
+        scale = from_float16(pipe, "scale", setup.scale.as_value())
+        exponent = value.exponent + (scale.exponent - setup.right_shift)
+        product = Number(value.sign ^ scale.sign, exponent, value.significand * scale.significand)
+        s = pipe.cut(product=product)
+
+        # An integer result is rounded only once. Truncating to FP16 keeps the bit that decides.
+        normal = normalize(pipe, "normal", s.product, PRECISION + 1)
+        s = pipe.cut(word=to_float16(pipe, "word", normal, rounds=is_float | uses_table))
+        m.d.comb += self.rounded.eq(s.word)
+
+        for _ in range(Lut.LATENCY):
+            s = pipe.cut(word=s.word)
+
+        rectified = Mux((setup.nonlinear == NonlinearMode.RELU) & s.word[-1], 0, s.word)
+        activated = pipe.wire("activated", Mux(uses_table, self.looked_up, rectified))
+        s = pipe.cut(result=Mux(is_float, activated, self._to_byte(pipe, activated)))
+        m.d.comb += self.result.eq(s.result)
+        return m
+
+    def _read_sum(self, pipe: Pipeline) -> Number:
+        m = pipe.m
+        word = from_float16(pipe, "bypassed", self.sum[:16])
+        sign = pipe.signal("sign", 1)
+        exponent = pipe.signal("exponent", EXPONENT)
+        magnitude = pipe.signal("magnitude", 32)
+        with m.Switch(self.setup.source):
+            with m.Case(SumKind.FLOAT):
+                m.d.comb += [sign.eq(word.sign), exponent.eq(word.exponent)]
+                m.d.comb += magnitude.eq(word.significand)
+            with m.Case(SumKind.BYTE):
+                m.d.comb += [sign.eq(self.sum[15]), magnitude.eq(self.sum[:8])]
+            with m.Default():
+                # An overflowed sum counts as 2^32 LSBs, which in Q16.16 is FP16's infinity.
+                point = Mux(self.setup.source == SumKind.FIXED, SUM_FRACTION_BITS, 0)
+                m.d.comb += [sign.eq(self.sum[-1]), exponent.eq(self.overflow - point)]
+                m.d.comb += magnitude.eq(Mux(self.overflow, 1 << 31, abs(self.sum)))
+        return Number(sign, exponent, magnitude)
+
+    def _to_byte(self, pipe: Pipeline, word: Value) -> Value:
+        """Rounds with ties away from zero and clamps to the output format."""
+        sign, field = word[15], word[10:15]
+        in_halves = 24  # the exponent field at which the significand counts halves
+        shift = Mux(field > in_halves, 0, in_halves - field)[:5]
+        whole = pipe.wire("whole", ((Cat(word[:10], 1) >> shift) + 1)[1:])
+        is_signed = self.setup.out_format == Format.INT8
+        limit = pipe.wire("limit", Mux(is_signed, 127 + sign, Mux(sign, 0, 255)))
+        size = pipe.wire("size", Mux(whole > limit, limit, whole), 8)
+        return Mux(sign, -size, size)[:8]
+
+
+class PostProcessor(wiring.Component):
+    """Turns `width` accumulators a cycle into output elements.
+
+    Ports: `valid` marks a beat of `sums` and their `overflows` flags, and `done` the matching
+    beat of `results`, which stays until the next. An integer result is in the low byte. `setup`
+    and `table` must be stable from a beat's `valid` until its `done`. `table_ok` tells,
+    combinationally, that the table's mode and symmetry are known.
+
+    Latency: `LATENCY` cycles, with or without the table. Throughput: one beat a cycle.
+    """
+
+    LATENCY = _STAGES
+
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(
+            {
+                "setup": In(PostSetup),
+                "table": In(data.ArrayLayout(16, TABLE_WORDS)),
+                "table_ok": Out(1),
+                "valid": In(1),
+                "sums": In(data.ArrayLayout(signed(32), width)),
+                "overflows": In(width),
+                "done": Out(1),
+                "results": Out(data.ArrayLayout(Float16, width)),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        m.submodules.elements = elements = Replicated(
+            _PostElement, self.width, name="element", shared={"loads", "setup"}
+        )
+        m.submodules.lut = lut = Lut(self.width)
+        loads = valid_chain(m, self.valid, self.done, self.LATENCY, name="loads")
+        m.d.comb += [
+            elements.loads.eq(loads),
+            elements.setup.eq(self.setup),
+            elements.sum.eq(self.sums),
+            elements.overflow.eq(self.overflows),
+            lut.table.eq(self.table),
+            lut.valid.eq(loads[_SCALE_STAGES] & (self.setup.nonlinear == NonlinearMode.TABLE)),
+            lut.x.eq(elements.rounded),
+            elements.looked_up.eq(lut.y),
+            self.table_ok.eq(lut.table_ok),
+            self.results.eq(elements.result),
+        ]
+        return m
