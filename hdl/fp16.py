@@ -1,9 +1,9 @@
 """The FP16 word, and how the chip reads it."""
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-__all__ = ["BIAS", "FRACTION_BITS", "INFINITY", "ONE", "Float16", "unpack"]
+__all__ = ["BIAS", "FRACTION_BITS", "INFINITY", "ONE", "Float16", "unpack", "widen_byte"]
 
 BIAS = 15
 FRACTION_BITS = 10
@@ -36,3 +36,9 @@ def unpack(m: Module, word: Float16, *, name: str) -> tuple[Value, Value, Value]
         significand.eq(Cat(Mux(nan, 0, word.fraction), normal)),
     ]
     return sign, exponent, significand
+
+
+def widen_byte(byte: Value, is_signed: Value) -> Value:
+    """An 8-bit integer as the subnormal with its sign and magnitude, which the lanes multiply."""
+    negative = byte[7] & is_signed
+    return Cat(Mux(negative, -byte, byte)[:8], Const(0, 7), negative)

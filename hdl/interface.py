@@ -1,9 +1,12 @@
 """What passes between the control side (task manager, ControlDMA, counters) and the datapath."""
 
+from typing import Any
+
+from amaranth.hdl import Value
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .registers import DESCRIPTOR_LAYOUT
+from .registers import DESCRIPTOR_LAYOUT, field
 
 __all__ = [
     "Activity",
@@ -14,6 +17,7 @@ __all__ = [
     "Phase",
     "Task",
     "Tuning",
+    "blame",
 ]
 
 
@@ -50,6 +54,17 @@ class Fault(data.Struct):
     task: 16  # position in the job
     register: 24  # the byte address of the register to blame
     bit: 5  # the lowest bit of its field
+
+
+def blame(fault: Fault, cause: Cause, path: str, task: Value) -> list[Any]:
+    """The assignments that make `fault` name a cause, a descriptor field and a task."""
+    culprit = field(path)
+    return [
+        fault.cause.eq(cause),
+        fault.task.eq(task),
+        fault.register.eq(culprit.address),
+        fault.bit.eq(culprit.lsb),
+    ]
 
 
 class Phase(enum.Enum, shape=3):
@@ -101,6 +116,7 @@ DatapathPort = wiring.Signature(
         # The datapath studies a task and prefetches its coefficients before it accepts it.
         "task": Out(stream.Signature(Task)),
         "retire": In(1),  # pulses once for each task, in order, when its results are in place
+        "starved": In(1),  # nothing can run, or retire, until another task arrives
         "fault": In(Fault),  # any cause but NONE, for one cycle or more
         "flush": Out(1),  # resets the datapath but not its memories; nothing may be in flight
         "activity": In(Activity),

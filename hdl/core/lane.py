@@ -134,7 +134,9 @@ class MacLane(wiring.Component):
         accumulate("pair_accumulator", step.pair, step.index | 1, step.pair_clear, pair_term, 0)
 
         multiplies = step.enable & ~step.bypass
-        m.d.sync += self.vanished.eq(Mux(multiplies, (product != 0) & (halves == 0), 0))
+        vanished = Signal(reset_less=True)
+        m.d.sync += vanished.eq(Mux(multiplies, (product != 0) & (halves == 0), 0))
+        m.d.comb += self.vanished.eq(vanished)
 
         for rows, output in (sums, self.sum), (flags, self.overflow):
             port = rows.read_port()

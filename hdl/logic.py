@@ -1,0 +1,56 @@
+"""Small pieces of combinational logic that many blocks need."""
+
+from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
+
+__all__ = ["clamp", "low_bits", "lowest_set", "minimum", "named", "popcount", "total"]
+
+
+def named(m: Module, name: str, value: ValueLike) -> Signal:
+    """Gives an expression a name in waveforms, and one copy in the netlist."""
+    value = Value.cast(value)
+    signal = Signal(value.shape(), name=name)
+    m.d.comb += signal.eq(value)
+    return signal
+
+
+def minimum(a: Value, b: ValueLike) -> Value:
+    return Mux(a < b, a, b)
+
+
+def clamp(value: Value, highest: Value) -> Value:
+    """`value`, kept from zero to `highest`."""
+    return Mux(value < 0, 0, minimum(value, highest))[: len(highest)]
+
+
+def low_bits(count: Value, width: int) -> Value:
+    """A mask of `width` bits, of which the lowest `count` are set."""
+    return (~(Const(-1, width) << count))[:width]
+
+
+def lowest_set(bits: Value) -> Value:
+    """The position of the lowest set bit. Meaningless if there is none."""
+    position: Value = Const(len(bits) - 1)
+    for index in reversed(range(len(bits) - 1)):
+        position = Mux(bits[index], index, position)
+    return position
+
+
+def total(terms: list[Value]) -> Value:
+    """A balanced adder tree."""
+    half = len(terms) // 2
+    return total(terms[:half]) + total(terms[half:]) if half else terms[0]
+
+
+def popcount(m: Module, bits: Value, *, name: str) -> Value:
+    """Counts set bits, with each level of the adder tree written as one word-wide addition."""
+    counts = []
+    for start in range(0, len(bits), 64):
+        word = bits[start : start + 64]
+        width, span = len(word), 1
+        while span < width:
+            mask = sum(1 << bit for bit in range(width) if not bit & span)
+            level = (word & mask) + (word.shift_right(span) & mask)
+            word = named(m, f"{name}_{start}_by_{2 * span}", level[:width])
+            span *= 2
+        counts.append(word[: width.bit_length()])
+    return total(counts)
