@@ -1,0 +1,86 @@
+"""The engine that needs nothing installed: Amaranth's Python simulator."""
+
+from collections.abc import Callable, Iterable
+
+from amaranth.hdl import Signal
+from amaranth.lib import wiring
+from amaranth.sim import Simulator
+
+from ...hdl.config import LINE_BYTES
+from ..design import elaborate
+from ..signals import Probe, select
+from ..waves.vcd import VcdWriter
+from .base import Engine, RtlAssertionError
+
+__all__ = ["AmaranthEngine"]
+
+
+class AmaranthEngine(Engine):
+    name = "amaranth"
+
+    def __init__(self, factory: Callable[[], wiring.Component], watch: Iterable[str] = ()) -> None:
+        component = factory()
+        fragment, domain = elaborate(component, platform=None)
+        selection = select(component, fragment, watch, reset=domain.rst)
+        super().__init__(selection.probes, selection.inputs())
+        self._signals = [slot.signal for slot in selection.slots]
+        self._clock = domain.clk
+        # The public interface wants to own the caller as a coroutine; the kernel can be stepped.
+        self._kernel = Simulator(fragment)._engine
+        self._settled = False
+        self._cycle = 0
+
+    @property
+    def cycle(self) -> int:
+        return self._cycle
+
+    def _peek(self, slot: int) -> int:
+        self._settle()
+        signal = self._signals[slot]
+        return self._kernel.get_value(signal) & ((1 << len(signal)) - 1)
+
+    def _poke(self, slot: int, bits: int) -> None:
+        self._drive(self._signals[slot], bits)
+
+    def _drive(self, signal: Signal, bits: int) -> None:
+        self._kernel.set_value(signal, bits)
+        self._settled = False
+
+    def _run(self, cycles: int, until: Probe | None, bits: int, vcd: VcdWriter | None) -> bool:
+        end = self._cycle + cycles
+        while until is None or self._peek(until.slot) & until.mask != bits:
+            if self._cycle == end:
+                return False
+            if vcd is not None:
+                vcd.write(self._cycle, [(slot, self._peek(slot)) for slot in vcd.slots])
+            line = self._serve_store() if self._has_store else None
+            self._tick()
+            if line is not None:
+                self.set("store_read_data", int.from_bytes(line, "little"))
+        return True
+
+    def _serve_store(self) -> bytes | None:
+        if self.get("store_write"):
+            parts = (self.get(f"store_write_{part}") for part in ("line", "data", "strobe"))
+            self.memory.write_line(*parts)
+        if self.get("store_read"):
+            return self.memory.read(self.get("store_read_line") * LINE_BYTES, LINE_BYTES)
+        return None
+
+    def _tick(self) -> None:
+        self._settle()
+        self._drive(self._clock, 1)
+        self._settle()
+        self._drive(self._clock, 0)
+        self._cycle += 1
+
+    def _settle(self) -> None:
+        if not self._settled:
+            try:
+                self._kernel.step_design()
+            except AssertionError as error:
+                raise RtlAssertionError(f"cycle {self._cycle}: {error}") from None
+            self._settled = True
+
+    def _release(self) -> None:
+        del self._kernel

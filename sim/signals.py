@@ -1,0 +1,247 @@
+"""The names of a design's signals, which are the same on every engine and in every waveform.
+
+A port is named after its component: `chip.s_axil.awvalid`. Any other signal is named after the
+module that drives it. Fields and array elements add a level: `step.weight`, `lanes.x.3`.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from fnmatch import translate
+from operator import index
+from typing import Any, NamedTuple, TypeVar
+
+from amaranth.hdl import Format, Fragment, Signal, Value
+from amaranth.hdl._ast import Slice
+from amaranth.hdl._mem import MemoryInstance
+from amaranth.lib import wiring
+
+from ..hdl.errors import InputError
+from ..hdl.fp16 import Float16
+from ..hdl.replicate import Replicated
+from ..hdl.sram import Sram
+
+__all__ = ["RESET", "Probe", "Selection", "Slot", "match", "origin", "ports", "select"]
+
+RESET = "rst"
+MAX_VISIBLE = 50_000  # signals and fields
+
+_FLOAT16 = [(name, field.width) for name, field in Float16.as_shape()]
+
+Kind = TypeVar("Kind")
+Copies = tuple[tuple[Replicated, int], ...]
+
+
+class Probe(NamedTuple):
+    """A visible signal or one of its fields: some bits of an engine's slot."""
+
+    name: str
+    slot: int
+    lsb: int
+    width: int
+    signed: bool = False
+    writable: bool = False
+    kind: str = "integer"  # or "float16", or "aggregate" if its fields are probes too
+    labels: tuple[tuple[int, str], ...] = ()  # of an enumeration or a state machine
+
+    @property
+    def mask(self) -> int:
+        return ((1 << self.width) - 1) << self.lsb
+
+    def extract(self, bits: int) -> int:
+        """This probe's value, given its whole slot."""
+        value = (bits & self.mask) >> self.lsb
+        return value - (1 << self.width) if self.signed and value >> (self.width - 1) else value
+
+    def encode(self, value: int) -> int:
+        """The bits of a value, which may be given as signed or unsigned."""
+        value = index(value)
+        if not -(1 << self.width >> 1) <= value < 1 << self.width:
+            raise InputError(f"{value} does not fit the {self.width} bits of {self.name}")
+        return value & ((1 << self.width) - 1)
+
+
+class Slot(NamedTuple):
+    """A visible signal. `copies` leads to it through shared definitions, from the outside in."""
+
+    name: str
+    signal: Signal
+    copies: Copies = ()
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What an engine makes visible: the reset, the ports, and then the watched signals."""
+
+    slots: list[Slot]
+    probes: dict[str, Probe]
+
+    def inputs(self) -> dict[int, int]:
+        """The bits of each input's slot at power-up."""
+        return {
+            number: slot.signal.init & ((1 << len(slot.signal)) - 1)
+            for number, slot in enumerate(self.slots)
+            if slot.writable
+        }
+
+
+def select(
+    component: wiring.Component,
+    fragment: Fragment,
+    watch: Iterable[str],
+    *,
+    reset: Signal,
+    inside: Callable[[Replicated], Fragment] | None = None,
+) -> Selection:
+    """Finds the signals of an elaborated component that match the globs in `watch`.
+
+    If its platform kept one definition for each `Replicated`, `inside` gives that fragment.
+    """
+    selection = Selection([], {})
+
+    def show(slot: Slot, fields: list[Probe]) -> None:
+        for field in fields:
+            name = slot.name + field.name
+            probe = field._replace(name=name, slot=len(selection.slots), writable=slot.writable)
+            selection.probes.setdefault(name, probe)
+        selection.slots.append(slot)
+
+    show(Slot(RESET, reset, writable=True), list(_fields(reset)))
+    for name, signal, is_input in ports(component):
+        show(Slot(name, signal, writable=is_input), list(_fields(signal)))
+
+    if watch := list(watch):
+        inner = [slot for slot in _inner(fragment, inside) if slot.name not in selection.probes]
+        signals = {id(slot.signal): slot.signal for slot in inner}  # copies may share theirs
+        fields = {key: list(_fields(signal)) for key, signal in signals.items()}
+        names = [slot.name + field.name for slot in inner for field in fields[id(slot.signal)]]
+        wanted = set(match([*selection.probes, *names], watch))
+        if len(wanted) > MAX_VISIBLE:
+            raise InputError(f"{len(wanted)} signals match; at most {MAX_VISIBLE} can be watched")
+        for slot in inner:
+            if chosen := [f for f in fields[id(slot.signal)] if slot.name + f.name in wanted]:
+                show(slot, chosen)
+    return selection
+
+
+def match(names: Iterable[str], globs: Iterable[str]) -> list[str]:
+    """The names that match a glob or lie below one that does. A `*` crosses dots."""
+    names = list(names)
+    found: set[str] = set()
+    for glob in [globs] if isinstance(globs, str) else globs:
+        pattern = re.compile(f"{translate(glob)}|{translate(glob + '.*')}")
+        if not (matches := list(filter(pattern.match, names))):
+            raise InputError(f"no signal matches {glob!r}")
+        found.update(matches)
+    return [name for name in names if name in found]
+
+
+def ports(component: wiring.Component) -> Iterator[tuple[str, Signal, bool]]:
+    """Each port's dotted name, its signal and whether it is an input. Constants are left out."""
+    for path, member, value in component.signature.flatten(component):
+        if isinstance(signal := Value.cast(value), Signal):
+            yield ".".join(map(str, path)), signal, member.flow == wiring.In
+
+
+def origin(fragment: Fragment, kind: type[Kind]) -> Kind | None:
+    """The object of a kind that elaborated to a fragment, if there is one."""
+    return next((each for each in fragment.origins or () if isinstance(each, kind)), None)
+
+
+def _inner(top: Fragment, inside: Callable[[Replicated], Fragment] | None) -> Iterator[Slot]:
+    """Every named signal, the top's ports included."""
+    modules = dict(_modules(top, ""))
+    owned = {
+        prefix: {name: signal for name, signal, _ in ports(component)}
+        for prefix, fragment in modules.items()
+        if (component := origin(fragment, wiring.Component)) is not None
+    }
+    named = {id(signal) for signals in owned.values() for signal in signals.values()}
+
+    for prefix, fragment in modules.items():
+        signals = owned.get(prefix, {})
+        for signal in _driven(fragment):
+            if id(signal) not in named and signal.name[:1] not in ("", "$"):
+                named.add(id(signal))
+                signals[_unique(signal.name.replace("__", "."), signals)] = signal
+        yield from (Slot(prefix + name, signal) for name, signal in signals.items())
+
+        if inside and (array := origin(fragment, Replicated)) is not None:
+            unit = list(_inner(inside(array), inside))
+            for copy in range(array.count):
+                for slot in unit:
+                    name = f"{prefix}{array.name}{copy}.{slot.name}"
+                    yield Slot(name, slot.signal, ((array, copy), *slot.copies))
+
+
+def _modules(fragment: Fragment, prefix: str) -> Iterator[tuple[str, Fragment]]:
+    yield prefix, fragment
+    if origin(fragment, Sram) is None:
+        for position, (child, name, _) in enumerate(fragment.subfragments):
+            if type(child) is Fragment:
+                yield from _modules(child, f"{prefix}{name or f'unnamed{position}'}.")
+
+
+def _driven(fragment: Fragment) -> Iterator[Signal]:
+    if origin(fragment, Sram) is not None:
+        return  # its inside depends on the platform
+    for statements in fragment.statements.values():
+        yield from statements._lhs_signals()
+    for child, _, _ in fragment.subfragments:
+        if isinstance(child, MemoryInstance):
+            for port in child._read_ports:
+                yield from port._data._lhs_signals()
+
+
+def _unique(name: str, taken: Mapping[str, Any]) -> str:
+    candidate, repeats = name, 0
+    while candidate in taken:
+        repeats += 1
+        candidate = f"{name}${repeats}"
+    return candidate
+
+
+def _fields(signal: Signal) -> Iterator[Probe]:
+    """A signal and its fields, named relative to it. Only its format remembers its layout."""
+    if signal.name.endswith("_state") and callable(signal.decoder):
+        yield Probe("", 0, 0, len(signal), labels=tuple(_states(signal)))
+    else:
+        yield from _walk("", signal._format, signal)
+
+
+def _walk(name: str, layout: Any, value: Value) -> Iterator[Probe]:
+    probe = Probe(name, 0, _offset(value), len(value), value.shape().signed)
+    if isinstance(layout, Format.Enum):
+        yield probe._replace(labels=tuple(layout._variants.items()))
+    elif isinstance(layout, Format.Struct | Format.Array):
+        parts = layout._fields
+        fields = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
+        if [(key, len(_formatted(field))) for key, field in fields] == _FLOAT16:
+            yield probe._replace(kind="float16")
+            return
+        yield probe._replace(kind="aggregate")
+        for key, field in fields:
+            yield from _walk(f"{name}.{key}", field, _formatted(field))
+    else:
+        yield probe
+
+
+def _formatted(layout: Any) -> Value:
+    return layout._chunks[0][0] if isinstance(layout, Format) else layout._value
+
+
+def _offset(value: Value) -> int:
+    if isinstance(value, Signal):
+        return 0
+    if isinstance(value, Slice):
+        return value.start + _offset(value.value)
+    return _offset(value.operands[0])  # a change of signedness
+
+
+def _states(signal: Signal) -> Iterator[tuple[int, str]]:
+    for code in range(1 << len(signal)):
+        try:
+            yield code, signal.decoder(code).rpartition("/")[0]
+        except KeyError:
+            return

@@ -1,0 +1,5 @@
+"""The design as Verilog."""
+
+from .export import export
+
+__all__ = ["export"]

@@ -1,0 +1,64 @@
+"""Turns one elaborated definition into RTLIL, the text that Yosys reads."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from amaranth.back import rtlil
+from amaranth.hdl import ClockDomain, Fragment, Signal, _nir
+from amaranth.hdl._ast import SignalDict
+from amaranth.hdl._ir import PortDirection, build_netlist
+
+from ...hdl.sram import Sram
+from ..signals import ports
+
+__all__ = ["Port", "sram_rtlil", "to_rtlil"]
+
+_CHECKS = (_nir.AsyncPrint, _nir.SyncPrint, _nir.AsyncProperty, _nir.SyncProperty)
+_MODULE_PATH = re.compile(r"^(module | *cell )(\\\S+)", re.MULTILINE)
+_ATTRIBUTE = re.compile(r"^ *attribute \\(generator|enum_\w+) .*\n", re.MULTILINE)
+_INITIALISER = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+
+
+class Port(NamedTuple):
+    signal: Signal
+    is_input: bool
+
+
+def to_rtlil(fragment: Fragment, pins: Mapping[str, Port], name: str, *, checks: bool) -> str:
+    """The module `name`, and `name__child__grandchild` for those below it.
+
+    This is Amaranth's `convert_fragment` without the wire for each field of each signal, which
+    would be most of the text.
+    """
+    directions = {True: PortDirection.Input, False: PortDirection.Output}
+    netlist = build_netlist(
+        fragment,
+        ports={pin: (port.signal, directions[port.is_input]) for pin, port in pins.items()},
+        name=name,
+    )
+    for fields in netlist.signal_fields.values():
+        whole = fields[()]
+        fields.clear()
+        fields[()] = whole
+    if not checks:
+        for module in netlist.modules:
+            module.cells = [at for at in module.cells if not isinstance(netlist.cells[at], _CHECKS)]
+
+    design, empty = rtlil.Design(emit_src=False), rtlil.EmptyModuleChecker(netlist)
+    for number, module in enumerate(netlist.modules):
+        if not empty.is_empty(number):
+            builder = design.module(".".join(module.name))
+            rtlil.ModuleEmitter(builder, netlist, module, SignalDict(), empty_checker=empty).emit()
+    text = _MODULE_PATH.sub(lambda line: line[1] + line[2].replace(".", "__"), str(design))
+    return _ATTRIBUTE.sub("", text)
+
+
+def sram_rtlil(like: Sram, name: str) -> str:
+    """An SRAM of the same shape, with no reset and no contents at power-up."""
+    sram = Sram(width=like.width, depth=like.depth, granularity=like.granularity)
+    fragment = Fragment.get(sram, platform=None)
+    fragment.add_domains(domain := ClockDomain("sync", reset_less=True))
+    pins = {pin: Port(signal, is_input) for pin, signal, is_input in ports(sram) if len(signal)}
+    text = to_rtlil(fragment, {"clk": Port(domain.clk, True), **pins}, name, checks=False)
+    return _INITIALISER.sub("", text)

@@ -1,0 +1,147 @@
+"""Writes chosen signals to a VCD file, cycle by cycle."""
+
+import struct
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from vcd import VCDWriter
+
+from ...hdl.errors import InputError
+from ..signals import Probe
+
+__all__ = ["MAX_VCD_BYTES", "ROOT", "TICKS_PER_CYCLE", "VcdWriter"]
+
+MAX_VCD_BYTES = 256 << 20
+ROOT = "top"  # the outermost scope
+TICKS_PER_CYCLE = 10  # of 100 ps, so that a viewer's nanoseconds are cycles
+
+_FOREVER = range(1 << 63)
+
+
+class _CountedFile:
+    def __init__(self, path: Path) -> None:
+        self._file = path.open("w", encoding="utf-8")
+        self.flush, self.close = self._file.flush, self._file.close
+        self.size = 0
+
+    def write(self, text: str) -> None:
+        self.size += self._file.write(text)
+
+
+class VcdWriter:
+    """A VCD file with `clk`, a `cycle` counter and the given probes.
+
+    Every signal is written as an integer. A `Float16` also appears as the number `<name>_real`,
+    and an enumeration or a state machine as the text `<name>_name`. The file ends with the cycle
+    in which it reaches `max_bytes`.
+    """
+
+    def __init__(
+        self,
+        path: str | PathLike[str],
+        probes: Iterable[Probe],
+        *,
+        window: range | None = None,
+        max_bytes: int = MAX_VCD_BYTES,
+    ) -> None:
+        self.path = Path(path)
+        self._window = _FOREVER if window is None else window
+        if not self._window or self._window.start < 0 or self._window.step != 1:
+            raise InputError(f"a window must be a rising range of cycles, not {window}")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = _CountedFile(self.path)
+        except OSError as error:
+            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        self._max_bytes = max_bytes
+        self._probes: dict[int, list[Probe]] = defaultdict(list)
+        for probe in probes:
+            if probe.kind != "aggregate" and probe.width:
+                self._probes[probe.slot].append(probe)
+        self.slots = list(self._probes)
+        self._writer: Any = None  # made at the first traced cycle, where the file's time starts
+        self._bits: dict[int, int] = {}
+        self._next_cycle = 0
+        self.full = False
+
+    def stretch(self, cycle: int, end: int) -> tuple[int, bool]:
+        """How far towards `end` the cycles are all traced or all not, and which of the two."""
+        if cycle < self._window.start:
+            return min(end, self._window.start), False
+        if cycle < self._window.stop:
+            return min(end, self._window.stop), True
+        return end, False
+
+    def write(self, cycle: int, values: Iterable[tuple[int, int]]) -> None:
+        """Records one cycle. `values` holds the bits of at least the slots that changed."""
+        if cycle not in self._window:
+            return
+        if self._writer is None:
+            self._start(cycle)
+        change, time = self._writer.change, cycle * TICKS_PER_CYCLE
+        change(self._clock, time, 1)
+        change(self._cycle, time, cycle)
+        for slot, bits in values:
+            changed = bits ^ self._bits.get(slot, ~bits)
+            self._bits[slot] = bits
+            for mask, lsb, variable, show in self._variables[slot] if changed else ():
+                if changed & mask:
+                    change(variable, time, show((bits & mask) >> lsb))
+        change(self._clock, time + TICKS_PER_CYCLE // 2, 0)
+        self._next_cycle = cycle + 1
+
+        if self._file.size >= self._max_bytes:
+            self._window, self.full = range(self._window.start, cycle + 1), True
+            limit = f"the limit of {self._max_bytes} bytes"
+            warnings.warn(f"{self.path} ends at cycle {cycle}, at {limit}", stacklevel=2)
+
+    def close(self, cycle: int, peek: Callable[[int], int]) -> None:
+        """Ends the file with the present cycle, unless an interruption lost the ones before."""
+        try:
+            if self._writer is None or cycle == self._next_cycle:
+                self.write(cycle, [(slot, peek(slot)) for slot in self.slots])
+        finally:
+            if self._writer is None:
+                self._start(0)
+                warnings.warn(f"the run ended before the window of {self.path}", stacklevel=2)
+            self._writer.close(self._next_cycle * TICKS_PER_CYCLE or None)
+            self._file.close()
+
+    def _start(self, cycle: int) -> None:
+        file: Any = self._file
+        writer = VCDWriter(file, "100 ps", date="", init_timestamp=cycle * TICKS_PER_CYCLE)
+
+        def register(name: str, kind: str, size: int | None = None) -> Any:
+            *scope, leaf = "_".join(name.split()).split(".")
+            while True:
+                try:
+                    return writer.register_var((ROOT, *scope), leaf, kind, size)
+                except KeyError:  # the design has a signal of this name too
+                    leaf += "_"
+
+        self._clock = register("clk", "wire", 1)
+        self._cycle = register("cycle", "integer", 64)
+        self._variables: dict[int, list[tuple[int, int, Any, Callable]]] = defaultdict(list)
+        for slot, probes in self._probes.items():
+            for probe in probes:
+                kind = "integer" if probe.signed else "wire"
+                views: list[Any] = [(register(probe.name, kind, probe.width), int)]
+                if probe.kind == "float16":
+                    views.append((register(f"{probe.name}_real", "real"), _number))
+                if probe.labels:
+                    views.append((register(f"{probe.name}_name", "string"), _labeller(probe)))
+                self._variables[slot] += [(probe.mask, probe.lsb, *view) for view in views]
+        self._writer = writer
+
+
+def _number(bits: int) -> float:
+    return struct.unpack("<e", bits.to_bytes(2, "little"))[0]
+
+
+def _labeller(probe: Probe) -> Callable[[int], str]:
+    labels = {probe.encode(value): "_".join(text.split()) for value, text in probe.labels}
+    return lambda bits: labels.get(bits, str(bits))
