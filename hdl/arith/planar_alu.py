@@ -62,7 +62,7 @@ class _PlanarElement(wiring.Component):
     result: Out(Float16)
     term: Out(Term)
 
-    BIAS_STAGE = 3
+    BIAS_STAGE = 2
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -90,16 +90,22 @@ class _PlanarElement(wiring.Component):
         one = Number(Const(0), Const(0), Const(1))
         factor = select(pipe, "other", does(Operation.MULTIPLY, Operation.SCALE_BIAS), s.b, one)
         factor = select(pipe, "factor", does(Operation.SUM_SQUARED), s.v, factor)
-        s = pipe.cut(v=multiply(pipe, "product", s.v, factor, TERM_PRECISION))
-
         assert pipe.stage == self.BIAS_STAGE
-        v = add(pipe, "sum", s.v, _operand(pipe, "bias", self.channel_bias), TERM_PRECISION)
+        s = pipe.cut(
+            v=multiply(pipe, "product", s.v, factor, TERM_PRECISION),
+            bias=_operand(pipe, "channel_bias", self.channel_bias),
+        )
+
+        v = add(pipe, "sum", s.v, s.bias, TERM_PRECISION)
         s = pipe.cut(v=v._replace(sign=v.sign & ~setup.absolute))
 
         scale = _operand(pipe, "scale", setup.scale)
-        s = pipe.cut(v=multiply(pipe, "product", s.v, scale, TERM_PRECISION))
+        s = pipe.cut(
+            v=multiply(pipe, "product", s.v, scale, TERM_PRECISION),
+            bias=_operand(pipe, "final_bias", setup.bias),
+        )
 
-        v = add(pipe, "sum", s.v, _operand(pipe, "bias", setup.bias), TERM_PRECISION)
+        v = add(pipe, "sum", s.v, s.bias, TERM_PRECISION)
         s = pipe.cut(v=v._replace(significand=Mux(v.sign & setup.relu, 0, v.significand)))
 
         s = pipe.cut(v=s.v, result=to_float16(pipe, "word", s.v))
