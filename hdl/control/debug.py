@@ -1,0 +1,70 @@
+"""The host's read-only windows on L2 and KMem."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..config import Config
+from ..interface import DebugRead
+from ..registers.host import DEBUG, KMEM_WINDOW, L2_WINDOW
+from .host_port import RegisterBus, answer, span, within, writes
+
+__all__ = ["DEBUG_WINDOWS", "DebugWindows"]
+
+DEBUG_WINDOWS = (span(DEBUG), KMEM_WINDOW, L2_WINDOW)
+
+
+class DebugWindows(wiring.Component):
+    """Passes the host's reads to the datapath, and asks again if a `flush` swallows one.
+
+    Refuses writes to the windows, reads past the end of a memory, and a core that does not exist.
+
+    Latency: the datapath's. Throughput: one read at a time.
+    """
+
+    host: In(RegisterBus)
+    flush: In(1)
+    request: Out(stream.Signature(DebugRead))
+    word: In(stream.Signature(32, always_ready=True))
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        host, config, request = self.host, self.config, self.request
+        core = Signal(4)
+        with m.If(writes(host, "Debug.Core") & (host.write_data < config.cores)):
+            m.d.sync += core.eq(host.write_data)
+        with m.Else():
+            m.d.comb += host.write_refused.eq(1)
+
+        asked = Signal()
+
+        def read(window: range) -> None:
+            m.d.comb += [
+                request.valid.eq(host.read & ~asked),
+                request.payload.address.eq(host.read_address - window.start),
+                host.read_done.eq(self.word.valid),
+                host.read_data.eq(self.word.payload),
+            ]
+
+        m.d.comb += request.payload.core.eq(core)
+        with m.If(within(host.read_address, span(DEBUG))):
+            answer(m, host, {"Debug.Core": core})
+        with m.Elif(within(host.read_address, KMEM_WINDOW[: config.kmem_bytes])):
+            m.d.comb += request.payload.kmem.eq(1)
+            read(KMEM_WINDOW)
+        with m.Elif(within(host.read_address, L2_WINDOW[: config.l2_bytes])):
+            read(L2_WINDOW)
+        with m.Else():
+            m.d.comb += [host.read_done.eq(1), host.read_refused.eq(1)]
+
+        with m.If(self.word.valid | self.flush):
+            m.d.sync += asked.eq(0)
+        with m.Elif(request.valid & request.ready):
+            m.d.sync += asked.eq(1)
+        return m

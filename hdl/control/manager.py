@@ -1,0 +1,214 @@
+"""The task manager: the doorbell, the life of a job, its event and its interrupt."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, enum, fifo, memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..interface import Cause, Fault
+from ..registers.host import HOST_FIELDS, HOST_REGISTERS, QUEUES, SLOTS
+from .host_port import RegisterBus, answer, register, writes
+from .job import Launch, Slot
+from .scheduler import Scheduler
+
+__all__ = ["JobState", "TaskManager"]
+
+
+class JobState(enum.Enum, shape=3):
+    IDLE = 0
+    START = 1
+    RUN = 2
+    HALT = 3  # waiting for the bus to fall quiet
+    FLUSH = 4
+    REPORT = 5  # the first cycle of the interrupt
+
+
+class TaskManager(wiring.Component):
+    """Runs the pushed jobs one at a time, in the scheduler's order.
+
+    A job ends when its count of tasks has retired, or at the first `fault`. Either way the manager
+    raises `halt`, waits for `bus_idle`, pulses `flush`, posts an event and raises `irq`. A push to
+    an occupied slot is refused. No job starts while sixteen events are unread. Reading an event's
+    last word removes it, and an acknowledgement lowers `irq` only if none is left.
+
+    Latency: `start` comes two cycles after the doorbell, and `irq` three after the last `retire`.
+    """
+
+    host: In(RegisterBus)
+    irq: Out(1)
+
+    priorities: In(data.ArrayLayout(8, QUEUES))
+    occupied: Out(QUEUES * SLOTS)
+    current: Out(Slot)
+    nid: In(8)
+
+    chosen: Out(1)  # a job's first cycle
+    state: Out(JobState)
+    start: Out(1)
+    launch: Out(Launch)  # from `start` until the job ends
+    retire: In(1)
+    retired: Out(16)
+    fault: In(Fault)
+    task_ends: Out(1)  # a task retires or, instead for the last one, the job is reported
+
+    halt: Out(1)
+    bus_idle: In(1)
+    flush: Out(1)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        host = self.host
+        m.submodules.scheduler = scheduler = Scheduler()
+
+        tm_addr = Signal(32)
+        tm_info = register("TM.Info", name="tm_info")
+        queue_enable = register("TM.QueueEnable", name="queue_enable")
+        irq_enable1 = Signal(32)
+        irq_enable2 = register("TM.IrqEnable2", name="irq_enable2")
+        settings = {
+            "TM.Addr": tm_addr,
+            "TM.Info": tm_info,
+            "TM.QueueEnable": queue_enable,
+            "TM.IrqEnable1": irq_enable1,
+            "TM.IrqEnable2": irq_enable2,
+        }
+        for path, setting in settings.items():
+            with m.If(writes(host, path)):
+                m.d.sync += setting.eq(host.write_data)
+
+        self._doorbell(m, scheduler, tm_addr, tm_info)
+        first_fault = self._run(m, scheduler)
+        reports, event_room, interrupting = self._report(m, first_fault)
+        m.d.comb += [
+            scheduler.next.ready.eq(
+                (self.state == JobState.IDLE) & queue_enable.Enable & event_room
+            ),
+            self.irq.eq(interrupting & irq_enable2.Done),
+        ]
+
+        committed = register("TM.Committed", name="committed")
+        m.d.comb += committed.NID.eq(self.nid)
+        status = {"TM.Status": self.occupied == 0, "TM.Committed": committed}
+        answer(m, host, settings | reports | status)
+        return m
+
+    def _doorbell(self, m: Module, scheduler: Scheduler, tm_addr: Signal, tm_info: Any) -> None:
+        tm_push = register("TM.Push", name="tm_push")
+        push = Signal()
+        pushed = scheduler.push.payload
+        rung = writes(self.host, "TM.Push")
+        m.d.comb += [
+            tm_push.eq(self.host.write_data),
+            pushed.queue.eq(tm_push.Queue),
+            pushed.slot.eq(tm_push.Slot),
+            self.host.write_refused.eq(rung & self.occupied.bit_select(pushed.as_value(), 1)),
+            push.eq(rung & ~self.host.write_refused),
+            scheduler.push.valid.eq(push),
+            scheduler.priorities.eq(self.priorities),
+            self.occupied.eq(scheduler.occupied),
+        ]
+
+        m.submodules.launches = launches = memory.Memory(
+            shape=Launch, depth=QUEUES * SLOTS, init=[]
+        )
+        write, read = launches.write_port(), launches.read_port()
+        m.d.comb += [
+            write.en.eq(push),
+            write.addr.eq(pushed),
+            write.data.address.eq(tm_addr),
+            write.data.last_word.eq(tm_info.LastWord),
+            write.data.count.eq(tm_info.Count),
+            read.en.eq(self.chosen),
+            read.addr.eq(scheduler.next.payload),
+            self.launch.eq(read.data),
+        ]
+
+    def _run(self, m: Module, scheduler: Scheduler) -> Any:
+        """The state machine. Returns the fault of the running or last job."""
+        first_fault = Signal(Fault)
+        faults = self.fault.cause != Cause.NONE
+        m.d.comb += [
+            self.chosen.eq(scheduler.next.valid & scheduler.next.ready),
+            scheduler.release.payload.eq(self.current),
+        ]
+        with m.Switch(self.state):
+            with m.Case(JobState.IDLE), m.If(self.chosen):
+                m.d.sync += [
+                    self.state.eq(JobState.START),
+                    self.current.eq(scheduler.next.payload),
+                    self.retired.eq(0),
+                    first_fault.as_value().eq(0),
+                ]
+            with m.Case(JobState.START):
+                m.d.comb += self.start.eq(1)
+                m.d.sync += self.state.eq(JobState.RUN)
+            with m.Case(JobState.RUN):
+                m.d.sync += self.retired.eq(self.retired + self.retire)
+                with m.If(faults):
+                    m.d.sync += [self.state.eq(JobState.HALT), first_fault.eq(self.fault)]
+                with m.If(self.retire):
+                    with m.If(self.retired + 1 == self.launch.count):
+                        m.d.sync += self.state.eq(JobState.HALT)
+                    with m.Else():
+                        m.d.comb += self.task_ends.eq(1)
+            with m.Case(JobState.HALT):
+                m.d.comb += self.halt.eq(1)
+                with m.If(self.bus_idle):
+                    m.d.sync += self.state.eq(JobState.FLUSH)
+            with m.Case(JobState.FLUSH):
+                m.d.comb += [self.halt.eq(1), self.flush.eq(1)]
+                m.d.sync += self.state.eq(JobState.REPORT)
+            with m.Case(JobState.REPORT):
+                m.d.comb += [self.task_ends.eq(1), scheduler.release.valid.eq(1)]
+                m.d.sync += self.state.eq(JobState.IDLE)
+        return first_fault
+
+    def _report(self, m: Module, fault: Any) -> tuple[dict[str, Any], Signal, Signal]:
+        """Returns the readable registers, whether an event would fit, and the interrupt."""
+        host = self.host
+        error1, error2, error3 = (register(f"TM.Error{n}", name=f"error{n}") for n in (1, 2, 3))
+        with m.If(fault.cause != Cause.NONE):
+            m.d.comb += [
+                error1.Cause.eq(fault.cause),
+                error1.Queue.eq(self.current.queue),
+                error1.Slot.eq(self.current.slot),
+                error2.Task.eq(fault.task),
+                error3.Register.eq(fault.register),
+                error3.Bit.eq(fault.bit),
+            ]
+
+        time = Signal(32)
+        info = register("TM.EventInfo", name="event_info")
+        event = {
+            "TM.EventInfo": info,
+            "TM.EventTask": error2,
+            "TM.EventTime": time,
+            "TM.EventField": error3,
+        }
+        events = fifo.SyncFIFOBuffered(width=32 * len(event), depth=QUEUES * SLOTS)
+        m.submodules.events = events
+        m.d.sync += time.eq(time + 1)
+        m.d.comb += [
+            info.Cause.eq(fault.cause),
+            info.Queue.eq(self.current.queue),
+            info.Slot.eq(self.current.slot),
+            info.NID.eq(self.nid),
+            events.w_en.eq(self.flush),
+            events.w_data.eq(Cat(event.values())),
+            events.r_en.eq(host.read & (host.read_address == HOST_REGISTERS["TM.EventField"])),
+        ]
+
+        interrupting = Signal()
+        acknowledges = host.write_data[HOST_FIELDS["TM.IrqAck.Done"].lsb]
+        with m.If(events.w_en):
+            m.d.sync += interrupting.eq(1)
+        with m.Elif(writes(host, "TM.IrqAck") & acknowledges & (events.level == 0)):
+            m.d.sync += interrupting.eq(0)
+
+        readable = {
+            path: Mux(events.r_rdy, events.r_data.word_select(index, 32), 0)
+            for index, path in enumerate(event)
+        }
+        readable |= {"TM.Error1": error1, "TM.Error2": error2, "TM.Error3": error3}
+        return readable | {"TM.EventCount": events.level}, events.w_rdy, interrupting

@@ -1,0 +1,108 @@
+"""Turns the words of a descriptor into register writes."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Signal
+from amaranth.lib import enum, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..registers import HEADER, PACKET_LAYOUT, REGISTERS, field
+
+__all__ = ["PacketParser", "ParserState"]
+
+_DEPENDS = field("Header.Flags.TDE")
+_OPTIONAL_WORD = REGISTERS["Header.Dependency"]
+
+
+class ParserState(enum.Enum, shape=2):
+    """What the next word is."""
+
+    HEADER = 0
+    PACKET = 1  # the word that opens one
+    VALUE = 2
+    STOPPED = 3
+
+
+class PacketParser(wiring.Component):
+    """Writes the header's ten or eleven words, then each packet's values to consecutive registers.
+
+    `word` comes with `word_valid` and the number of `words_left` after it in its descriptor.
+    `write_header` marks the header's writes. If the header or a packet would run past the end,
+    `overrun` rises and the parser stops until a reset; `write_header` and `write_address` then
+    tell which one it was.
+
+    Latency: one cycle. Throughput: one word a cycle.
+    """
+
+    word_valid: In(1)
+    word: In(32)
+    words_left: In(9)
+
+    write_valid: Out(1)
+    write_header: Out(1)
+    write_address: Out(26)
+    write_data: Out(32)
+    overrun: Out(1)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.state = Signal(ParserState)
+        self.address = Signal(26, init=HEADER.address)  # where the next value goes
+        self.values_left = Signal(6)  # after that one
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        state, address, values_left = self.state, self.address, self.values_left
+        packet = PACKET_LAYOUT(self.word)
+        long_header = Signal()
+        opens_packet = Signal()
+        m.d.comb += [
+            opens_packet.eq(self.word_valid & (state == ParserState.PACKET)),
+            self.overrun.eq(state == ParserState.STOPPED),
+        ]
+
+        def write(*, header: bool) -> None:
+            m.d.sync += [
+                self.write_valid.eq(1),
+                self.write_header.eq(header),
+                self.write_address.eq(address),
+                self.write_data.eq(self.word),
+                address.eq(address + 4),
+            ]
+
+        def close() -> None:
+            with m.If(self.words_left == 0):
+                m.d.sync += [state.eq(ParserState.HEADER), address.eq(HEADER.address)]
+            with m.Else():
+                m.d.sync += state.eq(ParserState.PACKET)
+
+        m.d.sync += self.write_valid.eq(0)
+        with m.If(self.word_valid & (state == ParserState.HEADER)):
+            write(header=True)
+            with m.If(address == _DEPENDS.address):
+                m.d.sync += long_header.eq(self.word[_DEPENDS.lsb])
+            with m.If(
+                (address == _OPTIONAL_WORD) | ((address == _OPTIONAL_WORD - 4) & ~long_header)
+            ):
+                close()
+            with m.Elif(self.words_left == 0):
+                m.d.sync += state.eq(ParserState.STOPPED)
+
+        with m.If(opens_packet):
+            first = packet.word_address.shift_left(2)
+            m.d.sync += [
+                state.eq(ParserState.VALUE),
+                address.eq(first),
+                values_left.eq(packet.last),
+                self.write_header.eq(0),
+                self.write_address.eq(first),
+            ]
+            with m.If(packet.last >= self.words_left):
+                m.d.sync += state.eq(ParserState.STOPPED)
+
+        with m.If(self.word_valid & (state == ParserState.VALUE)):
+            write(header=False)
+            m.d.sync += values_left.eq(values_left - 1)
+            with m.If(values_left == 0):
+                close()
+        return m

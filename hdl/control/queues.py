@@ -1,0 +1,82 @@
+"""The eight task queues' registers."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal
+from amaranth.lib import data, memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from ..registers.host import BARS, HOST_REGISTERS, QUEUE_BYTES, QUEUES, SLOTS, TQ
+from .host_port import RegisterBus, register
+from .job import Slot
+
+__all__ = ["QUEUE_WINDOW", "TaskQueues"]
+
+QUEUE_WINDOW = range(TQ.address, TQ.address + QUEUES * QUEUE_BYTES)
+
+
+class TaskQueues(wiring.Component):
+    """Keeps the queues' registers in one memory, and looks up the running job's in it.
+
+    `start` fetches the `nid` of the `current` slot. `bar_read` fetches one of its BARs, which is
+    in `bar` for the next cycle only. Both go ahead of the host, so that reading registers never
+    delays a job. A reset clears `priorities` and leaves the memory alone.
+
+    Latency: one cycle for a BAR or a host read, three for the NID.
+    """
+
+    host: In(RegisterBus)
+    priorities: Out(data.ArrayLayout(8, QUEUES))
+    occupied: In(QUEUES * SLOTS)  # indexed by Slot
+
+    current: In(Slot)
+    start: In(1)
+    nid: Out(8)
+    bar_read: In(1)
+    bar_index: In(range(BARS))
+    bar: Out(32)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        host = self.host
+        m.submodules.words = words = memory.Memory(shape=32, depth=len(QUEUE_WINDOW) // 4, init=[])
+        write, read = words.write_port(), words.read_port()
+        m.d.comb += [
+            write.en.eq(host.write),
+            write.addr.eq((host.write_address - TQ.address)[2:]),
+            write.data.eq(host.write_data),
+            self.bar.eq(read.data),
+        ]
+
+        first, second = ((HOST_REGISTERS[f"TQ.BAR{n}[0]"] - TQ.address) // 4 for n in (1, 2))
+        slot_bars = Signal.like(read.addr)
+        m.d.sync += slot_bars.eq(
+            self.current.queue * (QUEUE_BYTES // 4) + Mux(self.current.slot, second, first)
+        )
+
+        started, nid_arrives, host_served = Signal(), Signal(), Signal()
+        m.d.sync += [started.eq(self.start), nid_arrives.eq(started), host_served.eq(0)]
+        m.d.comb += read.en.eq(started | self.bar_read | host.read)
+        with m.If(started):
+            m.d.comb += read.addr.eq(slot_bars + BARS)  # a slot's NID follows its BARs
+        with m.Elif(self.bar_read):
+            m.d.comb += read.addr.eq(slot_bars + self.bar_index)
+        with m.Else():
+            m.d.comb += read.addr.eq((host.read_address - TQ.address)[2:])
+            m.d.sync += host_served.eq(host.read & ~host_served)
+
+        nid_word = register("TQ.NID1", name="nid_word")
+        m.d.comb += nid_word.eq(read.data)
+        with m.If(nid_arrives):
+            m.d.sync += self.nid.eq(nid_word.NID)
+
+        m.d.comb += [host.read_done.eq(host_served), host.read_data.eq(read.data)]
+        for queue in range(QUEUES):
+            priority_address = HOST_REGISTERS["TQ.Priority"] + queue * QUEUE_BYTES
+            with m.If(host.write & (host.write_address == priority_address)):
+                m.d.sync += self.priorities[queue].eq(host.write_data)
+            with m.If(host.read_address == priority_address):
+                m.d.comb += host.read_data.eq(self.priorities[queue])
+            with m.If(host.read_address == HOST_REGISTERS["TQ.Vacant"] + queue * QUEUE_BYTES):
+                m.d.comb += host.read_data.eq(~Cat(self.occupied[queue::QUEUES]))
+        return m

@@ -1,0 +1,109 @@
+"""The control side of the chip, wired together."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, ResetInserter
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..bus.axi import AxiLite
+from ..bus.ports import ReadPort
+from ..config import Config
+from ..interface import Cause, DatapathPort
+from ..registers.host import TM, TUNING
+from .counters import COUNTER_WINDOWS, JobCounters
+from .debug import DEBUG_WINDOWS, DebugWindows
+from .dma import ControlDma
+from .host_port import HostPort, span
+from .manager import JobState, TaskManager
+from .queues import QUEUE_WINDOW, TaskQueues
+from .tuning import TuningRegisters
+
+__all__ = ["Control"]
+
+_WINDOWS = {
+    "manager": [span(TM)],
+    "queues": [QUEUE_WINDOW],
+    "counters": COUNTER_WINDOWS,
+    "tuning": [span(TUNING)],
+    "debug": DEBUG_WINDOWS,
+}
+
+
+class Control(wiring.Component):
+    """Takes jobs from the host on `s_axil`, feeds their tasks to `datapath`, and raises `irq`.
+
+    Descriptors come through `read`. At the end of every job, faulty or not, `halt` stays high
+    until `bus_idle`, and then the datapath is flushed.
+
+    Latency: a first task of n words is offered n + 13 cycles after the doorbell, plus the time
+    that `read` takes to answer. Throughput: a task every n + 7 cycles at best.
+    """
+
+    s_axil: In(AxiLite)
+    irq: Out(1)
+    datapath: Out(DatapathPort)
+    read: Out(ReadPort)
+    halt: Out(1)
+    bus_idle: In(1)
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        datapath = self.datapath
+        m.submodules.host_port = host_port = HostPort(_WINDOWS)
+        m.submodules.manager = manager = TaskManager()
+        m.submodules.queues = queues = TaskQueues()
+        m.submodules.counters = counters = JobCounters()
+        m.submodules.tuning = tuning = TuningRegisters()
+        m.submodules.debug = debug = DebugWindows(self.config)
+        dma = ControlDma()
+        m.submodules.dma = ResetInserter(manager.flush)(dma)
+
+        connect(m, flipped(self.s_axil), host_port.s_axil)
+        for name in _WINDOWS:
+            connect(m, getattr(host_port, name), m.submodules[name].host)
+        connect(m, dma.read, flipped(self.read))
+        connect(m, dma.task, flipped(datapath.task))
+        connect(m, debug.request, flipped(datapath.debug_read))
+        connect(m, flipped(datapath.debug_word), debug.word)
+
+        m.d.comb += [
+            self.irq.eq(manager.irq),
+            self.halt.eq(manager.halt),
+            manager.bus_idle.eq(self.bus_idle),
+            manager.priorities.eq(queues.priorities),
+            manager.nid.eq(queues.nid),
+            manager.retire.eq(datapath.retire),
+            # The datapath only ever holds earlier tasks, so its fault comes first.
+            manager.fault.eq(Mux(datapath.fault.cause != Cause.NONE, datapath.fault, dma.fault)),
+            datapath.flush.eq(manager.flush),
+            datapath.tuning.eq(tuning.tuning),
+            tuning.running.eq(manager.state != JobState.IDLE),
+            debug.flush.eq(manager.flush),
+        ]
+        m.d.comb += [
+            queues.occupied.eq(manager.occupied),
+            queues.current.eq(manager.current),
+            queues.start.eq(manager.start),
+            queues.bar_read.eq(dma.bar_read),
+            queues.bar_index.eq(dma.bar_index),
+            dma.bar.eq(queues.bar),
+            dma.start.eq(manager.start),
+            dma.launch.eq(manager.launch),
+            dma.starved.eq(datapath.starved),
+        ]
+        m.d.comb += [
+            counters.activity.eq(datapath.activity),
+            counters.descriptor_line.eq(self.read.response.valid),
+            counters.parsing.eq(dma.parsing),
+            counters.chosen.eq(manager.chosen),
+            counters.state.eq(manager.state),
+            counters.current.eq(manager.current),
+            counters.retired.eq(manager.retired),
+            counters.task_ends.eq(manager.task_ends),
+        ]
+        return m

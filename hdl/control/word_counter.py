@@ -1,0 +1,46 @@
+"""The two counters that TM_INFO maps onto."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Signal
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+__all__ = ["WordCounter"]
+
+
+class WordCounter(wiring.Component):
+    """Counts the words of each descriptor, and the descriptors of a job.
+
+    `last_word` is a length less one, so the word counter wraps on a plain comparison. It may
+    change between descriptors. `words_left` does not include the present word. `done` rises when
+    `count` descriptors have been fetched, and nothing may be fetched from then until a reset.
+
+    Latency: the counters move in the cycle after `fetch`. Throughput: one word a cycle.
+    """
+
+    last_word: In(9)
+    count: In(16)
+    fetch: In(1)
+
+    word_counter: Out(9)
+    descriptor_counter: Out(16)
+    words_left: Out(9)
+    done: Out(1)
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        wraps = Signal()
+        m.d.comb += [
+            wraps.eq(self.word_counter == self.last_word),
+            self.words_left.eq(self.last_word - self.word_counter),
+            self.done.eq(self.descriptor_counter == self.count),
+        ]
+        with m.If(self.fetch & wraps):
+            m.d.sync += [
+                self.word_counter.eq(0),
+                self.descriptor_counter.eq(self.descriptor_counter + 1),
+            ]
+        with m.Elif(self.fetch):
+            m.d.sync += self.word_counter.eq(self.word_counter + 1)
+        return m
