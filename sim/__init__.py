@@ -1,1 +1,20 @@
-"""Running the chip."""
+"""Running the chip. `Model` is the way in."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .errors import JobError, JobFault, JobTimeout
+    from .model import Model, Run
+    from .report import Report
+
+__all__ = ["JobError", "JobFault", "JobTimeout", "Model", "Report", "Run"]
+
+_HOMES = dict.fromkeys(__all__, "errors") | {"Model": "model", "Run": "model", "Report": "report"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on demand, so that the bench of one block need not load the toolchain."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

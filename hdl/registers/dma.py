@@ -73,7 +73,12 @@ KERNEL_DMA_SRC = Block(
     ),
     Register("SpareConfig", 0xC8, *_CACHE, count=4),
     Register("SpareAddr", 0xD8, count=4),
-    Register("SpareSize", 0xE8, count=4),
+    Register(
+        "SpareSize",
+        0xE8,
+        Field("MemBfrSize", 6, 26, UNKNOWN, "Of a spare lane, which is never on", aligned=True),
+        count=4,
+    ),
 )
 
 TILE_DMA_SRC = Block(

@@ -1,0 +1,35 @@
+"""`anesim disasm`."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from ..toolchain.containers import load_program
+from ..toolchain.disasm import disassemble, listing
+from .options import FILE, layout_option, shape_option
+
+__all__ = ["command"]
+
+
+@click.command("disasm")
+@click.argument("path", metavar="PROGRAM", type=FILE)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a listing.")
+@layout_option
+@shape_option
+def command(
+    path: Path, as_json: bool, layout: Path | None, shapes: dict[str, tuple[int, ...]]
+) -> None:
+    """List the descriptors of PROGRAM: a container, an .onnx file, a bare image or a hexdump."""
+    if path.suffix.lower() == ".onnx":
+        from ..toolchain.compiler import compile_model  # needs the onnx extra
+
+        program = compile_model(path, shapes=shapes)
+    else:
+        program = load_program(path, layout=layout)
+    if as_json:
+        json.dump(disassemble(program), sys.stdout, indent=1)
+        print()
+    else:
+        sys.stdout.writelines(line + "\n" for line in listing(program))

@@ -1,0 +1,131 @@
+"""`anesim run`."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ..hdl.config import Config
+from ..hdl.errors import InputError
+from ..sim.model import Model
+from ..toolchain.files import check_writable, replacing
+from . import display
+from .loading import is_onnx, load_job, save_arrays
+from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
+from .patches import apply_patch
+
+__all__ = ["command"]
+
+
+def _parse_window(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> range | None:
+    if text is None:
+        return None
+    match = re.fullmatch(r"([0-9]{0,18}):([0-9]{0,18})", text)
+    if not match or not (window := range(int(match[1] or 0), int(match[2] or 1 << 62) + 1)):
+        raise InputError(f"--window takes FIRST:LAST, two cycles in rising order, not {text!r}")
+    return window
+
+
+@click.command("run")
+@click.argument("path", metavar="PROGRAM", type=FILE)
+@input_options
+@click.option("-o", "--output", type=FILE, metavar="OUT.npz", help="Save the outputs, by name.")
+@engine_option
+@config_options
+@click.option(
+    "--patch",
+    "patches",
+    multiple=True,
+    metavar="TASK:BLOCK.REGISTER.FIELD=VALUE",
+    help="Change a field first. A register's name or address stands for its whole word.",
+)
+@click.option("--vcd", type=FILE, metavar="FILE", help="Write a waveform.")
+@click.option("--trace", multiple=True, metavar="GLOB", help="The signals for the waveform.")
+@click.option(
+    "--window", metavar="FIRST:LAST", callback=_parse_window, help="The cycles for the waveform."
+)
+@click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
+@click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
+@click.option("--check", is_flag=True, help="Compare each layer of an ONNX model with FP32.")
+@shape_option
+@layout_option
+@click.option(
+    "--max-cycles", type=click.IntRange(min=1), metavar="N", help="Give up after so many cycles."
+)
+def command(
+    path: Path,
+    input_files: tuple[str, ...],
+    seed: int | None,
+    output: Path | None,
+    engine: str,
+    config: Config,
+    patches: tuple[str, ...],
+    vcd: Path | None,
+    trace: tuple[str, ...],
+    window: range | None,
+    report: Path | None,
+    timeline: Path | None,
+    check: bool,
+    shapes: dict[str, tuple[int, ...]],
+    layout: Path | None,
+    max_cycles: int | None,
+) -> None:
+    """Run PROGRAM on the chip: an .hwx, .ane, .anec or .onnx file, or a bare image."""
+    if (trace or window) and not vcd:
+        raise InputError("--trace and --window choose what --vcd writes, so give --vcd too")
+    if check and (patches or not is_onnx(path)):
+        raise InputError(
+            "--check compares with the graph, so it needs an .onnx file and no --patch"
+        )
+    sources = [
+        path,
+        layout,
+        *(Path(part) for t in input_files for part in (t, t.partition("=")[2])),
+    ]
+    _check_destinations([output, report, timeline, vcd], sources)
+    program, inputs = load_job(
+        path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
+    )
+    for patch in patches:
+        program = apply_patch(program, patch)
+
+    with (
+        Model(program, engine, config) as model,
+        display.showing_progress(model.engine) as progress,
+    ):
+        run = model.run(
+            inputs,
+            max_cycles=max_cycles,
+            vcd=vcd,
+            trace=trace,
+            window=window,
+            timeline=timeline,
+            progress=progress,
+        )
+    if output:
+        save_arrays(output, run.outputs)
+    if report:
+        with replacing(report) as file:
+            file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
+    display.print_outputs(run.outputs)
+    display.print_counts(run.report)
+    display.print_caveats(run.report)
+    if check:
+        from .check import run_check  # needs the onnx extra
+
+        run_check(path, inputs, shapes=shapes, engine=engine, config=config)
+
+
+def _check_destinations(
+    destinations: Sequence[Path | None], sources: Sequence[Path | None]
+) -> None:
+    taken = {path.resolve() for path in sources if path}
+    for path in filter(None, destinations):
+        check_writable(path)
+        if path.resolve() in taken and not path.is_char_device():
+            raise InputError(f"{path} is given twice, and would be overwritten")
+        taken.add(path.resolve())

@@ -1,0 +1,25 @@
+"""What `Model` asks of an engine: one job, on buffers that it changes in place."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import NamedTuple
+
+__all__ = ["Outcome", "RunOptions"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """How to watch a job on an RTL engine."""
+
+    max_cycles: int | None = None
+    vcd: str | PathLike[str] | None = None
+    trace: Sequence[str] = ()  # globs of the signals for `vcd`; by default, the story of a task
+    window: range | None = None  # the cycles for `vcd`, which count from power-up
+    timeline: str | PathLike[str] | None = None
+    progress: Callable[[int, int], None] | None = None  # gets cycles so far, and a guess at all
+
+
+class Outcome(NamedTuple):
+    tasks: list[dict[str, int]]  # the raw counts of each task, as `report.summarise` takes them
+    sim_seconds: float

@@ -1,0 +1,134 @@
+"""Runs a `Model`'s jobs on an RTL engine, through the driver."""
+
+import time
+import weakref
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from ...hdl.config import Config
+from ...hdl.errors import InputError
+from ...toolchain.files import check_writable
+from ...toolchain.program import KERNEL_BAR
+from ...toolchain.review import Review
+from ..counters import Counters
+from ..driver import Driver
+from ..engines import ENGINES, available_engines, open_engine
+from ..jobs import Progress
+from ..report import task_reports
+from ..timeline import Timeline
+from .base import Outcome, RunOptions
+from .tap import TAPPED_SIGNALS, ActivityTap
+
+__all__ = ["RtlRunner"]
+
+_COUNTED = (
+    *("cycles", "macs", "saturated", "vanished", "overflowed"),
+    *("descriptor_bytes", "kernel_bytes", "source_bytes", "dram_write_bytes"),
+)
+
+
+class RtlRunner:
+    """Plain jobs share one simulation. A traced job gets its own, from power-up."""
+
+    def __init__(self, engine: str, config: Config) -> None:
+        if engine not in ("auto", *ENGINES):
+            choices = ", ".join(["auto", *ENGINES, "reference"])
+            raise InputError(f"unknown engine {engine!r}; choose from {choices}")
+        self.name = available_engines()[0] if engine == "auto" else engine
+        self._config = config
+        self._driver: Driver | None = None
+        self._free: Callable[[], object] = lambda: None
+
+    def execute(
+        self, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
+    ) -> Outcome:
+        if options.vcd or options.timeline:
+            return self._execute_traced(review, buffers, options)
+        if self._driver is None:
+            engine = open_engine(self.name, self._config)
+            self._free = weakref.finalize(self, engine.close)
+            self._driver = Driver(engine, self._config)
+        try:
+            return _run(self._driver, review, buffers, options)
+        except BaseException:  # an interruption may have left a bus transfer half done
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._driver = None
+        self._free()
+
+    def _execute_traced(
+        self, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
+    ) -> Outcome:
+        from ..waves.story import DEFAULT_TRACE
+
+        globs = list(options.trace or DEFAULT_TRACE) if options.vcd else []
+        timeline = Timeline(self._config)
+        if options.timeline:
+            check_writable(options.timeline)
+        watch = [*globs, *(TAPPED_SIGNALS if options.timeline else ())]
+        with open_engine(self.name, self._config, watch=watch) as engine:
+            if options.vcd:
+                engine.trace(options.vcd, globs, window=options.window)
+            if options.timeline:
+                ActivityTap.attach(engine, timeline)
+            outcome = _run(Driver(engine, self._config), review, buffers, options)
+        if options.timeline:
+            tasks = task_reports(outcome.tasks, review.program.layers, self._config)
+            timeline.write(options.timeline, tasks)
+        return outcome
+
+
+def _run(
+    driver: Driver, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
+) -> Outcome:
+    program, progress = review.program, None
+    if options.progress:
+        progress = _Forecast(review.rough_cycles(driver.config), options.progress)
+    placed = {0: driver.allocate(program.image)}
+    placed |= {bar: driver.allocate(buffer.data) for bar, buffer in buffers.items()}
+    bars = {bar: buffer.address for bar, buffer in placed.items()}
+    bars[KERNEL_BAR] = bars[0] + program.kernel_offset
+
+    started = time.perf_counter()
+    result = driver.run(
+        bars,
+        size=program.first_size,
+        count=program.task_count,
+        max_cycles=options.max_cycles,
+        progress=progress,
+    )
+    seconds = time.perf_counter() - started
+
+    for bar, buffer in buffers.items():
+        buffer.data[:] = placed[bar].read()
+    for allocation in placed.values():
+        driver.free(allocation)
+    return Outcome([_counts(task) for task in result.tasks], seconds)
+
+
+def _counts(task: Counters) -> dict[str, int]:
+    causes = {f"{cause}_cycles": cycles for cause, cycles in task.phases.items()}
+    return {name: getattr(task, name) for name in _COUNTED} | causes
+
+
+class _Forecast:
+    """Adds a guess at the job's length to the driver's progress, scaled by how the guesses fare."""
+
+    def __init__(self, guesses: Sequence[int], report: Callable[[int, int], None]) -> None:
+        self._before = list(accumulate(guesses, initial=0))
+        self._report = report
+        self._tasks, self._began = 0, 0  # the tasks done, and about when the running one began
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.tasks_done != self._tasks:
+            self._tasks, self._began = progress.tasks_done, progress.cycles
+        last = len(self._before) - 1
+        done, through = (self._before[min(n, last)] for n in (self._tasks, self._tasks + 1))
+        whole = self._before[last] + 1
+        scale = 1 + (self._began - done) / whole  # trusts the record as it grows
+        ends = max(self._began + scale * (through - done), 1.1 * progress.cycles)
+        self._report(progress.cycles, round(ends + scale * (whole - through)))
