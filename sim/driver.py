@@ -1,5 +1,6 @@
 """Runs jobs on an RTL engine with the register sequence of the Linux driver (eiln/ane)."""
 
+import math
 from collections.abc import Callable, Mapping
 
 from ..hdl.config import LINE_BYTES, Config
@@ -10,8 +11,9 @@ from ..hdl.registers.host import BARS, KMEM_WINDOW, L2_WINDOW, QUEUES, SLOTS
 from .buffers import AddressSpace, Buffer
 from .counters import TaskLog
 from .engines.base import Engine
+from .errors import JobError, JobFault, JobTimeout
 from .host_bus import HostBus, pack, unpack
-from .jobs import Job, JobError, JobFault, JobResult, JobTimeout, Progress, blamed_field
+from .jobs import Job, JobResult, Progress, blamed_field
 from .memory_timing import STALL_SCALE, timing_inputs
 
 __all__ = ["PRIORITIES", "Driver", "JobError", "JobFault", "JobResult", "JobTimeout", "Progress"]
@@ -112,22 +114,23 @@ class Driver:
             raise JobError("the job was dropped by a reset")
         engine, began = self.engine, self.engine.cycle
         while not job.reported:
-            left = _POLL_CYCLES if max_cycles is None else began + max_cycles - engine.cycle
-            interrupted = engine.run_until("irq", budget=max(0, min(left, _POLL_CYCLES)))
-            if interrupted:
+            left = math.inf if max_cycles is None else began + max_cycles - engine.cycle
+            if engine.run_until("irq", budget=int(max(0, min(left, _POLL_CYCLES)))):
                 self._serve_interrupt()
-            elif (max_cycles is not None and left <= _POLL_CYCLES) or self._hung():
-                raise self._give_up(engine.cycle - began)
-            else:
-                self._drain_log()
-                if progress is not None:
-                    progress(self._progress())
+                continue
+            status = self._progress()
+            if left <= _POLL_CYCLES or status.stalled > _HUNG_CYCLES:
+                self.reset()
+                why = f"ran out of its {max_cycles} cycles" if left <= _POLL_CYCLES else "hung"
+                raise JobTimeout(f"the job {why} in task {status.tasks_done}")
+            self._drain_log()
+            if progress is not None:
+                progress(status)
 
-        assert job.totals is not None
-        result = JobResult(job.totals, job.tasks)
         if job.fault is not None:
-            raise JobFault(*job.fault, result)
-        return result
+            raise job.fault
+        assert job.totals is not None
+        return JobResult(job.totals, job.tasks)
 
     def run(
         self,
@@ -210,7 +213,7 @@ class Driver:
             ended.append(job)
             if Cause(cause) != Cause.NONE:
                 address, bit = unpack("TM.EventField", where, "Register", "Bit")
-                job.fault = Cause(cause), task, blamed_field(Cause(cause), address, bit)
+                job.fault = JobFault(Cause(cause), task, blamed_field(Cause(cause), address, bit))
         self.registers.write("TM.IrqAck", read("TM.IrqAck") | pack("TM.IrqAck", Done=1))
         read("TM.SecondEventCount")
         self._drain_log()  # after the events, so that it covers every job that they report
@@ -238,16 +241,13 @@ class Driver:
             steady = high == self.registers.read(f"Counters.{name}[1]")
             return high << 32 | low if steady else total(name)
 
-        done = self.registers.read("Monitor.TasksDone")
-        return Progress(total("Cycles"), done, total("Macs"), total("ResultLines") * LINE_BYTES)
-
-    def _hung(self) -> bool:
-        return self.registers.read("Monitor.Stalled") > _HUNG_CYCLES
-
-    def _give_up(self, cycles: int) -> JobTimeout:
-        task, stalled = (self.registers.read(f"Monitor.{n}") for n in ("TasksDone", "Stalled"))
-        self.reset()
-        return JobTimeout(cycles, task, stalled)
+        return Progress(
+            cycles=total("Cycles"),
+            tasks_done=self.registers.read("Monitor.TasksDone"),
+            macs=total("Macs"),
+            result_bytes=total("ResultLines") * LINE_BYTES,
+            stalled=self.registers.read("Monitor.Stalled"),
+        )
 
     def _read_window(self, name: str, window: range, address: int, size: int) -> bytes:
         if not 0 <= address <= address + size <= len(window):

@@ -10,8 +10,8 @@ __all__ = ["MAX_BURSTS", "TURN_ROUND_TRIPS", "Reader", "SerialArbiter", "SharedA
 
 MAX_BURSTS = 1023  # in flight, more than all the engines together ever ask for
 
-# A handover idles the channel for up to one round trip, so this keeps the loss near 2%.
-TURN_ROUND_TRIPS = 48
+# A handover idles the channel for up to one latency, and any two counted trips take at least one.
+TURN_ROUND_TRIPS = 70
 
 
 class Reader(enum.IntEnum, shape=2):

@@ -130,8 +130,6 @@ class ControlDma(wiring.Component):
             with m.Else():
                 stop(cause, if_later.address, if_later.lsb)
 
-        # The fault's register field is narrower than a packet's address, which must not alias.
-        packet_address = Mux(parser.write_address[24:].any(), -4, parser.write_address)
         with m.If(state == DmaState.FAULTED):
             with m.If(self.starved):
                 m.d.comb += self.fault.eq(held)
@@ -141,9 +139,9 @@ class ControlDma(wiring.Component):
             size = HOST_FIELDS["TM.Info.LastWord"]
             blame(Cause.BURST_OVERRUN, size, field("Header.Size.NextSize"))
         with m.Elif(parser.overrun):
-            stop(Cause.BURST_OVERRUN, packet_address)
+            stop(Cause.BURST_OVERRUN, parser.write_address)
         with m.Elif(registers.unknown):
-            stop(Cause.UNKNOWN_REGISTER, packet_address)
+            stop(Cause.UNKNOWN_REGISTER, parser.write_address)
         with m.Elif(arrives & word.error):
             pointer = field("Header.NextPointer.NextPointer")
             blame(Cause.BUS_ERROR, HOST_FIELDS["TM.Addr.Value"], pointer)

@@ -44,15 +44,11 @@ class PacketParser(wiring.Component):
     write_data: Out(32)
     overrun: Out(1)
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.state = Signal(ParserState)
-        self.address = Signal(26, init=HEADER.address)  # where the next value goes
-        self.values_left = Signal(6)  # after that one
-
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        state, address, values_left = self.state, self.address, self.values_left
+        state = Signal(ParserState)
+        address = Signal(26, init=HEADER.address)  # where the next value goes
+        values_left = Signal(6)  # after that one
         packet = PACKET_LAYOUT(self.word)
         long_header = Signal()
         opens_packet = Signal()

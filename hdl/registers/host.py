@@ -51,8 +51,8 @@ _OUTCOME = (
 )
 _FAULT_TASK = Field("Task", 0, 16, OURS, "Position in the job of the task to blame")
 _FAULT_FIELD = (
-    Field("Register", 0, 24, OURS, "Address of the register to blame"),
-    Field("Bit", 24, 5, OURS, "Lowest bit of the field to blame"),
+    Field("Register", 0, 26, OURS, "Address of the register to blame"),
+    Field("Bit", 26, 5, OURS, "Lowest bit of the field to blame"),
 )
 
 TM = Block(
