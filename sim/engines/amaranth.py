@@ -61,8 +61,8 @@ class AmaranthEngine(Engine):
 
     def _serve_store(self) -> bytes | None:
         if self.get("store_write"):
-            parts = (self.get(f"store_write_{part}") for part in ("line", "data", "strobe"))
-            self.memory.write_line(*parts)
+            line, data, strobe = (self.get(f"store_write_{x}") for x in ("line", "data", "strobe"))
+            self.memory.write_masked(line * LINE_BYTES, LINE_BYTES, data, strobe)
         if self.get("store_read"):
             return self.memory.read(self.get("store_read_line") * LINE_BYTES, LINE_BYTES)
         return None

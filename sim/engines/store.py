@@ -44,12 +44,10 @@ class ByteStore:
         for index, inside, outside in _pieces(address, len(source)):
             self.allocate(index)[inside] = source[outside]
 
-    def write_line(self, line: int, data: int, strobe: int) -> None:
-        """Writes the bytes of one line whose bits are set in `strobe`."""
-        old = self.read(line * LINE_BYTES, LINE_BYTES)
-        new = data.to_bytes(LINE_BYTES, "little")
-        merged = bytes((new if strobe >> at & 1 else old)[at] for at in range(LINE_BYTES))
-        self.write(line * LINE_BYTES, merged)
+    def write_masked(self, address: int, size: int, data: int, strobe: int) -> None:
+        """Writes those bytes of a little-endian word whose bits are set in `strobe`."""
+        old, new = self.read(address, size), data.to_bytes(size, "little")
+        self.write(address, bytes((new if strobe >> at & 1 else old)[at] for at in range(size)))
 
     def allocate(self, index: int) -> np.ndarray:
         """The chunk at an index of `table`, which exists from now on."""

@@ -20,7 +20,9 @@ from .compiled import RUNNER, CompiledEngine
 __all__ = ["VERILATOR_FLAGS", "VerilatorEngine"]
 
 VERILATOR_FLAGS = ("-O3", "--x-assign", "0", "--x-initial", "0", "--assert", "--no-timing")
-_COMPILER_FLAGS = "-fPIC -march=native -DVL_USER_STOP -DVL_PRINTF=anesim_printf"
+_COMPILER_FLAGS = "-fPIC -march=native"
+# Hands the design's output and its failed assertions to verilator_model.cpp.
+_HOOKS = """-DVL_USER_STOP -DVL_PRINTF=anesim_printf '-DVL_VERILATED_INCLUDE="hooks.h"'"""
 # The system's compiler, because Python loads the system's C++ library; conda-forge brings its own.
 _MAKE_FLAGS = "CXX=c++ LINK=c++ OPT_FAST=-O2 OPT_SLOW=-O0 OPT_GLOBAL=-O1"
 
@@ -45,7 +47,7 @@ class VerilatorEngine(CompiledEngine):
 
     @classmethod
     def recipe(cls) -> list[str]:
-        return [_version(), _SOURCES, _EXPORTER]
+        return [_version(), _compiler(), _SOURCES, _EXPORTER]
 
     @classmethod
     def build(cls, component: wiring.Component, watch: Sequence[str], library: Path) -> Selection:
@@ -68,7 +70,7 @@ class VerilatorEngine(CompiledEngine):
             ),
         }
         # An edit that leaves the Verilog as it was, such as a comment, costs no compilation.
-        key = [_version(), _SOURCES, *files.values()]
+        key = [_version(), _compiler(), _SOURCES, *files.values()]
         folder = cached(key, lambda folder: _compile(files, bool(blocks), folder / library.name))
         shutil.copy(folder / library.name, library)
         return selection
@@ -84,7 +86,7 @@ def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
         folder = Path(scratch)
         for name, text in files.items():
             (folder / name).write_text(text)
-        (folder / "printf.h").write_text('extern "C" int anesim_printf(const char *, ...);\n')
+        (folder / "hooks.h").write_text('extern "C" int anesim_printf(const char *, ...);\n')
         for source in _MODEL, _HERE / "model.h":
             shutil.copy(source, folder)
         (folder / "runner.cpp").write_text(f'extern "C" {{\n#include "{RUNNER.name}"\n}}\n')
@@ -93,11 +95,14 @@ def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
             *("verilator", "--cc", "--exe", "--build", "-j", str(os.cpu_count() or 1)),
             *("--top-module", "top", "-Wno-fatal", "-Wno-lint", "-Wno-style", *VERILATOR_FLAGS),
             *(["--hierarchical"] if hierarchical else []),
-            *("-CFLAGS", f"{_COMPILER_FLAGS} -include {folder / 'printf.h'}"),
             *("-MAKEFLAGS", _MAKE_FLAGS, "-LDFLAGS", "-shared", "-o", library.name),
             *("top.vlt", "top.v", str(folder / _MODEL.name), str(folder / "runner.cpp")),
         ]
-        result = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        # The flags go through the environment, which reaches the blocks' builds with its quotes.
+        flags = {"CXXFLAGS": _COMPILER_FLAGS, "CPPFLAGS": f"{_HOOKS} -I{folder}", "MAKEFLAGS": ""}
+        result = subprocess.run(
+            command, cwd=folder, env=os.environ | flags, capture_output=True, text=True
+        )
         if result.returncode:
             raise RuntimeError(f"Verilator failed to build the design:\n{result.stderr[-4000:]}")
         shutil.copy(folder / "obj_dir" / library.name, library)
@@ -108,3 +113,10 @@ def _version() -> str:
     result = subprocess.run(["verilator", "--version"], capture_output=True, text=True)
     found = re.match(r"Verilator (\d.*)", result.stdout)
     return found[1] if found else "0"
+
+
+@cache
+def _compiler() -> str:
+    """Its version and the processor's features, for a cache that several machines share."""
+    command = ["c++", *_COMPILER_FLAGS.split(), "-dM", "-E", "-x", "c++", os.devnull]
+    return " ".join(sorted(subprocess.run(command, capture_output=True, text=True).stdout.split()))

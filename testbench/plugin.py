@@ -1,0 +1,72 @@
+"""The pytest plugin: `--waves`, `--rtl-engine`, and the fixtures that open benches.
+
+pytest loads this for every project in the environment, so the simulator is imported late.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from .bench import Bench
+
+__all__ = ["open_bench", "pytest_addoption", "pytest_generate_tests"]
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("anesim")
+    group.addoption("--waves", action="store_true", help="write each bench's VCD to waves/")
+    group.addoption(
+        "--rtl-engine",
+        action="append",
+        metavar="NAME",
+        help="run benches on this engine (repeatable; default: on each one)",
+    )
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Gives `rtl_engine` each engine's name in turn, unless the test parametrizes it itself."""
+    chosen = [str(mark.args[:1]) for mark in metafunc.definition.iter_markers("parametrize")]
+    if "rtl_engine" not in metafunc.fixturenames or any("rtl_engine" in x for x in chosen):
+        return
+    from ..sim.engines import ENGINES, available_engines
+
+    named = metafunc.config.getoption("--rtl-engine")
+    has_slow = any(line.startswith("slow:") for line in metafunc.config.getini("markers"))
+    parameters = []
+    for name in named or ENGINES:
+        marks = [pytest.mark.slow] if has_slow and name == "verilator" else []
+        if not named and name not in available_engines():
+            marks.append(pytest.mark.skip(f"this machine lacks the tools of the {name} engine"))
+        parameters.append(pytest.param(name, marks=marks))
+    metafunc.parametrize("rtl_engine", parameters)
+
+
+@pytest.fixture
+def open_bench(request: pytest.FixtureRequest, rtl_engine: str) -> Iterator[Callable[..., "Bench"]]:
+    """A function that opens a `Bench` on a `Config` or on a function that makes a component.
+
+    The test runs once on each engine. With `waves=True` or `--waves`, the ports and the signals
+    in `watch` go to `waves/<test>.vcd`. Other keywords are the bench's.
+    """
+    from ..sim.engines import open_engine
+    from .bench import Bench
+
+    stem = re.sub(r"[^\w.]+", "-", f"{request.path.stem}.{request.node.name}").strip("-")[:200]
+    paths = (f"{stem}.{number}.vcd" if number > 1 else f"{stem}.vcd" for number in count(1))
+
+    def open_one(
+        design: Any, *, watch: Iterable[str] = (), waves: bool = False, **options: int
+    ) -> Bench:
+        engine = engines.enter_context(open_engine(rtl_engine, design, watch=watch))
+        if waves or request.config.getoption("--waves"):
+            engine.trace(Path(request.config.rootpath, "waves", next(paths)))
+        return Bench(engine, **options)
+
+    with ExitStack() as engines:
+        yield open_one
