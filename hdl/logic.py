@@ -2,7 +2,7 @@
 
 from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
 
-__all__ = ["clamp", "low_bits", "lowest_set", "minimum", "named", "popcount", "total"]
+__all__ = ["clamp", "low_bits", "lowest_set", "minimum", "named", "nest", "popcount", "total"]
 
 
 def named(m: Module, name: str, value: ValueLike) -> Signal:
@@ -54,3 +54,16 @@ def popcount(m: Module, bits: Value, *, name: str) -> Value:
             span *= 2
         counts.append(word[: width.bit_length()])
     return total(counts)
+
+
+def nest(m: Module, loops: list[tuple[Signal, ValueLike, Value]], *, advance: Value) -> list[Value]:
+    """Steps nested counters, innermost first. Each is (counter, step, it is on its last value).
+
+    Returns, for each counter, whether it and all those inside it are on their last values.
+    """
+    carries: list[Value] = [Const(1)]
+    for counter, step, wraps in loops:
+        with m.If(advance & carries[-1]):
+            m.d.sync += counter.eq(Mux(wraps, 0, counter + step))
+        carries.append(named(m, f"{counter.name}_closes", carries[-1] & wraps))
+    return carries[1:]

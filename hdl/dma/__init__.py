@@ -1,0 +1,1 @@
+"""The DMA engines for coefficients, sources and results."""

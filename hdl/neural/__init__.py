@@ -1,0 +1,1 @@
+"""The loop nest of a convolution, which feeds and drains the cores."""

@@ -1,0 +1,157 @@
+"""The cores, and everything that feeds and drains them."""
+
+from functools import partial
+from typing import Any
+
+from amaranth.hdl import Cat, Module, ResetInserter
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..config import Config
+from ..core.core import Core
+from ..dma.kernel import kernel_port
+from ..geometry import Source, Sweep
+from ..interface import DebugRead
+from ..l2.memory import L2ReadPort
+from ..l2.reader import RowReader
+from ..l2.ring import RingPort
+from ..l2.writer import beat_layout
+from ..logic import named, total
+from ..replicate import Replicated
+from ..streams import Queue, fires
+from .collector import Collector
+from .gather import Gather, Load, load_elements
+from .sequencer import Sequencer
+from .shifter import Shifter
+from .work import Convolution, pass_layout
+
+__all__ = ["NeuralEngine"]
+
+_PASSES_IN_FLIGHT = 8
+_SHARED = ("clear", "setup", "operand.payload", "drain_command", "line", "peek_address")
+
+
+class _Status(data.Struct):
+    stepped: 16
+    macs: 14
+    vanished: 13
+    saturated: 5
+    draining: 1
+    starved: 1  # of input rows
+    outside: 1
+    short_kernel: 1
+    bad_table: 1
+
+
+class NeuralEngine(wiring.Component):
+    """Runs a convolution while `run` is set, from the source in `l2` to the results on `o`.
+
+        sequencer -> gather -> reader -> shifter -> cores -> collector
+
+    One shifter serves all the cores, because they all multiply the same operands; under unicast
+    they take turns. `ring` paces a staged source and `kernel` fills the cores' KMem. `peek` reads
+    a word of one core's KMem onto `peeked`, one cycle later, at any time.
+
+    Throughput: every lane of every active core does one MAC a cycle, as long as L2's 32 pixels a
+    cycle keep up and the previous pass has drained.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "run": In(1),
+                "sweep": In(Sweep),
+                "source": In(Source),
+                "convolution": In(Convolution),
+                "l2": Out(L2ReadPort),
+                "ring": In(RingPort),
+                "kernel": In(kernel_port(config)),
+                "o": Out(stream.Signature(beat_layout(config))),
+                "peek": In(stream.Signature(DebugRead, always_ready=True)),
+                "peeked": Out(32),
+                "status": Out(_Status),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        config, conv = self.config, self.convolution
+
+        def add(name: str, block: Any) -> Any:
+            m.submodules[name] = ResetInserter(~self.run)(block)
+            return block
+
+        sequencer = add("sequencer", Sequencer(config))
+        gather = add("gather", Gather(config))
+        reader = add("reader", RowReader(config, tag=Load, elements=load_elements(config)))
+        shifter = add("shifter", Shifter(config))
+        collector = add("collector", Collector(config))
+        to_shift = add("passes_to_shift", Queue(pass_layout(config), depth=_PASSES_IN_FLIGHT))
+        to_drain = add("passes_to_drain", Queue(pass_layout(config), depth=_PASSES_IN_FLIGHT))
+        to_gather = add("passes_to_gather", Queue(pass_layout(config), depth=2))
+        m.submodules.cores = cores = Replicated(
+            partial(Core, config), config.cores, name="core", shared=_SHARED
+        )
+
+        queues = to_gather, to_shift, to_drain
+        m.d.comb += sequencer.o.ready.eq(Cat(queue.i.ready for queue in queues).all())
+        for queue in queues:
+            m.d.comb += [
+                queue.i.valid.eq(fires(sequencer.o)),
+                queue.i.payload.eq(sequencer.o.payload),
+            ]
+        connect(m, to_gather.o, gather.i)
+        connect(m, to_shift.o, shifter.passes)
+        connect(m, to_drain.o, collector.i)
+        connect(m, gather.o, reader.i)
+        connect(m, reader.o, shifter.i)
+        connect(m, reader.l2, flipped(self.l2))
+        connect(m, flipped(self.ring), reader.ring)
+        connect(m, collector.o, flipped(self.o))
+        for block in sequencer, gather:
+            m.d.comb += [block.sweep.eq(self.sweep), block.convolution.eq(conv)]
+
+        takers = named(m, "takers", Cat(block != 0 for block in shifter.blocks))
+        m.d.comb += [
+            reader.sweep.eq(self.sweep),
+            reader.source.eq(self.source),
+            shifter.integer_sum.eq(conv.core.integer_sum),
+            shifter.o.ready.eq((cores.operand.ready.as_value() | ~takers).all()),
+            cores.clear.eq(~self.run),
+            cores.setup.eq(conv.core),
+            cores.operand.valid.eq(takers & fires(shifter.o).replicate(config.cores)),
+            cores.operand.payload.eq(shifter.o.payload),
+            cores.channels.eq(shifter.blocks),
+            cores.drain.eq(collector.drain),
+            cores.drain_command.eq(collector.command),
+            cores.window.eq(self.kernel.window),
+            cores.fill.eq(self.kernel.fill),
+            cores.line.eq(self.kernel.line),
+            self.kernel.keep.eq(cores.keep),
+            collector.pass_channels.eq(conv.core.pass_channels),
+            collector.finished.eq(cores.finished),
+            collector.done.eq(cores.done),
+            collector.results.eq(cores.results),
+            cores.peek.eq(self.peek.valid << self.peek.payload.core),
+            cores.peek_address.eq(self.peek.payload.address),
+            self.peeked.eq(cores.word[self.peek.payload.core]),
+        ]
+
+        def each(name: str) -> list[Any]:
+            return [core[name] for core in cores.status]
+
+        status = self.status
+        m.d.comb += [
+            status.stepped.eq(Cat(each("stepped"))),
+            status.macs.eq(total(each("macs"))),
+            status.vanished.eq(total(each("vanished"))),
+            status.saturated.eq(total(each("saturated"))),
+            status.draining.eq(collector.busy),
+            status.starved.eq(reader.starved),
+            status.outside.eq(reader.outside),
+            status.short_kernel.eq(Cat(each("short_kernel")).any()),
+            status.bad_table.eq(Cat(each("bad_table")).any()),
+            self.kernel.starved.eq(Cat(each("starved")).any()),
+        ]
+        return m

@@ -1,0 +1,162 @@
+"""The inner loops of a convolution: the rows that a pass reads, in the coefficients' order."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal
+from amaranth.lib import data, stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..config import Config
+from ..core.commands import Term
+from ..geometry import Strip, Sweep, window_start
+from ..l2.reader import row_request_layout
+from ..logic import minimum, named, nest
+from ..streams import Stage, fires
+from .work import Convolution, Segment, pass_layout, segment_after
+
+__all__ = ["HALO", "Gather", "Load", "load_elements"]
+
+HALO = 8  # elements that a segment holds beyond its own, so one load serves nine kernel columns
+
+
+def load_elements(config: Config) -> int:
+    """One read fills two segments if they are neighbours and the stride is 1."""
+    return min(config.segments, 2) * config.segment_lanes + HALO
+
+
+class _Window(data.Struct):
+    """One kernel row's worth of operands, which differ only by a shift."""
+
+    term: Term
+    taps: 4
+    real_taps: 4  # the rest are stride padding
+    closes: 1  # the last window of its pass
+
+
+class Load(data.Struct):
+    """Tells the shifter where a row of elements goes."""
+
+    window: _Window
+    segment: 4
+    pair: 1  # it fills the next segment too
+    completes: 1  # the window's last load
+
+
+class Gather(wiring.Component):
+    """For each pass on `i`, asks on `o` for the rows under each of its windows.
+
+    The biases come first, and need no elements. Then, from slowest to fastest: input channel, row
+    phase, column phase, kernel row within the phase, and up to nine kernel columns of the phase.
+
+    Latency: two cycles. Throughput: one request a cycle.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "sweep": In(Sweep),
+                "convolution": In(Convolution),
+                "i": In(stream.Signature(pass_layout(config))),
+                "o": Out(stream.Signature(row_request_layout(Load))),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        placed = {"channel": 18, "ky": 6, "kx": 6, "start": Segment, "segments": 5}
+        placed |= {"strip": Strip, "oldest_row": 15, "last": 1, "window": _Window}
+        m.submodules.windows = windows = Stage(data.StructLayout(placed))
+        m.submodules.requests = requests = Stage(row_request_layout(Load))
+        self._walk_kernel(m, windows.i)
+        self._walk_segments(m, windows.o, requests.i)
+        connect(m, requests.o, flipped(self.o))
+        return m
+
+    def _walk_kernel(self, m: Module, windows: Any) -> None:
+        conv, x, y, one = self.convolution, self.sweep.x, self.sweep.y, self.i.payload
+        placed, window = windows.payload, windows.payload.window
+        past_acc_bias, past_bias = Signal(), Signal()
+        channel, phase_y, phase_x = Signal(17), Signal(), Signal()
+        row, column = Signal(5), Signal(5)
+
+        ky = named(m, "ky", (row << y.stride2) + phase_y)
+        kx = named(m, "kx", (column << x.stride2) + phase_x)
+        columns = named(m, "columns_left", (((x.kernel + x.stride2) >> x.stride2) - column)[:5])
+        real_columns = (x.kernel + x.stride2 - kx)[:6] >> x.stride2
+        loops = [
+            (column, HALO + 1, columns <= HALO + 1),
+            (row, 1, (row + 1) << y.stride2 >= y.kernel),
+            (phase_x, 1, phase_x == x.stride2),
+            (phase_y, 1, phase_y == y.stride2),
+            (channel, 1, channel + 1 == conv.in_channels),
+        ]
+
+        at_acc_bias = named(m, "at_acc_bias", conv.has_acc_bias & ~past_acc_bias)
+        at_bias = named(m, "at_bias", conv.has_bias & ~past_bias)
+        with m.If(at_acc_bias | at_bias):
+            m.d.comb += [
+                window.term.eq(Mux(at_acc_bias, Term.ACC_BIAS, Term.BIAS)),
+                window.taps.eq(1),
+            ]
+            with m.If(fires(windows)):
+                m.d.sync += [past_acc_bias.eq(1), past_bias.eq(~at_acc_bias)]
+        with m.Else():
+            *_, closes = nest(m, loops, advance=fires(windows))
+            m.d.comb += [
+                window.term.eq(Mux(conv.has_kernel, Term.TAP, Term.THROUGH)),
+                window.taps.eq(minimum(columns, HALO + 1)),
+                window.real_taps.eq(Mux(ky < y.kernel, minimum(real_columns, window.taps), 0)),
+                window.closes.eq(closes),
+            ]
+        with m.If(fires(self.i)):
+            m.d.sync += [past_acc_bias.eq(0), past_bias.eq(0)]
+
+        in_channel = named(m, "in_channel", one.channel * conv.in_channel_step + channel)
+        m.d.comb += [
+            windows.valid.eq(self.i.valid),
+            self.i.ready.eq(windows.ready & window.closes),
+            placed.channel.eq(in_channel[:17] | in_channel[17:].any() << 17),
+            placed.ky.eq(ky),
+            placed.kx.eq(kx),
+            placed.start.eq(one.unit.start),
+            placed.segments.eq(one.unit.segments),
+            placed.strip.eq(one.unit.strip),
+            placed.oldest_row.eq(one.unit.oldest_row),
+            placed.last.eq(window.closes & one.closes_unit & one.unit.last),
+        ]
+
+    def _walk_segments(self, m: Module, windows: Any, requests: Any) -> None:
+        config, sweep, placed, request = self.config, self.sweep, windows.payload, requests.payload
+        index, cursor = Signal(4), Signal(Segment)
+        segment = Signal(Segment)
+        m.d.comb += segment.eq(Mux(index == 0, placed.start, cursor))
+        pixels, second = segment_after(m, config, placed.strip, segment, name="first")
+        second_pixels, third = segment_after(m, config, placed.strip, second, name="second")
+
+        empty = placed.window.real_taps == 0
+        neighbours = (second.y == segment.y) & (index + 1 < placed.segments)
+        pair = named(m, "pair", neighbours & ~sweep.x.stride2)
+        following = named(m, "following", index + 1 + pair)
+        completes = named(m, "completes", empty | (following == placed.segments))
+        count = pixels + Mux(pair, second_pixels, 0) + placed.window.real_taps - 1
+        m.d.comb += [
+            requests.valid.eq(windows.valid),
+            windows.ready.eq(requests.ready & completes),
+            request.strip.eq(placed.strip),
+            request.channel.eq(placed.channel),
+            request.y.eq(window_start(sweep.y, segment.y) + placed.ky),
+            request.x.eq(window_start(sweep.x, segment.x) + placed.kx),
+            request.count.eq(Mux(empty, 0, count)),
+            request.oldest_y.eq(window_start(sweep.y, placed.oldest_row)),
+            request.last.eq(placed.last & completes),
+            request.tag.window.eq(placed.window),
+            request.tag.segment.eq(index),
+            request.tag.pair.eq(pair),
+            request.tag.completes.eq(completes),
+        ]
+        with m.If(fires(requests)):
+            m.d.sync += [
+                index.eq(Mux(completes, 0, following)),
+                cursor.eq(Mux(pair, third, second)),
+            ]

@@ -1,0 +1,1 @@
+"""From task registers to a running task."""
