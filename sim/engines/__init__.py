@@ -12,11 +12,12 @@ from .amaranth import AmaranthEngine
 from .base import Engine, RtlAssertionError
 from .cache import edited_since_start, source_digest
 from .compiled import CompiledEngine
+from .native import NativeEngine
 from .verilator import VerilatorEngine
 
 __all__ = ["ENGINES", "Engine", "RtlAssertionError", "available_engines", "open_engine"]
 
-_COMPILED: dict[str, type[CompiledEngine]] = {"verilator": VerilatorEngine}
+_COMPILED: dict[str, type[CompiledEngine]] = {"native": NativeEngine, "verilator": VerilatorEngine}
 _NEEDS = {"native": "a C compiler", "verilator": "Verilator 5, make and a C++ compiler"}
 ENGINES = (*_COMPILED, "amaranth")  # the fastest first
 

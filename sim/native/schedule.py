@@ -1,0 +1,135 @@
+"""Orders a block's work, and nests it under the conditions that make it necessary.
+
+A value that is only used when an enable is set, or by one side of a multiplexer, is only computed
+then. Conditions are always uniform, so in a vector unit they hold for all lanes or for none.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from .graph import Literal, Node, literals, walk
+from .storage import Word
+from .unit import Effect, Write, cone
+
+__all__ = ["Branch", "Schedule", "Step"]
+
+_WORTH_A_BRANCH = 12  # operations
+_VARYING_COST = 4  # relative to a uniform operation, which runs once for all the lanes
+
+Item = Node | Effect
+Scope = tuple[Literal, ...]
+
+
+class Branch(NamedTuple):
+    condition: Literal
+    steps: list["Step"]
+
+
+Step = Item | Branch
+
+
+class Schedule:
+    """`uniform` runs once. In a vector unit, `varying` follows, once for each vector of lanes."""
+
+    def __init__(self, effects: list[Effect]) -> None:
+        self._effects = effects
+        self._nodes = [node for node in cone(effects) if node.op != "const"]
+
+        # Try every condition, then keep those that switch off enough.
+        saved: Counter[Literal] = Counter()
+        for item, scope in self._scopes(lambda literal: True).items():
+            for literal in scope:
+                saved[literal] += _cost(item)
+        self.scopes = self._scopes(lambda literal: saved[literal] >= _WORTH_A_BRANCH)
+
+        self._needs = self._dependencies()
+        items = walk(effects, self._needs.__getitem__)
+        self.uniform = self._nest([item for item in items if not item.varying], 0)
+        self.varying = self._nest([item for item in items if item.varying], 0)
+
+    def _scopes(self, worthwhile: Callable[[Literal], bool]) -> dict[Item, Scope]:
+        """For each item, the conditions that hold wherever it is used."""
+        scopes: dict[Item, Scope] = {}
+
+        def use(node: Node, scope: Scope) -> None:
+            if node.op != "const":
+                known = scopes.get(node, scope)
+                scopes[node] = known if known is scope else tuple(x for x in known if x in scope)
+
+        def enter(scope: Scope, conditions: list[Literal]) -> Scope:
+            for literal in conditions:
+                if literal not in scope:
+                    use(literal[0], scope)
+                    scope = (*scope, literal)
+            return scope
+
+        for effect in self._effects:
+            scopes[effect] = scope = enter((), effect.guard)
+            for arg in effect.args:
+                use(arg, scope)
+        for node in reversed(self._nodes):
+            if node not in scopes:
+                continue  # a conjunction, of which only the parts are tested
+            scope = scopes[node]
+            if node.op == "mux" and not node.args[0].varying:
+                bit, *arms = node.args
+                use(bit, scope)
+                for arm, side in zip(arms, (True, False), strict=True):
+                    if arm.op != "const":
+                        use(arm, enter(scope, list(filter(worthwhile, literals(bit, side)))))
+            else:
+                for arg in node.args:
+                    use(arg, scope)
+        return scopes
+
+    def _dependencies(self) -> dict[Item, list[Item]]:
+        """Operands and conditions come first. A write also follows all reads of its word."""
+        earlier: defaultdict[Word, list[Item]] = defaultdict(list)
+        for node in self._nodes:
+            for word in node.words if node in self.scopes else ():
+                earlier[word].append(node)
+        needs: dict[Item, list[Item]] = {}
+        for item, scope in self.scopes.items():
+            inputs = (*(bit for bit, _ in scope), *item.args)
+            needs[item] = [node for node in inputs if node.op != "const"]
+            if isinstance(item, Write):
+                needs[item] += earlier[item.word]
+                earlier[item.word].append(item)
+        return needs
+
+    def _nest(self, items: list[Item], depth: int) -> list[Step]:
+        """Arranges items, given in a valid order, that share their first `depth` conditions."""
+        inside = set(items)
+        condition = {item: self.scopes[item][depth : depth + 1] for item in items}
+
+        # A branch cannot wait for something outside it that waits for the branch. Counting the
+        # entries to branches between an item and the end cuts such branches into several.
+        stage: Counter[Item] = Counter()
+        for item in reversed(items):
+            for needed in self._needs[item]:
+                enters = bool(condition[item]) and condition[item] != condition.get(needed)
+                stage[needed] = max(stage[needed], stage[item] + enters)
+
+        part = {item: (condition[item], stage[item]) if condition[item] else item for item in items}
+        members: defaultdict[object, list[Item]] = defaultdict(list)
+        for item in items:
+            members[part[item]].append(item)
+
+        def needs(key: object) -> Iterator[object]:
+            return (part[x] for item in members[key] for x in self._needs[item] if x in inside)
+
+        steps: list[Step] = []
+        for key in walk((part[item] for item in items), needs):
+            first = members[key][0]
+            if condition[first]:
+                steps.append(Branch(condition[first][0], self._nest(members[key], depth + 1)))
+            else:
+                steps.append(first)
+        return steps
+
+
+def _cost(item: Item) -> int:
+    if isinstance(item, Effect):
+        return 0
+    return (len(item.args) if item.op == "table" else 1) * (_VARYING_COST if item.varying else 1)

@@ -1,0 +1,108 @@
+"""Where bits live between cycles: arrays of words, and the ports made of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+__all__ = ["MAX_LANES", "WORD", "Array", "Port", "Word", "chunks", "ones", "padded"]
+
+WORD = 64
+MAX_LANES = 16  # in the widest vector: 32-bit elements in 512 bits
+_PITCHES = (1, 8, 16, 32)  # element sizes that a vector can load from and store to packed words
+
+
+def ones(width: int) -> int:
+    return (1 << width) - 1
+
+
+def chunks(width: int, size: int = WORD) -> list[range]:
+    """The bit positions of a value, cut into words."""
+    return [range(low, min(low + size, width)) for low in range(0, width, size)]
+
+
+def padded(count: int) -> int:
+    """`count` lanes, rounded up to whole vectors."""
+    return -(-count // MAX_LANES) * MAX_LANES
+
+
+@dataclass(eq=False)
+class Array:
+    """A member of a C structure: a register, a memory or a port."""
+
+    name: str
+    rows: int
+    width: int
+    init: Sequence[int] = ()  # one whole row each; missing rows are zero
+    varying: bool = False  # it holds a value for each lane of a vector unit
+    pitch: int = 0  # for a varying port, the bits from one lane to the next
+
+    @property
+    def columns(self) -> int:
+        return len(chunks(self.width))
+
+
+@dataclass(eq=False)
+class Word:
+    """A column of an array, as one unit sees it. Changes are tracked word by word.
+
+    The two sides of a port have words of their own, and each lists the other's as `peers`. The
+    parent's have a `row`, and name the `child` whose port it is.
+    """
+
+    array: Array
+    column: int
+    width: int
+    row: int = 0
+    child: str = ""
+    peers: list["Word"] = field(default_factory=list, repr=False)
+
+    @property
+    def varying(self) -> bool:
+        return self.array.varying and not self.child
+
+
+class Port:
+    """The storage for one input, output or watched signal of all the copies of a unit.
+
+    `inner` are the words that a copy sees, lowest first. `outer` are those that the parent sees,
+    each with the place of every one of its bits in the copies' concatenated values (None for
+    padding). A `vector` port is cut into columns of 32 bits or less, each packed across lanes.
+    """
+
+    def __init__(self, unit: str, name: str, width: int, count: int, *, vector: bool) -> None:
+        self.width = width
+        self.count = count
+        self.arrays: list[Array] = []
+        self.inner: list[Word] = []
+        self.outer: list[tuple[Word, Sequence[int | None]]] = []
+        if vector:
+            for index, bits in enumerate(chunks(width, _PITCHES[-1])):
+                self._add_lanes(unit, f"{name}_{index}", bits)
+        elif width:
+            self._add_rows(unit, name)
+
+    def _add_rows(self, unit: str, name: str) -> None:
+        array = Array(name, self.count, self.width)
+        self.arrays.append(array)
+        for column, bits in enumerate(chunks(self.width)):
+            self.inner.append(Word(array, column, len(bits)))
+            for row in range(self.count):
+                places = [row * self.width + bit for bit in bits]
+                self._expose(Word(array, column, len(bits), row, unit), places)
+
+    def _add_lanes(self, unit: str, name: str, bits: range) -> None:
+        pitch = next(pitch for pitch in _PITCHES if pitch >= len(bits))
+        array = Array(name, 1, padded(self.count) * pitch, varying=True, pitch=pitch)
+        self.arrays.append(array)
+        self.inner.append(Word(array, 0, len(bits)))
+        places = [
+            lane * self.width + bits[bit] if bit < len(bits) else None
+            for lane in range(self.count)
+            for bit in range(pitch)
+        ]
+        for column, span in enumerate(chunks(len(places))):
+            self._expose(Word(array, column, WORD, child=unit), places[span.start : span.stop])
+
+    def _expose(self, word: Word, places: Sequence[int | None]) -> None:
+        word.peers.append(self.inner[-1])
+        self.inner[-1].peers.append(word)
+        self.outer.append((word, places))
