@@ -17,7 +17,9 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _COMMANDS = {
     "demo": "Run the article's convolution on the RTL and write a waveform.",
     "run": "Run a program on the chip.",
+    "compile": "Compile an ONNX model to an .anec program.",
     "disasm": "List a program's descriptors, field by field.",
+    "silicon": "Replay measurements published for real chips.",
 }
 _EXTRAS = {"onnx": "onnx", "matplotlib": "plot", "dask": "cluster", "distributed": "cluster"}
 

@@ -113,7 +113,7 @@ def _evaluate(
 ) -> NDArray[np.generic]:
     check_size(*task.out_shape)
     tensors = Tensors(task, dram, l2)
-    first = tensors.read(task.source) if chained is None else chained
+    first = tensors.read(task.source) if chained is None else chained[:, : task.channels_read]
     if task.neural:
         return run_neural_task(task, first, KernelReader(task, dram, l2, config), counters)
     operands = [spread(task, task.source, first)]

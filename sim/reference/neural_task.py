@@ -26,12 +26,11 @@ def run_neural_task(
     """The result's elements, by group, channel, row and column."""
     pixels = task.rows.outputs * task.columns.outputs
     result = np.empty((task.groups, task.out_channels, pixels), STORED_AS[task.out_format])
-    channels = task.fan_in if task.dense else task.fan_in * task.out_channels
     for group in range(task.groups):
         kernel = reader.next_group()
         counters.macs += kernel.issued * pixels
-        planes = pad(source[group], task, channels).reshape(channels, -1)
-        for band, positions in _bands(task, reader, channels):
+        planes = pad(source[group], task, task.channels_read).reshape(task.channels_read, -1)
+        for band, positions in _bands(task, reader):
             operands = planes.take(positions, axis=1)  # [channel, tap, pixel]
             if task["NE.MACCfg.OpMode"] == NeuralOpMode.BYPASS:
                 sums = operands[:, 0].astype(np.float64)
@@ -41,14 +40,12 @@ def run_neural_task(
     return result.reshape(task.out_shape)
 
 
-def _bands(
-    task: Task, reader: KernelReader, channels: int
-) -> Iterator[tuple[slice, NDArray[np.int64]]]:
+def _bands(task: Task, reader: KernelReader) -> Iterator[tuple[slice, NDArray[np.int64]]]:
     """Runs of output pixels, with the place in a padded plane of each tap of each."""
     rows, columns = task.rows, task.columns
     pixels = rows.outputs * columns.outputs
     taps = reader.tap_rows * columns.span + reader.tap_columns
-    step = max(_BAND_ELEMENTS // max(channels * taps.size, task.out_channels), 1)
+    step = max(_BAND_ELEMENTS // max(task.channels_read * taps.size, task.out_channels), 1)
     for first in range(0, pixels, step):
         y, x = np.divmod(np.arange(first, min(first + step, pixels)), columns.outputs)
         corners = y * rows.stride * columns.span + x * columns.stride

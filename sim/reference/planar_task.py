@@ -51,16 +51,11 @@ def run_planar_task(
     """
     reduces = task.type == TaskType.REDUCE
     values = np.empty(task.out_shape)
-    with np.nditer(
-        [values, *operands],
-        flags=["external_loop", "buffered"],
-        op_flags=[["writeonly"], *(["readonly"] for _ in operands)],
-        op_dtypes=[np.float64] * (1 + len(operands)),
-        buffersize=_BATCH_ELEMENTS,
-    ) as batches:
-        for out, *batch in batches:
-            unrounded = _evaluate(task, *batch)
-            out[...] = unrounded if reduces else round_to_fp16(unrounded)
+    flat = [np.broadcast_to(operand, task.out_shape).ravel() for operand in operands]
+    for first in range(0, values.size, _BATCH_ELEMENTS):
+        batch = slice(first, first + _BATCH_ELEMENTS)
+        unrounded = _evaluate(task, *(operand[batch].astype(np.float64) for operand in flat))
+        values.reshape(-1)[batch] = unrounded if reduces else round_to_fp16(unrounded)
     if reduces:
         values = reduce_rows(
             values.reshape(task.groups * task.out_channels, -1),

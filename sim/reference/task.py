@@ -94,6 +94,11 @@ class Task:
         """Whether all the output channels of a group read the same input channels."""
         return self.has_coefficients and not self.unicast
 
+    @property
+    def channels_read(self) -> int:
+        """The input channels of a group that the result depends on. They may exceed Cin."""
+        return self.fan_in if self.dense else self.fan_in * self.out_channels
+
     def bar(self, selector: str, enable: str) -> int:
         base = self._bars[self[f"Header.{selector}"]] if self[f"Header.{enable}"] else 0
         return base - base % LINE_BYTES

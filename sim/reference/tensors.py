@@ -20,8 +20,7 @@ class Tensors:
     def read(self, source: Source) -> Numbers:
         """The elements that the task needs. A broadcast axis has length 1."""
         task = self._task
-        channels = task.fan_in if task.dense else task.fan_in * task.out_channels
-        extents = min(task.in_channels, channels), task.rows.used, task.columns.used
+        extents = min(task.in_channels, task.channels_read), task.rows.used, task.columns.used
         shape = (1 if pinned else n for n, pinned in zip(extents, source.broadcast, strict=True))
         if source.placement == Placement.DMA:
             view = self._in_dram(f"TileDMASrc.{source.prefix}", source.bar)

@@ -1,0 +1,59 @@
+"""Apple's programs on the whole chip."""
+
+import numpy as np
+import pytest
+
+from anesim.hdl.config import Config
+from anesim.sim import Model
+from anesim.sim.engines import available_engines
+
+EVENTS = ("macs", "saturated", "vanished", "overflowed")
+needs_verilator = pytest.mark.skipif(
+    "verilator" not in available_engines(), reason="Verilator 5 is not installed"
+)
+
+
+def run(case, engine, config=None):
+    with Model(case.program, engine=engine, config=config) as model:
+        return model.run(case.inputs())
+
+
+def events(report):
+    return [[getattr(task, name) for name in EVENTS] for task in report.tasks]
+
+
+def check(case, engine, config=None):
+    """The case's own expectation holds, and every byte of every buffer is the reference's."""
+    got, expected = run(case, engine, config), run(case, "reference", config)
+    assert case.misses(got.buffers) == []
+    for bar, buffer in expected.buffers.items():
+        np.testing.assert_array_equal(got.buffers[bar], buffer, err_msg=f"BAR {bar}")
+    assert events(got.report) == events(expected.report)
+    return got.report
+
+
+@pytest.mark.cases(slow=lambda case: case.size == "large")
+def test_native(case):
+    check(case, "native")
+
+
+@pytest.mark.slow
+@needs_verilator
+@pytest.mark.cases(where=lambda case: case.size != "large")
+def test_verilator_takes_the_cycles_of_native(case):
+    assert check(case, "verilator").tasks == run(case, "native").report.tasks
+
+
+@pytest.mark.slow
+@needs_verilator
+@pytest.mark.cases(where=lambda case: case.size == "small" and not case.needs)
+def test_amaranth_takes_the_cycles_of_verilator(case):
+    config = Config(lanes=8)
+    assert check(case, "amaranth", config).tasks == run(case, "verilator", config).report.tasks
+
+
+@pytest.mark.slow
+@needs_verilator
+def test_amaranth_runs_the_articles_descriptor_at_full_width(corpus):
+    case = corpus.cases["article_conv_distinct"]
+    assert check(case, "amaranth").tasks == run(case, "verilator").report.tasks

@@ -1,0 +1,109 @@
+"""One wrong field stops the RTL and the reference model for the same cause."""
+
+import numpy as np
+import pytest
+
+from anesim.hdl.interface import Cause
+from anesim.sim import JobFault, Model
+from anesim.toolchain.builder import Affine, Conv, build_program
+
+SHAPE = (3, 4, 40)
+WEIGHTS = np.arange(1, 4 * 3 * 9 + 1).reshape(4, 3, 3, 3) / 64
+PROGRAMS = {
+    "conv": build_program(SHAPE, [Conv(WEIGHTS, padding=1)]),
+    "sparse": build_program(SHAPE, [Conv(WEIGHTS, sparse=True)]),
+    "planar": build_program(SHAPE, [Affine(2)]),
+    "chain": build_program(SHAPE, [Conv(WEIGHTS), Affine(2)]),
+    "resident": build_program(SHAPE, [Affine(2), Conv(WEIGHTS)]),
+}
+DIMENSIONS = "InDim.Win InDim.Hin InDepth Cin Cout OutDim.Wout OutDim.Hout OutDepth TileCfg"
+FAR = 1 << 28
+
+FAULTS = {
+    Cause.ZERO_DIMENSION: [
+        *(("conv", 0, f"Common.{name}", 0) for name in DIMENSIONS.split()),
+        *(("conv", 0, f"Common.ConvCfg.{name}", 0) for name in ("Kw", "Kh", "Sx", "Sy")),
+        ("conv", 0, "Common.GroupConvCfg", 1 << 14 | 1),
+        ("planar", 0, "Common.GroupConvCfg.NumGroups", 0),
+        ("resident", 1, "Common.Cout", 0),
+        ("chain", 1, "Common.TileCfg", 0),
+    ],
+    Cause.UNIMPLEMENTED: [
+        ("conv", 0, "Common.Cfg.TaskType", 6),
+        ("conv", 0, "Common.InDepth", 2),
+        ("conv", 0, "Common.ChCfg.InFmt", 3),
+        ("conv", 0, "Common.ChCfg.OutFmt", 3),
+        ("conv", 0, "Common.ConvCfg.Sx", 3),
+        ("conv", 0, "Common.ConvCfg.Oy", 2),
+        ("conv", 0, "Common.ConvCfg.OCGSize", 6),
+        ("conv", 0, "Common.Cfg.ActiveNE", 5),
+        ("conv", 0, "Common.GroupConvCfg.ElemMultMode", 1),
+        ("conv", 0, "L2.SourceCfg.SourceType", 1),
+        ("conv", 0, "L2.L2Cfg.InputReLU", 1),
+        ("conv", 0, "TileDMASrc.Fmt.Interleave", 2),
+        ("conv", 0, "TileDMADst.Fmt.Interleave", 0),
+        ("conv", 0, "NE.KernelCfg.KernelFmt", 3),
+        ("conv", 0, "NE.KernelCfg.PalettizedEn", 1),
+        ("conv", 0, "NE.MACCfg.OpMode", 3),
+        ("conv", 0, "NE.MACCfg.OpMode", 4),
+        ("conv", 0, "NE.MACCfg.BinaryPoint", 27),
+        ("conv", 0, "NE.MACCfg.MatrixBiasEn", 1),
+        ("conv", 0, "NE.MACCfg.PostScaleMode", 1),
+        ("conv", 0, "NE.MACCfg.NonlinearMode", 3),
+        ("conv", 0, "NE.AccBias.AccBiasShift", 1),
+        ("planar", 0, "Common.ChCfg.InFmt", 0),
+        ("planar", 0, "PE.Cfg.FirstSrc", 1),
+    ],
+    Cause.DMA_DISABLED: [
+        ("conv", 0, "TileDMASrc.DMAConfig.En", 0),
+        ("conv", 0, "TileDMASrc.Fmt", 0),
+        ("conv", 0, "TileDMADst.DMAConfig.En", 0),
+        ("conv", 0, "TileDMADst.Fmt", 0),
+        ("conv", 0, "L2.ResultCfg.ResultType", 0),
+    ],
+    Cause.SHORT_KERNEL: [
+        ("conv", 0, "KernelDMASrc.CoeffDMAConfig[3].En", 0),
+        ("conv", 0, "KernelDMASrc.CoeffBfrSize[0].MemBfrSize", 0),
+        ("conv", 0, "Common.ConvCfg.Kw", 4),
+        ("sparse", 0, "Common.ConvCfg.Kw", 4),
+    ],
+    Cause.STAGING_TOO_SMALL: [
+        ("conv", 0, "L2.SourceChannelStride.Stride", 64),
+        ("planar", 0, "L2.SourceRowStride.Stride", 0),
+    ],
+    Cause.OUTSIDE_L2: [
+        ("conv", 0, "L2.SourceBase.Addr", (2 << 20) - 16),
+        ("resident", 0, "L2.ResultBase.Addr", (2 << 20) - 16),
+        ("resident", 1, "L2.SourceBase.Addr", (2 << 20) - 16),
+    ],
+    Cause.BUS_ERROR: [
+        ("conv", 0, "TileDMASrc.BaseAddr.Addr", FAR),
+        ("conv", 0, "TileDMADst.RowStride.Stride", FAR),
+        ("resident", 1, "KernelDMASrc.CoeffBaseAddr[2].Addr", FAR),
+    ],
+    Cause.BROKEN_CHAIN: [
+        ("planar", 0, "L2.SourceCfg.SourceType", 3),
+        ("chain", 1, "L2.SourceCfg.SourceType", 0),
+        ("chain", 1, "Common.InDim.Win", 39),
+        ("chain", 1, "Common.Cin", 3),
+        ("chain", 1, "Common.Cfg.TaskType", 5),
+        ("chain", 1, "Common.Broadcast.Src1H", 1),
+    ],
+}
+
+
+@pytest.mark.filterwarnings("ignore:output .* no task writes")
+@pytest.mark.parametrize("engine", ["reference", "native"])
+@pytest.mark.parametrize(
+    ("cause", "program", "task", "field", "value"),
+    [
+        pytest.param(cause, *fault, id="-".join(map(str, fault)))
+        for cause, faults in FAULTS.items()
+        for fault in faults
+    ],
+)
+def test_cause_and_task(engine, cause, program, task, field, value):
+    patched = PROGRAMS[program].patched(task, field, value)
+    with Model(patched, engine) as model, pytest.raises(JobFault) as fault:
+        model.predict([np.ones(SHAPE)])
+    assert (fault.value.cause, fault.value.task) == (cause, task)
