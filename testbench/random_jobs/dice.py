@@ -93,7 +93,7 @@ class Dice:
         knots, (low, high, *words) = self._numbers(33), self._numbers(8)
         return Table(
             mode=self.pick(list(Mode)),
-            symmetry=self.pick([Symmetry.NONE, *Symmetry]),
+            symmetry=self.pick(list(Symmetry)),
             resolution=self.between(-1, 7) if not self.one_in(6) else self.between(-40, 70),
             knots=tuple(knots),
             limits=(low, high) if self.one_in(4) else (-np.inf, np.inf),
