@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +51,9 @@ class Program:
             for name, count in Counter(tensor.name for tensor in tensors).items():
                 if count > 1:
                     raise InputError(f"{count} tensors are named {name!r}")
+        for one, other in pairwise(sorted(self.inputs, key=lambda t: (t.bar, t.offset))):
+            if one.bar == other.bar and other.offset < one.end:
+                raise InputError(f"inputs {one.name!r} and {other.name!r} overlap on BAR {one.bar}")
         for bar, size in (*self.buffer_bytes.items(), (SCRATCH_BAR, self.scratch_bytes)):
             if size < 0 or not SCRATCH_BAR <= bar < BAR_COUNT:
                 raise InputError(f"BAR {bar} cannot have a buffer of {size} bytes")

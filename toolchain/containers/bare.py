@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...hdl.errors import InputError
-from ...hdl.registers import BLOCKS, REGISTERS
+from ...hdl.registers import BLOCKS, HEADER, REGISTERS
 from ..chain import MAX_TASKS, walk
 from ..descriptor import MAX_DESCRIPTOR_BYTES, Descriptor
 from ..files import naming, read_file
@@ -102,6 +102,8 @@ def _first_size(area: bytes) -> int:
 
     That is at padding or, once the last block is written, at a word that aims past the blocks.
     """
+    if len(area) < 4 * HEADER.words:
+        raise InputError(f"not a program: {len(area)} bytes are too few for a task descriptor")
     task = Descriptor.decode(area[: min(len(area) & ~3, MAX_DESCRIPTOR_BYTES)])
     end, complete, known = 0, False, set(REGISTERS.values())
     for position, address, words in task.packets():
@@ -123,7 +125,7 @@ def _first_size(area: bytes) -> int:
 def _extent(area: bytes, first_size: int, count: int | None) -> tuple[int, int]:
     """The number of tasks and where they end. Without a link, only a look-alike may follow."""
     found, end = 0, 0
-    for offset, task in walk(area, first_size, count or MAX_TASKS):
+    for offset, task in walk(area, first_size, MAX_TASKS if count is None else count):
         found, end = found + 1, max(end, offset + task.size)
         if count is None and not task["Header.Bars.TBE"]:
             following = area[offset + task.size : offset + 2 * task.size]

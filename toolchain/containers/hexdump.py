@@ -9,8 +9,12 @@ __all__ = ["MAX_HEXDUMP_BYTES", "read_hexdump"]
 MAX_HEXDUMP_BYTES = 4 << 20  # of the text, and of the bytes that it stands for
 
 _COMMENT = re.compile(r"#|//|\||```")  # `|` opens the character column of `hexdump -C`
-_OFFSET = re.compile(r"(?:0x)?([0-9a-f]{1,16})(?::|(?<=[0-9a-f]{8})(?=\s+[0-9a-f]{2}\s))")
+_OFFSET = re.compile(r"(?:0x)?([0-9a-f]{1,16})(?::|(?<=[0-9a-f]{8})(?=\s+[0-9a-f]{2}\b))")
 _GROUP = re.compile(r"(?:0x)?([0-9a-f]{8}|[0-9a-f]{4}|[0-9a-f]{2})")
+# Tells the first row, even a mistyped one, from a title: two groups of digits, or one word alone.
+_FIRST_ROW = re.compile(
+    r"(0x)?(([0-9a-f]{1,16}:|[0-9a-f]{8},?)\s*(0x)?[0-9a-f]{2,}\b|[0-9a-f]{8},?$)"
+)
 _XXD_ROW = re.compile(r"(?: [0-9a-f]{4}){1,16}(?: [0-9a-f]{2})?(?=  )")
 
 
@@ -24,7 +28,7 @@ def read_hexdump(data: bytes) -> bytes:
     lines = data.decode("utf-8-sig", errors="replace").lower().splitlines()
     for number, line in enumerate(lines, 1):
         line = _COMMENT.split(line, maxsplit=1)[0].strip()
-        if not line or (not image and not _is_row(line)):
+        if not line or (not image and not _FIRST_ROW.match(line)):
             continue
         if line == "*":
             repeat = True
@@ -44,14 +48,11 @@ def read_hexdump(data: bytes) -> bytes:
         except InputError as error:
             raise InputError(f"line {number}: {error}") from None
         image += row
+    if repeat:
+        raise InputError("truncated: the dump ends with '*', and no offset says how far")
     if not image:
         raise InputError("not a program: this is text, with no rows of hexadecimal words")
     return bytes(image)
-
-
-def _is_row(line: str) -> bool:
-    """Tells the first row, even a mistyped one, from a title."""
-    return bool(re.match(r"((0x)?[0-9a-f]{1,16}:\s*)?(0x)?[0-9a-f]{8}\b", line))
 
 
 def _split_offset(line: str, *, has_offsets: bool) -> tuple[int | None, str]:

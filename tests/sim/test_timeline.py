@@ -1,0 +1,54 @@
+import json
+
+import numpy as np
+
+from anesim.hdl.config import Config
+from anesim.hdl.interface import Activity, Phase
+from anesim.sim.report import TaskReport
+from anesim.sim.timeline import Timeline
+
+
+def activity(**fields):
+    return Activity.const({"phase": Phase.COMPUTE, **fields}).as_bits()
+
+
+def rows_of(timeline, cycles, path):
+    counts = dict.fromkeys(("macs", "saturated", "vanished", "overflowed"), 0)
+    timeline.write(path, [TaskReport(index=0, layer='a"b', cycles=cycles, **counts)])
+    events = json.loads(path.read_text())["traceEvents"]
+    names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    return {
+        name: [event for event in events if event["ph"] == "X" and event["tid"] == tid]
+        for tid, name in names.items()
+    }
+
+
+def test_slices_are_exact_in_a_short_run(tmp_path):
+    timeline = Timeline(Config(cores=2, clock_ghz=1.0))
+    timeline.record(0, activity(phase=Phase.DESCRIPTOR))
+    timeline.record(10, activity(cores=0b11, macs=5))
+    timeline.record(12, activity(cores=0b10, source_line=1))
+    timeline.record(15, activity(phase=Phase.WRITE))
+    rows = rows_of(timeline, 20, tmp_path / "t.json")
+    spans = {name: [(e["ts"], e["dur"]) for e in events] for name, events in rows.items() if events}
+    assert spans == {
+        "Tasks": [(0, 0.020)],
+        "ControlDMA": [(0, 0.010)],
+        "TileDMASrc": [(0.012, 0.003)],
+        "Core 0": [(0.010, 0.002)],
+        "Core 1": [(0.010, 0.005)],
+        "Stall: write": [(0.015, 0.005)],
+    }
+    assert rows["Tasks"][0]["name"] == 'a"b'
+    assert "Core 2" not in rows
+
+
+def test_a_long_run_is_coarsened_and_loses_no_busy_cycle(tmp_path):
+    timeline = Timeline(Config(), max_slices=500)
+    busy = np.random.default_rng(0).random(200_000) < 0.3
+    values = activity(), activity(planar=1)
+    for cycle, on in enumerate(busy.tolist()):
+        timeline.record(cycle, values[on])
+    slices = rows_of(timeline, len(busy), tmp_path / "t.json")["Planar engine"]
+    assert 1 < len(slices) <= 500
+    assert sum(event["args"]["busy_cycles"] for event in slices) == busy.sum()

@@ -1,0 +1,32 @@
+import os
+import stat
+
+import pytest
+
+from anesim.hdl.errors import InputError
+from anesim.toolchain.files import read_file, replacing
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "out"
+    path.write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    with replacing(pipe) as file:
+        file.write(b"data")
+    assert os.read(reader, 8) == b"data"
+    os.close(reader)
+    assert stat.S_ISFIFO(pipe.stat().st_mode)
+
+
+def test_a_file_past_the_limit_is_not_read(tmp_path):
+    (path := tmp_path / "big").write_bytes(bytes(1 + (1 << 20)))
+    with pytest.raises(InputError, match="limit of 1 MiB"):
+        read_file(path, 1 << 20)
