@@ -1,15 +1,16 @@
 """Runs a random job on the RTL and on the reference model, and says where they first differ."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from ...sim.driver import Driver, JobFault, JobTimeout
 from ...sim.engines import Engine
-from ...sim.reference import TaskCounters, run_job
+from ...sim.reference import run_job
 from ...toolchain.program import KERNEL_BAR, PAGE_BYTES
+from ..events import event_counts
 from .job import L2_AFTER_BAR, RandomJob
 
 __all__ = ["Difference", "Outcome", "compare", "differences", "run_on_reference"]
@@ -20,7 +21,7 @@ _BAR_SPACING = 1 << 26
 
 class Outcome(NamedTuple):
     buffers: dict[int, np.ndarray]  # by BAR, after the job
-    counters: list[TaskCounters]
+    counters: Sequence[object]  # for each task
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _run_on_rtl(job: RandomJob, engine: Engine) -> Outcome | Difference:
     else:
         return Outcome(
             {bar: np.frombuffer(buffers[bar].read(), np.uint8) for bar in job.buffers},
-            [TaskCounters(t.macs, t.saturated, t.vanished, t.overflowed) for t in result.tasks],
+            result.tasks,
         )
     finally:
         for buffer in buffers.values():
@@ -88,10 +89,11 @@ def differences(job: RandomJob, got: Outcome, expected: Outcome) -> Iterator[Dif
     """Every byte of every buffer counts, and so does L2 outside the staging areas."""
     for bar, want in expected.buffers.items():
         yield from _wrong_bytes(job, bar, got.buffers[bar], want)
-    for position, (ours, theirs) in enumerate(zip(got.counters, expected.counters, strict=True)):
-        for name, value in asdict(ours).items():
-            if value != (wanted := getattr(theirs, name)):
-                detail = f"task {position} counts {value}, not {wanted}"
+    ours, theirs = (event_counts(job.program, outcome.counters) for outcome in (got, expected))
+    for position, wanted in theirs.items():
+        for name, value in ours[position].items():
+            if value != wanted[name]:
+                detail = f"task {position} counts {value}, not {wanted[name]}"
                 yield Difference(name, job.index(position), detail)
 
 

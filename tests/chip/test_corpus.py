@@ -6,8 +6,8 @@ import pytest
 from anesim.hdl.config import Config
 from anesim.sim import Model
 from anesim.sim.engines import available_engines
+from anesim.testbench.events import event_counts
 
-EVENTS = ("macs", "saturated", "vanished", "overflowed")
 needs_verilator = pytest.mark.skipif(
     "verilator" not in available_engines(), reason="Verilator 5 is not installed"
 )
@@ -18,17 +18,14 @@ def run(case, engine, config=None):
         return model.run(case.inputs())
 
 
-def events(report):
-    return [[getattr(task, name) for name in EVENTS] for task in report.tasks]
-
-
 def check(case, engine, config=None):
     """The case's own expectation holds, and every byte of every buffer is the reference's."""
     got, expected = run(case, engine, config), run(case, "reference", config)
     assert case.misses(got.buffers) == []
     for bar, buffer in expected.buffers.items():
         np.testing.assert_array_equal(got.buffers[bar], buffer, err_msg=f"BAR {bar}")
-    assert events(got.report) == events(expected.report)
+    counted, wanted = (event_counts(case.program, r.report.tasks) for r in (got, expected))
+    assert counted == wanted
     return got.report
 
 

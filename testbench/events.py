@@ -1,0 +1,24 @@
+"""The counters that the RTL and the reference model both keep, in a form that can be compared."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+
+from ..hdl.registers import Placement
+from ..sim.reference import TaskCounters
+from ..toolchain.program import Program
+
+__all__ = ["event_counts"]
+
+
+def event_counts(program: Program, counters: Sequence[object]) -> dict[int, dict[str, int]]:
+    """The counts by name, for each position in the program.
+
+    The halves of a chained pair run at the same time, so both count under the first.
+    """
+    counts: dict[int, dict[str, int]] = {}
+    for position, (task, own) in enumerate(zip(program.tasks(), counters, strict=True)):
+        second_half = task["L2.SourceCfg.SourceType"] == Placement.CHAINED
+        total = counts.setdefault(position - second_half, {})
+        for event in fields(TaskCounters):
+            total[event.name] = total.get(event.name, 0) + getattr(own, event.name)
+    return counts
