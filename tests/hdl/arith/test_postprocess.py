@@ -1,0 +1,108 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from anesim.hdl.arith.lut import Mode
+from anesim.hdl.arith.postprocess import PostProcessor, PostSetup, SumKind
+from anesim.hdl.fp16 import ONE
+from anesim.hdl.registers import Format, NonlinearMode
+from anesim.sim.engines import open_engine
+from anesim.sim.reference.fp16 import decode, encode
+from anesim.sim.reference.post import post_process
+
+WIDTH = 16
+LIMITS = {Format.INT8: (-128, 127), Format.UINT8: (0, 255), Format.FP16: None}
+
+
+@pytest.fixture(scope="module")
+def engine():
+    with open_engine("native", lambda: PostProcessor(WIDTH)) as engine:
+        yield engine
+
+
+def process(engine, beats, sums, overflows, *, scale=ONE, **setup):
+    setup = PostSetup.const({"out_format": Format.FP16, **setup}).as_bits()
+    engine.set("setup", setup | scale << PostSetup.as_shape()["scale"].offset)
+    inputs = {
+        "sums": [beats.pack(beat, 32) for beat in sums],
+        "overflows": [beats.pack(beat, 1) for beat in overflows],
+    }
+    results = beats.run(engine, inputs, "results", latency=PostProcessor.LATENCY)
+    return beats.unpack(results, 16, WIDTH)
+
+
+def accumulators(stimulus, source, shape):
+    """Sums, their flags, and the numbers that they stand for."""
+    rng = stimulus.rng
+    if source in (SumKind.FLOAT, SumKind.BYTE):
+        words = stimulus.words(*shape)
+        byte = (words & 0xFF) * np.where(words >> 15, -1, 1)
+        return words, np.zeros(shape, int), decode(words) if source == SumKind.FLOAT else byte
+    # Few significant bits make ties, and one less than those makes near misses.
+    sums = rng.integers(-(2**31), 2**31, shape) & (-1 << rng.integers(32, size=shape))
+    sums = np.maximum(
+        (sums >> rng.integers(32, size=shape)) - rng.integers(2, size=shape), -(2**31)
+    )
+    overflows = rng.random(shape) < 0.05
+    sums = np.where(overflows, np.where(sums < 0, -(2**31), 2**31 - 1), sums)
+    lsbs = np.where(overflows, np.sign(sums) * 2**32, sums)
+    return sums, overflows, lsbs / (65536 if source == SumKind.FIXED else 1)
+
+
+@pytest.mark.parametrize("format", Format, ids=lambda format: format.name)
+@pytest.mark.parametrize("nonlinear", NonlinearMode, ids=lambda mode: mode.name)
+@pytest.mark.parametrize("source", SumKind, ids=lambda kind: kind.name)
+def test_matches_the_reference(engine, beats, stimulus, source, nonlinear, format):
+    rng = stimulus.rng
+    for trial in range(20):
+        scale = stimulus.word() if trial else ONE
+        shift = int(rng.integers(32)) if trial % 3 == 2 else 0
+        table = stimulus.table(rng.choice(list(Mode)))
+        sums, overflows, values = accumulators(stimulus, source, (12, WIDTH))
+        expected = post_process(
+            values,
+            scale=decode(scale),
+            shift=shift,
+            relu=nonlinear == NonlinearMode.RELU,
+            table=table if nonlinear == NonlinearMode.TABLE else None,
+            limits=LIMITS[format],
+        )
+        engine.set("table", beats.pack(table, 16))
+        setup = {
+            "source": source,
+            "nonlinear": nonlinear,
+            "out_format": format,
+            "right_shift": shift,
+        }
+        assert_array_equal(
+            process(engine, beats, sums, overflows, scale=scale, **setup),
+            encode(expected) if format == Format.FP16 else expected.astype(int) & 0xFF,
+            f"scale {scale:#x}, shift {shift}",
+        )
+
+
+def test_read_out_as_observed_on_silicon(engine, beats):
+    rows = [
+        (0x7FF00000, 0, 0x77FF),
+        (0x7FFFFFFF, 1, 0x7C00),
+        (0x80000000, 0, 0xF800),  # the same bits as the next row: only the flag makes it infinite
+        (0x80000000, 1, 0xFC00),
+        (2049 << 16, 0, 0x6801),  # a tie goes away from zero, to 2050
+        (1, 0, 0x0100),  # a subnormal is kept
+    ]
+    sums, overflows, expected = zip(*rows, strict=True)
+    results = process(engine, beats, [sums], [overflows], source=SumKind.FIXED)
+    assert_array_equal(results[0, : len(rows)], expected)
+
+
+def test_an_integer_is_rounded_only_once(engine, beats):
+    just_below_a_tie = (100 << 16) + 0x7FFF  # FP16 would round it up to 100.5
+    sums = [[just_below_a_tie, just_below_a_tie + 1]]
+    results = process(engine, beats, sums, [[0]], source=SumKind.FIXED, out_format=Format.INT8)
+    assert_array_equal(results[0, :2], [100, 101])
+
+
+def test_reports_an_unknown_table(engine):
+    for mode, known in (Mode.EXP2, 1), (8, 0):
+        engine.set("table", mode << 16 * 42)
+        assert engine.get("table_ok") == known

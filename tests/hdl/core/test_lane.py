@@ -1,0 +1,150 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from anesim.hdl.core.lane import INTEGER_EXPONENT, MacLane
+from anesim.sim.engines import open_engine
+from anesim.sim.reference.fp16 import decode, encode
+from anesim.sim.reference.mac import dot
+
+LOWEST, HIGHEST = -(2**31), 2**31 - 1
+CORNERS = [0x0000, 0x0001, 0x03FF, 0x0400, 0x3800, 0x3C00, 0x3FFF, 0x7800, 0x7BFF, 0x7C00, 0x7E01]
+
+
+class Bench:
+    def __init__(self, engine):
+        self.engine = engine
+
+    def step(self, x, weight, **fields):
+        """One cycle; tells whether the product vanished."""
+        self.engine.set("x", int(x))
+        self.engine.set("step", 0)
+        for name, value in {"enable": 1, "weight": weight, **fields}.items():
+            self.engine.set(f"step.{name}", int(value))
+        self.engine.step()
+        self.engine.set("step", 0)
+        return self.engine.get("vanished")
+
+    def read(self, index=0):
+        self.engine.set("read", 1)
+        self.engine.set("read_index", index)
+        self.engine.step()
+        self.engine.set("read", 0)
+        return self.engine.get("sum"), self.engine.get("overflow")
+
+    def dot(self, xs, weights):
+        for term, (x, weight) in enumerate(zip(encode(xs), encode(weights), strict=True)):
+            self.step(x, weight, clear=term == 0)
+        return self.read()
+
+
+@pytest.fixture(scope="module")
+def lane():
+    with open_engine("native", MacLane) as engine:
+        yield Bench(engine)
+
+
+def words(rng, count, exponents):
+    """Words with exponent fields in a range, and fractions short enough to make ties."""
+    fractions = rng.integers(1024, size=count) & (-1 << rng.choice([0, 0, 5, 8, 10], count))
+    magnitudes = rng.integers(*exponents, count) << 10 | fractions
+    magnitudes = np.where(rng.random(count) < 0.05, rng.choice(CORNERS, count), magnitudes)
+    return magnitudes | rng.integers(2, size=count) << 15
+
+
+def as_read(lsbs):
+    """The reference counts a flagged sum as 2^32; the lane saturates it."""
+    return int(np.clip(lsbs, LOWEST, HIGHEST)), int(abs(lsbs) == 2**32)
+
+
+def byte(value):
+    return abs(int(value)) | int(value < 0) << 15
+
+
+@pytest.mark.parametrize("terms", [1, 12])
+@pytest.mark.parametrize("exponents", [(0, 32), (0, 14), (10, 20), (19, 24)], ids=str)
+def test_eight_interleaved_sums_match_the_reference(lane, exponents, terms):
+    rng = np.random.default_rng(terms)
+    for _ in range(600 // terms):
+        xs = words(rng, terms, exponents)
+        weights = words(rng, 8 * terms, exponents).reshape(8, terms)
+        start = lane.engine.cycle
+        vanished = sum(
+            lane.step(x, weights[index, term], index=index, clear=term == 0)
+            for term, x in enumerate(xs)
+            for index in range(8)
+        )
+        assert lane.engine.cycle - start == weights.size
+        expected = dot(decode(weights), decode(xs)[:, None])
+        assert [lane.read(i) for i in range(8)] == [as_read(v * 65536) for (v,) in expected.values]
+        assert vanished == expected.vanished
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (127.9375, (0x7FF00000, 0)),
+        (128, (HIGHEST, 1)),
+        (-128, (LOWEST, 0)),
+        (-128.125, (LOWEST, 1)),
+    ],
+)
+def test_saturation_as_observed_on_silicon(lane, value, expected):
+    assert lane.dot([value] * 256, [1] * 256) == expected
+
+
+@pytest.mark.parametrize(("sign", "limit"), [(1, HIGHEST), (-1, LOWEST)])
+def test_the_first_overflow_sticks_until_a_clear(lane, sign, limit):
+    assert lane.dot([20000] * 8, [sign] * 2 + [-sign] * 6) == (limit, 1)
+    assert lane.dot([1], [1]) == (65536, 0)
+
+
+def test_a_product_too_large_overflows_even_if_the_sum_would_fit(lane):
+    assert lane.dot([-30000, 32768], [1, 1]) == (HIGHEST, 1)
+    assert lane.dot([30000, -32768], [1, 1]) == (-2768 << 16, 0)
+
+
+def test_a_product_is_dropped_by_its_exponents_not_its_size(lane):
+    assert lane.dot([1.999 * 2.0**-8], [1.999 * 2.0**-9]) == (0, 0)  # nearly two LSBs
+    assert lane.dot([2.0**-8], [2.0**-8]) == (1, 0)
+
+
+def test_a_product_ties_away_from_zero(lane):
+    assert lane.dot([2.5 * 2.0**-8], [2.0**-8]) == (3, 0)
+    assert lane.dot([-2.5 * 2.0**-8], [2.0**-8]) == (-3, 0)
+
+
+def test_two_integer_products_a_cycle(lane):
+    rng = np.random.default_rng(8)
+    gain = 2 * INTEGER_EXPONENT - 16  # the accumulator's LSB is 1
+    for index in 0, 2, 4, 6:
+        xs = np.r_[-128, 255, rng.integers(-128, 256, 100)]
+        weights = np.c_[[255, -128], [255, -128], rng.integers(-128, 256, (2, 100))]
+        for term, (x, first, second) in enumerate(zip(xs, *weights, strict=True)):
+            pair = {"pair": 1, "pair_clear": term == 0, "pair_weight": byte(second)}
+            lane.step(byte(x), byte(first), index=index, clear=term == 0, gain=gain, **pair)
+        assert [lane.read(index), lane.read(index + 1)] == [(total, 0) for total in weights @ xs]
+
+
+def test_an_integer_times_a_float_counts_as_a_float(lane):
+    rng = np.random.default_rng(9)
+    xs, weights = rng.integers(-128, 256, 300), words(rng, 300, (0, 24))
+    for x, weight in zip(xs, weights, strict=True):
+        lane.step(byte(x), weight, clear=1, gain=INTEGER_EXPONENT)
+        expected = dot([[decode(weight)]], [[x]]).values.item()
+        assert lane.read() == as_read(expected * 65536), (x, hex(weight))
+
+
+def test_bypass_keeps_every_bit(lane):
+    inputs = [*CORNERS, 0x8000, 0xFFFF]
+    results = []
+    for x in inputs:
+        assert not lane.step(x, 0x7BFF, clear=1, bypass=1)
+        results.append(lane.read())
+    assert_array_equal(results, [(x, 0) for x in inputs])
+
+
+def test_a_sum_that_was_read_holds_while_the_next_builds(lane):
+    assert lane.dot([2], [3]) == (6 << 16, 0)
+    lane.step(*encode([1, 1]), clear=1)
+    assert lane.engine.get("sum") == 6 << 16
