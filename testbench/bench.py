@@ -46,6 +46,9 @@ class Handle:
     def __bool__(self) -> bool:
         raise TypeError(f"to test {self}, read its `value`")
 
+    def __eq__(self, other: object) -> bool:
+        return bool(self)  # which refuses: `dut.x != 1` would otherwise always hold
+
     __iter__ = None  # indexing never runs out
 
     def __repr__(self) -> str:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
-from amaranth.hdl import Signal
+from amaranth.hdl import Fragment, Signal
+from amaranth.hdl._mem import MemoryInstance
 from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
@@ -25,6 +26,7 @@ class AmaranthEngine(Engine):
         super().__init__(selection.probes, selection.inputs())
         self._signals = [slot.signal for slot in selection.slots]
         self._clock = domain.clk
+        _spare_read_ports(fragment)
         # The public interface wants to own the caller as a coroutine; the kernel can be stepped.
         self._kernel = Simulator(fragment)._engine
         self._settled = False
@@ -84,3 +86,13 @@ class AmaranthEngine(Engine):
 
     def _release(self) -> None:
         del self._kernel
+
+
+def _spare_read_ports(fragment: Fragment) -> None:
+    """The simulator resets a memory's read register, but the netlist and the Verilog do not."""
+    if isinstance(fragment, MemoryInstance):
+        for port in fragment._read_ports:
+            for signal in port._data._lhs_signals():
+                signal._reset_less = True
+    for child, _, _ in fragment.subfragments:
+        _spare_read_ports(child)

@@ -20,11 +20,12 @@ from .compiled import RUNNER, CompiledEngine
 __all__ = ["VERILATOR_FLAGS", "VerilatorEngine"]
 
 VERILATOR_FLAGS = ("-O3", "--x-assign", "0", "--x-initial", "0", "--assert", "--no-timing")
-_COMPILER_FLAGS = "-fPIC -march=native"
-# Hands the design's output and its failed assertions to verilator_model.cpp.
-_HOOKS = """-DVL_USER_STOP -DVL_PRINTF=anesim_printf '-DVL_VERILATED_INCLUDE="hooks.h"'"""
-# The system's compiler, because Python loads the system's C++ library; conda-forge brings its own.
-_MAKE_FLAGS = "CXX=c++ LINK=c++ OPT_FAST=-O2 OPT_SLOW=-O0 OPT_GLOBAL=-O1"
+_COMPILER_FLAGS = ("-fPIC", "-march=native")
+_MAKE_FLAGS = (
+    "CXX=c++ LINK=c++",  # conda-forge's own compiler needs a newer C++ library than Python loads
+    "OPT_FAST=-O2 OPT_SLOW=-O0",
+    "VM_GLOBAL_FAST= VM_GLOBAL_SLOW=",  # the runtime comes from the cache
+)
 
 # Verilator compiles every copy of a module anew, unless it is a block of a hierarchical build.
 # That has a fixed cost, which is repaid from about this many copies in all.
@@ -32,7 +33,9 @@ _HIERARCHICAL_COPIES = 100
 
 _HERE = Path(__file__).parent
 _MODEL = _HERE / "verilator_model.cpp"
-_SOURCES = source_digest(Path(__file__), _MODEL, RUNNER, _HERE / "model.h")
+_RUNTIME = _HERE / "verilator_runtime.cpp"
+_C_SOURCES = source_digest(_MODEL, _RUNTIME, RUNNER, _HERE / "model.h")
+_SOURCES = source_digest(Path(__file__)) + _C_SOURCES
 _EXPORTER = source_digest(_HERE.parent / "verilog")
 
 
@@ -81,31 +84,48 @@ def _copies(unit: Hierarchy) -> int:
 
 
 def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
+    runtime = cached([_version(), _compiler(), _C_SOURCES], _compile_runtime) / "runtime.o"
     # Verilator's makefiles refuse paths with spaces, which a home folder may have.
     with tempfile.TemporaryDirectory(prefix="anesim-") as scratch:
         folder = Path(scratch)
         for name, text in files.items():
             (folder / name).write_text(text)
-        (folder / "hooks.h").write_text('extern "C" int anesim_printf(const char *, ...);\n')
-        for source in _MODEL, _HERE / "model.h":
+        for source in _MODEL, _HERE / "model.h", runtime:
             shutil.copy(source, folder)
-        (folder / "runner.cpp").write_text(f'extern "C" {{\n#include "{RUNNER.name}"\n}}\n')
-        shutil.copy(RUNNER, folder)
-        command = [
+        _run(
             *("verilator", "--cc", "--exe", "--build", "-j", str(os.cpu_count() or 1)),
             *("--top-module", "top", "-Wno-fatal", "-Wno-lint", "-Wno-style", *VERILATOR_FLAGS),
             *(["--hierarchical"] if hierarchical else []),
-            *("-MAKEFLAGS", _MAKE_FLAGS, "-LDFLAGS", "-shared", "-o", library.name),
-            *("top.vlt", "top.v", str(folder / _MODEL.name), str(folder / "runner.cpp")),
-        ]
-        # The flags go through the environment, which reaches the blocks' builds with its quotes.
-        flags = {"CXXFLAGS": _COMPILER_FLAGS, "CPPFLAGS": f"{_HOOKS} -I{folder}", "MAKEFLAGS": ""}
-        result = subprocess.run(
-            command, cwd=folder, env=os.environ | flags, capture_output=True, text=True
+            *("-CFLAGS", " ".join(_COMPILER_FLAGS), "-MAKEFLAGS", " ".join(_MAKE_FLAGS)),
+            *("-LDFLAGS", f"-shared {folder / runtime.name}", "-o", library.name),
+            *("top.vlt", "top.v", str(folder / _MODEL.name)),
+            folder=folder,
         )
-        if result.returncode:
-            raise RuntimeError(f"Verilator failed to build the design:\n{result.stderr[-4000:]}")
         shutil.copy(folder / "obj_dir" / library.name, library)
+
+
+def _compile_runtime(folder: Path) -> None:
+    include = Path(_run("verilator", "--getenv", "VERILATOR_ROOT").strip(), "include")
+    _run(
+        *(
+            "c++",
+            "-std=gnu++17",
+            "-O2",
+            *_COMPILER_FLAGS,
+            f"-I{include}",
+            f"-I{include / 'vltstd'}",
+        ),
+        *("-c", str(_RUNTIME.absolute()), "-o", "runtime.o"),
+        folder=folder,
+    )
+
+
+def _run(*command: str, folder: Path | None = None) -> str:
+    environment = os.environ | {"MAKEFLAGS": ""}  # those of a make that started us are not ours
+    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if result.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{result.stderr[-4000:]}")
+    return result.stdout
 
 
 @cache
@@ -118,5 +138,5 @@ def _version() -> str:
 @cache
 def _compiler() -> str:
     """Its version and the processor's features, for a cache that several machines share."""
-    command = ["c++", *_COMPILER_FLAGS.split(), "-dM", "-E", "-x", "c++", os.devnull]
-    return " ".join(sorted(subprocess.run(command, capture_output=True, text=True).stdout.split()))
+    macros = _run("c++", *_COMPILER_FLAGS, "-dM", "-E", "-x", "c++", os.devnull)
+    return "".join(sorted(macros.splitlines()))

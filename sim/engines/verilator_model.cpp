@@ -1,12 +1,14 @@
 // model.h on a Verilated design whose ports are `clk` and one for each slot.
 #include "model.h"
 
-#include <cstdarg>
 #include <cstdio>
 #include <string>
 
 #include "Vtop.h"
 #include "verilated.h"
+
+// Filled by verilator_runtime.cpp.
+extern thread_local std::string anesim_printed, anesim_failure;
 
 namespace {
 
@@ -14,9 +16,6 @@ struct Model {
     VerilatedContext context;
     std::unique_ptr<Vtop> top;
 };
-
-thread_local std::string printed;  // by the design, since the last tick
-thread_local std::string failure;
 
 // The blocks of a hierarchical build find their context through the thread.
 Vtop &enter(void *model) {
@@ -42,22 +41,6 @@ template <std::size_t N> void set(VlWide<N> &port, const uint32_t *words) {
 }
 
 }  // namespace
-
-// VL_PRINTF: holds the design's output until it is known whether it belongs to an assertion.
-extern "C" int anesim_printf(const char *format, ...) {
-    char text[1024];
-    va_list arguments;
-    va_start(arguments, format);
-    int length = vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    printed += text;
-    return length;
-}
-
-// VL_USER_STOP: a failed assertion must not end the process.
-void vl_stop(const char *, int, const char *) {
-    if (failure.empty()) failure = "Assertion violated: " + printed.substr(0, printed.rfind("[0] %Error"));
-}
 
 void *model_new(void) {
     Model *model = new Model;
@@ -100,13 +83,13 @@ void model_settle(void *model) {
 
 const char *model_tick(void *model) {
     Vtop &top = enter(model);
-    failure.clear();
+    anesim_failure.clear();
     top.clk = 1;
     top.eval();
-    if (failure.empty() && !printed.empty()) {
-        fputs(printed.c_str(), stdout);
+    if (anesim_failure.empty() && !anesim_printed.empty()) {
+        fputs(anesim_printed.c_str(), stdout);
         fflush(stdout);
     }
-    printed.clear();
-    return failure.empty() ? nullptr : failure.c_str();
+    anesim_printed.clear();
+    return anesim_failure.empty() ? nullptr : anesim_failure.c_str();
 }

@@ -1,6 +1,5 @@
 """A design with one module for each replicated unit and for each shape of SRAM."""
 
-import re
 from collections.abc import Iterable, Iterator
 
 from amaranth.hdl import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
@@ -11,19 +10,14 @@ from ...hdl.replicate import Replicated
 from ...hdl.sram import Sram
 from ..design import elaborate
 from ..signals import Copies, Selection, origin, ports, select
+from .names import snake_case
 from .rtlil import Port, sram_rtlil, to_rtlil
 
-__all__ = ["SRAM_PREFIX", "Hierarchy", "module_name"]
+__all__ = ["SRAM_PREFIX", "Hierarchy"]
 
 SRAM_PREFIX = "anesim_sram_"
 
 _UNNAMED = "anesim$unnamed"  # a definition is compared with the others before it gets a name
-
-
-def module_name(kind: type) -> str:
-    """`anesim_mac_lane` for `MacLane`."""
-    words = re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*", kind.__name__)
-    return "_".join(["anesim", *words]).lower()
 
 
 class Hierarchy:
@@ -35,7 +29,7 @@ class Hierarchy:
     def __init__(self, component: wiring.Component) -> None:
         self.component = component
         self.units: dict[Replicated, Hierarchy] = {}
-        self.name = module_name(type(component))
+        self.name = f"anesim_{snake_case(type(component).__name__)}"
         self._srams: dict[str, Sram] = {}
         self._fragment, self._domain = elaborate(component, platform=self)
         self._instances = dict(_instances(self._fragment))

@@ -138,8 +138,15 @@ class VcdWriter:
         self._writer = writer
 
 
+class _Exact(float):
+    """pyvcd asks for 16 digits, which is one too few for some subnormals."""
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
 def _number(bits: int) -> float:
-    return struct.unpack("<e", bits.to_bytes(2, "little"))[0]
+    return _Exact(*struct.unpack("<e", bits.to_bytes(2, "little")))
 
 
 def _labeller(probe: Probe) -> Callable[[int], str]:

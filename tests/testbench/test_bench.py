@@ -1,0 +1,136 @@
+import asyncio
+
+import pytest
+from amaranth.hdl import Module
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from anesim.hdl.errors import InputError
+from anesim.hdl.fp16 import Float16
+from anesim.testbench import Bench, BenchTimeout, Mismatch, Scoreboard, open_engine
+
+
+class Blinker(wiring.Component):
+    go: In(1)
+    number: In(Float16)
+    count: Out(16)
+    light: Out(1)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.sync += self.count.eq(self.count + 1)
+        m.d.comb += self.light.eq(self.count[3] | self.go)
+        return m
+
+
+@pytest.fixture
+def bench():
+    with open_engine("amaranth", Blinker) as engine:
+        yield Bench(engine, budget=50, max_cycles=200)
+
+
+def test_waits_end_in_the_right_cycles(open_bench):
+    bench = open_bench(Blinker)
+
+    async def main():
+        light, ends = bench.dut.light, []
+        for wait in (
+            lambda: bench.tick(3),
+            lambda: bench.until(bench.dut.count, 9),
+            lambda: bench.until(light),
+            lambda: bench.rising_edge(light),
+            lambda: bench.falling_edge(light),
+            lambda: bench.until(lambda: bench.dut.count.value % 7 == 0),
+            bench.reset,
+        ):
+            await wait()
+            ends.append(bench.cycle)
+        return ends, bench.dut.count.value
+
+    assert bench.run(main()) == ([3, 9, 9, 24, 32, 35, 36], 0)
+
+
+def test_a_task_sees_what_a_later_task_drives_in_the_same_cycle(bench):
+    async def look():
+        await bench.settled()
+        return bench.dut.light.value
+
+    async def drive():
+        bench.dut.go.value = 1
+
+    assert bench.run(bench.gather(look(), drive())) == [1, None]
+
+
+def test_every_wait_has_a_budget_that_a_timeout_replaces(bench):
+    async def main():
+        with pytest.raises(BenchTimeout, match=r"^waited 50 cycles from cycle 0 for go to rise$"):
+            await bench.rising_edge(bench.dut.go)
+        with bench.timeout(70):
+            await bench.until(bench.dut.count, 120)  # just in time
+        with pytest.raises(BenchTimeout, match="waited 5 cycles"), bench.timeout(5):
+            await bench.gather(bench.tick(100), bench.tick(1))
+        return bench.cycle
+
+    assert bench.run(main()) == 125
+
+
+def test_an_endless_bench_is_stopped(bench):
+    async def main():
+        while True:
+            await bench.tick()
+
+    with pytest.raises(BenchTimeout, match="did not finish within 200 cycles"):
+        bench.run(main())
+
+
+def test_a_failure_goes_to_the_task_that_waits_or_else_ends_the_run(bench):
+    async def fail(cycles):
+        await bench.tick(cycles)
+        raise KeyError(bench.cycle)
+
+    async def main():
+        with pytest.raises(KeyError, match="2"):
+            await bench.start(fail(2))
+        with pytest.raises(KeyError, match="3"):
+            await bench.gather(fail(9), fail(1))
+        bench.start(fail(1)).cancel()
+        bench.start(fail(20))
+        await bench.tick(100)
+
+    with pytest.raises(KeyError, match="23"):
+        bench.run(main())
+
+
+def test_common_slips_are_refused(bench):
+    async def main():
+        with pytest.raises(AttributeError, match="assign to its `value`"):
+            bench.dut.go = 1
+        with pytest.raises(TypeError, match="read its `value`"):
+            bool(bench.dut.go)
+        with pytest.raises(TypeError, match="read its `value`"):
+            assert bench.dut.go != 1
+        with pytest.raises(InputError, match="go is not a Float16"):
+            bench.dut.go.value = 1.0
+        with pytest.raises(InputError, match="count has 16 bits, so it cannot rise"):
+            await bench.rising_edge(bench.dut.count)
+        await bench.settled()
+        with pytest.raises(InputError, match="go is driven after `settled`"):
+            bench.dut.go.value = 1
+        await asyncio.sleep(0)
+
+    with pytest.raises(TypeError, match="can only await its own"):
+        bench.run(main())
+
+
+def test_a_mismatch_names_cycle_signal_values_and_vcd(bench, tmp_path):
+    async def main():
+        bench.dut.number.value = 1.5
+        await bench.tick(4)
+        Scoreboard(bench).check(bench.dut.number, 1.5)
+        Scoreboard(bench).check(bench.dut.number, -2.0)
+
+    bench.engine.trace(tmp_path / "a.vcd")
+    with pytest.raises(Mismatch) as caught:
+        bench.run(main())
+    expected = f"cycle 4: number is 0x3e00 (1.5), expected 0xc000 (-2.0); see {tmp_path}/a.vcd"
+    assert str(caught.value) == expected

@@ -1,0 +1,97 @@
+import pytest
+from amaranth.hdl import Module, signed
+from amaranth.lib import enum, wiring
+from amaranth.lib.wiring import In
+
+from anesim.hdl.errors import InputError
+from anesim.testbench import Trace, open_engine
+
+WAVES = {
+    "request": [0, 1, 1, 0, 0, 0, 1, 0, 0, 0],
+    "grant": [0, 0, 1, 0, 0, 0, 0, 0, 1, 0],
+    "word": [0, -5, -5, -5, 7, 7, 7, 1 << 70, 0, 0],
+}
+
+
+class Mood(enum.Enum, shape=1):
+    CALM = 0
+
+
+class Inputs(wiring.Component):
+    request: In(1)
+    grant: In(1)
+    word: In(signed(72))
+    mood: In(Mood)
+
+    def elaborate(self, platform):
+        return Module()
+
+
+@pytest.fixture(scope="module")
+def trace(tmp_path_factory):
+    with open_engine("amaranth", Inputs) as engine:
+        engine.trace(tmp_path_factory.mktemp("waves") / "a.vcd", window=range(10))
+        for values in zip(*WAVES.values(), strict=True):
+            for name, value in zip(WAVES, values, strict=True):
+                engine.set(name, value)
+            engine.step()
+    return Trace(engine.vcd.path)
+
+
+def test_true_assertions_pass(trace):
+    request, grant, word = (trace[name] for name in WAVES)
+    assert [word.at(cycle) for cycle in trace.cycles] == WAVES["word"]
+    trace.assert_rises_at(request, 1, 6)
+    trace.assert_within(grant, 2, of=request)
+    trace.assert_stable(word, during=request)
+    trace.assert_never(grant & (word == 7) | (trace["mood"] != Mood.CALM))
+    trace.assert_count(~request & (word < 0), 1)
+    trace.assert_sequence(word, [0, -5, 7, 1 << 70, 0])
+    trace.assert_sequence(word, [-5, -5, 7], when=request)
+    assert trace.between(4, 7)["request"].when() == [6]
+
+
+@pytest.mark.parametrize(
+    ("check", "message"),
+    [
+        (lambda t: t.assert_rises_at(t["request"], 1), r"cycle 6: request rises at \[1, 6\]"),
+        (lambda t: t.assert_within(t["grant"], 1, of=t["request"]), "cycle 6: grant is not true"),
+        (lambda t: t.assert_within(t["grant"], 9, of=t["word"] == 3), "nothing is checked"),
+        (lambda t: t.assert_stable(t["word"], during=~t["request"]), "cycle 4: word changes"),
+        (lambda t: t.assert_stable(t["word"], during=t["mood"]), "nothing is checked"),
+        (lambda t: t.assert_count(t["request"], 2), "cycle 6: request is true in 3 cycles, not 2"),
+        (lambda t: t.assert_sequence(t["word"], [0, -5, 8]), "cycle 4: value 2 of word is 7"),
+        (lambda t: t.assert_sequence(t["grant"], [0, 1]), "cycle 3: grant takes 5 values, not 2"),
+    ],
+)
+def test_false_and_empty_assertions_fail(trace, check, message):
+    with pytest.raises(AssertionError, match=message):
+        check(trace)
+
+
+def test_a_failure_prints_the_cycles_around_it(trace):
+    with pytest.raises(AssertionError) as caught:
+        trace.assert_never(trace["request"] & trace["grant"])
+    assert str(caught.value).splitlines() == [
+        f"cycle 2: (request & grant) is true; see {trace.path}",
+        "cycle      0    1  [2]    3    4    5    6",
+        "request    0    1    1    0    0    0    1",
+        "grant      0    0    1    0    0    0    0",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("slip", "error", "message"),
+    [
+        (lambda t: t["grnat"], InputError, "did you mean 'grant'"),
+        (lambda t: t["mood_name"], InputError, "no numeric history"),
+        (lambda t: t["mood"] == "CALM", TypeError, "holds numbers"),
+        (lambda t: t["grant"] and t["request"], TypeError, "a value in each cycle"),
+        (lambda t: t.between(5, 10), InputError, "not cycles 5 to 10"),
+        (lambda t: Trace(t.path.with_name("absent.vcd")), InputError, "No such file"),
+        (lambda t: Trace(__file__), InputError, "cannot read"),
+    ],
+)
+def test_slips_that_would_pass_silently_are_refused(trace, slip, error, message):
+    with pytest.raises(error, match=message):
+        slip(trace)
