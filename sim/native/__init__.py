@@ -1,6 +1,8 @@
 """A compiler from Amaranth netlists to C. docs/native.md walks through it."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from amaranth.lib import wiring
 
@@ -12,6 +14,19 @@ from .netlist import Definition
 __all__ = ["translate"]
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A netlist is millions of objects that all stay alive. Searching them doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@_no_collection()
 def translate(component: wiring.Component, watch: Sequence[str] = ()) -> tuple[str, Selection]:
     """C source for the functions of sim/engines/model.h, and the signals that it makes visible."""
     top = Definition(component)

@@ -10,9 +10,11 @@ from .graph import Node
 from .storage import WORD, Word
 from .unit import Effect, Phase, Unit, Write, cone
 
-__all__ = ["Block", "partition"]
+__all__ = ["CHILDREN_AWAKE", "Block", "partition"]
 
-_MAX_BLOCKS = {Phase.EDGE: WORD - 17, Phase.OUTPUT: 16, Phase.WATCH: 1}  # one bit each in a word
+CHILDREN_AWAKE = 1 << WORD - 1  # the other bits of a unit's `awake` word are for its blocks
+
+_MAX_BLOCKS = {Phase.EDGE: WORD - 18, Phase.OUTPUT: 16, Phase.WATCH: 1}
 _ALIKE = 0.5  # blocks with this share of their logic in common are better as one
 
 

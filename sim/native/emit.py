@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ..signals import Slot
-from .blocks import Block, partition
+from .blocks import CHILDREN_AWAKE, Block, partition
 from .expressions import Expressions, is_mask, number
 from .functions import BlockFunction, indented
 from .graph import walk
@@ -129,6 +129,7 @@ class _UnitSource:
         yield "commit(first, log);"
 
     def _edge(self) -> Iterator[str]:
+        yield f"s->awake &= ~{number(CHILDREN_AWAKE)};"
         yield from self._run(Phase.EDGE)
         for child in self.unit.children:
             ports = f"s->{child.name}_ports"
@@ -136,6 +137,7 @@ class _UnitSource:
             yield f"    if (s->{child.name}[k].awake |= {ports}.wake_copies) {{"
             yield f"        {_call(child, 'edge')}"
             yield f"        {_call(child, 'output')}"
+            yield f"        s->awake |= s->{child.name}[k].awake ? {number(CHILDREN_AWAKE)} : 0;"
             yield "    }"
             yield f"s->awake |= {ports}.wake_parent;"
             yield f"{ports}.wake_copies = {ports}.wake_parent = 0;"

@@ -5,7 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Fragment, Instance, Module, Signal, _ir, _nir
+from amaranth.hdl import Fragment, Instance, Module, Signal, _ast, _ir, _nir
 from amaranth.lib import wiring
 
 from ...hdl.errors import InputError
@@ -91,6 +91,14 @@ class _Netlist(_nir.Netlist):
 class _Emitter(_ir.NetlistEmitter):
     def emit_signal_fields(self) -> None:
         """Only Amaranth's back ends need the fields of each signal, and they take long to list."""
+
+    def emit_rhs(self, module_idx: int, value: Any) -> tuple[Any, bool]:
+        """Takes a field straight from its signal, without copying the structures around it."""
+        start, whole = 0, value
+        while isinstance(whole, _ast.Slice):
+            start, whole = start + whole.start, whole.value
+        nets, signed = super().emit_rhs(module_idx, whole)
+        return (nets, signed) if whole is value else (nets[start : start + len(value)], False)
 
 
 class Definition:
