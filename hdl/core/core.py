@@ -41,10 +41,10 @@ class Core(wiring.Component):
 
     Vectors come on `operand`, with the size of this core's block on `channels`. The accumulators
     form two banks: a pass sums into one while the other drains. `finished` is set while a bank
-    waits for `drain` with a `drain_command`, which `done` and `results` answer. `window`, `fill`, `line` and
-    `keep` belong to the core's KernelDMA lane. `peek` reads KMem at `peek_address` onto `word` in
-    one cycle. `clear` holds the core in reset between tasks. No output depends on an input in the
-    same cycle.
+    waits for `drain` with a `drain_command`, which `done` and `results` answer. `window`, `fill`,
+    `line` and `keep` belong to the core's KernelDMA lane. `peek` reads KMem at `peek_address` onto
+    `word` in one cycle. `clear` holds the core in reset between tasks. No output depends on an
+    input in the same cycle.
 
     Latency: five cycles from a pass's only operand to `finished`, and `Drain.LATENCY` from a
     command to its result. Throughput: one MAC for each lane a cycle, or two on integers.

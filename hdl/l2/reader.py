@@ -157,7 +157,9 @@ class RowReader(wiring.Component):
         wiring.connect(m, wiring.flipped(self.l2.response), reads.answer)
         source, ticket, address = self.source, i.payload.ticket, i.payload.address
 
-        arrived = ~is_staged(source) | (distance(ticket.needed, self.ring.filled) >= 0)
+        filled = Signal(SEQUENCE_BITS)  # a cycle late, as the write that it announces is
+        m.d.sync += filled.eq(self.ring.filled)
+        arrived = ~is_staged(source) | (distance(ticket.needed, filled) >= 0)
         inside = low_bits(ticket.stop, self.elements) & ~low_bits(ticket.first, self.elements)
         reach = (ticket.stop - 1)[:6] << size_shift(source) << self.sweep.x.stride2
         overruns = (address + reach)[:ADDRESS_BITS] >= self.config.l2_bytes
