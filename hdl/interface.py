@@ -1,9 +1,10 @@
 """What passes between the control side (task manager, ControlDMA, counters) and the datapath."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Value
-from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from .registers import DESCRIPTOR_LAYOUT, field
@@ -33,7 +34,7 @@ class Task(data.Struct):
     last: 1  # the job ends with this task
 
 
-class Cause(enum.Enum, shape=4):
+class Cause(enum.Enum):
     """Why a job stopped."""
 
     NONE = 0
@@ -52,7 +53,7 @@ class Cause(enum.Enum, shape=4):
 class Fault(data.Struct):
     cause: Cause
     task: 16  # position in the job
-    register: 24  # the byte address of the register to blame
+    register: 26  # the byte address of the register to blame
     bit: 5  # the lowest bit of its field
 
 
@@ -67,7 +68,7 @@ def blame(fault: Fault, cause: Cause, path: str, task: Value) -> list[Any]:
     ]
 
 
-class Phase(enum.Enum, shape=3):
+class Phase(enum.Enum):
     """What one cycle of a job went on. Every phase but COMPUTE is a stall."""
 
     DESCRIPTOR = 0  # fetching or decoding the task

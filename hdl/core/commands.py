@@ -1,6 +1,8 @@
 """What a core is told: once for a task, with each operand vector, and to drain its sums."""
 
-from amaranth.lib import data, enum
+import enum
+
+from amaranth.lib import data
 
 from ..arith.postprocess import PostSetup
 from ..config import Config
@@ -20,7 +22,7 @@ class CoreSetup(data.Struct):
     pass_channels: 4  # the most that one pass sums
 
 
-class Term(enum.Enum, shape=3):
+class Term(enum.Enum):
     """What an operand vector is multiplied by."""
 
     ACC_BIAS = 0  # the task's one bias
@@ -30,7 +32,7 @@ class Term(enum.Enum, shape=3):
     THROUGH = 4  # one: the task has no coefficients
 
 
-class Seek(enum.Enum, shape=2):
+class Seek(enum.Enum):
     """Where in the coefficient stream a pass begins."""
 
     SAME_BLOCK = 0

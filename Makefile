@@ -1,0 +1,52 @@
+# Every target sets up .venv with what it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+# The reference model's small matrix products only lose time to BLAS threads.
+export OPENBLAS_NUM_THREADS ?= 1
+
+.PHONY: demo test test-all lint silicon bench synth mutants clean
+
+demo: .venv/.base
+	$(BIN)/anesim demo
+
+test: .venv/.test
+	$(BIN)/pytest -n auto -m "not slow" $(PYTEST_FLAGS)
+
+test-all: .venv/.dev
+	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
+
+# mypy needs the package's real shape, so the source folders are linked under its name.
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	mkdir -p build/typecheck/anesim
+	for folder in hdl toolchain sim testbench cli; do \
+		ln -sfn ../../../$$folder build/typecheck/anesim/$$folder; \
+	done
+	MYPYPATH=build/typecheck $(BIN)/mypy -p anesim
+
+silicon: .venv/.base
+	$(BIN)/anesim silicon
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks
+
+synth: .venv/.dev
+	$(BIN)/python -m synth
+
+mutants: .venv/.dev
+	$(BIN)/python -m mutants
+
+clean:
+	rm -rf .venv build waves/*.vcd
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.base: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+.venv/.test .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	touch $@
