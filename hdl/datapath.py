@@ -11,7 +11,7 @@ from .config import Config
 from .dma.kernel import KernelDma
 from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
-from .interface import Activity, Cause, DatapathPort, Phase, blame
+from .interface import Cause, DatapathPort, Phase, blame
 from .l2.memory import L2
 from .l2.writer import ResultWriter
 from .logic import named
@@ -217,7 +217,7 @@ class Datapath(wiring.Component):
 
     def _report_activity(self, m: Module, running: Signal) -> None:
         kernels, cores, planar = self.kernel_dma, self.neural.status, self.planar.status
-        activity: Activity = self.control.activity
+        activity = self.control.activity
         blocked = self.result_dma.i.valid & ~self.result_dma.i.ready
         phases = [
             (~running, Phase.DESCRIPTOR),

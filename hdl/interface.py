@@ -57,7 +57,7 @@ class Fault(data.Struct):
     bit: 5  # the lowest bit of its field
 
 
-def blame(fault: Fault, cause: Cause, path: str, task: Value) -> list[Any]:
+def blame(fault: data.View, cause: Cause, path: str, task: Value) -> list[Any]:
     """The assignments that make `fault` name a cause, a descriptor field and a task."""
     culprit = field(path)
     return [

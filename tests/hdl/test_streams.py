@@ -1,0 +1,56 @@
+import pytest
+
+from anesim.hdl.streams import Queue, Rejoin, Stage
+from anesim.testbench import Monitor, Sink, Source
+
+pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
+
+BUFFERS = {
+    "stage": (lambda: Stage(8), 1),
+    "register file": (lambda: Queue(8, depth=3), 1),
+    "memory": (lambda: Queue(8, depth=40), 2),
+}
+
+
+def pass_through(bench, count, pause):
+    dut = bench.dut
+    entered, left = Monitor(bench, dut.i), Monitor(bench, dut.o)
+    sending = Source(bench, dut.i, pause=pause).send_all(range(count))
+    bench.run(bench.gather(sending, Sink(bench, dut.o, pause=pause).receive_many(count)))
+    return entered.transfers, left.transfers
+
+
+@pytest.mark.parametrize("name", BUFFERS)
+def test_a_buffer_keeps_order_under_backpressure(open_bench, name):
+    _, left = pass_through(open_bench(BUFFERS[name][0]), 200, pause=0.5)
+    assert [transfer.payload for transfer in left] == list(range(200))
+
+
+@pytest.mark.parametrize("name", BUFFERS)
+def test_a_buffer_takes_one_a_cycle(open_bench, name):
+    factory, latency = BUFFERS[name]
+    _, left = pass_through(open_bench(factory), 50, pause=0)
+    assert [transfer.cycle for transfer in left] == list(range(latency, latency + 50))
+
+
+@pytest.mark.parametrize("pause", [0, 0.7])
+def test_rejoin_never_loses_an_answer(open_bench, pause):
+    bench = open_bench(lambda: Rejoin(8, 8, latency=3))
+    dut = bench.dut
+
+    async def pipeline():
+        stages = [None] * 3
+        while True:
+            answer = stages.pop(0)
+            dut.answer.valid.value = answer is not None
+            dut.answer.payload.value = answer or 0
+            await bench.settled()
+            taken = dut.issue.valid.value and dut.issue.ready.value
+            stages.append(255 - dut.issue.payload.value if taken else None)
+            await bench.tick()
+
+    bench.start(pipeline(), background=True)
+    sending = Source(bench, dut.issue).send_all(range(60))
+    _, got = bench.run(bench.gather(sending, Sink(bench, dut.o, pause=pause).receive_many(60)))
+    assert got == [{"tag": tag, "answer": 255 - tag} for tag in range(60)]
+    assert pause or bench.cycle == 60 + 4
