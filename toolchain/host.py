@@ -49,22 +49,22 @@ def _gather(table: np.ndarray, indices: np.ndarray, *, axis: int = 0) -> np.ndar
     return np.take(table, indices, axis)
 
 
-def _broadcast(array: np.ndarray, *, shape: list[int]) -> np.ndarray:
-    _bound(shape)
-    return np.broadcast_to(array, shape)
-
-
 def _cast(array: np.ndarray, *, dtype: str) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         return array.astype(Port("a cast", (), dtype).dtype)
 
 
+def _require(array: np.ndarray, compiled: np.ndarray) -> np.ndarray:
+    if not np.array_equal(array, _cast(compiled, dtype=array.dtype.name), equal_nan=True):
+        raise InputError("the program was compiled for another value of this input")
+    return array
+
+
 _OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
-    "broadcast": _broadcast,
     "cast": _cast,
     "gather": _gather,
+    "require": _require,
     "reshape": lambda array, *, shape: array.reshape(shape),
-    "slice": lambda array, *, bounds: array[tuple(slice(*axis) for axis in bounds)],
     "transpose": lambda array, *, axes: array.transpose(axes),
 }
 

@@ -7,10 +7,11 @@ from Eileen Yoon's article (https://eiln.github.io/posts/ane.html) and tinygrad'
 import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from enum import IntEnum
 from math import inf
 
 import numpy as np
+
+from ..hdl.arith.lut import Mode, Symmetry
 
 __all__ = [
     "EXP2",
@@ -36,33 +37,12 @@ _SEGMENTS = 32
 _INFINITY = 65536.0  # what the table makes of an infinite input
 
 
-class Mode(IntEnum):
-    """How an input finds its place among the knots."""
-
-    RIGHT = 0  # knot 0 sits at zero
-    CENTRED = 1  # knot 16 does
-    LEFT = 2  # knot 32 does
-    FRACTION = 3
-    INTEGER_PART = 4
-    SQRT = 5
-    RSQRT = 6
-    RECIPROCAL = 7
-    LOG2 = 9
-    EXP2 = 10
-
-
-class Symmetry(IntEnum):
-    NONE = 0
-    ODD = 3
-    POSITIVE = 6  # negative inputs give 0
-
-
 @dataclass(frozen=True, kw_only=True)
 class Table:
     """33 knots that lie 2^-`resolution` apart, a line on each side, and a clamp on each side."""
 
     mode: Mode
-    symmetry: Symmetry = Symmetry.NONE
+    symmetry: Symmetry = Symmetry.PLAIN
     resolution: int = 0
     knots: tuple[float, ...] = (0.0,) * (_SEGMENTS + 1)
     limits: tuple[float, float] = (-inf, inf)
@@ -84,7 +64,7 @@ def _fp16(values: np.ndarray) -> np.ndarray:
 def _positions(mode: Mode, resolution: int) -> np.ndarray:
     """The input that each knot stands for."""
     steps = np.arange(_SEGMENTS + 1.0)
-    if mode in (Mode.CENTRED, Mode.LEFT):
+    if mode in (Mode.CENTRED, Mode.UP_TO_ZERO):
         steps -= _SEGMENTS // 2 * mode
     return steps * 2.0**-resolution + (0.5 if mode in (Mode.RECIPROCAL, Mode.LOG2) else 0)
 
@@ -119,9 +99,11 @@ def fit_table(function: Function) -> Table:
     inputs = np.concatenate([-positive[::-1], positive])
     with np.errstate(all="ignore"):
         exact = function(inputs)
-        layouts = [(mode, Symmetry.NONE) for mode in (Mode.CENTRED, Mode.RIGHT, Mode.LEFT)]
+        layouts = [
+            (mode, Symmetry.PLAIN) for mode in (Mode.CENTRED, Mode.FROM_ZERO, Mode.UP_TO_ZERO)
+        ]
         if np.allclose(exact, -exact[::-1], rtol=1e-9, atol=1e-12):
-            layouts = [(Mode.RIGHT, Symmetry.ODD)]
+            layouts = [(Mode.FROM_ZERO, Symmetry.ODD)]
         candidates = [
             _with_tails(function, _sampled(function, mode, resolution, symmetry))
             for mode, symmetry in layouts
@@ -167,20 +149,20 @@ def _from_half(function: Function) -> Function:
 
 
 TANH = replace(
-    _sampled(np.tanh, Mode.RIGHT, 3, Symmetry.ODD),
+    _sampled(np.tanh, Mode.FROM_ZERO, 3, Symmetry.ODD),
     limits=(0, 4),
     at_limits=(0, 1),
     high_line=(0, 1),
 )
 SIGMOID = replace(
-    _sampled(lambda x: 1 / (1 + np.exp(-x)), Mode.CENTRED, 1, Symmetry.NONE),
+    _sampled(lambda x: 1 / (1 + np.exp(-x)), Mode.CENTRED, 1, Symmetry.PLAIN),
     limits=(-9.9375, 8.3203125),
     at_limits=(0, 1),
     low_line=(0.0001731, 0.00172),
     high_line=(0.001524, 0.9873),
 )
 FRACTION = Table(mode=Mode.FRACTION, symmetry=Symmetry.ODD, at_limits=(0, 0))
-INTEGER_PART = Table(mode=Mode.INTEGER_PART, symmetry=Symmetry.ODD, resolution=5)
+INTEGER_PART = Table(mode=Mode.WHOLE, symmetry=Symmetry.ODD, resolution=5)
 SQRT = replace(
     _sampled(_from_half(np.sqrt), Mode.SQRT, 4, Symmetry.POSITIVE),
     limits=(0, inf),
@@ -195,4 +177,6 @@ RECIPROCAL = replace(
     _sampled(np.reciprocal, Mode.RECIPROCAL, 6, Symmetry.ODD), limits=(0, inf), at_limits=(inf, 0)
 )
 LOG2 = replace(_sampled(np.log2, Mode.LOG2, 6, Symmetry.POSITIVE), limits=(0, inf))
-EXP2 = replace(_sampled(np.exp2, Mode.EXP2, 5, Symmetry.NONE), limits=(-25, 16), at_limits=(0, inf))
+EXP2 = replace(
+    _sampled(np.exp2, Mode.EXP2, 5, Symmetry.PLAIN), limits=(-25, 16), at_limits=(0, inf)
+)

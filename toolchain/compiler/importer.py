@@ -1,0 +1,149 @@
+"""Pass 1: from an ONNX model to a `Graph`. Whatever depends on constants alone is folded."""
+
+import math
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from ...hdl.errors import InputError
+from .graph import Graph, Node, Unsupported
+from .onnx_library import evaluate, infer, upgrade
+from .operators import OPERATORS
+from .signature import Arrays, Shapes, by_name, input_dtype, input_shapes
+
+__all__ = ["import_model"]
+
+_OPSET = 22  # older nodes are converted to this version, so that operators have one form
+_DOMAINS = ("", "ai.onnx")
+_MAX_ELEMENTS = 1 << 29
+_MAX_RANK = 16
+_NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan", "Sequence")
+
+
+def import_model(model: onnx.ModelProto, shapes: Shapes, arrays: Arrays) -> Graph:
+    """A node that cannot be imported is left out and noted in the graph's `refusals`."""
+    versions = [entry.version for entry in model.opset_import if entry.domain in _DOMAINS]
+    if not versions or not model.graph.output:
+        raise InputError("not a valid ONNX model: it has no opset or no outputs")
+    if not 1 <= (opset := versions[0]) <= (newest := onnx.defs.onnx_opset_version()):
+        raise InputError(f"the model has opset {opset}; the installed onnx knows 1 to {newest}")
+    graph = Graph(max(opset, _OPSET))
+    graph.outputs = list(dict.fromkeys(value.name for value in model.graph.output))
+    for tensor in model.graph.initializer:
+        graph.add_constant(tensor.name, _array(tensor))
+    samples = _import_inputs(model, graph, shapes, arrays)
+
+    for proto in _live_nodes(model, graph):
+        try:
+            if proto.domain not in _DOMAINS:
+                raise Unsupported(f"the domain {proto.domain!r} is not supported")
+            if proto.op_type == "Constant":
+                _fold(proto, graph)
+            elif all(name in graph.shapes for name in proto.input if name):
+                for converted in upgrade(proto, opset, graph):
+                    _import_node(converted, graph, samples)
+            elif proto.op_type not in (*OPERATORS, "Shape", "Size") and _reads_data(proto, graph):
+                raise Unsupported("the operator is not supported")
+        except Unsupported as reason:
+            graph.refuse(proto, reason)
+    return graph
+
+
+def _reads_data(proto: onnx.NodeProto, graph: Graph) -> bool:
+    """Behind a refused node shapes are unknown, and so is whether integer arithmetic folds."""
+    return proto.op_type not in ("Equal", "Where", "Range", "ConstantOfShape", "Mod") or any(
+        name in graph.shapes and name not in graph.constants for name in proto.input
+    )
+
+
+def _array(tensor: onnx.TensorProto) -> np.ndarray:
+    try:
+        return numpy_helper.to_array(tensor)
+    except (KeyError, OSError, TypeError, ValueError, onnx.checker.ValidationError) as error:
+        raise InputError(f"the initializer {tensor.name!r} is damaged: {error}") from None
+
+
+def _import_inputs(
+    model: onnx.ModelProto, graph: Graph, shapes: Shapes, arrays: Arrays
+) -> dict[str, np.ndarray]:
+    values = [value for value in model.graph.input if value.name not in graph.constants]
+    graph.inputs = [value.name for value in values]
+    graph.dtypes |= {value.name: input_dtype(value) for value in values}
+    samples = by_name(arrays, graph.inputs)
+    graph.shapes |= input_shapes(values, shapes, samples)
+    for name in graph.inputs:
+        try:
+            _check_shape(graph.shapes[name])
+        except Unsupported as reason:
+            raise InputError(f"input {name!r}: {reason}") from None
+    return samples
+
+
+def _live_nodes(model: onnx.ModelProto, graph: Graph) -> list[onnx.NodeProto]:
+    """Named copies of the nodes that the outputs depend on."""
+    needed, live = set(graph.outputs), []
+    for proto in reversed(model.graph.node):
+        if needed.intersection(proto.output):
+            needed.update(filter(None, proto.input))
+            live.append(copy := onnx.NodeProto())
+            copy.CopyFrom(proto)
+            copy.name = proto.name or proto.output[0]
+            copy.domain = "" if proto.domain in _DOMAINS else proto.domain
+    live.reverse()
+    defined = set(graph.shapes)
+    for proto in live:
+        for name in set(filter(None, proto.input)) - defined:
+            raise InputError(f"node {proto.name!r} reads {name!r}, which nothing before it defines")
+        for name in defined.intersection(proto.output):
+            raise InputError(f"node {proto.name!r} defines {name!r} a second time")
+        defined.update(filter(None, proto.output))
+    for name in set(graph.outputs) - defined:
+        raise InputError(f"nothing defines the output {name!r}")
+    return live
+
+
+def _import_node(proto: onnx.NodeProto, graph: Graph, samples: dict[str, np.ndarray]) -> None:
+    operator = OPERATORS.get(proto.op_type)
+    settings = [name for i, name in enumerate(proto.input) if operator and i in operator.constant]
+    for name in settings:
+        if name in samples and name not in graph.constants:
+            graph.add_constant(name, samples[name].astype(graph.dtypes[name]))
+            graph.fixed.append(name)
+    outputs = infer(proto, graph)
+    for name, (shape, dtype) in outputs.items():
+        _check_shape(shape, least=0)
+        graph.shapes[name], graph.dtypes[name] = shape, dtype
+
+    run_time = [name for name in proto.input if name and name not in graph.constants]
+    if proto.op_type in ("Shape", "Size") or not (
+        run_time or proto.op_type.startswith(_NEVER_FOLDED)
+    ):
+        return _fold(proto, graph)
+    if operator is None:
+        raise Unsupported("the operator is not supported")
+    for name in set(settings).intersection(run_time):
+        raise Unsupported(f"its operand {name!r} must be a constant")
+    if any(name not in outputs for name in proto.output if name):
+        raise Unsupported("the shape of its result is not known at compile time")
+    for shape, _ in outputs.values():
+        _check_shape(shape)
+    attributes = {a.name: helper.get_attribute_value(a) for a in proto.attribute}
+    graph.nodes.append(Node(proto.op_type, [*proto.input], [*proto.output], attributes, [proto]))
+
+
+def _check_shape(shape: tuple[int, ...], least: int = 1) -> None:
+    if min(shape, default=1) < least:
+        raise Unsupported(f"a tensor of shape {list(shape)} is empty")
+    if math.prod(shape) > _MAX_ELEMENTS or len(shape) > _MAX_RANK:
+        raise Unsupported(f"{list(shape)} passes the limit of 2^29 elements on {_MAX_RANK} axes")
+
+
+def _fold(proto: onnx.NodeProto, graph: Graph) -> None:
+    """Only Shape and Size come here with a run-time operand, and a stand-in will do for them."""
+    operands = {
+        name: graph.constants.get(name, np.broadcast_to(np.float32(0), graph.shapes[name]))
+        for name in filter(None, proto.input)
+    }
+    for name, value in evaluate(proto, graph.opset, operands).items():
+        graph.add_constant(name, value)

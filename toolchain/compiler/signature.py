@@ -1,0 +1,86 @@
+"""Settles the shape of each graph input, from the file, `--shape` and the arrays at hand."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ...hdl.errors import InputError
+
+__all__ = ["Arrays", "Shapes", "by_name", "input_dtype", "input_shapes"]
+
+Shapes = Mapping[str, Sequence[int]]
+Arrays = Mapping[str, np.ndarray] | Sequence[np.ndarray]
+
+
+def by_name(arrays: Arrays, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """Arrays without names bind in graph order."""
+    if not isinstance(arrays, Mapping):
+        if len(arrays) > len(names):
+            raise InputError(f"{len(arrays)} arrays for the inputs {list(names)}")
+        arrays = dict(zip(names, arrays, strict=False))
+    for name in arrays.keys() - set(names):
+        raise InputError(f"there is no input {name!r}; the inputs are {list(names)}")
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def input_dtype(value: onnx.ValueInfoProto) -> np.dtype:
+    code = value.type.tensor_type.elem_type
+    if code not in helper.get_all_tensor_dtypes():
+        raise InputError(f"input {value.name!r} is not a tensor")
+    return helper.tensor_dtype_to_np_dtype(code)
+
+
+def input_shapes(
+    values: Sequence[onnx.ValueInfoProto], shapes: Shapes, arrays: Mapping[str, np.ndarray]
+) -> dict[str, tuple[int, ...]]:
+    """`shapes` may name inputs, or symbolic dimensions. A symbol has one size in all inputs."""
+    declared = {v.name: [_dimension(a) for a in v.type.tensor_type.shape.dim] for v in values}
+    ranked = {v.name for v in values if v.type.tensor_type.HasField("shape")}
+    symbols = {size for sizes in declared.values() for size in sizes if isinstance(size, str)}
+    given = {name: array.shape for name, array in arrays.items()}
+    bound: dict[str, int] = {}
+    for name, shape in shapes.items():
+        if name in declared:
+            given[name] = tuple(shape)
+        elif name in symbols and len(shape) == 1:
+            bound[name] = shape[0]
+        else:
+            raise InputError(f"a shape is given for {name!r}, but the inputs are {list(declared)}")
+
+    for name, shape in given.items():
+        wanted = declared[name] if name in ranked else list(shape)
+        for size, actual in zip(wanted, shape, strict=False):
+            if isinstance(size, str):
+                bound.setdefault(size, actual)
+        sizes = [_resolve(size, bound) for size in wanted]
+        if len(sizes) != len(shape) or any(
+            size not in (None, actual) for size, actual in zip(sizes, shape, strict=True)
+        ):
+            raise InputError(f"input {name!r} has the shape {_show(sizes)}, not {_show(shape)}")
+
+    for name, wanted in declared.items():
+        sizes = [_resolve(size, bound) for size in wanted]
+        known = tuple(size for size in sizes if isinstance(size, int))
+        if name not in given and (name not in ranked or len(known) < len(sizes)):
+            raise InputError(
+                f"input {name!r} has the open shape {_show(sizes) if name in ranked else '?'}; "
+                f"settle it with --shape {name}=DIMS"
+            )
+        given.setdefault(name, known)
+    return given
+
+
+def _dimension(axis: onnx.TensorShapeProto.Dimension) -> int | str | None:
+    if axis.HasField("dim_value") and axis.dim_value >= 0:
+        return axis.dim_value
+    return axis.dim_param if axis.dim_param not in ("", "?") else None
+
+
+def _resolve(size: int | str | None, bound: Mapping[str, int]) -> int | str | None:
+    return bound.get(size, size) if isinstance(size, str) else size
+
+
+def _show(sizes: Sequence[int | str | None]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"
