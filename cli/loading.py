@@ -1,6 +1,7 @@
 """From the command line's file names to a program and its input arrays, and back to an `.npz`."""
 
 import os
+import pickle
 import tokenize
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -94,7 +95,9 @@ def _read_array(path: str) -> np.ndarray:
         try:
             return np.asarray(np.lib.format.open_memmap(path, mode="r"))
         except (ValueError, TypeError, OverflowError, SyntaxError, tokenize.TokenError) as error:
-            if "Python objects" in str(error):
+            with open(path, "rb") as file:
+                pickled = file.read(1) == pickle.PROTO or "Python objects" in str(error)
+            if pickled:
                 raise InputError("holds pickled objects, which anesim never loads") from None
             raise InputError("truncated, or not an .npy file") from None
 

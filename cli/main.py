@@ -19,6 +19,7 @@ _COMMANDS = {
     "run": "Run a program on the chip.",
     "compile": "Compile an ONNX model to an .anec program.",
     "disasm": "List a program's descriptors, field by field.",
+    "verilog": "Export the chip or one block as Verilog, and its registers as a C header.",
     "silicon": "Replay measurements published for real chips.",
 }
 _EXTRAS = {"onnx": "onnx", "matplotlib": "plot", "dask": "cluster", "distributed": "cluster"}

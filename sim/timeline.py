@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -101,8 +102,8 @@ class Timeline:
         edges = np.cumsum([0, *(task.cycles or 0 for task in tasks)]).tolist()
         rows: dict[str, Iterable[tuple[str, int, int, Mapping[str, int]]]] = {
             "Tasks": [
-                (t.layer or f"task {t.index}", *edges[t.index : t.index + 2], {"task": t.index})
-                for t in tasks
+                (task.layer or f"task {task.index}", first, end, {"task": task.index})
+                for task, (first, end) in zip(tasks, pairwise(edges), strict=True)
             ]
         }
         for row, slices in self._slices.items():

@@ -1,6 +1,6 @@
 """The three DMA engines' registers. Addresses and strides are multiples of a 64-byte line."""
 
-from .schema import NAMED, OURS, PROGRAMS, SILICON, UNKNOWN, Block, Field, Register
+from .schema import ASSUMED, NAMED, OURS, PROGRAMS, SILICON, UNKNOWN, Block, Field, Register
 
 __all__ = ["KERNEL_DMA_SRC", "TILE_DMA_DST", "TILE_DMA_SRC"]
 
@@ -76,7 +76,7 @@ KERNEL_DMA_SRC = Block(
     Register(
         "SpareSize",
         0xE8,
-        Field("MemBfrSize", 6, 26, UNKNOWN, "Of a spare lane, which is never on", aligned=True),
+        Field("MemBfrSize", 6, 26, ASSUMED, "Of a spare lane, which is never on", aligned=True),
         count=4,
     ),
 )

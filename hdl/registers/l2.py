@@ -1,6 +1,6 @@
 """Where a task's tensors lie in L2. Addresses and strides are multiples of a 16-byte granule."""
 
-from .schema import NAMED, PROGRAMS, UNKNOWN, Block, Field, Register
+from .schema import ASSUMED, NAMED, PROGRAMS, Block, Field, Register
 from .values import Placement
 
 __all__ = ["L2"]
@@ -22,7 +22,7 @@ def _area(base: str, strides: str, offset: int, what: str) -> list[Register]:
     address = Field("Addr", 4, 17, PROGRAMS, f"Byte address of {what}", aligned=True)
     registers = [Register(f"{base}Base", offset, address)]
     for name in ("Channel", "Row", "Depth", "Group"):
-        evidence, step = (UNKNOWN, "slice") if name == "Depth" else (PROGRAMS, name.lower())
+        evidence, step = (ASSUMED, "slice") if name == "Depth" else (PROGRAMS, name.lower())
         stride = Field("Stride", 4, 17, evidence, f"Bytes per {step} of {what}", aligned=True)
         registers.append(Register(f"{strides}{name}Stride", offset + 4 * len(registers), stride))
     return registers

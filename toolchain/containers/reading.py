@@ -74,7 +74,7 @@ class Record:
     def _checked(self, value: Any, kind: type, what: str) -> Any:
         if type(value) is not kind:
             raise InputError(f"in {self.name}, {what} must be {_KINDS[kind]}, not {value!r:.40}")
-        if kind is int and abs(value) >= 1 << 64:
+        if isinstance(value, int) and abs(value) >= 1 << 64:
             raise InputError(f"in {self.name}, {what} is too large")
         return value
 
