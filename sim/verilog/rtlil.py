@@ -25,11 +25,14 @@ class Port(NamedTuple):
     is_input: bool
 
 
-def to_rtlil(fragment: Fragment, pins: Mapping[str, Port], name: str, *, checks: bool) -> str:
+def to_rtlil(
+    fragment: Fragment, pins: Mapping[str, Port], name: str, *, checks: bool, contents: bool = True
+) -> str:
     """The module `name`, and `name__child__grandchild` for those below it.
 
     This is Amaranth's `convert_fragment` without the wire for each field of each signal, which
-    would be most of the text.
+    would be most of the text. `checks` keeps `Assert` and `Print`, and `contents` keeps what
+    memories hold at power-up.
     """
     directions = {True: PortDirection.Input, False: PortDirection.Output}
     netlist = build_netlist(
@@ -44,6 +47,9 @@ def to_rtlil(fragment: Fragment, pins: Mapping[str, Port], name: str, *, checks:
     if not checks:
         for module in netlist.modules:
             module.cells = [at for at in module.cells if not isinstance(netlist.cells[at], _CHECKS)]
+    for cell in netlist.cells:
+        if isinstance(cell, _nir.Memory) and not contents:
+            cell.init = ()
 
     design, empty = rtlil.Design(emit_src=False), rtlil.EmptyModuleChecker(netlist)
     for number, module in enumerate(netlist.modules):
@@ -51,7 +57,7 @@ def to_rtlil(fragment: Fragment, pins: Mapping[str, Port], name: str, *, checks:
             builder = design.module(".".join(module.name))
             rtlil.ModuleEmitter(builder, netlist, module, SignalDict(), empty_checker=empty).emit()
     text = _MODULE_PATH.sub(lambda line: line[1] + line[2].replace(".", "__"), str(design))
-    return _ATTRIBUTE.sub("", text)
+    return _ATTRIBUTE.sub("", text if contents else _INITIALISER.sub("", text))
 
 
 def sram_rtlil(like: Sram, name: str) -> str:
@@ -60,5 +66,5 @@ def sram_rtlil(like: Sram, name: str) -> str:
     fragment = Fragment.get(sram, platform=None)
     fragment.add_domains(domain := ClockDomain("sync", reset_less=True))
     pins = {pin: Port(signal, is_input) for pin, signal, is_input in ports(sram) if len(signal)}
-    text = to_rtlil(fragment, {"clk": Port(domain.clk, True), **pins}, name, checks=False)
-    return _INITIALISER.sub("", text)
+    pins["clk"] = Port(domain.clk, True)
+    return to_rtlil(fragment, pins, name, checks=False, contents=False)

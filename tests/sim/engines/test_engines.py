@@ -165,7 +165,7 @@ def test_the_byte_store_serves_lines_under_strobes(engine):
         (0x4001, 1 << 63 | 0b101, b"\1\0\3" + bytes(60) + b"\x40"),
         (0x200000, 1, b"\0\0\3" + bytes(60) + b"\x40"),  # never written, so zero
     ]:
-        for name, value in dict(source=source, target=top, strobe=strobe, copy=1).items():
+        for name, value in {"source": source, "target": top, "strobe": strobe, "copy": 1}.items():
             engine.set(name, value)
         engine.step()
         engine.set("copy", 0)

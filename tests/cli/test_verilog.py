@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+from anesim.cli.main import main
+
+
+def test_a_block_follows_the_settings(tmp_path):
+    files = ["-o", str(tmp_path / "a.v"), "--header", str(tmp_path / "a.h")]
+    assert main(["verilog", "--block", "MacLane", "--set", "accumulators=16", *files]) == 0
+    assert re.search(r"reg \[31:0\] sums \[15:0\]", (tmp_path / "a.v").read_text())
+    assert "ANESIM_TM_PUSH 0x24008u" in (tmp_path / "a.h").read_text()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--block", "gpu", "-o", "a.v"], "unknown block 'gpu'; choose from .*mac_lane"),
+        (["--set", "lanes=3", "-o", "a.v"], "lanes must be"),
+        (["-o", "a.v", "--header", "absent/a.h"], "its folder does not exist"),
+        (["-o", "a.v", "--header", "./a.v"], "both name a.v"),
+        ([], "give -o"),
+    ],
+)
+def test_bad_usage_gets_one_line_and_no_file(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["verilog", *arguments]) == 2
+    assert re.fullmatch(f"anesim: error: .*{message}.*\n", capsys.readouterr().err)
+    assert not list(tmp_path.iterdir())
