@@ -1,1 +1,25 @@
-"""The chip."""
+"""The chip. These are the names for users' own designs and benches; the rest may move."""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "Chip": "chip",
+    "Config": "config",
+    "Core": "core.core",
+    "InputError": "errors",
+    "Lut": "arith.lut",
+    "MacLane": "core.lane",
+    "PROFILES": "config",
+    "PlanarAlu": "arith.planar_alu",
+    "PostProcessor": "arith.postprocess",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on demand, so that a run from a cached build need not load the RTL."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_HOMES[name]}", __name__), name)

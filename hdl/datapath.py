@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, ResetInserter, Signal
+from amaranth.hdl import Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -14,7 +14,7 @@ from .dma.tile_source import TileDmaSource
 from .interface import Cause, DatapathPort, Phase, blame
 from .l2.memory import L2
 from .l2.writer import ResultWriter
-from .logic import named
+from .logic import lowest_set, named
 from .neural.engine import NeuralEngine
 from .planar.engine import PlanarEngine
 from .registers import Placement
@@ -183,37 +183,35 @@ class Datapath(wiring.Component):
         leader = Mux(neural_leads, neural_task, planar_task)
         ender = Mux(neural_ends, neural_task, planar_task)
         owner = Mux(kernels.ahead, self.control.task.payload.index, neural_task)
-        kernel_base = "KernelDMASrc.CoeffBaseAddr[0].Addr"
-        checks = [
-            (kernels.failed, Cause.BUS_ERROR, kernel_base, owner),
-            (sources.failed[0], Cause.BUS_ERROR, "TileDMASrc.BaseAddr.Addr", leader),
-            (sources.failed[1], Cause.BUS_ERROR, "TileDMASrc.Src2BaseAddr.Addr", planar_task),
-            (self.result.error, Cause.BUS_ERROR, "TileDMADst.BaseAddr.Addr", ender),
-            (kernels.outside, Cause.OUTSIDE_L2, kernel_base, owner),
-            (sources.outside[0], Cause.OUTSIDE_L2, "L2.SourceBase.Addr", leader),
-            (cores.outside, Cause.OUTSIDE_L2, "L2.SourceBase.Addr", neural_task),
-            (planar.outside[0], Cause.OUTSIDE_L2, "L2.SourceBase.Addr", planar_task),
-            (
-                sources.outside[1] | planar.outside[1],
-                Cause.OUTSIDE_L2,
-                "L2.Src2Base.Addr",
-                planar_task,
-            ),
-            (self.neural_writer.outside, Cause.OUTSIDE_L2, "L2.ResultBase.Addr", neural_task),
-            (self.planar_writer.outside, Cause.OUTSIDE_L2, "L2.ResultBase.Addr", planar_task),
-            (
-                cores.short_kernel,
-                Cause.SHORT_KERNEL,
-                "KernelDMASrc.CoeffBfrSize[0].MemBfrSize",
-                neural_task,
-            ),
-            (cores.bad_table, Cause.UNIMPLEMENTED, "NE.MACCfg.NonlinearMode", neural_task),
-        ]
         fault = self.control.fault
         m.d.comb += fault.eq(dispatcher.fault)
-        for happens, cause, path, task in reversed(checks):
+
+        def report(happens: Value, cause: Cause, path: str, task: Value, lane: Any = 0) -> None:
+            """If two faults meet in one cycle, the later call wins."""
             with m.If(happens):
-                m.d.comb += blame(fault, cause, path, task)
+                m.d.comb += blame(fault, cause, path, task, lane)
+
+        report(cores.bad_table, Cause.UNIMPLEMENTED, "NE.MACCfg.NonlinearMode", neural_task)
+        short, size = cores.short_kernel, "KernelDMASrc.CoeffBfrSize[0].MemBfrSize"
+        report(short.any(), Cause.SHORT_KERNEL, size, neural_task, lowest_set(short))
+        for happens, path, task in (
+            (self.planar_writer.outside, "L2.ResultBase.Addr", planar_task),
+            (self.neural_writer.outside, "L2.ResultBase.Addr", neural_task),
+            (sources.outside[1] | planar.outside[1], "L2.Src2Base.Addr", planar_task),
+            (planar.outside[0], "L2.SourceBase.Addr", planar_task),
+            (cores.outside, "L2.SourceBase.Addr", neural_task),
+            (sources.outside[0], "L2.SourceBase.Addr", leader),
+        ):
+            report(happens, Cause.OUTSIDE_L2, path, task)
+        for happens, path, task in (
+            (self.result.error, "TileDMADst.BaseAddr.Addr", ender),
+            (sources.failed[1], "TileDMASrc.Src2BaseAddr.Addr", planar_task),
+            (sources.failed[0], "TileDMASrc.BaseAddr.Addr", leader),
+        ):
+            report(happens, Cause.BUS_ERROR, path, task)
+        base = "KernelDMASrc.CoeffBaseAddr[0].Addr"
+        report(kernels.outside, Cause.OUTSIDE_L2, base, owner, kernels.lane)
+        report(kernels.failed, Cause.BUS_ERROR, base, owner, kernels.lane)
 
     def _report_activity(self, m: Module, running: Signal) -> None:
         kernels, cores, planar = self.kernel_dma, self.neural.status, self.planar.status

@@ -37,8 +37,8 @@ class KernelDma(wiring.Component):
 
     `upcoming`, `prefetch`, `advance` and `in_use` go to the lanes: see `KernelLane`. `dram` reads
     DRAM, and `l2` reads L2 if the configuration has that path. `moved` pulses for each line from
-    DRAM and `failed` for each that is an error, with `ahead` set if it is the upcoming task's.
-    `outside` reports a line past the end of L2.
+    DRAM, `failed` for each that is an error, and `outside` for one past the end of L2. `lane` then
+    tells whose line it is, and `ahead` that it is the upcoming task's.
 
     Latency: three cycles on top of the memory's. Throughput: one line a cycle.
     """
@@ -59,6 +59,7 @@ class KernelDma(wiring.Component):
                 "moved": Out(1),
                 "failed": Out(1),
                 "outside": Out(1),
+                "lane": Out(4),
                 "ahead": Out(1),
             }
         )
@@ -123,17 +124,20 @@ class KernelDma(wiring.Component):
                     self.cores.fill.eq(1 << lines.payload.tag),
                 ]
 
-        concerned = Mux(self.outside, 1 << chosen.o.payload.lane, self.cores.fill)
-        m.d.comb += self.ahead.eq((lanes.ahead.as_value() & concerned).any())
+        m.d.comb += [
+            self.lane.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.lane)),
+            self.ahead.eq(lanes.ahead.as_value().bit_select(self.lane, 1)),
+        ]
         return ResetInserter(self.flush)(m)
 
     def _read_l2(self, m: Module, chosen: Any) -> Any:
         m.submodules.l2_reads = reads = Rejoin(4, LINE_BITS, latency=READ_LATENCY)
         burst = chosen.payload.burst
         asking = chosen.valid & burst.from_l2
+        past_end = burst.line >= self.config.l2_bytes // LINE_BYTES
         m.d.comb += [
-            self.outside.eq(asking & (burst.line >= self.config.l2_bytes // LINE_BYTES)),
-            self.l2.request.valid.eq(asking & ~self.outside & reads.issue.ready),
+            self.outside.eq(asking & past_end & ~self.moved),
+            self.l2.request.valid.eq(asking & ~past_end & reads.issue.ready),
             self.l2.request.payload.eq(burst.line * LINE_BYTES),
             reads.issue.valid.eq(fires(self.l2.request)),
             reads.issue.payload.eq(chosen.payload.lane),

@@ -39,7 +39,7 @@ class _Status(data.Struct):
     draining: 1
     starved: 1  # of input rows
     outside: 1
-    short_kernel: 1
+    short_kernel: 16  # a bit for each core
     bad_table: 1
 
 
@@ -150,7 +150,7 @@ class NeuralEngine(wiring.Component):
             status.draining.eq(collector.busy),
             status.starved.eq(reader.starved),
             status.outside.eq(reader.outside),
-            status.short_kernel.eq(Cat(each("short_kernel")).any()),
+            status.short_kernel.eq(Cat(each("short_kernel"))),
             status.bad_table.eq(Cat(each("bad_table")).any()),
             self.kernel.starved.eq(Cat(each("starved")).any()),
         ]

@@ -1,132 +1,138 @@
 """The rules that a task must meet before it runs. A field that it does not use never faults."""
 
-from collections.abc import Iterator
-from functools import reduce
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial, reduce
 from operator import getitem
-from typing import Any
 
 from amaranth.hdl import Cat, Const, Mux, Value
 
 from ..config import Config
 from ..interface import Cause, Task
-from ..registers import Format, NeuralOpMode, Placement, PlanarOpMode, TaskType
+from ..registers import (
+    AfterReduction,
+    Format,
+    NeuralOpMode,
+    NonlinearMode,
+    Placement,
+    PlanarOpMode,
+    Reduction,
+    SecondSource,
+    TaskType,
+)
 from .plan import Plan
 
 __all__ = ["Violation", "chain_mismatch", "depends_on", "violations"]
 
 Violation = tuple[Cause, str, Value]  # the cause, the field to blame, and whether it holds
+_Finding = tuple[str, Value]
 
 _BINARY_POINT = 28  # the only value that has been characterised
 _LARGEST_BLOCK_LOG2 = 5
 _ALWAYS = Const(1)
+_DIMENSIONS = (
+    *("InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin"),
+    *("OutDim.Wout", "OutDim.Hout", "OutDepth.Dout", "Cout.Cout"),
+    *("GroupConvCfg.NumGroups", "TileCfg.TileHeight"),
+)
 
 
 def violations(config: Config, task: Task, plan: Plan, cramped: Value) -> list[Violation]:
     """Every rule, the most telling first."""
-
-    def read(path: str) -> Any:
-        return reduce(getitem, path.split("."), task.registers)
-
+    rules = (
+        (Cause.ZERO_DIMENSION, _zero_sizes(task, plan)),
+        (Cause.UNIMPLEMENTED, _unknown_modes(task, plan)),
+        (Cause.UNIMPLEMENTED, _unknown_neural_modes(config, task, plan)),
+        (Cause.UNIMPLEMENTED, _unknown_planar_modes(task, plan)),
+        (Cause.DMA_DISABLED, _disabled_transfers(task, plan)),
+    )
     return [
-        *((Cause.ZERO_DIMENSION, path, used & (read(path) == 0)) for path, used in _sizes(plan)),
-        *(
-            (Cause.UNIMPLEMENTED, path, test(read(path)))
-            for path, test in _modes(config, task, plan)
-        ),
-        (
-            Cause.UNIMPLEMENTED,
-            "KernelDMASrc.CoeffDMAConfig[0].FromL2",
-            _lacks_l2_path(config, task, plan),
-        ),
-        *((Cause.DMA_DISABLED, path, off) for path, off in _transfers(task, plan)),
+        *((cause, path, holds) for cause, found in rules for path, holds in found),
         (Cause.STAGING_TOO_SMALL, "L2.SourceChannelStride.Stride", cramped[0]),
         (Cause.STAGING_TOO_SMALL, "L2.Src2ChannelStride.Stride", cramped[1]),
     ]
 
 
-def _sizes(plan: Plan) -> Iterator[tuple[str, Value]]:
-    for name in (
-        *("InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin"),
-        *("OutDim.Wout", "OutDim.Hout", "OutDepth.Dout", "Cout.Cout"),
-        *("GroupConvCfg.NumGroups", "TileCfg.TileHeight"),
-    ):
-        yield f"Common.{name}", _ALWAYS
-    convolves = plan.neural & plan.convolution.has_kernel
-    for axis in "wh":
-        yield f"Common.ConvCfg.K{axis}", convolves | plan.planar.pools
-    for axis in "xy":
-        yield f"Common.ConvCfg.S{axis}", plan.neural | plan.planar.pools
-    yield "Common.GroupConvCfg.UnicastCin", convolves & plan.convolution.unicast
+def _read(task: Task, path: str) -> Value:
+    keys = (int(key) if key.isdigit() else key for key in re.findall(r"\w+", path))
+    return reduce(getitem, keys, task.registers)
 
 
-def _modes(config: Config, task: Task, plan: Plan) -> Iterator[tuple[str, Any]]:
-    """Each field, and a test of its value that is true if we do not implement it."""
-    conv, planar, neural = plan.convolution, plan.planar, plan.neural
-    kind = task.registers.Common.Cfg.TaskType
-    convolves, bypasses = neural & conv.has_kernel, neural & conv.core.bypass
-    may_combine = kind.matches(TaskType.BINARY, TaskType.REDUCE)
-    by_dma = plan.source1.placement == Placement.DMA
+def _unless(task: Task, path: str, used: Value, allowed: Iterable[int]) -> _Finding:
+    """A field that is used, and holds none of the allowed values."""
+    return path, used & ~_read(task, path).matches(*allowed)
 
-    yield "Common.Cfg.TaskType", lambda value: value > max(TaskType)
-    for depth in "InDepth.Din", "OutDepth.Dout":
-        yield f"Common.{depth}", lambda value: value > 1
+
+def _zero_sizes(task: Task, plan: Plan) -> Iterator[_Finding]:
+    convolves, pools = plan.neural & plan.convolution.has_kernel, plan.planar.pools
+    sizes = dict.fromkeys(_DIMENSIONS, _ALWAYS)
+    sizes |= dict.fromkeys(("ConvCfg.Kw", "ConvCfg.Kh"), convolves | pools)
+    sizes |= dict.fromkeys(("ConvCfg.Sx", "ConvCfg.Sy"), plan.neural | pools)
+    sizes["GroupConvCfg.UnicastCin"] = convolves & plan.convolution.unicast
+    for name, used in sizes.items():
+        yield f"Common.{name}", used & (_read(task, f"Common.{name}") == 0)
+
+
+def _unknown_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
+    unless = partial(_unless, task)
+    yield unless("Common.Cfg.TaskType", _ALWAYS, TaskType)
+    yield unless("Common.InDepth.Din", _ALWAYS, [1])
+    yield unless("Common.OutDepth.Dout", _ALWAYS, [1])
     for name in "InFmt", "OutFmt":
-        yield (
-            f"Common.ChCfg.{name}",
-            lambda value: (value > Format.FP16) | ~neural & (value != Format.FP16),
-        )
-    for axis in "xy":
-        yield f"Common.ConvCfg.S{axis}", lambda value: (neural | planar.pools) & (value > 2)
-        yield f"Common.ConvCfg.O{axis}", lambda value: neural & (value != 1)
-    for name in "SourceCfg.SourceType", "ResultCfg.ResultType":
-        yield f"L2.{name}", lambda value: ~value.matches(*Placement)
-    yield (
-        "TileDMASrc.Fmt.Interleave",
-        lambda value: by_dma & _has_format(task, "TileDMASrc") & (value != 1),
-    )
-    stores = (plan.result.placement == Placement.DMA) & _has_format(task, "TileDMADst")
-    yield "TileDMADst.Fmt.Interleave", lambda value: stores & (value != 1)
-    for name in "L2.L2Cfg.InputReLU", "Common.GroupConvCfg.ElemMultMode":
-        yield name, lambda value: value
-
-    yield "Common.ConvCfg.OCGSize", lambda value: neural & (value > _LARGEST_BLOCK_LOG2)
-    yield "Common.Cfg.ActiveNE", lambda value: neural & (value >= config.cores.bit_length())
-    yield (
-        "NE.MACCfg.OpMode",
-        lambda value: neural & ~value.matches(*NeuralOpMode) | bypasses & conv.has_kernel,
-    )
-    yield "NE.MACCfg.BiasMode", lambda value: bypasses & value
-    yield "NE.MACCfg.BinaryPoint", lambda value: neural & ~bypasses & (value != _BINARY_POINT)
-    yield "NE.AccBias.AccBiasShift", lambda value: neural & ~bypasses & (value != 0)
-    yield "NE.KernelCfg.KernelFmt", lambda value: convolves & (value > Format.FP16)
-    yield "NE.KernelCfg.PalettizedEn", lambda value: convolves & value
-    for name in "MatrixBiasEn", "PostScaleMode":
-        yield f"NE.MACCfg.{name}", lambda value: neural & value
-    yield "NE.MACCfg.NonlinearMode", lambda value: neural & (value == 3)
-
-    yield "PE.Cfg.FirstSrc", lambda value: ~neural & value
-    yield "PE.Cfg.SecSrc", lambda value: may_combine & (value == 1)
-    yield (
-        "PE.Cfg.OpMode",
-        lambda value: may_combine & planar.has_source2 & (value > max(PlanarOpMode)),
-    )
-    yield "PE.Cfg.Reduction", lambda value: planar.reduces & value[0]
-    yield "PE.Cfg.AfterReduction", lambda value: planar.reduces & value[1]
-    yield "L2.SourceCfg.Src2DMA", lambda value: (kind == TaskType.SCALE_BIAS) & value
+        yield unless(f"Common.ChCfg.{name}", plan.neural, Format)
+        yield unless(f"Common.ChCfg.{name}", ~plan.neural, [Format.FP16])
+    for name in "Sx", "Sy":
+        yield unless(f"Common.ConvCfg.{name}", plan.neural | plan.planar.pools, [1, 2])
+    yield unless("L2.SourceCfg.SourceType", _ALWAYS, Placement)
+    yield unless("L2.ResultCfg.ResultType", _ALWAYS, Placement)
+    for block, operand in ("TileDMASrc", plan.source1), ("TileDMADst", plan.result):
+        moves = (operand.placement == Placement.DMA) & _has_format(task, block)
+        yield unless(f"{block}.Fmt.Interleave", moves, [1])
+    yield unless("L2.L2Cfg.InputReLU", _ALWAYS, [0])
+    yield unless("Common.GroupConvCfg.ElemMultMode", _ALWAYS, [0])
 
 
-def _has_format(task: Task, block: str, register: str = "Fmt") -> Value:
-    return task.registers[block][register].as_value().any()
+def _unknown_neural_modes(config: Config, task: Task, plan: Plan) -> Iterator[_Finding]:
+    unless, neural = partial(_unless, task), plan.neural
+    convolves = neural & plan.convolution.has_kernel
+    bypasses = neural & plan.convolution.core.bypass
+    yield unless("Common.ConvCfg.Ox", neural, [1])
+    yield unless("Common.ConvCfg.Oy", neural, [1])
+    yield unless("Common.ConvCfg.OCGSize", neural, range(_LARGEST_BLOCK_LOG2 + 1))
+    yield unless("Common.Cfg.ActiveNE", neural, range(config.cores.bit_length()))
+    yield unless("NE.MACCfg.OpMode", neural, NeuralOpMode)
+    yield unless("NE.MACCfg.OpMode", convolves, [NeuralOpMode.CONVOLVE])
+    yield unless("NE.MACCfg.BiasMode", bypasses, [0])
+    yield unless("NE.MACCfg.BinaryPoint", neural & ~bypasses, [_BINARY_POINT])
+    yield unless("NE.AccBias.AccBiasShift", neural & ~bypasses, [0])
+    yield unless("NE.KernelCfg.KernelFmt", convolves, Format)
+    yield unless("NE.KernelCfg.PalettizedEn", convolves, [0])
+    yield unless("NE.MACCfg.MatrixBiasEn", neural, [0])
+    yield unless("NE.MACCfg.PostScaleMode", neural, [0])
+    yield unless("NE.MACCfg.NonlinearMode", neural, NonlinearMode)
+    if not config.l2_to_kmem:
+        for lane in range(config.cores):
+            path = f"KernelDMASrc.CoeffDMAConfig[{lane}]"
+            yield unless(f"{path}.FromL2", neural & _read(task, f"{path}.En"), [0])
 
 
-def _lacks_l2_path(config: Config, task: Task, plan: Plan) -> Value:
-    lanes = task.registers.KernelDMASrc.CoeffDMAConfig
-    return (
-        plan.neural & Cat(lane.En & lane.FromL2 for lane in lanes).any() & (not config.l2_to_kmem)
-    )
+def _unknown_planar_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
+    unless, planar = partial(_unless, task), plan.planar
+    kind = task.registers.Common.Cfg.TaskType
+    may_combine = kind.matches(TaskType.BINARY, TaskType.REDUCE)
+    yield unless("PE.Cfg.FirstSrc", ~plan.neural, [0])
+    yield unless("PE.Cfg.SecSrc", may_combine, SecondSource)
+    yield unless("PE.Cfg.OpMode", may_combine & planar.has_source2, PlanarOpMode)
+    yield unless("PE.Cfg.Reduction", planar.reduces, Reduction)
+    yield unless("PE.Cfg.AfterReduction", planar.reduces, AfterReduction)
+    yield unless("L2.SourceCfg.Src2DMA", kind == TaskType.SCALE_BIAS, [0])
 
 
-def _transfers(task: Task, plan: Plan) -> Iterator[tuple[str, Value]]:
+def _has_format(task: Task, block: str) -> Value:
+    return task.registers[block].Fmt.as_value().any()
+
+
+def _disabled_transfers(task: Task, plan: Plan) -> Iterator[_Finding]:
     first, second, result = (
         operand.placement == Placement.DMA for operand in (plan.source1, plan.source2, plan.result)
     )
