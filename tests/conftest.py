@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from anesim.testbench.corpus import Corpus
 
@@ -21,6 +21,7 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+settings.register_profile("unshrunk", settings.get_profile("seeded"), phases=[Phase.generate])
 
 
 @functools.cache

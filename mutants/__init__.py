@@ -1,0 +1,1 @@
+"""Plants realistic bugs in the RTL, to show that the tests catch them."""
