@@ -9,7 +9,7 @@ from rich.progress import track
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.engines import available_engines
-from ..testbench.silicon import Probe, load_probes
+from ..testbench.silicon import Probe, Rig, load_probes
 from .display import print_table
 from .options import config_options, engine_option
 
@@ -38,7 +38,7 @@ def command(names: tuple[str, ...], engine: str, config: Config) -> None:
     progress = track(
         chosen, "Probes", console=errors, transient=True, disable=not errors.is_terminal
     )
-    results = [(probe, probe.simulate(engine, config)) for probe in progress]
+    results = [(probe, probe.simulate(Rig(engine, config))) for probe in progress]
     matched = [(probe, result) for probe, result in results if probe.agrees(result)]
     missed = [(probe, result) for probe, result in results if not probe.agrees(result)]
 

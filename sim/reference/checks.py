@@ -47,8 +47,7 @@ def is_valid_chain(producer: Task, consumer: Task) -> bool:
         and consumer["Header.Dependency.DTID"] == producer["Header.Id.TID"]
     )
     return (
-        consumer.source.placement == Placement.CHAINED
-        and consumer.result_placement != Placement.CHAINED
+        consumer.result_placement != Placement.CHAINED
         and producer.neural != consumer.neural
         and TaskType.REDUCE not in (producer.type, consumer.type)
         and consumer.type != TaskType.POOL

@@ -56,10 +56,12 @@ def run_job(
             counters = [TaskCounters()]
             result = _evaluate(task, None, *memories, config, counters[0])
             if task.result_placement == Placement.CHAINED:
-                if position + 1 == count:
-                    raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.ResultCfg.ResultType")
                 position += 1
-                producer, task = task, next(tasks)
+                consumer = next(tasks, None)
+                if consumer is None or consumer.source.placement != Placement.CHAINED:
+                    position -= 1  # the producer is to blame
+                    raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.ResultCfg.ResultType")
+                producer, task = task, consumer
                 if not is_valid_chain(producer, task):
                     raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.SourceCfg.SourceType")
                 counters.append(TaskCounters())

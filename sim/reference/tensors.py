@@ -31,8 +31,9 @@ class Tensors:
     def read_biases_and_scales(self) -> tuple[Numbers, Numbers]:
         """The two rows of a per-channel scale and bias, shaped to broadcast over the result."""
         task = self._task
-        shape = task.groups, 1, 2, task.out_channels
+        shape = task.groups, 1, 2, min(task.in_channels, task.out_channels)
         rows = to_numbers(self._in_l2("Src2", "Src2").read(shape, STORED_AS[task.in_format]))
+        rows = np.pad(rows, [(0, 0)] * 3 + [(0, task.out_channels - shape[-1])])
         return rows[:, 0, 0, :, None, None], rows[:, 0, 1, :, None, None]
 
     def write(self, result: NDArray[np.generic]) -> None:

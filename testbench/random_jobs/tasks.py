@@ -220,8 +220,7 @@ class TaskDealer:
         window = draw_window(dice, True) if kind == TaskType.POOL else Window()
         output = shape if consumer else draw_output(dice, shape, window, shape.channels)
         if dice.one_in(10):
-            more = kind not in (TaskType.POOL, TaskType.SCALE_BIAS) and dice.one_in(2)
-            output = output._replace(channels=max(shape.channels + (1 if more else -1), 1))
+            output = output._replace(channels=max(shape.channels + dice.pick([1, -1]), 1))
         if too_much_work(groups, shape, output, 8 * window.size[0] * window.size[1]):
             raise _Redraw
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...hdl.config import Config
 from . import fingerprints, replays
 from .rig import DATA, Rig
 
@@ -31,10 +30,10 @@ class Probe:
         """Whether it is the error of a whole seeded tensor, which every output bit affects."""
         return self.experiment in fingerprints.__all__
 
-    def simulate(self, engine: str, config: Config) -> str | float | None:
+    def simulate(self, rig: Rig) -> str | float | None:
         if self.experiment is None:
             return None
-        return _EXPERIMENTS[self.experiment](Rig(engine, config), **self.arguments)
+        return _EXPERIMENTS[self.experiment](rig, **self.arguments)
 
     def agrees(self, simulated: str | float | None) -> bool:
         if isinstance(simulated, float) and isinstance(self.published, float):

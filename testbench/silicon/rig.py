@@ -3,7 +3,7 @@
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.registers import TaskType
-from ...sim import Model
+from ...sim import Model, Report
 from ...toolchain.assembler import assemble
 from ...toolchain.builder import Conv, build_program
 from ...toolchain.kernel import Kernel
@@ -41,7 +41,8 @@ class Rig:
     """Arrays are FP16, indexed by channel, row and column. Each call is one job."""
 
     engine: str
-    config: Config
+    config: Config = field(default_factory=Config)
+    reports: list[Report] = field(default_factory=list)  # of the jobs so far
 
     def convolve(self, x: np.ndarray, layers: Sequence[Conv]) -> np.ndarray:
         return self._run(build_program(x.shape, layers, config=self.config), [x])
@@ -82,4 +83,7 @@ class Rig:
             warnings.catch_warnings(),
         ):
             warnings.filterwarnings("ignore", "input .* NaN")  # some probes are about them
-            return model.predict([array[None] for array in arrays])[0][0]
+            run = model.run([array[None] for array in arrays])
+        self.reports.append(run.report)
+        (output,) = run.outputs.values()
+        return output[0]

@@ -1,11 +1,14 @@
 """One wrong field stops the RTL and the reference model for the same cause."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, Model
 from anesim.toolchain.builder import Affine, Conv, build_program
+from anesim.toolchain.tables import TANH
 
 SHAPE = (3, 4, 40)
 WEIGHTS = np.arange(1, 4 * 3 * 9 + 1).reshape(4, 3, 3, 3) / 64
@@ -83,17 +86,24 @@ FAULTS = {
     ],
     Cause.BROKEN_CHAIN: [
         ("planar", 0, "L2.SourceCfg.SourceType", 3),
-        ("chain", 1, "L2.SourceCfg.SourceType", 0),
         ("chain", 1, "Common.InDim.Win", 39),
         ("chain", 1, "Common.Cin", 3),
         ("chain", 1, "Common.Cfg.TaskType", 5),
         ("chain", 1, "Common.Broadcast.Src1H", 1),
     ],
 }
+ENGINES = pytest.mark.parametrize("engine", ["reference", "native"])
+
+pytestmark = pytest.mark.filterwarnings("ignore:output .* no task writes")
 
 
-@pytest.mark.filterwarnings("ignore:output .* no task writes")
-@pytest.mark.parametrize("engine", ["reference", "native"])
+def fault_of(program, engine):
+    with Model(program, engine) as model, pytest.raises(JobFault) as fault:
+        model.predict([np.ones(SHAPE)])
+    return fault.value.cause, fault.value.task
+
+
+@ENGINES
 @pytest.mark.parametrize(
     ("cause", "program", "task", "field", "value"),
     [
@@ -103,7 +113,17 @@ FAULTS = {
     ],
 )
 def test_cause_and_task(engine, cause, program, task, field, value):
-    patched = PROGRAMS[program].patched(task, field, value)
-    with Model(patched, engine) as model, pytest.raises(JobFault) as fault:
-        model.predict([np.ones(SHAPE)])
-    assert (fault.value.cause, fault.value.task) == (cause, task)
+    assert fault_of(PROGRAMS[program].patched(task, field, value), engine) == (cause, task)
+
+
+@ENGINES
+def test_a_chained_result_that_nothing_takes_is_the_producers_fault(engine):
+    chain = PROGRAMS["chain"]
+    for program in chain.patched(1, "L2.SourceCfg.SourceType", 0), replace(chain, task_count=1):
+        assert fault_of(program, engine) == (Cause.BROKEN_CHAIN, 0)
+
+
+@ENGINES
+def test_a_table_of_unknown_mode(engine):
+    program = build_program(SHAPE, [Conv(WEIGHTS, activation=replace(TANH, mode=8))])
+    assert fault_of(program, engine) == (Cause.UNIMPLEMENTED, 0)

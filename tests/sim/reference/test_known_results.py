@@ -2,10 +2,9 @@
 
 import pytest
 
-from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
-from anesim.testbench.silicon import load_probes
+from anesim.testbench.silicon import Rig, load_probes
 
 PROBES = load_probes()
 
@@ -23,13 +22,13 @@ def test_a_case_notices_a_wrong_output(corpus):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=[pytest.mark.slow] if name.endswith("depth16") else [])
+        pytest.param(name, marks=[pytest.mark.slow] if PROBES[name].is_fingerprint else [])
         for name in PROBES
     ],
 )
 def test_probe(name):
     probe = PROBES[name]
-    assert probe.agrees(probe.simulate("reference", Config())) == (not probe.unmatched)
+    assert probe.agrees(probe.simulate(Rig("reference"))) == (not probe.unmatched)
 
 
 def test_a_tensor_too_large_for_the_host_is_refused(corpus):
