@@ -1,0 +1,96 @@
+"""What a worker gets, and what it makes of one point."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ... import hdl, sim, toolchain
+from ...hdl.config import Config
+from ...hdl.interface import Phase
+from ...sim.engines.cache import source_digest
+from ...sim.model import Model
+from ...sim.report import Counters
+from ...toolchain.program import Program
+
+__all__ = ["OUTCOME_COLUMNS", "Job", "Outcome", "failure"]
+
+Outcome = dict[str, Any]  # by column; those that are missing stay empty
+
+_CAUSES = {f"{phase.name.lower()}_cycles": phase.name.lower() for phase in Phase}
+_LEADING = ["cycles", "device_seconds", "utilisation"]
+_COUNTS = _LEADING + [
+    field.name for field in fields(Counters) if field.name not in (*_LEADING, "cycles_by_cause")
+]
+OUTCOME_COLUMNS = ["status", *_COUNTS, *_CAUSES, "outputs_hash", "engine", "sim_seconds", "error"]
+
+
+def failure(reason: object) -> Outcome:
+    return {"status": "failed", "error": str(reason) or type(reason).__name__}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """Holds no path, because a worker may be on another machine."""
+
+    program: Program | bytes  # the bytes of an ONNX model, which each point compiles for itself
+    inputs: Mapping[str, np.ndarray]
+    shapes: Mapping[str, tuple[int, ...]]
+    engine: str
+    max_cycles: int | None
+
+    def fingerprint(self) -> str:
+        """Changes with all that could change a finished row: anesim's own sources too."""
+        program = self.program
+        code = source_digest(*(Path(package.__path__[0]) for package in (hdl, toolchain, sim)))
+        facts = repr((code, self.engine == "reference", sorted(self.shapes.items())))
+        parts = [program] if isinstance(program, bytes) else [program.image, *_plan(program)]
+        return _digest([facts.encode(), *parts, *_arrays(self.inputs)])
+
+    def run(self, config: Config) -> Outcome:
+        """Never raises an `Exception`: whatever goes wrong, it is this point's failure alone."""
+        try:
+            with Model(self._program_for(config), self.engine, config) as model:
+                run = model.run(self.inputs, max_cycles=self.max_cycles)
+        except Exception as error:
+            return failure(error)
+        report, causes = run.report, run.report.cycles_by_cause or {}
+        return {
+            "status": "ok",
+            **{name: getattr(report, name) for name in _COUNTS},
+            **{column: causes.get(cause) for column, cause in _CAUSES.items()},
+            "outputs_hash": _digest(_arrays(run.outputs)),
+            "engine": report.engine,
+            "sim_seconds": round(report.sim_seconds, 3),
+        }
+
+    def _program_for(self, config: Config) -> Program:
+        if isinstance(self.program, Program):
+            return self.program
+        import onnx  # needs the onnx extra
+
+        from ...toolchain.compiler import compile_model
+
+        model = onnx.load_from_string(self.program)
+        return compile_model(model, shapes=self.shapes, inputs=self.inputs, config=config)
+
+
+def _plan(program: Program) -> Iterable[bytes]:
+    """The tensors and the host's steps. The constants go in whole, since `repr` abridges them."""
+    yield repr(program).encode()
+    yield from _arrays(program.plan.constants)
+
+
+def _arrays(arrays: Mapping[str, np.ndarray]) -> Iterable[bytes]:
+    for name, array in sorted(arrays.items()):
+        yield repr((name, array.dtype.str, array.shape)).encode()
+        yield array.tobytes()
+
+
+def _digest(parts: Iterable[bytes]) -> str:
+    """Starts with a letter, so that no spreadsheet takes it for a number."""
+    hashes = b"".join(hashlib.sha256(part).digest() for part in parts)
+    return "h" + hashlib.sha256(hashes).hexdigest()[:15]

@@ -1,0 +1,190 @@
+import csv
+import multiprocessing
+import signal
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import onnx
+import pytest
+from distributed import LocalCluster
+
+from anesim.cli.main import main
+from anesim.cli.sweep.job import Job
+from anesim.cli.sweep.workers import on_processes
+from anesim.hdl.config import Config
+from anesim.sim import Model
+from anesim.toolchain.builder import Conv, build_program
+from anesim.toolchain.containers import write_anec
+from anesim.toolchain.networks import GraphBuilder
+
+RANDOM = np.random.default_rng(0)
+WEIGHTS = RANDOM.standard_normal((32, 64), np.float32) / 8
+X = RANDOM.standard_normal((1, 64, 4, 32)).astype(np.float16)
+PROGRAM = build_program(X.shape, [Conv(WEIGHTS)])  # for 16 cores, so it fails on fewer
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_anec(PROGRAM, "p.anec")
+    np.save("x.npy", X)
+
+
+def arguments(*more, program="p.anec", engine="reference"):
+    return ["sweep", program, "-i", "x.npy", "--engine", engine, *more]
+
+
+def table():
+    with open("sweep.csv", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def column(*names):
+    return [" ".join(row[name] for name in names) for row in table()]
+
+
+def test_each_combination_gets_a_row_and_a_failed_point_loses_no_other(capsys):
+    assert main(arguments("--set", "cores=2,16", "--set", "lanes=16,8,8")) == 1
+    assert column("cores", "lanes", "status") == [
+        "2 8 failed",
+        "2 16 failed",
+        "16 8 ok",
+        "16 16 ok",
+    ]
+    assert column("macs") == ["", "", *[str(WEIGHTS.size * 4 * 32)] * 2]
+    assert "cores" in table()[0]["error"]
+    last = capsys.readouterr().err.splitlines()[-1]
+    assert last.startswith("anesim: error: 2 of 4 points failed, the first at cores=2 lanes=16: ")
+
+
+def test_a_second_sweep_keeps_the_finished_rows_and_retries_the_failed(tmp_path, capsys):
+    main(arguments("--set", "cores=2,16"))
+    path = tmp_path / "sweep.csv"
+    # As a spreadsheet saves it, and with a mark that a second run of the point would erase.
+    text = path.read_text().replace(",reference,", ",kept,").replace("False", "FALSE")
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
+    capsys.readouterr()
+    assert main(arguments("--set", "cores=2,16")) == 1
+    progress = capsys.readouterr().err.splitlines()
+    assert progress[:2] == ["anesim: 1 of 2 points are done already", "anesim: 2/2 cores=2: failed"]
+    assert main(arguments("--set", "lanes=8")) == 0
+    assert column("cores", "lanes", "engine") == ["2 128 ", "16 8 reference", "16 128 kept"]
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_it_resumes_after_an_interruption(stop, capsys):
+    words = arguments("--set", "memory_latency=10,20,30", "-j", "1")
+    command = [sys.executable, "-m", "anesim.cli", *words]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline() == "anesim: 1/3 memory_latency=10: ok\n"
+        process.send_signal(stop)
+        rest = process.stderr.read()
+    if stop == signal.SIGINT:
+        assert (process.returncode, rest.strip()) == (130, "anesim: error: interrupted")
+    before = table()
+    assert 1 <= len(before) < 3
+    assert main(words) == 0
+    assert f"{len(before)} of 3 points are done" in capsys.readouterr().err
+    assert table()[: len(before)] == before
+    assert column("status") == ["ok"] * 3
+
+
+class _Fatal(Job):
+    """Unpickles as a call that ends the worker, as a crash in a compiled engine would."""
+
+    def __reduce__(self):
+        return signal.raise_signal, (signal.SIGKILL,)
+
+
+def test_a_worker_that_dies_fails_its_point_and_the_next_still_runs():
+    job = _Fatal(program=PROGRAM, inputs={}, shapes={}, engine="reference", max_cycles=None)
+    with closing(on_processes(job, [Config(), Config(lanes=8)], 1)) as outcomes:
+        errors = [outcome["error"] for _, outcome in outcomes]
+    assert errors == ["the worker died, with exit status -9"] * 2
+    assert not multiprocessing.active_children()
+
+
+def test_onnx_is_compiled_for_each_point():
+    graph = GraphBuilder()
+    y = graph.node("Conv", "y", graph.input("x", *X.shape), WEIGHTS[:, :, None, None])
+    onnx.save(graph.model("conv", {y: [1, 32, 4, 32]}), "p.onnx")
+    assert main(arguments("--set", "cores=2,16", program="p.onnx")) == 0
+    assert len(set(column("outputs_hash"))) == 1
+
+
+def test_a_cluster_gives_the_same_table_and_survives_a_failed_point(tmp_path):
+    words = arguments("--set", "cores=2,16")
+    main(words)
+    local = column("cores", "status", "macs", "outputs_hash", "error", "job")
+    (tmp_path / "sweep.csv").unlink()
+    with loopback_cluster() as cluster:
+        assert main([*words, "--scheduler", cluster.scheduler_address]) == 1
+    assert column("cores", "status", "macs", "outputs_hash", "error", "job") == local
+
+
+def loopback_cluster():
+    return LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None)
+
+
+@pytest.mark.slow
+def test_cycles_are_those_of_a_single_run_even_from_threads_of_one_worker():
+    words = arguments(
+        "--set", "memory_latency=100,200,2000", "--max-cycles", "6000", engine="native"
+    )
+    with loopback_cluster() as cluster:
+        assert main([*words, "--scheduler", cluster.scheduler_address]) == 1
+    assert column("status") == ["ok", "ok", "failed"]
+    assert main([*words, "--max-cycles", "100000"]) == 0
+    for row in table():
+        with Model(PROGRAM, "native", Config(memory_latency=int(row["memory_latency"]))) as model:
+            assert int(row["cycles"]) == model.run([X]).report.cycles
+        assert sum(int(row[name]) for name in row if name.endswith("_cycles")) == int(row["cycles"])
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "Missing option '--set'"),
+        (["--set", "lanes"], "--set takes KEY=V1,V2"),
+        (["--set", "lanes=8,"], "lanes must be a whole number, not ''"),
+        (["--set", "lanes=8,24"], "lanes must be a power of two, not 24"),
+        (["--set", "memory_gbps=nan"], "memory_gbps must be from 1 to 1000"),
+        (["--set", "speed=1"], "unknown setting 'speed'"),
+        (["--set", "lanes=8", "--set", "lanes=16"], "gives 'lanes' twice"),
+        (["--set", "lanes=" + "8," * 4096 + "8"], "4097 points, and the limit is 4096"),
+        (["--set", "lanes=8", "-o", "p.anec"], "not a sweep's table"),
+        (["--set", "lanes=8", "-o", "."], "is a folder"),
+        (["--set", "lanes=8", "-o", "no/t.csv"], "its folder does not exist"),
+        (["--set", "lanes=8", "--scheduler", ""], "--scheduler takes an address"),
+        (["--set", "lanes=8", "--scheduler", "pigeon://127.0.0.1"], "no Dask scheduler at"),
+    ],
+)
+def test_bad_input_is_refused_in_one_line_before_anything_is_written(
+    words, message, tmp_path, capsys
+):
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert main(arguments(*words)) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_table_of_another_job_or_a_damaged_one_is_left_alone(tmp_path, capsys):
+    words, path = arguments("--set", "lanes=8"), tmp_path / "sweep.csv"
+    assert main(words) == 0
+    text = path.read_text()
+
+    def refused(message):
+        assert main(words) == 2
+        assert message in capsys.readouterr().err
+
+    np.save("x.npy", -X)
+    refused("a sweep of another program, input or anesim")
+    np.save("x.npy", X)
+    write_anec(build_program(X.shape, [Conv(-WEIGHTS)]), "p.anec")
+    refused("a sweep of another program, input or anesim")
+    assert path.read_text() == text
+    path.write_text(text[:-40])
+    refused("row 1 has")

@@ -1,0 +1,19 @@
+import csv
+
+from anesim.cli.csv_files import write_csv
+
+
+def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
+    cells = {
+        "=1+1": "'=1+1",
+        " @SUM(A1)": "' @SUM(A1)",
+        "-x": "'-x",
+        "\t+x": r"\t+x",
+        'a,"b"\r\nc\udc80': r'a,"b"\r\nc\udc80',
+        "3×3": "3×3",
+        -1.5: "-1.5",
+        None: "",
+    }
+    write_csv(tmp_path / "t.csv", ["header"], [cells])
+    with open(tmp_path / "t.csv", encoding="utf-8", newline="") as file:
+        assert list(csv.reader(file)) == [["header"], list(cells.values())]
