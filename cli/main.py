@@ -1,5 +1,6 @@
 """The `anesim` command: finds the subcommand, and turns each failure into a line and a status."""
 
+import io
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +22,8 @@ _COMMANDS = {
     "disasm": "List a program's descriptors, field by field.",
     "verilog": "Export the chip or one block as Verilog, and its registers as a C header.",
     "silicon": "Replay measurements published for real chips.",
+    "experiment": "Rerun the article's measurements and what-ifs, with plots.",
+    "sweep": "Run a program on a grid of configurations, into a CSV.",
 }
 _EXTRAS = {"onnx": "onnx", "matplotlib": "plot", "dask": "cluster", "distributed": "cluster"}
 
@@ -89,6 +92,8 @@ def _explain(error: Exception) -> tuple[int, object]:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         warnings.simplefilter("default", UserWarning)

@@ -1,0 +1,91 @@
+"""`anesim experiment`."""
+
+import time
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import click
+from rich.console import Console
+
+from ..sim.engines import ENGINES, available_engines
+from ..toolchain.files import check_writable, naming, replacing
+from .csv_files import write_csv
+from .display import print_table
+from .experiments import EXPERIMENTS
+from .experiments.lab import Lab
+from .experiments.results import Results, Row
+from .options import FILE
+
+__all__ = ["command"]
+
+_LISTING = "\b\n" + "\n".join(f"{name:18}{title}" for name, title in EXPERIMENTS.items())
+
+
+@click.command("experiment", epilog=_LISTING)
+@click.argument("name", metavar="NAME|all", type=click.Choice([*EXPERIMENTS, "all"]))
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=FILE,
+    default="experiments",
+    show_default=True,
+    metavar="FOLDER",
+    help="Where NAME.png and NAME.csv go.",
+)
+@click.option(
+    "--engine",
+    type=click.Choice(["auto", *ENGINES]),
+    default="auto",
+    help="What simulates the chip. Only native is fast enough for all of them.",
+)
+def command(name: str, folder: Path, engine: str) -> None:
+    """Rerun one of the article's experiments on the RTL, and write a plot and a CSV."""
+    lab = Lab(available_engines()[0] if engine == "auto" else engine)
+    # A missing package or a bad folder shows now, rather than minutes later.
+    modules = {
+        each: import_module(f".experiments.{each.replace('-', '_')}", __package__)
+        for each in (EXPERIMENTS if name == "all" else [name])
+    }
+    with naming(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    for each in modules:
+        for suffix in ("csv", "png"):
+            check_writable(folder / f"{each}.{suffix}")
+
+    for each, module in modules.items():
+        print(f"{each}: {EXPERIMENTS[each]}", flush=True)
+        started = time.monotonic()
+        with Console(stderr=True).status(f"simulating on {lab.engine}"):
+            results = module.measure(lab)
+        write_csv(folder / f"{each}.csv", Row._fields, results.rows)
+        _plot(folder / f"{each}.png", EXPERIMENTS[each], module, results)
+        rows = [
+            (r.quantity, r.unit, _figure(r.published), _figure(r.simulated))
+            for r in results.findings
+        ]
+        print_table(["", "", "published", "simulated"], rows, labels=2)
+        elapsed = time.monotonic() - started
+        print(
+            f"  {elapsed:.0f} s on {lab.engine}; wrote {folder / each}.png and .csv\n", flush=True
+        )
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+
+
+def _plot(path: Path, title: str, module: ModuleType, results: Results) -> None:
+    import matplotlib.style  # needs the plot extra
+    from matplotlib.figure import Figure
+
+    from .experiments.style import RC
+
+    with matplotlib.style.context(["default", RC]), replacing(path) as file:
+        figure = Figure()
+        figure.suptitle(title)
+        module.draw(results, figure)
+        figure.savefig(file, format="png")

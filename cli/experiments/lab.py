@@ -1,0 +1,40 @@
+"""Where the experiments run their programs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...hdl.config import PROFILES, Config
+from ...sim.arrays import random_array
+from ...sim.model import Model, Run
+from ...sim.report import Counters
+from ...toolchain.program import Program
+
+__all__ = ["ARTICLE", "Lab", "seconds", "tera_ops"]
+
+ARTICLE = PROFILES["article"]
+
+
+@dataclass(frozen=True)
+class Lab:
+    engine: str
+
+    def run(self, program: Program, config: Config = ARTICLE) -> Run:
+        """One job, on pseudo-random inputs that depend on nothing but their shapes."""
+        random = np.random.default_rng(0)
+        with Model(program, self.engine, config) as model:
+            return model.run([random_array(port, random) for port in program.plan.inputs])
+
+    def time(self, program: Program, config: Config = ARTICLE) -> float:
+        """Seconds from doorbell to interrupt."""
+        return seconds(self.run(program, config).report)
+
+
+def seconds(counters: Counters) -> float:
+    assert counters.device_seconds is not None, "only an RTL engine counts cycles"
+    return counters.device_seconds
+
+
+def tera_ops(counters: Counters) -> float:
+    """TOP/s, at two operations for each useful MAC."""
+    return 2 * counters.macs / seconds(counters) / 1e12
