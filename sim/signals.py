@@ -7,14 +7,15 @@ module that drives it. Fields and array elements add a level: `step.weight`, `la
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import EnumMeta
 from fnmatch import translate
 from operator import index
 from typing import Any, NamedTuple, TypeVar
 
-from amaranth.hdl import Format, Fragment, Signal, Value
+from amaranth.hdl import Format, Fragment, ShapeLike, Signal, Value
 from amaranth.hdl._ast import Slice
 from amaranth.hdl._mem import MemoryInstance
-from amaranth.lib import wiring
+from amaranth.lib import data, wiring
 
 from ..hdl.errors import InputError
 from ..hdl.fp16 import Float16
@@ -68,6 +69,7 @@ class Slot(NamedTuple):
     signal: Signal
     copies: Copies = ()
     writable: bool = False
+    shape: ShapeLike | None = None  # as a port declares it
 
 
 @dataclass(frozen=True)
@@ -107,14 +109,13 @@ def select(
             selection.probes.setdefault(name, probe)
         selection.slots.append(slot)
 
-    show(Slot(RESET, reset, writable=True), list(_fields(reset)))
-    for name, signal, is_input in ports(component):
-        show(Slot(name, signal, writable=is_input), list(_fields(signal)))
+    for slot in Slot(RESET, reset, writable=True), *_port_slots(component):
+        show(slot, list(_fields(slot)))
 
     if watch := list(watch):
         inner = [slot for slot in _inner(fragment, inside) if slot.name not in selection.probes]
-        signals = {id(slot.signal): slot.signal for slot in inner}  # copies may share theirs
-        fields = {key: list(_fields(signal)) for key, signal in signals.items()}
+        distinct = {id(slot.signal): slot for slot in inner}  # copies may share their signals
+        fields = {key: list(_fields(slot)) for key, slot in distinct.items()}
         names = [slot.name + field.name for slot in inner for field in fields[id(slot.signal)]]
         wanted = set(match([*selection.probes, *names], watch))
         if len(wanted) > MAX_VISIBLE:
@@ -139,9 +140,7 @@ def match(names: Iterable[str], globs: Iterable[str]) -> list[str]:
 
 def ports(component: wiring.Component) -> Iterator[tuple[str, Signal, bool]]:
     """Each port's dotted name, its signal and whether it is an input. Constants are left out."""
-    for path, member, value in component.signature.flatten(component):
-        if isinstance(signal := Value.cast(value), Signal):
-            yield ".".join(map(str, path)), signal, member.flow == wiring.In
+    return ((slot.name, slot.signal, slot.writable) for slot in _port_slots(component))
 
 
 def origin(fragment: Fragment, kind: type[Kind]) -> Kind | None:
@@ -149,30 +148,39 @@ def origin(fragment: Fragment, kind: type[Kind]) -> Kind | None:
     return next((each for each in fragment.origins or () if isinstance(each, kind)), None)
 
 
+def _port_slots(component: wiring.Component) -> Iterator[Slot]:
+    for path, member, value in component.signature.flatten(component):
+        if isinstance(signal := Value.cast(value), Signal):
+            name = ".".join(map(str, path))
+            yield Slot(name, signal, writable=member.flow == wiring.In, shape=member.shape)
+
+
 def _inner(top: Fragment, inside: Callable[[Replicated], Fragment] | None) -> Iterator[Slot]:
     """Every named signal, the top's ports included."""
     modules = dict(_modules(top, ""))
     owned = {
-        prefix: {name: signal for name, signal, _ in ports(component)}
+        prefix: {slot.name: slot for slot in _port_slots(component)}
         for prefix, fragment in modules.items()
         if (component := origin(fragment, wiring.Component)) is not None
     }
-    named = {id(signal) for signals in owned.values() for signal in signals.values()}
+    named = {id(slot.signal) for slots in owned.values() for slot in slots.values()}
 
     for prefix, fragment in modules.items():
-        signals = owned.get(prefix, {})
+        slots = owned.get(prefix, {})
         for signal in _driven(fragment):
             if id(signal) not in named and signal.name[:1] not in ("", "$"):
                 named.add(id(signal))
-                signals[_unique(signal.name.replace("__", "."), signals)] = signal
-        yield from (Slot(prefix + name, signal) for name, signal in signals.items())
+                name = _unique(signal.name.replace("__", "."), slots)
+                slots[name] = Slot(name, signal)
+        for name, slot in slots.items():
+            yield slot._replace(name=prefix + name, writable=False)
 
         if inside and (array := origin(fragment, Replicated)) is not None:
             unit = list(_inner(inside(array), inside))
             for copy in range(array.count):
                 for slot in unit:
                     name = f"{prefix}{array.name}{copy}.{slot.name}"
-                    yield Slot(name, slot.signal, ((array, copy), *slot.copies))
+                    yield slot._replace(name=name, copies=((array, copy), *slot.copies))
 
 
 def _modules(fragment: Fragment, prefix: str) -> Iterator[tuple[str, Fragment]]:
@@ -202,33 +210,39 @@ def _unique(name: str, taken: Mapping[str, Any]) -> str:
     return candidate
 
 
-def _fields(signal: Signal) -> Iterator[Probe]:
-    """A signal and its fields, named relative to it. Only its format remembers its layout."""
+def _fields(slot: Slot) -> Iterator[Probe]:
+    """A signal and its fields, named relative to it."""
+    signal = slot.signal
     if signal.name.endswith("_state") and callable(signal.decoder):
         yield Probe("", 0, 0, len(signal), labels=tuple(_states(signal)))
     else:
-        yield from _walk("", signal._format, signal)
+        yield from _walk("", signal._format, signal, slot.shape)
 
 
-def _walk(name: str, layout: Any, value: Value) -> Iterator[Probe]:
+def _walk(name: str, form: Any, value: Value, shape: Any) -> Iterator[Probe]:
+    """A signal remembers its layout only as a format, which omits plain enumerations' names."""
     probe = Probe(name, 0, _offset(value), len(value), value.shape().signed)
-    if isinstance(layout, Format.Enum):
-        yield probe._replace(labels=tuple(layout._variants.items()))
-    elif isinstance(layout, Format.Struct | Format.Array):
-        parts = layout._fields
+    if isinstance(form, Format.Enum):
+        yield probe._replace(labels=tuple(form._variants.items()))
+    elif isinstance(shape, EnumMeta):
+        members: list[Any] = list(shape)
+        yield probe._replace(labels=tuple((int(each.value), each.name) for each in members))
+    elif isinstance(form, Format.Struct | Format.Array):
+        parts = form._fields
         fields = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
         if [(key, len(_formatted(field))) for key, field in fields] == _FLOAT16:
             yield probe._replace(kind="float16")
             return
         yield probe._replace(kind="aggregate")
+        shapes = {} if shape is None else {str(key): f.shape for key, f in data.Layout.cast(shape)}
         for key, field in fields:
-            yield from _walk(f"{name}.{key}", field, _formatted(field))
+            yield from _walk(f"{name}.{key}", field, _formatted(field), shapes.get(str(key)))
     else:
         yield probe
 
 
-def _formatted(layout: Any) -> Value:
-    return layout._chunks[0][0] if isinstance(layout, Format) else layout._value
+def _formatted(form: Any) -> Value:
+    return form._chunks[0][0] if isinstance(form, Format) else form._value
 
 
 def _offset(value: Value) -> int:

@@ -90,7 +90,7 @@ class Grid(wiring.Component):
             self.stored.eq(words.read_data),
         ]
         m.d.sync += self.count.eq(self.count + 1)
-        m.d.sync += Assert(self.wide != 13, Format("wide is {}", self.wide))
+        m.d.sync += Assert(self.wide != 13, Format("wide is {}", self.wide[:8]))
         with m.FSM(name="parity"):
             for state, following in ("EVEN", "ODD"), ("ODD", "EVEN"):
                 with m.State(state):

@@ -1,6 +1,8 @@
+import enum
+
 import pytest
 from amaranth.hdl import Module
-from amaranth.lib import enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.errors import InputError
@@ -9,14 +11,14 @@ from anesim.sim.engines import open_engine
 from anesim.testbench import Trace
 
 
-class Mood(enum.Enum, shape=2):
+class Mood(enum.Enum):
     CALM = 0
     CROSS = 2
 
 
 class Counter(wiring.Component):
     number: In(Float16)
-    mood: In(Mood)
+    head: In(data.StructLayout({"mood": Mood}))
     cycle: Out(16, init=100)  # as the file's own counter is named
 
     def elaborate(self, platform):
@@ -35,12 +37,12 @@ def test_float16_is_also_a_number_and_an_enumeration_also_a_name(engine, tmp_pat
     engine.trace(tmp_path / "new folder" / "a.vcd")
     for bits, mood in (0xC100, 2), (0x0001, 1), (0x7C00, 0):
         engine.set("number", bits)
-        engine.set("mood", mood)
+        engine.set("head.mood", mood)
         engine.step()
     engine.close()
     trace = Trace(engine.vcd.path)
     trace.assert_sequence(trace["number_real"], [-2.5, 2**-24, float("inf")])
-    trace.assert_sequence(trace["mood"], [Mood.CROSS, 1, Mood.CALM])
+    trace.assert_sequence(trace["head.mood"], [Mood.CROSS, 1, Mood.CALM])
     trace.assert_sequence(trace["cycle_"], range(100, 104))
     texts = [line.split()[0] for line in engine.vcd.path.read_text().splitlines() if line[0] == "s"]
     assert texts == ["sCROSS", "s1", "sCALM"]
