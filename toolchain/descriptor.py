@@ -1,6 +1,7 @@
 """One task descriptor: its words, read and written by register and field name."""
 
 import difflib
+import functools
 import operator
 import struct
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,6 +47,17 @@ def find_field(key: str | int) -> Field:
 
 def _packet(address: int, values: Sequence[int]) -> list[int]:
     return [(len(values) - 1) << _COUNT_SHIFT | address, *values]
+
+
+@functools.lru_cache(maxsize=16)  # a program's descriptors come in very few forms
+def _index(header_words: int, packets: tuple[Packet, ...], length: int) -> dict[int, int]:
+    """For each register, the index of the last word that writes it."""
+    index = {HEADER.address + 4 * i: i for i in range(header_words)}
+    for position, address, words in packets:
+        for i in range(min(words, length - position - 1)):
+            if address + 4 * i not in _HEADER_ADDRESSES:  # out of a packet's reach
+                index[address + 4 * i] = position + 1 + i
+    return index
 
 
 _BLANK = [0] * _BASIC_HEADER_WORDS + [
@@ -149,14 +161,9 @@ class Descriptor:
     def __repr__(self) -> str:
         return f"Descriptor({ {path: self[path] for path in FIELDS if self[path]} })"
 
-    def _positions(self) -> dict[int, int]:
-        """For each register, the index of the last word that writes it."""
+    def _positions(self) -> Mapping[int, int]:
         if self._index is None:
-            self._index = {HEADER.address + 4 * i: i for i in range(self.header_words)}
-            for position, address, words in self.packets():
-                for i in range(min(words, len(self._words) - position - 1)):
-                    if address + 4 * i not in _HEADER_ADDRESSES:  # out of a packet's reach
-                        self._index[address + 4 * i] = position + 1 + i
+            self._index = _index(self.header_words, tuple(self.packets()), len(self._words))
         return self._index
 
     def _make_room(self, address: int) -> None:

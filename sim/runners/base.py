@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import NamedTuple
 
+from ...hdl.errors import InputError
+
 __all__ = ["Outcome", "RunOptions"]
 
 
@@ -18,6 +20,14 @@ class RunOptions:
     window: range | None = None  # the cycles for `vcd`, which count from power-up
     timeline: str | PathLike[str] | None = None
     progress: Callable[[int, int], None] | None = None  # gets cycles so far, and a guess at all
+
+    def __post_init__(self) -> None:
+        if (self.trace or self.window is not None) and not self.vcd:
+            raise InputError("trace and window choose what goes into a waveform, so give vcd too")
+        if self.max_cycles is not None and self.max_cycles < 1:
+            raise InputError(f"max_cycles must be positive, not {self.max_cycles}")
+        if isinstance(self.trace, str):
+            raise InputError(f"trace takes a list of globs, such as [{self.trace!r}]")
 
 
 class Outcome(NamedTuple):

@@ -18,6 +18,7 @@ from ..engines import ENGINES, available_engines, open_engine
 from ..jobs import Progress
 from ..report import task_reports
 from ..timeline import Timeline
+from ..waves.story import DEFAULT_TRACE
 from .base import Outcome, RunOptions
 from .tap import TAPPED_SIGNALS, ActivityTap
 
@@ -63,8 +64,6 @@ class RtlRunner:
     def _execute_traced(
         self, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
     ) -> Outcome:
-        from ..waves.story import DEFAULT_TRACE
-
         globs = list(options.trace or DEFAULT_TRACE) if options.vcd else []
         timeline = Timeline(self._config)
         if options.timeline:
