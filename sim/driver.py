@@ -75,16 +75,16 @@ class Driver:
         The first is at `address`. By default it is at BAR 0 and runs from a copy, as under Linux.
         """
         self._check(bars, size, count, queue, slot)
-        bootstrap = None
-        if address is None:
-            address = bars.get(0, 0)
-            bootstrap = self._bootstrap(address, size, count)
+        first = bars.get(0, 0) if address is None else address
+        if first % 4 or not 0 <= first <= (1 << 32) - size:
+            raise InputError(f"a descriptor cannot start at {first:#x}")
+        bootstrap = self._bootstrap(first, size, count) if address is None else None
         number = slot + 1
         settings = {
             "Status": 1,
             **{f"BAR{number}[{index}]": bars.get(index, 0) for index in range(BARS)},
             f"Size{number}": pack("TQ.Size1", LastWord=size // 4 - 1),
-            f"Addr{number}": bootstrap.address if bootstrap else address,
+            f"Addr{number}": bootstrap.address if bootstrap else first,
             f"NID{number}": pack("TQ.NID1", NID=_NID, Valid=1),
         }
         registers = self.registers

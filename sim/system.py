@@ -7,6 +7,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..hdl.bus.axi import AxiLite
+from ..hdl.chip import Chip
 from ..hdl.config import Config
 from .memory_timing import MEMORY_PORTS, MemoryTiming
 
@@ -22,12 +23,7 @@ class System(wiring.Component):
     """
 
     def __init__(self, config: Config, *, chip: wiring.Component | None = None) -> None:
-        self.config = config
-        if chip is None:
-            from ..hdl.chip import Chip
-
-            chip = Chip(config)
-        self.chip = chip
+        self.chip = Chip(config) if chip is None else chip
         super().__init__({"s_axil": In(AxiLite), "irq": Out(1), **MEMORY_PORTS})
 
     def elaborate(self, platform: Any) -> Module:

@@ -55,7 +55,7 @@ class Scoreboard:
 
     def _show(self, name: str, value: int) -> str:
         probe = self.bench.engine.probe(name)
-        meaning = dict(probe.labels).get(value, value)
+        meaning: str | float = dict(probe.labels).get(value, value)
         if probe.kind == "float16":
             meaning = float(np.uint16(value).view(np.float16))
         return f"{probe.encode(value):#x} ({meaning})"

@@ -12,6 +12,7 @@ __all__ = ["Wave"]
 
 def _binary(symbol: str, function: Callable[[Any, Any], Any]) -> Callable[["Wave", Any], Any]:
     def apply(self: "Wave", other: Any) -> "Wave":
+        sources: Mapping[str, np.ndarray]
         if isinstance(other, Wave):
             if other.cycles != self.cycles:
                 raise ValueError(f"{self} and {other} cover different cycles")

@@ -48,11 +48,11 @@ class Table:
     def _parse(self, data: bytes) -> None:
         try:
             text = io.StringIO(data.decode("utf-8-sig"), newline="")
-            lines = [cells for cells in csv.reader(text, strict=True) if cells]
+            lines = [cells for cells in csv.reader(text, strict=True) if "".join(cells).strip()]
         except (UnicodeDecodeError, csv.Error):
             lines = []
         if lines[:1] != [_COLUMNS]:
-            raise InputError(f"not a sweep's table; {_ADVICE}")
+            raise InputError(f"the first line is not a sweep's header; {_ADVICE}")
         for number, cells in enumerate(lines[1:], 1):
             if len(cells) != len(_COLUMNS):
                 raise InputError(f"row {number} has {len(cells)} cells, not {len(_COLUMNS)}")

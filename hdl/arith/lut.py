@@ -1,10 +1,11 @@
 """The lookup table's interpolator. `docs/numerics.md` gives its rules and their evidence."""
 
+import enum
 from types import SimpleNamespace
 from typing import Any
 
 from amaranth.hdl import Array, Const, Module, Mux, Value, signed
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..fp16 import INFINITY, ONE, Float16
@@ -30,7 +31,7 @@ _SEGMENTS = 32
 _STAGES = 5
 
 
-class Mode(enum.IntEnum, shape=4):
+class Mode(enum.IntEnum):
     FROM_ZERO = 0
     CENTRED = 1
     UP_TO_ZERO = 2
@@ -43,13 +44,13 @@ class Mode(enum.IntEnum, shape=4):
     EXP2 = 10
 
 
-class Symmetry(enum.IntEnum, shape=3):
+class Symmetry(enum.IntEnum):
     PLAIN = 0
     ODD = 3
     POSITIVE = 6
 
 
-class Piece(enum.Enum, shape=3):
+class Piece(enum.Enum):
     """The part of the function that an input falls on."""
 
     KNOTS = 0
@@ -278,8 +279,9 @@ class Lut(wiring.Component):
             _LutElement, self.width, name="element", shared={"loads", "table", "decoded"}
         )
         table, decoded = Table(self.table.as_value()), elements.decoded
+        mode, symmetry = Value.cast(table.mode), Value.cast(table.symmetry)
         m.d.comb += [
-            self.table_ok.eq(table.mode.matches(*Mode) & table.symmetry.matches(*Symmetry)),
+            self.table_ok.eq(mode.matches(*Mode) & symmetry.matches(*Symmetry)),
             decoded.low_rank.eq(_rank(table.low_input, table.low_input[-1])),
             decoded.high_rank.eq(_rank(table.high_input, table.high_input[-1])),
             decoded.resolution.eq(clamp(table.resolution, -32, 31)),

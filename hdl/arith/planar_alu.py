@@ -1,9 +1,10 @@
 """The planar engine's elementwise arithmetic."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Const, Module, Mux, Value
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..fp16 import Float16
@@ -17,7 +18,7 @@ TERM_PRECISION = 24  # every step is exact, then truncated to this many bits (as
 _STAGES = 7
 
 
-class Operation(enum.Enum, shape=3):
+class Operation(enum.Enum):
     FIRST = 0  # a
     ADD = 1
     MULTIPLY = 2
@@ -70,7 +71,7 @@ class _PlanarElement(wiring.Component):
         setup = self.setup
 
         def does(*operations: Operation) -> Value:
-            return setup.operation.as_value().matches(*operations)
+            return setup.operation.matches(*operations)
 
         a, b = _operand(pipe, "a", self.a), _operand(pipe, "b", self.b)
         pre_scale = _operand(pipe, "pre_scale", setup.pre_scale)

@@ -1,9 +1,10 @@
 """What a core does to its sums: scale, round, activate and convert."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Value, signed
-from amaranth.lib import data, enum, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..core.lane import SUM_FRACTION_BITS
@@ -20,7 +21,7 @@ _SCALE_STAGES = 2
 _STAGES = _SCALE_STAGES + Lut.LATENCY + 1
 
 
-class SumKind(enum.Enum, shape=2):
+class SumKind(enum.Enum):
     """How to read an accumulator."""
 
     FIXED = 0  # Q16.16

@@ -3,7 +3,9 @@
 Members are flat and named as in the AXI specification, so that they export as `m_axi_rdata`.
 """
 
-from amaranth.lib import enum, wiring
+import enum
+
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import LINE_BYTES
@@ -14,7 +16,7 @@ AXI_ID_BITS = 6
 HOST_ADDRESS_BITS = 22  # the register space ends with the window on L2, at 3 MiB
 
 
-class Response(enum.IntEnum, shape=2):
+class Response(enum.IntEnum):
     OKAY = 0
     EXOKAY = 1
     SLVERR = 2

@@ -1,9 +1,10 @@
 """Decides whether KernelDMA or TileDMASrc may use the read channel."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal
-from amaranth.lib import enum, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 __all__ = ["MAX_BURSTS", "TURN_ROUND_TRIPS", "Reader", "SerialArbiter", "SharedArbiter"]
@@ -14,7 +15,7 @@ MAX_BURSTS = 1023  # in flight, more than all the engines together ever ask for
 TURN_ROUND_TRIPS = 70
 
 
-class Reader(enum.IntEnum, shape=2):
+class Reader(enum.IntEnum):
     """Who asked for a burst: the top two bits of its AXI ID."""
 
     KERNEL = 0

@@ -1,9 +1,10 @@
 """ControlDMA: walks a job's descriptors and hands each to the datapath as a task."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, ValueLike
-from amaranth.lib import enum, stream, wiring
+from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import ReadPort
@@ -20,7 +21,7 @@ from .word_counter import WordCounter
 __all__ = ["ControlDma", "DmaState"]
 
 
-class DmaState(enum.Enum, shape=3):
+class DmaState(enum.Enum):
     IDLE = 0
     PARSE = 1
     RESOLVE = 2  # looking up the header's BARs

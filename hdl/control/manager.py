@@ -1,9 +1,10 @@
 """The task manager: the doorbell, the life of a job, its event and its interrupt."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, enum, fifo, memory, wiring
+from amaranth.lib import data, fifo, memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..interface import Cause, Fault
@@ -15,7 +16,7 @@ from .scheduler import Scheduler
 __all__ = ["JobState", "TaskManager"]
 
 
-class JobState(enum.Enum, shape=3):
+class JobState(enum.Enum):
     IDLE = 0
     START = 1
     RUN = 2

@@ -1,9 +1,10 @@
 """Turns the words of a descriptor into register writes."""
 
+import enum
 from typing import Any
 
 from amaranth.hdl import Module, Signal
-from amaranth.lib import enum, wiring
+from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..registers import HEADER, PACKET_LAYOUT, REGISTERS, field
@@ -14,7 +15,7 @@ _DEPENDS = field("Header.Flags.TDE")
 _OPTIONAL_WORD = REGISTERS["Header.Dependency"]
 
 
-class ParserState(enum.Enum, shape=2):
+class ParserState(enum.Enum):
     """What the next word is."""
 
     HEADER = 0

@@ -98,7 +98,7 @@ class Planner(wiring.Component):
         ]
         return m
 
-    def _convolution(self, m: Module, conv: Convolution) -> None:
+    def _convolution(self, m: Module, conv: Any) -> None:
         common, ne = self.task.registers.Common, self.task.registers.NE
         core, post, groups = conv.core, conv.core.post, common.GroupConvCfg
         has_kernel = ~ne.MACCfg.KernelMode
@@ -134,7 +134,7 @@ class Planner(wiring.Component):
             post.out_format.eq(common.ChCfg.OutFmt),
         ]
 
-    def _planar(self, m: Module, planar: PlanarTask) -> None:
+    def _planar(self, m: Module, planar: Any) -> None:
         common, pe, alu = self.task.registers.Common, self.task.registers.PE, planar.alu
         kind, second = common.Cfg.TaskType, pe.Cfg.SecSrc
         reduces, per_channel = kind == TaskType.REDUCE, kind == TaskType.SCALE_BIAS

@@ -96,7 +96,9 @@ class CompiledEngine(Engine):
     ) -> None:
         folder = self._fetch(factory, sorted(set(watch)), key)
         manifest = json.loads((folder / "signals.json").read_text())
-        probes = (Probe(*head, tuple(map(tuple, labels))) for *head, labels in manifest["probes"])
+        probes = (
+            Probe._make([*head, tuple(map(tuple, labels))]) for *head, labels in manifest["probes"]
+        )
         super().__init__({probe.name: probe for probe in probes}, dict(manifest["inputs"]))
 
         self._bytes = [4 * -(-width // 32) for width in manifest["widths"]]

@@ -44,8 +44,10 @@ def to_rtlil(
         whole = fields[()]
         fields.clear()
         fields[()] = whole
-    if not checks:
-        for module in netlist.modules:
+    for module in netlist.modules:
+        for signal in [signal for signal in module.signal_names if not len(signal)]:
+            del module.signal_names[signal]  # Verilog has no empty wires
+        if not checks:
             module.cells = [at for at in module.cells if not isinstance(netlist.cells[at], _CHECKS)]
     for cell in netlist.cells:
         if isinstance(cell, _nir.Memory) and not contents:

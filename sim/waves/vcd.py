@@ -129,7 +129,7 @@ class VcdWriter:
         for slot, probes in self._probes.items():
             for probe in probes:
                 kind = "integer" if probe.signed else "wire"
-                views: list[Any] = [(register(probe.name, kind, probe.width), int)]
+                views: list[tuple[Any, Callable]] = [(register(probe.name, kind, probe.width), int)]
                 if probe.kind == "float16":
                     views.append((register(f"{probe.name}_real", "real"), _number))
                 if probe.labels:

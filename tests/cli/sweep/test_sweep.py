@@ -154,7 +154,7 @@ def test_cycles_are_those_of_a_single_run_even_from_threads_of_one_worker():
         (["--set", "speed=1"], "unknown setting 'speed'"),
         (["--set", "lanes=8", "--set", "lanes=16"], "gives 'lanes' twice"),
         (["--set", "lanes=" + "8," * 4096 + "8"], "4097 points, and the limit is 4096"),
-        (["--set", "lanes=8", "-o", "p.anec"], "not a sweep's table"),
+        (["--set", "lanes=8", "-o", "p.anec"], "not a sweep's header"),
         (["--set", "lanes=8", "-o", "."], "is a folder"),
         (["--set", "lanes=8", "-o", "no/t.csv"], "its folder does not exist"),
         (["--set", "lanes=8", "--scheduler", ""], "--scheduler takes an address"),

@@ -7,6 +7,7 @@ import pytest
 from amaranth.hdl import Cat, Module, ResetInserter, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
+
 from anesim.hdl.bus.axi import Axi, AxiLite
 from anesim.hdl.bus.master import BusMaster
 from anesim.hdl.config import Config

@@ -2,6 +2,7 @@ import random
 import struct
 
 import pytest
+
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import BLOCKS, HEADER
 from anesim.sim.errors import JobFault

@@ -1,4 +1,5 @@
 import pytest
+
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import field
 from anesim.hdl.registers.host import HOST_REGISTERS, KMEM_WINDOW, L2_WINDOW, LOG_ENTRIES

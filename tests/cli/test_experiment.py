@@ -1,0 +1,69 @@
+import csv
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.image import imread
+
+from anesim.cli.experiments import EXPERIMENTS, accumulator, impulse, tanh
+from anesim.cli.experiments.lab import Lab
+from anesim.cli.main import main
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize("engine", ["reference", pytest.param("native", marks=pytest.mark.slow)])
+def test_the_articles_numeric_probes_come_out_exactly(engine):
+    lab = Lab(engine)
+    sums = [row.simulated for row in accumulator.measure(lab).findings]
+    assert sums == [32752, np.inf, -32768, -np.inf]
+    results = tanh.measure(lab)
+    assert results["knots that give their entry"].simulated == 32
+    assert 0.001 < results["largest error"].simulated < 0.0017
+    x, _, y = impulse.measure(lab).series("output")
+    assert np.array_equal(y, np.maximum(0, 1 - 8 * np.abs(x - 1)))
+
+
+@pytest.mark.slow
+def test_the_command_writes_a_plot_and_a_table(tmp_path, capsys):
+    folder = tmp_path / "new" / "folder"
+    assert main(["experiment", "kv-cache", "-o", str(folder)]) == 0
+    assert "each 1,024 cached tokens" in capsys.readouterr().out
+    assert imread(folder / "kv-cache.png").std() > 0.1
+    with open(folder / "kv-cache.csv", encoding="utf-8", newline="") as file:
+        times = [row for row in csv.DictReader(file) if row["quantity"] == "time"]
+    assert [row["at"] for row in times] == ["512", "1024", "1536", "2048"]
+    assert all(1 < float(row["simulated"]) / float(row["published"]) < 2 for row in times)
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_each_experiment_exists_and_the_manual_shows_its_plot(name):
+    module = import_module(f"anesim.cli.experiments.{name.replace('-', '_')}")
+    assert {"measure", "draw"} <= set(module.__all__)
+    assert f"(images/{name}.png)" in (DOCS / "experiments.md").read_text("utf-8")
+    assert (DOCS / "images" / f"{name}.png").is_file()
+
+
+def test_a_bad_name_or_folder_is_refused_at_once(tmp_path, capsys):
+    (tmp_path / "what-if.png").mkdir()
+    (tmp_path / "file").touch()
+    for words, message in (
+        (["warp"], "'warp' is not one of 'accumulator'"),
+        (["all", "-o", str(tmp_path / "file")], "File exists"),
+        (["all", "-o", str(tmp_path)], "what-if.png: is a folder"),
+    ):
+        assert main(["experiment", *words]) == 2
+        output = capsys.readouterr()
+        assert not output.out and message in output.err and output.err.count("\n") == 1
+
+
+def test_without_matplotlib_it_names_the_extra(tmp_path):
+    code = "import sys; sys.modules['matplotlib'] = None\n"
+    code += "from anesim.cli.main import main; sys.exit(main())"
+    command = [sys.executable, "-c", code, "experiment", "tanh"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (result.returncode, list(tmp_path.iterdir())) == (2, [])
+    assert "anesim[plot]" in result.stderr
