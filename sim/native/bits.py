@@ -67,7 +67,12 @@ class Wiring:
         g = self.graph
         if 1 in bits:
             return g.one
-        runs = (run for _, run in self._runs(sorted(set(bits))))
+        # The same field of many words is tested once, in their union.
+        fields: dict[tuple[int, int], Node] = {}
+        for _, run in self._runs(sorted(set(bits))):
+            source, low = (run.args[0], run.detail) if run.op == "slice" else (run, 0)
+            fields[low, run.width] = g.or_(fields.get((low, run.width), g.zero), source)
+        runs = (g.slice(union, *field) for field, union in fields.items())
         return g.not_(g.eq(reduce(g.or_, runs, g.zero), g.zero))
 
     def _gather(self, bits: Sequence[int]) -> Node:

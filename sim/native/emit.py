@@ -1,16 +1,18 @@
 """The C source of a model: structures and functions for each unit, and the table of slots."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 
 from ..signals import Slot
-from .blocks import CHILDREN_AWAKE, Block, partition
+from .blocks import FLAG_BITS, Block, partition
 from .expressions import Expressions, is_mask, number
-from .functions import BlockFunction, indented
+from .functions import BlockFunction, flag_words, indented
 from .graph import walk
 from .storage import WORD, Array, Port, Word, ones, padded
-from .unit import Phase, Unit, Write
+from .unit import Phase, Unit
 
 __all__ = ["emit"]
 
@@ -23,18 +25,18 @@ def emit(top: Unit, slots: Sequence[Slot]) -> str:
     readers: Counter[Word] = Counter()
     for block in (block for each in blocks.values() for block in each):
         if block.phase is not Phase.WATCH:
-            readers.update(dict.fromkeys(block.reads, block.bit))
+            readers.update(dict.fromkeys(block.reads, 1 << block.number))
 
     lines = [(_HERE / "prelude.h").read_text()]
     for unit in blocks:
         lines += _UnitSource(unit, blocks[unit], readers).lines()
     lines += [
-        "struct model { struct top top; struct top_ports ports; void *allocation; u64 watched; };",
-        "struct slot { size_t offset; u32 width, lane, pitch; u64 readers; };",
+        "struct slot { size_t offset; u32 width, lane, column_bytes, readers[top_FLAGS]; };",
+        "struct design { struct top top; struct top_ports ports; };",
         f"enum {{ PORT_SLOTS = {len(top.ports)} }};",
         "static const struct slot slots[] = {",
-        *indented([_slot(port, "ports", 0, readers) for port in top.ports.values()]),
-        *indented([_slot(*_find(top, slot), readers) for slot in slots[len(top.ports) :]]),
+        *indented(_slot(port, "ports", 0, readers) for port in top.ports.values()),
+        *indented(_slot(*_find(top, slot), readers) for slot in slots[len(top.ports) :]),
         "};",
         (_HERE / "interface.c").read_text(),
     ]
@@ -42,7 +44,7 @@ def emit(top: Unit, slots: Sequence[Slot]) -> str:
 
 
 def _find(unit: Unit, slot: Slot) -> tuple[Port, str, int]:
-    """A watched signal's port, the member of the model that holds it, and the copy's number."""
+    """A watched signal's port, the member of the design that holds it, and the copy's number."""
     state, ports, copy = "top", "ports", 0
     for array, copy in slot.copies:
         unit = next(child for child in unit.children if child.origin is array)
@@ -53,12 +55,13 @@ def _find(unit: Unit, slot: Slot) -> tuple[Port, str, int]:
 def _slot(port: Port, ports: str, copy: int, readers: Counter[Word]) -> str:
     if not port.arrays:
         return "{0},"
-    array, awake = port.arrays[0], 0
+    array, blocks = port.arrays[0], 0
     for word in port.inner:
-        awake |= readers[word]
+        blocks |= readers[word]
     row, column_bytes = (0, array.columns * WORD // 8) if array.pitch else (copy, 0)
-    offset = f"offsetof(struct model, {ports}.{array.name}[{row}])"
-    return f"{{{offset}, {port.width}, {copy}, {column_bytes}, {number(awake)}}},"
+    offset = f"offsetof(struct design, {ports}.{array.name}[{row}])"
+    flags = ", ".join(map(hex, flag_words(blocks) or [0]))
+    return f"{{{offset}, {port.width}, {copy}, {column_bytes}, {{{flags}}}}},"
 
 
 class _UnitSource:
@@ -66,7 +69,7 @@ class _UnitSource:
 
     `edge` advances one copy by a cycle, `output` brings its outputs up to date, `watch` fills in
     its watched signals and `init` gives it its power-up state. One call covers all the lanes of a
-    vector unit.
+    vector unit. The last word of `awake` is set while any of the unit's children is awake.
     """
 
     def __init__(self, unit: Unit, blocks: list[Block], readers: Counter[Word]) -> None:
@@ -74,111 +77,141 @@ class _UnitSource:
         self.blocks = blocks
         self.readers = readers
         self.c = Expressions(unit)
-        self.parameters = (
-            f"struct {unit.name} *restrict s, struct {unit.name}_ports *restrict p, int copy"
-        )
+        self.flags = max((block.number // FLAG_BITS + 1 for block in blocks), default=0) + 1
 
     def lines(self) -> Iterator[str]:
+        name = self.unit.name
+        parameters = f"struct {name} *s, struct {name}_ports *p, int copy"
         yield from self._structures()
-        for block in self.blocks:
-            body = BlockFunction(self.unit, block, self.readers.__getitem__, self.c).body()
-            yield f"BLOCK struct update *{self._name(block)}({self.parameters}, struct update *log) {{"
-            yield from indented([*body, "return log;"])
+        bodies = [BlockFunction(b, self.readers.__getitem__, self.c).body() for b in self.blocks]
+        for value, constant in self.c.constants.items():
+            yield f"CONSTANT({self.c.bits}, {constant}, {number(value)});"
+        for block, body in zip(self.blocks, bodies, strict=True):
+            groups = sorted({re.sub(r"[^A-Za-z0-9.]", "_", each.group) for each in block.effects})
+            yield f"/* {' '.join(groups)} */"
+            if block.deferred:
+                log = "struct update *"
+                yield f"BLOCK {log}{self._name(block)}({parameters}, {log}log) {{"
+            else:
+                parent = ", u32 *parent" * (block.phase is Phase.OUTPUT)
+                yield f"BLOCK void {self._name(block)}({parameters}{parent}) {{"
+            yield from indented(body + ["return log;"] * bool(block.deferred))
             yield "}"
-        for name, steps in (
-            ("output", self._run(Phase.OUTPUT)),
-            ("edge", self._edge()),
-            ("watch", self._watch()),
-            ("init", self._init()),
+        for signature, steps in (
+            (f"output({parameters}, u32 *parent)", self._run(Phase.OUTPUT)),
+            (f"edge({parameters})", self._edge()),
+            (f"watch({parameters})", self._watch()),
+            (f"init({parameters})", self._init()),
         ):
-            yield f"static inline void {self.unit.name}_{name}({self.parameters}) {{"
+            yield f"static inline void {name}_{signature} {{"
             yield from indented(steps)
             yield "}"
 
     def _name(self, block: Block) -> str:
-        return f"{self.unit.name}_{block.phase.value}{block.bit.bit_length() - 1}"
+        return f"{self.unit.name}_{block.phase.value}{block.number}"
+
+    def _call(self, block: Block) -> str:
+        if block.deferred:
+            return f"log = {self._name(block)}(s, p, copy, log);"
+        return f"{self._name(block)}(s, p, copy{', parent' * (block.phase is Phase.OUTPUT)});"
 
     def _structures(self) -> Iterator[str]:
         unit, bits = self.unit, self.c.bits
+        yield f"enum {{ {unit.name}_FLAGS = {self.flags} }};"
         yield f"struct {unit.name}_ports {{"
-        yield "    u64 wake_copies, wake_parent;"
+        yield f"    u32 wake[{self.flags}]; /* in every copy */"
         yield from (f"    u64 {a.name}[{a.rows}][{a.columns}];" for a in unit.port_arrays)
         yield "    u64 spare[2];"
         yield "};"
         yield f"struct {unit.name} {{"
-        yield "    u64 awake;"
+        yield f"    u32 awake[{self.flags}];"
         for a in sorted(unit.arrays, key=lambda array: array.rows):  # registers stay together
             lanes = f"[{padded(unit.count)} / LANES{bits}]" * a.varying
-            yield f"    {f'v{bits}' if a.varying else 'u64'} {a.name}[{a.rows}][{a.columns}]{lanes};"
+            element = f"v{bits}" if a.varying else "u64"
+            yield f"    {element} {a.name}[{a.rows}][{a.columns}]{lanes};"
         for child in unit.children:
             yield f"    struct {child.name}_ports {child.name}_ports;"
             yield f"    struct {child.name} {child.name}[{_instances(child)}];"
         yield "};"
 
     def _run(self, phase: Phase) -> Iterator[str]:
-        """Calls the blocks of a phase that are awake. They sleep until they are woken again."""
-        blocks = [block for block in self.blocks if block.phase is phase]
-        writes = (
-            e for b in blocks for e in b.effects if isinstance(e, Write) and e.word in b.deferred
-        )
-        yield f"struct update first[{1 + len(list(writes))}], *log = first;"
-        yield f"u64 awake = s->awake & {number(sum(block.bit for block in blocks))};"
-        yield "s->awake ^= awake;"
-        for block in blocks:
-            yield f"if (awake & {number(block.bit)}) log = {self._name(block)}(s, p, copy, log);"
-        yield "commit(first, log);"
+        """Calls the blocks of a phase that are awake, which then sleep until they are woken.
+
+        A wire wakes its readers in the same cycle. Anything else wakes them for the next.
+        """
+        blocks = (block for block in self.blocks if block.phase is phase)
+        words = {
+            word: list(each) for word, each in groupby(blocks, lambda b: b.number // FLAG_BITS)
+        }
+        if phase is not Phase.WIRE:
+            yield from (f"u32 awake{w} = s->awake[{w}]; s->awake[{w}] = 0;" for w in words)
+        for word, members in words.items():
+            awake = f"s->awake[{word}]" if phase is Phase.WIRE else f"awake{word}"
+            yield f"if ({awake}) {{"
+            yield from (
+                f"    if ({awake} & {1 << b.number % FLAG_BITS:#x}) {self._call(b)}"
+                for b in members
+            )
+            yield from [f"    {awake} = 0;"] * (phase is Phase.WIRE)
+            yield "}"
 
     def _edge(self) -> Iterator[str]:
-        yield f"s->awake &= ~{number(CHILDREN_AWAKE)};"
+        yield from self._run(Phase.WIRE)
+        writes = sum(w in b.deferred for b in self.blocks for e in b.effects for w in e.writes)
+        yield f"struct update first[{1 + writes}], *log = first;"
         yield from self._run(Phase.EDGE)
+        yield "commit(first, log);"
+        yield "u32 busy = 0;"
         for child in self.unit.children:
-            ports = f"s->{child.name}_ports"
+            ports, awake = f"s->{child.name}_ports", f"s->{child.name}[k].awake"
             yield f"for (int k = 0; k < {_instances(child)}; k++)"
-            yield f"    if (s->{child.name}[k].awake |= {ports}.wake_copies) {{"
-            yield f"        {_call(child, 'edge')}"
-            yield f"        {_call(child, 'output')}"
-            yield f"        s->awake |= s->{child.name}[k].awake ? {number(CHILDREN_AWAKE)} : 0;"
+            yield f"    if (wake({awake}, {ports}.wake, {child.name}_FLAGS)) {{"
+            yield f"        {_child_call(child, 'edge')}"
+            yield f"        {_child_call(child, 'output')}"
+            yield f"        busy |= is_awake({awake}, {child.name}_FLAGS);"
             yield "    }"
-            yield f"s->awake |= {ports}.wake_parent;"
-            yield f"{ports}.wake_copies = {ports}.wake_parent = 0;"
+            yield f"memset({ports}.wake, 0, sizeof {ports}.wake);"
+        yield f"s->awake[{self.flags - 1}] = busy;"
 
     def _watch(self) -> Iterator[str]:
-        for block in self.blocks:
-            if block.phase is Phase.WATCH:
-                yield f"{self._name(block)}(s, p, copy, NULL);"
+        yield from (self._call(block) for block in self.blocks if block.phase is Phase.WATCH)
         for child in self.unit.children:
-            yield f"for (int k = 0; k < {_instances(child)}; k++) {_call(child, 'watch')}"
+            yield f"for (int k = 0; k < {_instances(child)}; k++) {_child_call(child, 'watch')}"
 
     def _init(self) -> Iterator[str]:
-        yield f"s->awake = {number(sum(b.bit for b in self.blocks if b.phase is not Phase.WATCH))};"
+        blocks = sum(1 << b.number for b in self.blocks if b.phase is not Phase.WATCH)
+        yield from (f"s->awake[{at}] = {bits:#x};" for at, bits in enumerate(flag_words(blocks)))
+        yield f"s->awake[{self.flags - 1}] = 1;"
         for array in self.unit.arrays:
             if any(array.init):
                 yield from self._fill(array)
         for child in self.unit.children:
             yield f"for (int k = 0; k < {_instances(child)}; k++) {{"
-            yield from indented([_call(child, "init"), _call(child, "output")])
+            yield from indented([_child_call(child, "init"), _child_call(child, "output")])
             yield "}"
 
     def _fill(self, array: Array) -> Iterator[str]:
-        rows = [row & ones(array.width) for row in array.init]
-        words = (
-            row >> WORD * column & ones(WORD) for row in rows for column in range(array.columns)
-        )
-        yield f"static const u64 {array.name}[] = {{{', '.join(map(number, words))}}};"
-        if not array.varying:
-            yield f"memcpy(s->{array.name}, {array.name}, sizeof {array.name});"
-            return
         bits, columns = self.c.bits, array.columns
-        sign = f"k % {columns} == {columns - 1} ? -1 : 1" if is_mask(array.width % WORD) else "1"
-        yield f"for (int k = 0; k < {len(rows) * columns}; k++)"
-        yield f"    for (int i = 0; i * LANES{bits} < {self.unit.count}; i++)"
-        word = f"s->{array.name}[k / {columns}][k % {columns}][i]"
-        yield f"        {word} = splat{bits}({array.name}[k] * ({sign}));"
+        rows = [row & ones(array.width) for row in array.init]
+        words = [row >> WORD * column & ones(WORD) for row in rows for column in range(columns)]
+        if array.varying and is_mask(array.width % WORD):
+            words[columns - 1 :: columns] = [
+                bit * ones(WORD) for bit in words[columns - 1 :: columns]
+            ]
+        yield f"static const u64 {array.name}[] = {{{', '.join(map(number, words))}}};"
+        if array.varying:
+            word = f"s->{array.name}[k / {columns}][k % {columns}][i]"
+            yield f"for (int k = 0; k < {len(words)}; k++)"
+            yield f"    for (int i = 0; i * LANES{bits} < {self.unit.count}; i++)"
+            yield f"        {word} = splat{bits}({array.name}[k]);"
+        else:
+            yield f"memcpy(s->{array.name}, {array.name}, sizeof {array.name});"
 
 
 def _instances(unit: Unit) -> int:
     return 1 if unit.vector else unit.count
 
 
-def _call(child: Unit, function: str) -> str:
-    return f"{child.name}_{function}(&s->{child.name}[k], &s->{child.name}_ports, k);"
+def _child_call(child: Unit, function: str) -> str:
+    parent = ", s->awake" * (function == "output")
+    return f"{child.name}_{function}(&s->{child.name}[k], &s->{child.name}_ports, k{parent});"

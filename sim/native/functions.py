@@ -1,34 +1,36 @@
 """The C function for one block."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
-from .blocks import Block
+from .blocks import FLAG_BITS, Block
 from .expressions import Expressions, number
 from .graph import Node
+from .moves import with_moves
 from .schedule import Branch, Schedule, Step
-from .storage import Word, ones
-from .unit import Check, Phase, Unit, Write
+from .storage import WORD, Word, ones
+from .unit import Check, Move, Phase, Write
 
-__all__ = ["BlockFunction", "indented"]
+__all__ = ["BlockFunction", "flag_words", "indented"]
 
 
-def indented(lines: Iterator[str] | list[str]) -> list[str]:
+def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-class BlockFunction:
-    """`readers` gives the blocks that read a word, as bits of their unit's `awake`."""
+def flag_words(blocks: int) -> list[int]:
+    """A set of blocks, as the words of `awake`."""
+    return [blocks >> low & ones(FLAG_BITS) for low in range(0, blocks.bit_length(), FLAG_BITS)]
 
-    def __init__(
-        self, unit: Unit, block: Block, readers: Callable[[Word], int], c: Expressions
-    ) -> None:
-        self.unit = unit
+
+class BlockFunction:
+    """`readers` gives the blocks that read a word, as a set of bits by their numbers."""
+
+    def __init__(self, block: Block, readers: Callable[[Word], int], c: Expressions) -> None:
         self.block = block
         self.readers = readers
         self.c = c
-        self.schedule = Schedule(block.effects)
-        self._wakes: dict[str, str] = {}  # a local variable for each `awake` word that may change
-        self._changes: dict[tuple[str, int], str] = {}  # a vector of differences for each to wake
+        self.schedule = Schedule(with_moves(c.unit.graph, block))
+        self._changes: dict[str, str] = {}  # by the code that wakes their readers
 
     def body(self) -> list[str]:
         c, bits = self.c, self.c.bits
@@ -37,13 +39,10 @@ class BlockFunction:
         lines = list(self._steps(self.schedule.uniform))
         if loop:
             lines += [
-                f"for (int i = 0; i * LANES{bits} < {self.unit.count}; i++) {{",
+                f"for (int i = 0; i * LANES{bits} < {c.unit.count}; i++) {{",
                 *indented(loop),
                 "}",
             ]
-        for (wake, readers), change in self._changes.items():
-            lines.append(f"{wake} |= any{bits}({change}) ? {number(readers)} : 0;")
-
         nodes = [item for item in self.schedule.scopes if isinstance(item, Node)]
         return [
             *map(self._declaration, nodes),
@@ -53,20 +52,21 @@ class BlockFunction:
                 for form in sorted(forms)
             ),
             *(f"v{bits} {change} = {{0}};" for change in self._changes.values()),
-            *(f"u64 {wake} = 0;" for wake in self._wakes.values()),
             *lines,
-            *(f"{target} |= {wake};" for target, wake in self._wakes.items()),
+            *(f"if (any{bits}({change})) {{{wake} }}" for wake, change in self._changes.items()),
         ]
 
     def _declaration(self, node: Node) -> str:
         if node.op == "window":
             return f"const u64 *n{node.id};"
         if _is_rom(node):
-            words = ", ".join(map(self.c.scalar, node.args))
-            return f"static const u64 n{node.id}[] = {{{words}, 0, 0}};"
+            words = "".join(f"{self.c.scalar(arg)}, " for arg in node.args)
+            return f"static const u64 n{node.id}[] = {{{words}0, 0}};"
         if node.op == "table":
-            return f"u64 n{node.id}[{len(node.args) + 2}];"
-        return f"v{self.c.bits} n{node.id};" if node.varying else f"u64 n{node.id};"
+            return f"u64 n{node.id}[{sum(map(_length, node.args)) + 2}];"
+        if node.varying:
+            return f"v{self.c.bits} n{node.id};"
+        return f"u64 n{node.id}{' = 0' * (node in self.schedule.speculated)};"
 
     def _steps(self, steps: list[Step]) -> Iterator[str]:
         for step in steps:
@@ -77,59 +77,85 @@ class BlockFunction:
                 yield "}"
             elif isinstance(step, Node):
                 yield from self._compute(step)
+            elif isinstance(step, Write) and step.varying:
+                yield from self._write_lanes(step)
             elif isinstance(step, Write):
-                yield from self._write_lanes(step) if step.varying else [self._write(step)]
+                yield self._write(step)
+            elif isinstance(step, Move):
+                target = f"&{self.c.location(step.words[0], step.row)}"
+                moved = f"move({target}, {self.c.scalar(step.source)}, {len(step.words)})"
+                yield f"if ({moved}) {{{self._wake(*step.words)} }}"
             elif isinstance(step, Check):
-                values = "".join(f", {self.c.scalar(value)}" for value in step.values)
+                table = self.c.scalar(step.values)
+                values = "".join(f", {table}[{at}]" for at in range(len(step.values.args)))
                 yield f"snprintf(failure, sizeof failure, {_string(step.message)}{values});"
-                yield f"s->awake |= {number(self.block.bit)};"
+                yield _flags("s->awake", 1 << self.block.number).strip()
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
         if node.op != "table":
             yield f"{name} = {c.varying(node) if node.varying else c.uniform(node)};"
         elif not _is_rom(node):
-            yield from (f"{name}[{at}] = {c.scalar(arg)};" for at, arg in enumerate(node.args))
+            at = 0
+            for arg in node.args:
+                if arg.op == "window":
+                    yield f"copy_words(&{name}[{at}], {c.scalar(arg)}, {_length(arg)});"
+                else:
+                    yield f"{name}[{at}] = {c.scalar(arg)};"
+                at += _length(arg)
         for form in sorted(c.splats.get(node, ())):
             yield f"{name}_{form} = splat{c.bits}({'-' if form == 'mask' else ''}{name});"
 
-    def _wake(self, word: Word) -> tuple[str, int]:
-        """The variable and the bits in it that wake the readers of a word."""
+    def _wake(self, *words: Word) -> str:
+        """The statements that wake the readers of some words of one array."""
+        word, readers = words[0], 0
+        for seen in (each for word in words for each in word.peers or [word]):
+            readers |= self.readers(seen)
         if self.block.phase is Phase.OUTPUT:
-            target = "p->wake_parent"
-        elif not word.child:
-            target = "s->awake"
-        elif word.array.pitch or word.array.rows == 1:
-            target = f"s->{word.child}_ports.wake_copies"
-        else:
-            target = f"s->{word.child}[{word.row}].awake"
-        readers = 0
-        for each in word.peers or [word]:
-            readers |= self.readers(each)
-        return self._wakes.setdefault(target, f"wake{len(self._wakes)}"), readers
+            return _flags("parent", readers)
+        if not word.child:
+            return _flags("s->awake", readers)
+        if word.array.rows == 1:
+            return _flags(f"s->{word.child}_ports.wake", readers)
+        return _flags(f"s->{word.child}[{word.row}].awake", readers)
 
     def _write(self, write: Write) -> str:
-        c, (wake, readers) = self.c, self._wake(write.word)
+        c, wake = self.c, self._wake(write.word)
         word, value = c.location(write.word, write.row), c.scalar(write.value)
-        if write.word in self.block.deferred:
-            mask = c.scalar(write.mask) if write.mask else number(ones(64))
-            return f"{wake} |= defer(&log, &{word}, {value}, {mask}, {number(readers)});"
-        if write.mask:
-            value = f"{word} ^ (({word} ^ {value}) & {c.scalar(write.mask)})"
-        return f"{wake} |= put(&{word}, {value}, {number(readers)});"
+        mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
+        merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
+        changes = f"RARELY({word} != ({merged}))"
+        if write.word not in self.block.deferred:
+            return f"if ({changes}) {{ {word} = {merged};{wake} }}"
+        logged = f"*log++ = (struct update){{&{word}, {value}, {mask}}};"
+        if write.row:  # even an unchanged value may override another port's
+            return f"{logged} if ({changes}) {{{wake} }}"
+        return f"if ({changes}) {{ {logged}{wake} }}"
 
     def _write_lanes(self, write: Write) -> Iterator[str]:
-        c, (wake, readers) = self.c, self._wake(write.word)
+        c = self.c
         word, value = c.location(write.word, write.row), c.lanes(write.value, write.word.width)
         if pitch := write.word.array.pitch:
-            changed = f"pack{c.bits}_{pitch}(&{word}, i, {value})"
-            yield f"{wake} |= {changed} ? {number(readers)} : 0;"
+            yield f"{self._change(write)} |= pack{c.bits}_{pitch}(&{word}, i, {value});"
             return
         if write.mask:
             value = f"{word} ^ (({word} ^ {value}) & {c.lanes(write.mask, write.word.width)})"
-        change = self._changes.setdefault((wake, readers), f"change{len(self._changes)}")
-        yield f"{change} |= {word} ^ ({value});"
-        yield f"{word} = {value};"
+        if len(write.guard) > write.resets:  # under an enable, comparing costs more than it saves
+            yield f"{word} = {value};{self._wake(write.word)}"
+        else:
+            yield f"{self._change(write)} |= {word} ^ ({value}); {word} = {value};"
+
+    def _change(self, write: Write) -> str:
+        return self._changes.setdefault(self._wake(write.word), f"change{len(self._changes)}")
+
+
+def _flags(target: str, blocks: int) -> str:
+    words = enumerate(flag_words(blocks))
+    return "".join(f" {target}[{index}] |= {bits:#x};" for index, bits in words if bits)
+
+
+def _length(node: Node) -> int:
+    return len(node.detail) if node.op == "window" else 1
 
 
 def _is_rom(node: Node) -> bool:
@@ -140,7 +166,7 @@ def _string(text: str) -> str:
     """A C string literal. Anything but plain characters is escaped, so text stays text."""
     plain = b" %.,:/_-=()"
     escaped = (
-        chr(b) if bytes([b]).isalnum() or b in plain else f"\\{b:03o}"
-        for b in text.encode(errors="replace")
+        chr(byte) if bytes([byte]).isalnum() or byte in plain else f"\\{byte:03o}"
+        for byte in text.encode(errors="replace")
     )
     return f'"{"".join(escaped)}"'

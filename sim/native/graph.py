@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from .storage import WORD, Word, ones
 
-__all__ = ["Graph", "Literal", "Node", "literals", "walk"]
+__all__ = ["Graph", "Literal", "Node", "adjacent", "literals", "stretches", "walk"]
 
 T = TypeVar("T", bound=Hashable)
 
@@ -17,8 +17,8 @@ class Node:
     |-----------------|------------------------|-----------------------------------|
     | const           |                        | the value                         |
     | load            | a row, for a memory    | the `Word`                        |
-    | table           | words, laid end to end |                                   |
-    | window          |                        | adjacent `Word`s, used as a table |
+    | table           | words and windows      |                                   |
+    | window          | a row, for a memory    | adjacent `Word`s, read in place   |
     | field           | a table, a bit offset  | words to skip; byte-aligned or no |
     | slice           | a value                | its lowest bit                    |
     | fill            | a bit to repeat        |                                   |
@@ -69,6 +69,21 @@ def walk(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
     return order[:-1]
 
 
+def stretches(items: Iterable[T], continues: Callable[[T, T], bool]) -> list[list[T]]:
+    """Cuts a sequence wherever an item does not continue the one before it."""
+    found: list[list[T]] = []
+    for item in items:
+        if not found or not continues(found[-1][-1], item):
+            found.append([])
+        found[-1].append(item)
+    return found
+
+
+def adjacent(a: Node, b: Node) -> bool:
+    """Whether two nodes load words that lie end to end."""
+    return a.op == b.op == "load" and a.args == b.args and b.detail.follows(a.detail)
+
+
 def literals(bit: Node, value: bool = True) -> list[Literal]:
     """Conditions that all hold exactly when `bit` has `value`."""
 
@@ -111,6 +126,9 @@ class Graph:
 
     def load(self, word: Word, row: Node | None = None) -> Node:
         return self.node("load", () if row is None else (row,), word.width, word)
+
+    def window(self, loads: list[Node]) -> Node:
+        return self.node("window", loads[0].args, WORD, tuple(load.detail for load in loads))
 
     def slice(self, a: Node, low: int, width: int) -> Node:
         width = max(0, min(width, a.width - low))

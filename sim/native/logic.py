@@ -7,23 +7,24 @@ from typing import Any
 
 from amaranth.hdl import _nir
 
+from ...hdl.errors import InputError
 from .bits import Bits, constant_bits, resized
 from .graph import Graph, Literal, Node
 from .netlist import Definition, Piece
 from .operators import Operators
 from .storage import Word
 
-__all__ = ["Logic"]
+__all__ = ["Choice", "Logic"]
 
-_Choice = tuple[Sequence[Literal], Node]  # a value, and the conditions for assigning it
+Choice = tuple[Sequence[Literal], Node]  # a value, and the conditions for assigning it
 
 
 class Logic:
     """The value of each net of a definition. Those of ports and registers are given by `drive`."""
 
-    def __init__(self, definition: Definition) -> None:
+    def __init__(self, definition: Definition, graph: Graph) -> None:
         self.definition = definition
-        self.graph = Graph()
+        self.graph = graph
         self.operators = Operators(self.graph)
         self.memories: dict[int, list[Word]] = {}  # the columns of each, by its cell
         self._bits = {0: 0, 1: 1}
@@ -33,7 +34,12 @@ class Logic:
         self._bits.update(zip(nets, bits, strict=True))
 
     def bits(self, nets: Iterable[int]) -> Bits:
-        return [self._bits[net] for net in nets]
+        try:
+            return [self._bits[net] for net in nets]
+        except KeyError as error:
+            if error.args != (self.definition.clock,):
+                raise
+            raise InputError("the native engine cannot translate a clock used as data") from None
 
     def word(self, nets: Iterable[int]) -> Node:
         return self.operators.word(self.bits(nets))
@@ -59,13 +65,19 @@ class Logic:
                 self._paths[piece.nets[0]] = self._paths[cell.en] + self._branch(cell, piece.start)
                 return
             case _nir.AssignmentList():
-                (_, default), *assignments = self.definition.assignments(piece)
-                choices = [(self._paths[when], self.word(value)) for when, value in assignments]
-                bits = ops.bits(self._decide(choices, self.word(default)), width)
+                bits = ops.bits(self.decide(self.choices(piece)), width)
             case _:
                 row = self.word(cell.addr)
                 bits = [bit for word in self.memories[cell.memory] for bit in self.load(word, row)]
         self.drive(piece.nets, bits[:width])
+
+    def choices(self, piece: Piece) -> list[Choice]:
+        """What is assigned to a piece, in order. The first has no conditions."""
+        assignments = self.definition.assignments(piece)
+        return [(self._paths[when], self.word(value)) for when, value in assignments]
+
+    def decide(self, choices: list[Choice]) -> Node:
+        return self._decide(choices, self.graph.zero)
 
     def _part(self, cell: Any, width: int) -> Bits:
         size = len(cell.offset) + cell.stride.bit_length()
@@ -97,7 +109,7 @@ class Logic:
         patterns = [p for net in nets for p in self.definition.cells[net >> 16].patterns]
         return len(set(patterns)) == len(patterns) and "-" not in "".join(patterns)
 
-    def _decide(self, choices: list[_Choice], result: Node) -> Node:
+    def _decide(self, choices: list[Choice], result: Node) -> Node:
         """The last value whose conditions hold, as a tree of the shape that the source had."""
         for bit, grouped in groupby(choices, lambda choice: choice[0][0][0] if choice[0] else None):
             group = list(grouped)

@@ -15,7 +15,7 @@ from ..signals import RESET, ports
 from .graph import walk
 from .storage import WORD
 
-__all__ = ["Definition", "Piece", "nets_of", "place", "segments"]
+__all__ = ["Definition", "Piece", "fields", "nets_of", "place"]
 
 _REPLICATED = "anesim$replicated"
 _COMBINATIONAL = (
@@ -48,22 +48,22 @@ class Piece(NamedTuple):
     def nets(self) -> range:
         return nets_of(self.cell, self.start, self.stop)
 
+    def words(self) -> list["Piece"]:
+        starts = range(self.start, self.stop, WORD)
+        return [Piece(self.cell, start, min(start + WORD, self.stop)) for start in starts]
+
 
 def nets_of(cell: int, start: int, stop: int) -> range:
     """The numbers by which the netlist knows a cell's output bits."""
     return range((cell << 16) + start, (cell << 16) + stop)
 
 
-def segments(cell: Any, width: int) -> list[tuple[int, int]]:
-    """Cuts a value into words, and also wherever an assignment to it starts or stops."""
+def fields(cell: Any, width: int) -> list[tuple[int, int]]:
+    """Cuts a value wherever an assignment to it starts or stops."""
     cuts = {0, width}
     for assignment in getattr(cell, "assignments", ()):
         cuts |= {assignment.start, min(assignment.start + len(assignment.value), width)}
-    return [
-        (start, min(start + WORD, high))
-        for low, high in pairwise(sorted(cuts))
-        for start in range(low, high, WORD)
-    ]
+    return list(pairwise(sorted(cuts)))
 
 
 def place(origin: Any) -> str:
@@ -76,8 +76,8 @@ class _Netlist(_nir.Netlist):
         return tuple(net if net >= 0 else self.resolve_net(net) for net in value)
 
     def resolve_net(self, net: Any) -> Any:
-        """Follows wires to their driver. Amaranth's own search for loops is too slow to run first."""
-        chain = {}
+        """Follows wires to their driver. Amaranth's search for loops is too slow to run first."""
+        chain: dict[int, None] = {}
         while net < 0:
             if net in chain:
                 signal, _ = self.late_to_signal[net]
@@ -152,6 +152,9 @@ class Definition:
         if signal in self.netlist.signals:
             return list(self.netlist.signals[signal])
         return [signal.init >> bit & 1 for bit in range(len(signal))]  # nothing uses or drives it
+
+    def module_of(self, cell: Any) -> str:
+        return ".".join(self.netlist.modules[cell.module_idx].name)
 
     def needed(self, roots: list[int]) -> list[Piece]:
         """The pieces behind some nets, in order, less any high bits that nothing uses."""
@@ -234,7 +237,7 @@ class Definition:
         if isinstance(cell, _nir.PriorityMatch):
             return [Piece(index, bit, bit + 1) for bit in range(width)]
         if self._bitwise(index):
-            return [Piece(index, *span) for span in segments(cell, width)]
+            return [piece for span in fields(cell, width) for piece in Piece(index, *span).words()]
         return [Piece(index, 0, width)] if width else []
 
     def _combinational_output(self) -> str | None:

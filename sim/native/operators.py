@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import pairwise
 
 from .bits import Bits, Wiring, constant_bits, resized
-from .graph import Node
+from .graph import Node, adjacent, stretches
 from .storage import WORD, chunks
 
 __all__ = ["Operators"]
@@ -54,9 +54,14 @@ class Operators(Wiring):
                 return self.equal(a, b)
             case "!=":
                 return g.not_(self.equal(a, b))
-        if operator[0] == "s":  # offset binary orders as unsigned numbers do
-            a, b = (x[:-1] + self.bits(g.not_(self.word(x[-1:])), 1) for x in (a, b))
-        less = self.less(a, b) if operator[1:] in ("<", ">=") else self.less(b, a)
+        a, b = (a, b) if operator[1:] in ("<", ">=") else (b, a)
+        if operator[0] == "u" or not (a[-1] or b[-1]):
+            less = self.less(a, b)
+        elif not any(b):
+            less = self.word(a[-1:])
+        else:  # with their signs inverted, they order as unsigned numbers do
+            sign = [0] * (len(a) - 1) + [1]
+            less = self.less(self.bitwise(g.xor, a, sign), self.bitwise(g.xor, b, sign))
         return g.not_(less) if operator.endswith("=") else less
 
     def bitwise(self, operation: Callable[[Node, Node], Node], a: Bits, b: Bits) -> Bits:
@@ -208,22 +213,15 @@ class Operators(Wiring):
         g = self.graph
         furthest = sum(1 << at for at, bit in enumerate(amount) if bit)
         missing = len(chunks(furthest + width)) - len(words)
-        if missing <= 0 and _adjacent(words):
-            table = g.node("window", (), WORD, tuple(word.detail for word in words))
-        else:
-            table = g.node("table", (*words, *[g.zero] * missing), WORD)
         offset, aligned = self.word(amount), not any(amount[:3])
+        parts = [g.window(run) if len(run) > 1 else run[0] for run in stretches(words, adjacent)]
+        # Lanes read after a unit's uniform state has been written, so they need a copy of that.
+        in_place = len(parts) == 1 and (not offset.varying or parts[0].words[0].peers)
+        if missing <= 0 and in_place:
+            table = parts[0]
+        else:
+            table = g.node("table", (*parts, *[g.zero] * missing), WORD)
         return [
             g.node("field", (table, offset), len(span), (index, aligned))
             for index, span in enumerate(chunks(width))
         ]
-
-
-def _adjacent(words: list[Node]) -> bool:
-    """Whether the words already lie end to end in a port, where they need no copying."""
-    if not all(word.op == "load" and word.detail.peers for word in words):
-        return False
-    places = [
-        (w.detail.array, w.detail.row * w.detail.array.columns + w.detail.column) for w in words
-    ]
-    return all(a is b and j == i + 1 for (a, i), (b, j) in pairwise(places))

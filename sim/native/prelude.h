@@ -21,6 +21,8 @@
 
 #define INLINE static inline __attribute__((always_inline, unused))
 #define BLOCK static __attribute__((noinline))
+#define RARELY(condition) __builtin_expect(condition, 0)
+#define UNROLLED _Pragma("GCC unroll 16")
 
 typedef uint8_t u8;
 typedef uint16_t u16;
@@ -30,22 +32,22 @@ typedef unsigned long long u64;
 /* The message of the assertion that failed in this cycle, or an empty string. */
 static _Thread_local char failure[1024];
 
-/* Stores a word. If that changes it, the result is `readers`: the blocks to wake. */
-INLINE u64 put(u64 *word, u64 value, u64 readers) {
-    u64 changed = *word != value;
-    *word = value;
-    return -changed & readers;
+/* `awake` has a bit for each block that must run, because a word that it reads has changed. */
+INLINE u32 is_awake(const u32 *awake, int words) {
+    u32 any = 0;
+    UNROLLED for (int k = 0; k < words; k++) any |= awake[k];
+    return any;
+}
+
+INLINE u32 wake(u32 *awake, const u32 *blocks, int words) {
+    UNROLLED for (int k = 0; k < words; k++) awake[k] |= blocks[k];
+    return is_awake(awake, words);
 }
 
 /* A write that waits until every block has read the old value. */
 struct update {
     u64 *word, value, mask;
 };
-
-INLINE u64 defer(struct update **log, u64 *word, u64 value, u64 mask, u64 readers) {
-    *(*log)++ = (struct update){word, value, mask};
-    return -(u64)(((*word ^ value) & mask) != 0) & readers;
-}
 
 INLINE void commit(const struct update *first, const struct update *end) {
     for (; first != end; first++)
@@ -65,6 +67,14 @@ INLINE u64 at_bit(const u64 *table, u64 bit) {
 
 /* A varying bit is kept as a mask, all ones or all zeros, which is what comparisons produce.
  * Without these builtins, compilers spend three instructions on a blend and dozens on the rest. */
+#if VECTOR_BYTES == 32 && !defined(__clang__)
+typedef short s16x8 __attribute__((vector_size(16), aligned(1), may_alias));
+#define HAS_WIDEN16 1
+#define WIDEN16(words) __builtin_ia32_pmovzxwd256(*(const s16x8 *)(words))
+#else
+#define HAS_WIDEN16 0
+#define WIDEN16(words) (v32){0}
+#endif
 #if VECTOR_BYTES == 32
 typedef float f32x8 __attribute__((vector_size(32)));
 typedef double f64x4 __attribute__((vector_size(32)));
@@ -91,17 +101,23 @@ typedef char c8x32 __attribute__((vector_size(32)));
     typedef u##pitch packed##bits##_##pitch                                                        \
         __attribute__((vector_size(LANES##bits * pitch / 8), aligned(1), may_alias));              \
     INLINE v##bits unpack##bits##_##pitch(const u64 *port, int i) {                                \
-        v##bits value;                                                                             \
-        packed##bits##_##pitch packed = ((const packed##bits##_##pitch *)port)[i];                 \
-        value = __builtin_convertvector(packed, v##bits);                                          \
-        return value;                                                                              \
+        if (HAS_WIDEN16 && bits == 32 && pitch == 16)                                              \
+            return (v##bits)WIDEN16(&port[2 * i]);                                                 \
+        return __builtin_convertvector(((const packed##bits##_##pitch *)port)[i], v##bits);        \
     }                                                                                              \
-    INLINE u64 pack##bits##_##pitch(u64 *port, int i, v##bits value) {                             \
+    INLINE v##bits pack##bits##_##pitch(u64 *port, int i, v##bits value) {                         \
         v##bits old = unpack##bits##_##pitch(port, i);                                             \
         ((packed##bits##_##pitch *)port)[i] =                                                      \
             __builtin_convertvector(value, packed##bits##_##pitch);                                \
-        return SIGNS##bits((v##bits)(old != value));                                               \
+        return old ^ value;                                                                        \
     }
+
+/* Given a true constant, gcc 12 builds the vector anew in every iteration of a long loop. */
+#define CONSTANT(bits, name, value)                                                                \
+    __attribute__((visibility("hidden"))) union {                                                  \
+        u##bits lanes[LANES##bits];                                                                \
+        v##bits vector;                                                                            \
+    } name = {{[0 ... LANES##bits - 1] = value}}
 
 #define VECTORS(bits)                                                                              \
     enum { LANES##bits = 8 * VECTOR_BYTES / bits };                                                \
@@ -128,11 +144,11 @@ typedef char c8x32 __attribute__((vector_size(32)));
         u64 word = port[i * LANES##bits / 64] >> i * LANES##bits % 64;                             \
         return -(splat##bits(word) >> index##bits() & 1);                                          \
     }                                                                                              \
-    INLINE u64 pack##bits##_1(u64 *port, int i, v##bits mask) {                                    \
+    INLINE v##bits pack##bits##_1(u64 *port, int i, v##bits mask) {                                \
         u64 *word = &port[i * LANES##bits / 64], shift = i * LANES##bits % 64;                     \
         u64 changed = (*word >> shift ^ SIGNS##bits(mask)) & ((1u << LANES##bits) - 1);            \
         *word ^= changed << shift;                                                                 \
-        return changed;                                                                            \
+        return splat##bits(changed);                                                               \
     }                                                                                              \
     PORT_ACCESS(bits, 8)                                                                           \
     PORT_ACCESS(bits, 16)                                                                          \
@@ -140,3 +156,22 @@ typedef char c8x32 __attribute__((vector_size(32)));
 
 VECTORS(32)
 VECTORS(64)
+
+typedef v64 unaligned64 __attribute__((aligned(8), may_alias));
+
+/* Copies words, and tells whether that changed any. */
+INLINE u64 move(u64 *to, const u64 *from, int words) {
+    v64 changed = {0};
+    u64 rest = 0;
+    UNROLLED for (int k = 0; k + LANES64 <= words; k += LANES64) {
+        changed |= *(unaligned64 *)&to[k] ^ *(const unaligned64 *)&from[k];
+        *(unaligned64 *)&to[k] = *(const unaligned64 *)&from[k];
+    }
+    UNROLLED for (int k = words - words % LANES64; k < words; k++) {
+        rest |= to[k] ^ from[k];
+        to[k] = from[k];
+    }
+    return rest | any64(changed);
+}
+
+INLINE void copy_words(u64 *to, const u64 *from, int words) { memcpy(to, from, 8 * words); }

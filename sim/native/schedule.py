@@ -10,15 +10,18 @@ from typing import NamedTuple
 
 from .graph import Literal, Node, literals, walk
 from .storage import Word
-from .unit import Effect, Write, cone
+from .unit import Effect, cone
 
 __all__ = ["Branch", "Schedule", "Step"]
 
 _WORTH_A_BRANCH = 12  # operations
+_WORTH_REOPENING = 5  # for each separate piece of a branch
+_MOST_TESTS = 4
 _VARYING_COST = 4  # relative to a uniform operation, which runs once for all the lanes
 
 Item = Node | Effect
 Scope = tuple[Literal, ...]
+_Part = Item | tuple[Scope, int]  # an item on its own, or one stage of a branch
 
 
 class Branch(NamedTuple):
@@ -43,8 +46,9 @@ class Schedule:
                 saved[literal] += _cost(item)
         self.scopes = self._scopes(lambda literal: saved[literal] >= _WORTH_A_BRANCH)
 
+        self.speculated: set[Node] = set()  # may be read where they were not computed
         self._needs = self._dependencies()
-        items = walk(effects, self._needs.__getitem__)
+        items: list[Item] = walk(effects, lambda item: self._needs[item])
         self.uniform = self._nest([item for item in items if not item.varying], 0)
         self.varying = self._nest([item for item in items if item.varying], 0)
 
@@ -77,7 +81,7 @@ class Schedule:
                 use(bit, scope)
                 for arm, side in zip(arms, (True, False), strict=True):
                     if arm.op != "const":
-                        use(arm, enter(scope, list(filter(worthwhile, literals(bit, side)))))
+                        use(arm, enter(scope, list(filter(worthwhile, _tests(bit, side)))))
             else:
                 for arg in node.args:
                     use(arg, scope)
@@ -86,16 +90,16 @@ class Schedule:
     def _dependencies(self) -> dict[Item, list[Item]]:
         """Operands and conditions come first. A write also follows all reads of its word."""
         earlier: defaultdict[Word, list[Item]] = defaultdict(list)
-        for node in self._nodes:
-            for word in node.words if node in self.scopes else ():
-                earlier[word].append(node)
+        for item in self.scopes:
+            for word in _reads(item):
+                earlier[word].append(item)
         needs: dict[Item, list[Item]] = {}
         for item, scope in self.scopes.items():
             inputs = (*(bit for bit, _ in scope), *item.args)
             needs[item] = [node for node in inputs if node.op != "const"]
-            if isinstance(item, Write):
-                needs[item] += earlier[item.word]
-                earlier[item.word].append(item)
+            for word in item.writes if isinstance(item, Effect) else ():
+                needs[item] += earlier[word]
+                earlier[word].append(item)
         return needs
 
     def _nest(self, items: list[Item], depth: int) -> list[Step]:
@@ -112,21 +116,45 @@ class Schedule:
                 stage[needed] = max(stage[needed], stage[item] + enters)
 
         part = {item: (condition[item], stage[item]) if condition[item] else item for item in items}
-        members: defaultdict[object, list[Item]] = defaultdict(list)
+        members: defaultdict[_Part, list[Item]] = defaultdict(list)
         for item in items:
             members[part[item]].append(item)
 
-        def needs(key: object) -> Iterator[object]:
+        def needs(key: _Part) -> Iterator[_Part]:
             return (part[x] for item in members[key] for x in self._needs[item] if x in inside)
 
         steps: list[Step] = []
         for key in walk((part[item] for item in items), needs):
             first = members[key][0]
-            if condition[first]:
-                steps.append(Branch(condition[first][0], self._nest(members[key], depth + 1)))
-            else:
+            if not condition[first]:
                 steps.append(first)
+                continue
+            inner = self._nest(members[key], depth + 1)
+            if len(inner) >= _WORTH_REOPENING or not all(map(_cheap, inner)):
+                steps.append(Branch(condition[first][0], inner))
+                continue
+            steps += inner
+            self.speculated.update(arg for item in members[key] for arg in item.args)
         return steps
+
+
+def _tests(bit: Node, value: bool) -> list[Literal]:
+    """The parts of a conjunction are tested one by one, which lets its users share branches."""
+    parts = literals(bit, value)
+    return parts if len(parts) <= _MOST_TESTS else [(bit, value)]
+
+
+def _cheap(step: Step) -> bool:
+    """Whether a step is harmless, and cheap, if it runs on zeros when it is not needed."""
+    return isinstance(step, Node) and not step.varying and step.op not in ("div", "field", "table")
+
+
+def _reads(item: Item) -> Iterator[Word]:
+    """A window is only an address. Its words are read by what uses it."""
+    if isinstance(item, Node) and item.op == "load":
+        yield item.detail
+    for arg in item.args:
+        yield from arg.words if arg.op == "window" else ()
 
 
 def _cost(item: Item) -> int:

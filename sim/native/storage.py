@@ -1,9 +1,10 @@
 """Where bits live between cycles: arrays of words, and the ports made of them."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-__all__ = ["MAX_LANES", "WORD", "Array", "Port", "Word", "chunks", "ones", "padded"]
+__all__ = ["MAX_LANES", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
 
 WORD = 64
 MAX_LANES = 16  # in the widest vector: 32-bit elements in 512 bits
@@ -17,6 +18,11 @@ def ones(width: int) -> int:
 def chunks(width: int, size: int = WORD) -> list[range]:
     """The bit positions of a value, cut into words."""
     return [range(low, min(low + size, width)) for low in range(0, width, size)]
+
+
+def identifier(text: str) -> str:
+    """What is left of a name in C. It is only a hint, so it must start with something unique."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", text)[:40]
 
 
 def padded(count: int) -> int:
@@ -58,6 +64,11 @@ class Word:
     @property
     def varying(self) -> bool:
         return self.array.varying and not self.child
+
+    def follows(self, other: "Word") -> bool:
+        """Whether it lies right behind another word."""
+        gap = (self.row - other.row) * self.array.columns + self.column - other.column
+        return self.array is other.array and gap == 1
 
 
 class Port:

@@ -1,17 +1,20 @@
 """A definition as the back end sees it: storage, and the effects of a cycle on that storage."""
 
 import enum
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from ...hdl.replicate import Replicated
-from .graph import Literal, Node, walk
+from .graph import Graph, Literal, Node, walk
 from .storage import WORD, Array, Port, Word
 
-__all__ = ["Check", "Effect", "Phase", "Unit", "Write", "cone"]
+__all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
 
 
 class Phase(enum.Enum):
-    EDGE = "edge"  # at the clock edge: registers, memories, checks, and the inputs of children
+    WIRE = "wire"  # before the clock edge: results of logic that are worth keeping
+    EDGE = "edge"  # at the edge: registers, memories, checks, and the inputs of children
     OUTPUT = "output"  # after the edge, from the new state
     WATCH = "watch"  # when someone asks for a watched signal
 
@@ -23,14 +26,31 @@ class Effect:
     phase: Phase
     group: str  # effects in one group are always evaluated together
     guard: list[Literal] = field(default_factory=list)
+    resets: int = 0  # how many conditions, from the first, are only about resets
+
+    def _operands(self) -> dict[str, Node]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Node)}
 
     @property
     def args(self) -> tuple[Node, ...]:
-        raise NotImplementedError
+        return tuple(self._operands().values())
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*(bit for bit, _ in self.guard), *self.args)
+
+    @property
+    def writes(self) -> tuple[Word, ...]:
+        return ()
 
     @property
     def varying(self) -> bool:
-        return False
+        return any(word.varying for word in self.writes)
+
+    def rewired(self, new: Mapping[Node, Node]) -> Self:
+        """A copy with each of its roots replaced."""
+        operands: dict[str, Any] = {name: new[node] for name, node in self._operands().items()}
+        return replace(self, guard=[(new[bit], value) for bit, value in self.guard], **operands)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -43,40 +63,48 @@ class Write(Effect):
     mask: Node | None = None
 
     @property
-    def args(self) -> tuple[Node, ...]:
-        return tuple(node for node in (self.value, self.row, self.mask) if node is not None)
+    def writes(self) -> tuple[Word, ...]:
+        return (self.word,)
+
+
+@dataclass(eq=False, kw_only=True)
+class Move(Effect):
+    """Copies a window to adjacent words."""
+
+    words: tuple[Word, ...]
+    source: Node
+    row: Node | None
 
     @property
-    def varying(self) -> bool:
-        return self.word.varying
+    def writes(self) -> tuple[Word, ...]:
+        return self.words
 
 
 @dataclass(eq=False, kw_only=True)
 class Check(Effect):
-    """A failed assertion: a `printf` format, and the words for it."""
+    """A failed assertion: a `printf` format, and a table of the words for it."""
 
     message: str
-    values: tuple[Node, ...]
-
-    @property
-    def args(self) -> tuple[Node, ...]:
-        return self.values
+    values: Node
 
 
 @dataclass(eq=False)
 class Unit:
-    """`count` copies of a definition. Those of a `vector` unit are the lanes of a loop."""
+    """The copies of a definition. Those of a `vector` unit are the lanes of a loop."""
 
     name: str
-    count: int
+    origin: Replicated | None  # None for the top
     vector: bool
-    origin: Replicated | None = None
+    graph: Graph = field(default_factory=Graph)
     ports: dict[str, Port] = field(default_factory=dict)
     watched: dict[int, Port] = field(default_factory=dict)  # by the `id` of the signal
-    shared: set[Array] = field(default_factory=set)  # ports with one value for all copies
     arrays: list[Array] = field(default_factory=list)
     children: list["Unit"] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+
+    @property
+    def count(self) -> int:
+        return 1 if self.origin is None else self.origin.count
 
     @property
     def port_arrays(self) -> list[Array]:
@@ -99,5 +127,4 @@ class Unit:
 
 def cone(effects: list[Effect]) -> list[Node]:
     """Every node that some effects need, operands first."""
-    roots = (node for e in effects for node in (*(bit for bit, _ in e.guard), *e.args))
-    return walk(roots, lambda node: node.args)
+    return walk((root for effect in effects for root in effect.roots), lambda node: node.args)
