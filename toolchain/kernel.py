@@ -64,6 +64,7 @@ def pack_kernel(
     outputs of all groups in sequence. In a unicast task the second axis is UnicastCin. Without
     weights the blocks hold only `bias`. `stride` is vertical, then horizontal.
     """
+    slots: np.ndarray
     if weights is None:
         if bias is None:
             raise InputError("a kernel needs weights or a bias")
@@ -127,15 +128,15 @@ def _blocks(biases: np.ndarray, slots: np.ndarray, sparse: bool) -> tuple[np.nda
     head = _bytes(biases.reshape(groups, rounds, -1))
     body = slots.swapaxes(2, 3).reshape(groups, rounds, -1)
     if not sparse:
-        cells = np.concatenate([head, _bytes(body)], axis=2).reshape(groups, -1)
-        return cells, np.ones(cells.shape, bool)
+        dense = np.concatenate([head, _bytes(body)], axis=2).reshape(groups, -1)
+        return dense, np.ones(dense.shape, bool)
 
     octets = np.pad(body, ((0, 0), (0, 0), (0, -body.shape[2] % 8))).reshape(groups, rounds, -1, 8)
     present = octets != 0
     masks = np.packbits(present, axis=3, bitorder="little")
     cells = np.concatenate([masks, _bytes(octets)], axis=3).reshape(groups, rounds, -1)
-    kept = np.concatenate([np.ones_like(masks, bool), present.repeat(slots.itemsize, 3)], axis=3)
-    kept = kept.reshape(cells.shape)
+    flags = [np.ones_like(masks, bool), present.repeat(slots.itemsize, axis=3)]
+    kept = np.concatenate(flags, axis=3).reshape(cells.shape)
     counts = kept.sum(axis=2, keepdims=True)
     if counts.max() >> 8 * _COUNT_BYTES:
         raise InputError(f"a sparse block of {counts.max()} bytes passes the limit of 16 MiB")

@@ -57,7 +57,7 @@ class Table:
 
 
 def _fp16(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         return np.asarray(values).astype(np.float16).astype(float) + 0.0
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, TypeVar
 
 from ..hdl.config import GRANULE_BYTES
 from ..hdl.errors import InputError
-from ..hdl.registers import Format, Placement, PlanarOpMode, Reduction, TaskType
+from ..hdl.registers import FIELDS, Format, Placement, PlanarOpMode, Reduction, TaskType
 from .kernel import FORMATS, Kernel
 from .tensor import Tensor
 
@@ -23,6 +23,7 @@ __all__ = [
 ]
 
 _STRIP_STEP = 16  # a strip is a multiple of this many output columns
+_MAX_STRIDE = FIELDS["L2.SourceRowStride.Stride"].maximum  # a ring of one row must not pass it
 
 
 def align(size: int, step: int) -> int:
@@ -180,7 +181,7 @@ def stage(task: AnyTask, base: int, limit: int, *, tile_height: int | None = Non
 
     Tiles are as wide as they can be, then as tall, unless `tile_height` is given.
     """
-    room, (_, height, columns) = limit - base, task.output
+    room, (_, height, columns) = min(limit - base, _MAX_STRIDE), task.output
     least = tile_height or 1
     if (needed := staging_bytes(task, least, min(columns, _STRIP_STEP))) > room:
         raise InputError(f"one tile needs {needed} bytes of L2, and {room} are free")

@@ -66,7 +66,9 @@ def _affine(node: Node, scale: object = 1.0, bias: object = 0.0, source: int = 0
     return _as(node, "affine", source, scale=np.asarray(scale, float), bias=np.asarray(bias, float))
 
 
-def _weighted(node: Node, operator: str, weights: np.ndarray, scale: float, bias: object) -> Node:
+def _weighted(
+    node: Node, operator: str, weights: np.ndarray, scale: float, bias: np.ndarray
+) -> Node:
     scales, biases = np.full(len(weights), scale), np.zeros(len(weights)) + bias
     return _as(node, operator, **node.attributes, weights=weights, scale=scales, bias=biases)
 

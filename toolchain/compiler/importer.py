@@ -1,6 +1,7 @@
 """Pass 1: from an ONNX model to a `Graph`. Whatever depends on constants alone is folded."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 import onnx
@@ -18,6 +19,7 @@ _OPSET = 22  # older nodes are converted to this version, so that operators have
 _DOMAINS = ("", "ai.onnx")
 _MAX_ELEMENTS = 1 << 29
 _MAX_RANK = 16
+_SHAPE_READERS = ("Shape", "Size")
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan", "Sequence")
 
 
@@ -26,35 +28,44 @@ def import_model(model: onnx.ModelProto, shapes: Shapes, arrays: Arrays) -> Grap
     versions = [entry.version for entry in model.opset_import if entry.domain in _DOMAINS]
     if not versions or not model.graph.output:
         raise InputError("not a valid ONNX model: it has no opset or no outputs")
-    if not 1 <= (opset := versions[0]) <= (newest := onnx.defs.onnx_opset_version()):
+    opset, newest = versions[0], onnx.defs.onnx_opset_version()
+    if not 1 <= opset <= newest:
         raise InputError(f"the model has opset {opset}; the installed onnx knows 1 to {newest}")
+    if any(isinstance(text, bytes) for text in _names(model.graph)):
+        raise InputError("not a valid ONNX model: a name is not UTF-8")
     graph = Graph(max(opset, _OPSET))
     graph.outputs = list(dict.fromkeys(value.name for value in model.graph.output))
     for tensor in model.graph.initializer:
         graph.add_constant(tensor.name, _array(tensor))
     samples = _import_inputs(model, graph, shapes, arrays)
 
+    # Behind a node whose results have no known shape, only operators can be checked.
+    would_fold = {""}
     for proto in _live_nodes(model, graph):
         try:
             if proto.domain not in _DOMAINS:
                 raise Unsupported(f"the domain {proto.domain!r} is not supported")
-            if proto.op_type == "Constant":
+            if proto.op_type == "Constant" and not proto.input:
                 _fold(proto, graph)
             elif all(name in graph.shapes for name in proto.input if name):
                 for converted in upgrade(proto, opset, graph):
                     _import_node(converted, graph, samples)
-            elif proto.op_type not in (*OPERATORS, "Shape", "Size") and _reads_data(proto, graph):
+            elif proto.op_type in _SHAPE_READERS or all(
+                name in would_fold or name in graph.constants for name in proto.input
+            ):
+                would_fold.update(proto.output)
+            elif proto.op_type not in OPERATORS:
                 raise Unsupported("the operator is not supported")
         except Unsupported as reason:
             graph.refuse(proto, reason)
     return graph
 
 
-def _reads_data(proto: onnx.NodeProto, graph: Graph) -> bool:
-    """Behind a refused node shapes are unknown, and so is whether integer arithmetic folds."""
-    return proto.op_type not in ("Equal", "Where", "Range", "ConstantOfShape", "Mod") or any(
-        name in graph.shapes and name not in graph.constants for name in proto.input
-    )
+def _names(graph: onnx.GraphProto) -> Iterator[str | bytes]:
+    for value in (*graph.input, *graph.output, *graph.initializer):
+        yield value.name
+    for node in graph.node:
+        yield from (node.name, node.op_type, node.domain, *node.input, *node.output)
 
 
 def _array(tensor: onnx.TensorProto) -> np.ndarray:
@@ -116,9 +127,7 @@ def _import_node(proto: onnx.NodeProto, graph: Graph, samples: dict[str, np.ndar
         graph.shapes[name], graph.dtypes[name] = shape, dtype
 
     run_time = [name for name in proto.input if name and name not in graph.constants]
-    if proto.op_type in ("Shape", "Size") or not (
-        run_time or proto.op_type.startswith(_NEVER_FOLDED)
-    ):
+    if proto.op_type in _SHAPE_READERS or not (run_time or proto.op_type.startswith(_NEVER_FOLDED)):
         return _fold(proto, graph)
     if operator is None:
         raise Unsupported("the operator is not supported")

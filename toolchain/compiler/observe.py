@@ -31,12 +31,11 @@ class ObservedProgram:
         self.program = emit(schedule, allocation)
         self.task_layers = [step.layer for step in schedule.steps]  # indices into `graph.nodes`
 
-    def on_chip(self, name: str) -> bool:
-        return name in self._views
+    def results(self, buffers: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
+        """Each tensor that is on the chip, as float32, from the bytes behind each BAR."""
+        return {name: self._read(view, buffers) for name, view in self._views.items()}
 
-    def read(self, name: str, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
-        """The tensor `name`, as float32, from the bytes behind each BAR after the job."""
-        view = self._views[name]
+    def _read(self, view: View, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
         place = self._places[view.buffer]
         assert place.bar is not None
         memory = buffers[place.bar] if place.bar >= SCRATCH_BAR else self.program.kernel

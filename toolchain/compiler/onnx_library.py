@@ -22,8 +22,10 @@ _SMALL = 4096  # shape inference gets the values of constants up to this many el
 def load_model(source: ModelSource, *, external_data: bool = True) -> onnx.ModelProto:
     """The model with its external data, and with its own functions expanded."""
     try:
-        is_file = not isinstance(source, onnx.ModelProto)
-        model = onnx.load(source, "protobuf", external_data) if is_file else source
+        if isinstance(source, onnx.ModelProto):
+            model = source
+        else:
+            model = onnx.load(source, "protobuf", external_data)
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from None

@@ -67,7 +67,7 @@ class Schedule:
                     raise Unsupported(f"{size} {what} pass the limit of {limit}")
         extents = Shape(*(output or result.shape)[1:])
         step = Step(self.layer, make, tuple(sources), result, extents, weights)
-        if (needed := staging_bytes(step.task({}))) > self.config.l2_bytes:
+        if (needed := staging_bytes(step.task({}))) >= self.config.l2_bytes:
             raise Unsupported(f"one tile needs {needed} bytes, and L2 has {self.config.l2_bytes}")
         if len(self.steps) == MAX_TASKS:
             raise Unsupported(f"the program passes the limit of {MAX_TASKS} tasks")

@@ -2,6 +2,7 @@
 
 import math
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ _OPERATIONS = {
 }
 
 
-def factors(scale: float) -> dict[str, float]:
+def factors(scale: float) -> dict[str, Any]:
     """A factor as the planar engine's two FP16 factors, which reach further than one."""
     if 2**-14 <= abs(scale) <= FP16_MAX or not math.isfinite(scale):
         return {"scale": scale}

@@ -1,0 +1,118 @@
+"""Files, opsets, shapes and refusals."""
+
+import numpy as np
+import onnx
+import pytest
+
+from anesim.hdl.errors import InputError
+from anesim.sim import Model
+from anesim.toolchain.compiler import compile_model, input_names
+
+
+@pytest.mark.parametrize("opset", [9, 10, 11, 12])
+def test_old_opsets_keep_their_meaning(new_net, opset):
+    net = new_net(opset=opset)
+    x = net.Unsqueeze(net.input(2, 3, 4), axes=[1])
+    x = net.Clip(x, min=-1.0, max=0.5) if opset < 11 else net.Clip(x, -1.0, 0.5)
+    flat_softmax = net.Softmax(net.Dropout(x), axis=2)  # over axes 2 and 3, until opset 13
+    net.agrees(
+        *net.Split(flat_softmax, axis=3, split=[1, 3], outputs=2), net.ReduceSum(x, axes=[0])
+    )
+
+
+def test_an_fp16_file_with_external_data(new_net, tmp_path):
+    net = new_net(dtype=np.float16)
+    net.Gemm(net.input(2, 40), net.weights(30, 40), net.random(30), transB=1, alpha=0.75, beta=2.0)
+    path = tmp_path / "net.onnx"
+    onnx.save(net.model(), path, save_as_external_data=True, location="weights", size_threshold=0)
+    assert input_names(path) == ["x0"]
+    (y,) = Model(path, "reference").predict(net.inputs)
+    np.testing.assert_allclose(y, net.exact()[0], atol=0.01, strict=True)
+    (tmp_path / "weights").write_bytes(b"short")
+    with pytest.raises(InputError, match="not a valid ONNX model"):
+        compile_model(path)
+
+
+@pytest.mark.parametrize(
+    ("options", "outcome"),
+    [
+        ({"shapes": {"x0": (5, 4)}}, (5, 4)),
+        ({"shapes": {"batch": (7,)}}, (7, 4)),
+        ({"inputs": {"x1": np.zeros((2, 1))}}, (2, 4)),
+        ({}, r"'x0' has the open shape \[batch, 4\]; settle it with --shape"),
+        ({"shapes": {"x0": (5, 3)}}, r"'x0' has the shape \[5, 4\], not \[5, 3\]"),
+        ({"shapes": {"x0": (5, 4), "x1": (6, 1)}}, r"'x1' has the shape \[5, 1\], not \[6, 1\]"),
+        ({"shapes": {"y": (5, 4)}}, "a shape is given for 'y'"),
+        ({"shapes": {"batch": (1 << 40,)}}, "passes the limit of 2\\^29 elements"),
+    ],
+)
+def test_symbolic_dimensions(net, options, outcome):
+    x, y = net.input(1, 4, declared=["batch", 4]), net.input(1, 1, declared=["batch", 1])
+    net.Reshape(net.Add(x, y), net.Shape(x))
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=outcome):
+            compile_model(net.model(), **options)
+    else:
+        assert compile_model(net.model(), **options).plan.outputs[0].shape == outcome
+
+
+def test_an_input_that_was_fixed_must_keep_its_value(net):
+    net.Reshape(net.input(2, 3), net.input(values=np.array([3, 2])))
+    with pytest.raises(InputError, match="its operand 'x1' must be a constant"):
+        compile_model(net.model())
+    net.agrees()
+    with pytest.raises(InputError, match="compiled for another value"):
+        Model(net.compile(), "reference").predict([net.inputs["x0"], np.array([1, 6])])
+
+
+def test_every_bad_node_is_named_at_once(net):
+    x = net.LRN(net.input(1, 2, 40, 40), size=3, name="norm")
+    x = net.Conv(x, net.weights(2, 2, 33, 1), name="tall")
+    x = net.Pow(net.Relu(x), 2.7, name="gamma")
+    net.Sin(net.Mystery(x, domain="com.example", name="custom"), name="wave")
+    net.Cos(x, name="dead")
+    with pytest.raises(InputError) as error:
+        net.compile("wave")
+    assert str(error.value) == (
+        "cannot compile 5 nodes: 'norm' (LRN): the operator is not supported; "
+        "'custom' (Mystery): the domain 'com.example' is not supported; "
+        "'wave' (Sin): the operator is not supported; "
+        "'tall' (Conv): a window of 33, dilation included, passes the limit of 31; "
+        "'gamma' (Pow): the exponent must be one multiple of 0.5 from -8 to 8"
+    )
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (lambda n: n.Conv(n.input(1, 3, 4, 4), n.random(2, 2, 1, 1)), "do not fit"),
+        (lambda n: n.Add(n.input(3), n.input(4)), "not valid ONNX"),
+        (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "it computes in int64"),
+        (lambda n: n.Cast(n.input(3), to=7), "cannot become int64"),
+        (lambda n: n.Softmax(n.input(40_000)), "40000 columns pass the limit of 32767"),
+        (lambda n: n.Relu("nowhere"), "which nothing before it defines"),
+        (lambda n: n.ConstantOfShape([1 << 20, 1 << 20]), "passes the limit"),
+        (lambda n: n.Sum(*(n.input(1) for _ in range(28))), "29 inputs and outputs pass"),
+    ],
+)
+def test_refusals(net, build, message):
+    build(net)
+    with pytest.raises(InputError, match=message):
+        net.compile()
+
+
+def test_a_damaged_file_compiles_or_is_refused(net, tmp_path):
+    x = net.Conv(net.input(1, 2, 4, 4), net.weights(2, 2, 1, 1), strides=[1, 1], pads=[0] * 4)
+    x = net.MaxPool(net.Slice(net.LeakyRelu(x, alpha=0.1), [1], [4], [2]), kernel_shape=[2, 2])
+    net.Gemm(net.Reshape(net.Softmax(x, axis=1), [2, 6]), net.random(6, 1), net.random(1))
+    intact, path, refused = net.model().SerializeToString(), tmp_path / "net.onnx", 0
+    for _ in range(150):
+        data = bytearray(intact)
+        data[net.rng.integers(len(data))] ^= 1 << net.rng.integers(8)
+        path.write_bytes(data)
+        try:
+            compile_model(path)
+        except InputError as error:
+            assert "\n" not in str(error)
+            refused += 1
+    assert refused > 50
