@@ -1,0 +1,211 @@
+"""Seeded random designs, and a comparison of engines on them."""
+
+import operator
+import random
+
+import pytest
+from amaranth.hdl import Array, Cat, Const, Module, Mux, ResetInserter, Shape, Signal
+from amaranth.lib import memory, wiring
+from amaranth.lib.wiring import In, Out
+
+from anesim.hdl.replicate import Replicated
+
+NARROW = (1, 1, 1, 2, 3, 5, 8, 11, 15)
+WORDS = (*NARROW, 16, 17, 31, 32, 33)
+WIDE = (0, *WORDS, 63, 64, 65, 100, 128, 129, 200)
+
+BINARY = [
+    getattr(operator, name)
+    for name in ["add", "sub", "mul", "and_", "or_", "xor", "eq", "ne", "lt", "le", "gt", "ge"]
+]
+DIVISIONS = [operator.floordiv, operator.mod]
+UNARY = [operator.neg, operator.invert, abs] + [
+    operator.methodcaller(name) for name in ("any", "all", "xor", "bool", "as_unsigned")
+]
+
+
+def random_bits(rng, width):
+    """Often a corner value, because uniform ones hardly ever carry, match or overflow."""
+    top = (1 << width) - 1
+    corners = (0, top, top >> 1, top ^ top >> 1, 1 & top, rng.getrandbits(3) & top)
+    return rng.choice(corners) if rng.random() < 0.4 else rng.getrandbits(width)
+
+
+class RandomDesign(wiring.Component):
+    """Random logic, registers and memories, with `depth` levels of `Replicated` inside.
+
+    The outputs of a `unit` depend on its state alone. Its first `SHARED` inputs are for sharing.
+    """
+
+    INPUTS, SHARED, OUTPUTS = 6, 3, 8
+
+    def __init__(self, seed, *, widths=WIDE, depth=0, unit=False, size=24):
+        self.seed, self.widths, self.depth, self.unit, self.size = seed, widths, depth, unit, size
+        self.rng = random.Random(seed)
+        inputs = {f"i{k}": In(self.shape()) for k in range(self.INPUTS)}
+        super().__init__(inputs | {f"o{k}": Out(self.shape()) for k in range(self.OUTPUTS)})
+
+    def shape(self):
+        width = self.rng.choice(self.widths)
+        return Shape(width, signed=width > 0 and self.rng.random() < 0.4)
+
+    def signal(self, name):
+        shape = self.shape()
+        init = Const(random_bits(self.rng, shape.width), shape)
+        return Signal(shape, name=name, init=init, reset_less=self.rng.random() < 0.2)
+
+    def value(self, pool):
+        if self.rng.random() < 0.1:
+            shape = self.shape()
+            return Const(random_bits(self.rng, shape.width), shape)
+        return self.rng.choice(pool)
+
+    def few_bits(self, pool, most):
+        value = self.value(pool)
+        start = self.rng.randrange(len(value) + 1) // 2
+        return value[start : start + self.rng.randint(1, most)]
+
+    def condition(self, pool):
+        pool = self.shared if self.rng.random() < 0.5 else pool
+        return self.few_bits(pool, 1) if self.rng.random() < 0.7 else self.expression(pool).any()
+
+    def expression(self, pool):
+        rng = self.rng
+        a, b = self.value(pool), self.value(pool)
+        amount, index = (
+            self.few_bits(pool, 4 if self.widths is NARROW else 8),
+            self.few_bits(pool, 3),
+        )
+        low = rng.randrange(len(a) + 1)
+        choices = [
+            *[lambda: rng.choice(BINARY)(a, b)] * 7,
+            lambda: rng.choice(DIVISIONS)(*(x if len(x) <= 65 else x[:20] for x in (a, b))),
+            *[lambda: rng.choice(UNARY)(a)] * 3,
+            lambda: a << amount,
+            lambda: a >> amount,
+            lambda: a >> b.as_unsigned(),
+            lambda: a << (index * 8)[:6],
+            lambda: a.bit_select(amount, rng.choice(self.widths)),
+            lambda: Cat(a, b, *self.shared).word_select(amount, rng.choice((3, 8, 16, 24))),
+            lambda: Cat(self.shared * 6).word_select(index, rng.choice(self.widths) or 1),
+            lambda: Cat(a[low:], b, a[:low]),
+            lambda: Cat(bit.replicate(rng.choice(self.widths[-5:-2])) for bit in index),
+            lambda: a.rotate_left(low),
+            lambda: Cat(a, 1).as_signed(),
+            lambda: Mux(self.condition(pool), a, b),
+            lambda: Mux(self.condition(pool) & self.condition(pool), a, 0),
+            lambda: Array(self.value(pool) for _ in range(1 << len(index)))[index].as_value(),
+            lambda: index.matches(self.pattern(len(index)), self.pattern(len(index))),
+        ]
+        return rng.choice(choices)()
+
+    def pattern(self, width):
+        return "".join(self.rng.choices(self.rng.choice(("01", "01-")), k=width))
+
+    def assign(self, m, domain, targets, pool, nesting=2):
+        rng, kind = self.rng, self.rng.random()
+        if nesting and kind < 0.4:
+            for branch in [m.If, m.Elif, m.Elif][: rng.randint(1, 3)]:
+                with branch(self.condition(pool)):
+                    self.assign(m, domain, targets, pool, nesting - 1)
+            if rng.random() < 0.5:
+                with m.Else():
+                    self.assign(m, domain, targets, pool, nesting - 1)
+        elif nesting and kind < 0.55:
+            test = self.few_bits(pool, 3)
+            with m.Switch(test):
+                for _ in range(rng.randint(1, 3)):
+                    with m.Case(self.pattern(len(test))):
+                        self.assign(m, domain, targets, pool, nesting - 1)
+                with m.Default():
+                    self.assign(m, domain, targets, pool, nesting - 1)
+        else:
+            for target in targets:
+                low = rng.randrange(len(target) + 1)
+                parts = [target[low:], target.word_select(self.few_bits(pool, 2), 3)]
+                domain += rng.choice([target] * 6 + parts).eq(self.expression(pool))
+
+    def add_memory(self, m, pool, state):
+        rng = self.rng
+        width, depth = rng.choice(self.widths) or 1, rng.choice((1, 3, 4, 8))
+        init = [random_bits(rng, width) for _ in range(rng.randint(0, depth))]
+        m.submodules += (words := memory.Memory(shape=width, depth=depth, init=init))
+        addresses = self.shared if rng.random() < 0.85 else pool
+        sizes = [size for size in (1, 8, 16, width, width) if width % size == 0]
+        writes = [words.write_port(granularity=rng.choice(sizes)) for _ in range(rng.randint(0, 2))]
+        for port in writes:
+            m.d.comb += port.addr.eq(self.few_bits(addresses, 3))
+            m.d.comb += [port.data.eq(self.expression(pool)), port.en.eq(self.value(pool))]
+        transparent = [port for port in writes if rng.random() < 0.5]
+        clocked, direct = (
+            words.read_port(transparent_for=transparent),
+            words.read_port(domain="comb"),
+        )
+        m.d.comb += [port.addr.eq(self.few_bits(addresses, 3)) for port in (clocked, direct)]
+        m.d.comb += clocked.en.eq(self.condition(pool))
+        pool += [clocked.data, direct.data]
+        state.append(clocked.data)
+
+    def add_copies(self, m, pool, state):
+        rng = self.rng
+        seed, widths = rng.getrandbits(32), rng.choice((NARROW, NARROW, WORDS, WIDE))
+        m.submodules.copies = copies = Replicated(
+            lambda: RandomDesign(seed, widths=widths, depth=self.depth - 1, unit=True, size=10),
+            rng.choice((1, 2, 5) if self.depth > 1 else (2, 4, 5, 8, 19)),
+            name="copy",
+            shared=[f"i{k}" for k in range(self.SHARED)],
+        )
+        for k in range(self.INPUTS):
+            port = getattr(copies, f"i{k}")
+            for part in [port] if k < self.SHARED else port:
+                m.d.comb += part.eq(self.value(pool) ^ rng.getrandbits(8))
+        for k in range(self.OUTPUTS):
+            port = getattr(copies, f"o{k}")
+            state.append(port.as_value()[-200:])
+            pool += [
+                port[rng.randrange(len(port))],
+                port.as_value().word_select(self.few_bits(pool, 2), 16),
+            ]
+
+    def elaborate(self, platform):
+        m, rng = Module(), random.Random(self.seed + 1)
+        self.rng = rng
+        inputs = [getattr(self, f"i{k}") for k in range(self.INPUTS)]
+        state = [self.signal(f"r{k}") for k in range(self.size // 2)]
+        registers, pool, self.shared = list(state), inputs + state, inputs[: self.SHARED]
+        for k in range(self.size):
+            self.assign(
+                m, m.d.comb, [wire := self.signal(f"w{k}")], pool, nesting=rng.randint(0, 2)
+            )
+            pool.append(wire)
+            if k % 10 == 5:
+                self.add_memory(m, pool, state)
+            if k == self.size // 2 and self.depth:
+                self.add_copies(m, pool, state)
+        for k in range(0, len(registers), 2):
+            part = Module()
+            self.assign(part, part.d.sync, registers[k : k + 2], pool if k else self.shared)
+            m.submodules += ResetInserter(self.condition(pool)[0:1].any())(part) if k == 2 else part
+        for k in range(self.OUTPUTS):
+            source = state if self.unit else pool
+            m.d.comb += getattr(self, f"o{k}").eq(self.value(source) ^ source[-1 - k % len(source)])
+        return m
+
+
+@pytest.fixture
+def random_design():
+    return RandomDesign
+
+
+@pytest.fixture
+def stimulus():
+    def cycles(probes, seed, count):
+        """For each cycle, the inputs that change. Quiet stretches let blocks fall asleep."""
+        rng = random.Random(seed)
+        inputs = [probe for probe in probes.values() if probe.writable and probe.name != "rst"]
+        for cycle in range(count):
+            share = (1, 0.5, 0.15, 0)[cycle // 6 % 4]
+            changes = {p.name: random_bits(rng, p.width) for p in inputs if rng.random() < share}
+            yield changes | {"rst": int(rng.random() < 0.04)}
+
+    return cycles
