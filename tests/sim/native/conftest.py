@@ -14,10 +14,8 @@ NARROW = (1, 1, 1, 2, 3, 5, 8, 11, 15)
 WORDS = (*NARROW, 16, 17, 31, 32, 33)
 WIDE = (0, *WORDS, 63, 64, 65, 100, 128, 129, 200)
 
-BINARY = [
-    getattr(operator, name)
-    for name in ["add", "sub", "mul", "and_", "or_", "xor", "eq", "ne", "lt", "le", "gt", "ge"]
-]
+BINARY = [operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor]
+BINARY += [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
 DIVISIONS = [operator.floordiv, operator.mod]
 UNARY = [operator.neg, operator.invert, abs] + [
     operator.methodcaller(name) for name in ("any", "all", "xor", "bool", "as_unsigned")
