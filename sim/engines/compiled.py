@@ -3,6 +3,7 @@
 import ctypes
 import enum
 import json
+import platform
 import shutil
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -20,9 +21,11 @@ from .base import Engine, RtlAssertionError
 from .cache import cached, source_digest
 from .store import STORE_PORTS
 
-__all__ = ["RUNNER", "CompiledEngine"]
+__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine"]
 
 RUNNER = Path(__file__).with_name("runner.c")
+# Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse this one.
+THIS_MACHINE = ("-march=native",) if platform.machine().lower() in ("x86_64", "amd64") else ()
 
 _SIM = Path(__file__).parent.parent
 _SHARED_SOURCES = source_digest(

@@ -12,12 +12,11 @@ from amaranth.lib import wiring
 from ...hdl.errors import InputError
 from ..signals import Selection
 from .cache import source_digest
-from .compiled import RUNNER, CompiledEngine
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine
 
 __all__ = ["NATIVE_FLAGS", "NativeEngine"]
 
 NATIVE_FLAGS = ("-std=gnu11", "-O1", "-fstrict-aliasing", "-w")
-_THIS_MACHINE = "-march=native"
 
 _SOURCES = source_digest(Path(__file__), Path(__file__).parent.parent / "native")
 
@@ -53,7 +52,7 @@ def _command() -> list[str]:
         program, *flags = shlex.split(os.environ.get("CC", "")) or ["cc"]
     except ValueError as error:
         raise InputError(f"CC is not a command: {error}") from None
-    return [program, *NATIVE_FLAGS, _THIS_MACHINE, *flags]
+    return [program, *NATIVE_FLAGS, *THIS_MACHINE, *flags]
 
 
 def _compile(*arguments: str | Path) -> str:

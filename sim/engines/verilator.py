@@ -15,16 +15,16 @@ from ..signals import Selection
 from ..verilog.export import to_verilog
 from ..verilog.hierarchy import Hierarchy
 from .cache import cached, source_digest
-from .compiled import RUNNER, CompiledEngine
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine
 
 __all__ = ["VERILATOR_FLAGS", "VerilatorEngine"]
 
 VERILATOR_FLAGS = ("-O3", "--x-assign", "0", "--x-initial", "0", "--assert", "--no-timing")
-_COMPILER_FLAGS = ("-fPIC", "-march=native")
+_COMPILER_FLAGS = ("-fPIC", "-fno-semantic-interposition", *THIS_MACHINE)
 _MAKE_FLAGS = (
-    "CXX=c++ LINK=c++",  # conda-forge's own compiler needs a newer C++ library than Python loads
-    "OPT_FAST=-O2 OPT_SLOW=-O0",
-    "VM_GLOBAL_FAST= VM_GLOBAL_SLOW=",  # the runtime comes from the cache
+    *("CXX=c++", "LINK=c++"),  # conda-forge's needs a newer C++ library than Python loads
+    *("OPT_FAST=-O2", "OPT_SLOW=-O0"),
+    *("VM_GLOBAL_FAST=", "VM_GLOBAL_SLOW="),  # the runtime comes from the cache
 )
 
 # Verilator compiles every copy of a module anew, unless it is a block of a hierarchical build.
@@ -92,15 +92,18 @@ def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
             (folder / name).write_text(text)
         for source in _MODEL, _HERE / "model.h", runtime:
             shutil.copy(source, folder)
+        # Not `--build -j`, which translates each block twice at once, into the same files.
         _run(
-            *("verilator", "--cc", "--exe", "--build", "-j", str(os.cpu_count() or 1)),
-            *("--top-module", "top", "-Wno-fatal", "-Wno-lint", "-Wno-style", *VERILATOR_FLAGS),
+            *("verilator", "--cc", "--exe", "--top-module", "top"),
+            *("-Wno-fatal", "-Wno-lint", "-Wno-style", *VERILATOR_FLAGS),
             *(["--hierarchical"] if hierarchical else []),
-            *("-CFLAGS", " ".join(_COMPILER_FLAGS), "-MAKEFLAGS", " ".join(_MAKE_FLAGS)),
+            *("-CFLAGS", " ".join(_COMPILER_FLAGS)),
             *("-LDFLAGS", f"-shared {folder / runtime.name}", "-o", library.name),
             *("top.vlt", "top.v", str(folder / _MODEL.name)),
             folder=folder,
         )
+        jobs = f"-j{os.cpu_count() or 1}"
+        _run("make", jobs, "-f", "Vtop.mk", *_MAKE_FLAGS, folder=folder / "obj_dir")
         shutil.copy(folder / "obj_dir" / library.name, library)
 
 
