@@ -4,13 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from .driver import Driver
     from .errors import JobError, JobFault, JobTimeout
     from .model import Model, Run
     from .report import Report
 
-__all__ = ["JobError", "JobFault", "JobTimeout", "Model", "Report", "Run"]
+__all__ = ["Driver", "JobError", "JobFault", "JobTimeout", "Model", "Report", "Run"]
 
-_HOMES = dict.fromkeys(__all__, "errors") | {"Model": "model", "Run": "model", "Report": "report"}
+_HOMES = dict.fromkeys(__all__, "errors")
+_HOMES |= {"Driver": "driver", "Model": "model", "Run": "model", "Report": "report"}
 
 
 def __getattr__(name: str) -> Any:

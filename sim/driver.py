@@ -1,19 +1,23 @@
 """Runs jobs on an RTL engine with the register sequence of the Linux driver (eiln/ane)."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from ..hdl.config import LINE_BYTES, Config
 from ..hdl.errors import InputError
 from ..hdl.interface import Cause
 from ..hdl.registers import field
 from ..hdl.registers.host import BARS, KMEM_WINDOW, L2_WINDOW, QUEUES, SLOTS
+from ..toolchain.program import Program
 from .buffers import AddressSpace, Buffer
 from .counters import TaskLog
 from .engines.base import Engine
 from .errors import JobError, JobFault, JobTimeout
 from .host_bus import HostBus, pack, unpack
 from .jobs import Job, JobResult, Progress, blamed_field
+from .loaded import LoadedProgram
 from .memory_timing import STALL_SCALE, timing_inputs
 
 __all__ = ["PRIORITIES", "Driver", "JobError", "JobFault", "JobResult", "JobTimeout", "Progress"]
@@ -59,6 +63,10 @@ class Driver:
 
     def free(self, buffer: Buffer) -> None:
         self.memory.free(buffer)
+
+    def load(self, program: Program, inputs: Sequence[np.ndarray]) -> LoadedProgram:
+        """Puts a program in memory, with an array for each of its input tensors."""
+        return LoadedProgram(self, program, program.buffers(inputs))
 
     def submit(
         self,
@@ -131,19 +139,6 @@ class Driver:
             raise job.fault
         assert job.totals is not None
         return JobResult(job.totals, job.tasks)
-
-    def run(
-        self,
-        bars: Mapping[int, int],
-        *,
-        size: int,
-        count: int,
-        max_cycles: int | None = None,
-        progress: Callable[[Progress], None] | None = None,
-    ) -> JobResult:
-        """Submits one job on Linux's queue and waits for it."""
-        job = self.submit(bars, size=size, count=count)
-        return self.wait(job, max_cycles=max_cycles, progress=progress)
 
     def reset(self) -> None:
         """Resets the chip and sets it up again. Buffers stay, and unfinished jobs are dropped."""

@@ -10,12 +10,12 @@ import numpy as np
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.files import check_writable
-from ...toolchain.program import KERNEL_BAR
 from ...toolchain.review import Review
 from ..counters import Counters
 from ..driver import Driver
 from ..engines import ENGINES, available_engines, open_engine
 from ..jobs import Progress
+from ..loaded import LoadedProgram
 from ..report import task_reports
 from ..timeline import Timeline
 from ..waves.story import DEFAULT_TRACE
@@ -87,25 +87,15 @@ def _run(
     program, progress = review.program, None
     if options.progress:
         progress = _Forecast(review.rough_cycles(driver.config), options.progress)
-    placed = {0: driver.allocate(program.image)}
-    placed |= {bar: driver.allocate(buffer.data) for bar, buffer in buffers.items()}
-    bars = {bar: buffer.address for bar, buffer in placed.items()}
-    bars[KERNEL_BAR] = bars[0] + program.kernel_offset
+    loaded = LoadedProgram(driver, program, buffers)
 
     started = time.perf_counter()
-    result = driver.run(
-        bars,
-        size=program.first_size,
-        count=program.task_count,
-        max_cycles=options.max_cycles,
-        progress=progress,
-    )
+    result = driver.wait(loaded.submit(), max_cycles=options.max_cycles, progress=progress)
     seconds = time.perf_counter() - started
 
     for bar, buffer in buffers.items():
-        buffer.data[:] = placed[bar].read()
-    for allocation in placed.values():
-        driver.free(allocation)
+        buffer[:] = loaded.read(bar)
+    loaded.free()
     return Outcome([_counts(task) for task in result.tasks], seconds)
 
 

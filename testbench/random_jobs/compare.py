@@ -8,6 +8,7 @@ import numpy as np
 
 from ...sim.driver import Driver, JobFault, JobTimeout
 from ...sim.engines import Engine
+from ...sim.loaded import LoadedProgram
 from ...sim.reference import run_job
 from ...toolchain.program import KERNEL_BAR, PAGE_BYTES
 from ..events import event_counts
@@ -61,14 +62,10 @@ def run_on_reference(job: RandomJob) -> Outcome:
 
 
 def _run_on_rtl(job: RandomJob, engine: Engine) -> Outcome | Difference:
-    program = job.program
     engine.reset()
     driver = Driver(engine, job.config, stall_rate=job.stall_rate, seed=job.stall_seed)
-    contents = {0: program.image} | {bar: data.tobytes() for bar, data in job.buffers.items()}
-    buffers = {bar: driver.allocate(data) for bar, data in contents.items()}
-    bars = {bar: buffer.address for bar, buffer in buffers.items()}
-    bars[KERNEL_BAR] = bars[0] + program.kernel_offset
-    running = driver.submit(bars, size=program.first_size, count=program.task_count)
+    loaded = LoadedProgram(driver, job.program, job.buffers)
+    running = loaded.submit()
     try:
         result = driver.wait(running, max_cycles=_MAX_CYCLES)
     except JobFault as fault:
@@ -76,13 +73,9 @@ def _run_on_rtl(job: RandomJob, engine: Engine) -> Outcome | Difference:
     except JobTimeout as timeout:
         return Difference("hang", job.index(len(running.tasks)), str(timeout))
     else:
-        return Outcome(
-            {bar: np.frombuffer(buffers[bar].read(), np.uint8) for bar in job.buffers},
-            result.tasks,
-        )
+        return Outcome({bar: loaded.read(bar) for bar in job.buffers}, result.tasks)
     finally:
-        for buffer in buffers.values():
-            driver.free(buffer)
+        loaded.free()
 
 
 def differences(job: RandomJob, got: Outcome, expected: Outcome) -> Iterator[Difference]:

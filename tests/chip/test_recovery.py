@@ -72,13 +72,8 @@ def open_driver():
 
 def submit(driver, program=PROGRAM, x=X, **where):
     """The job, and a function that reads its output."""
-    base = driver.allocate(program.image).address
-    placed = {bar: driver.allocate(data.data) for bar, data in program.buffers([x]).items()}
-    bars = {0: base, 1: base + program.kernel_offset}
-    bars |= {bar: buffer.address for bar, buffer in placed.items()}
-    job = driver.submit(bars, size=program.first_size, count=program.task_count, **where)
-    (y,) = program.outputs
-    return job, lambda: y.unpack(np.frombuffer(placed[y.bar].read(), np.uint8))[0]
+    loaded = driver.load(program, [x])
+    return loaded.submit(**where), lambda: loaded.outputs()[0][0]
 
 
 def run_correctly(driver):

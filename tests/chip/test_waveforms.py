@@ -1,6 +1,7 @@
 """The story of a job as its waveform tells it, from the doorbell to the interrupt."""
 
 import contextlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -46,24 +47,14 @@ def recording(tmp_path):
     return record, lambda: Trace(path)
 
 
-def place(driver, program, x, *, image=None):
-    """The program's BARs, and a function that reads its output."""
-    base = driver.allocate(image or program.image).address
-    placed = {bar: driver.allocate(data.data) for bar, data in program.buffers([x]).items()}
-    (y,) = program.outputs
-    kernel = base + len(image or program.image) - len(program.kernel)
-    bars = {0: base, 1: kernel} | {bar: buffer.address for bar, buffer in placed.items()}
-    return bars, lambda: y.unpack(np.frombuffer(placed[y.bar].read(), np.uint8)).squeeze()
-
-
 def run_article(recording, *, copies=1, idle=0):
     record, trace = recording
-    image = (copies * ARTICLE.descriptors[:628]).ljust(2048, b"\0") + ARTICLE.kernel
+    program = replace(ARTICLE, descriptors=copies * ARTICLE.descriptors[:628], task_count=copies)
     with record() as driver:
-        bars, output = place(driver, ARTICLE, X, image=image)
+        loaded = driver.load(program, [X])
         driver.engine.step(idle)
-        result = driver.run(bars, size=628, count=copies, max_cycles=10_000)
-        assert np.array_equal(output(), WEIGHTS @ X)
+        result = driver.wait(loaded.submit(), max_cycles=10_000)
+        assert np.array_equal(loaded.outputs()[0].squeeze(), WEIGHTS @ X)
     return trace(), result
 
 
@@ -100,7 +91,8 @@ def test_nothing_moves_before_the_push_or_after_the_interrupt(recording):
         quiet.assert_never(quiet["chip.m_axi.arvalid"] | quiet["chip.m_axi.awvalid"])
         quiet.assert_never(quiet[f"{MANAGER}.state"] != JobState.IDLE.value)
         quiet.assert_never(quiet[f"{DMA}.parser.word_valid"] | quiet[f"{LANES}.step.enable"])
-        quiet.assert_never(quiet["chip.control.datapath.activity"] != 0)
+        for name in "kernel_line", "source_line", "result_line", "cores", "planar", "macs":
+            quiet.assert_never(quiet[f"chip.control.datapath.activity.{name}"])
     t.assert_within(t["chip.m_axi.arvalid"], 4, of=t[f"{MANAGER}.push"])
 
 
@@ -112,9 +104,9 @@ def test_each_lane_does_one_mac_in_every_cycle(recording):
     with record() as driver:
         # Resident in KMem by the time that the input arrives.
         driver.registers.write("Tuning.KernelInFlight", 32)
-        bars, output = place(driver, program, np.tile(pixels, (channels, 1)))
-        driver.run(bars, size=program.first_size, count=1, max_cycles=10_000)
-        assert (output() == channels * pixels).all()
+        loaded = driver.load(program, [np.tile(pixels, (channels, 1))])
+        driver.wait(loaded.submit(), max_cycles=10_000)
+        assert (loaded.outputs()[0] == channels * pixels).all()
 
     t = trace()
     stepping = t[f"{LANES}.step.enable"]
@@ -129,8 +121,8 @@ def test_each_lane_does_one_mac_in_every_cycle(recording):
 def test_the_higher_priority_starts_first(recording):
     record, trace = recording
     with record() as driver:
-        bars, _ = place(driver, ARTICLE, X)
-        jobs = [driver.submit(bars, size=628, count=1, queue=queue) for queue in (3, 0, 7, 5)]
+        loaded = driver.load(ARTICLE, [X])
+        jobs = [loaded.submit(queue=queue) for queue in (3, 0, 7, 5)]
         for job in jobs:
             driver.wait(job, max_cycles=10_000)
 
@@ -142,18 +134,18 @@ def test_the_higher_priority_starts_first(recording):
 def test_a_slot_is_rewritten_while_the_other_runs(recording):
     record, trace = recording
     with record() as driver:
-        placed = [place(driver, ARTICLE, n * X) for n in (1, 2, 3)]
+        placed = [driver.load(ARTICLE, [n * X]) for n in (1, 2, 3)]
 
         def submit(number):
-            return driver.submit(placed[number][0], size=628, count=1, queue=0, slot=number % 2)
+            return placed[number].submit(queue=0, slot=number % 2)
 
         first, second = submit(0), submit(1)
         driver.wait(first, max_cycles=10_000)
         third = submit(2)
         for job in second, third:
             driver.wait(job, max_cycles=10_000)
-        for n, (_, output) in enumerate(placed, start=1):
-            assert np.array_equal(output(), n * WEIGHTS @ X)
+        for n, loaded in enumerate(placed, start=1):
+            assert np.array_equal(loaded.outputs()[0].squeeze(), n * WEIGHTS @ X)
 
     t = trace()
     slot, address = t[f"{MANAGER}.current.slot"], t["chip.control.queues.host.write_address"]

@@ -83,4 +83,4 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     out = capsys.readouterr().out
     assert "amaranth, on the RTL of 16 cores × 8 lanes" in out
     assert out.endswith("The chip's result equals NumPy's.\n")
-    assert len((Trace("waves/demo.vcd")["irq"] == 1).rises().when()) == 1
+    assert len(Trace("waves/demo.vcd")["irq"].rises()) == 1

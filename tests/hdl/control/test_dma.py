@@ -137,7 +137,8 @@ def test_a_malformed_descriptor_faults_after_the_task_before_it_and_the_next_job
             name
         )
         assert [task.phases["compute"] for task in job.tasks] == [80, 0], name
-    assert len(driver.run({0: image.address}, size=40, count=1, max_cycles=500).tasks) == 1
+    job = driver.submit({0: image.address}, size=40, count=1)
+    assert len(driver.wait(job, max_cycles=500).tasks) == 1
 
 
 def test_faults_in_finding_a_descriptor_blame_what_pointed_at_it(driver):
