@@ -8,7 +8,7 @@ see the engines rebuild and the scoreboard name the first wrong cycle.
 
 import numpy as np
 
-from anesim.hdl.core.lane import MacLane
+from anesim.hdl import MacLane
 from anesim.sim.reference.mac import dot
 from anesim.testbench import Scoreboard, Trace
 
