@@ -14,55 +14,15 @@ import onnx
 import onnxruntime
 import skimage
 from huggingface_hub import hf_hub_download
-from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
+from anesim.toolchain.networks import resnet18
 
 SIZE = 224
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 PHOTOGRAPHS = ("chelsea", "coffee", "rocket", "astronaut", "camera")  # these ship with scikit-image
-
-
-def resnet18(weights: dict[str, np.ndarray]) -> onnx.ModelProto:
-    """The graph, from weights that have the names of the PyTorch modules."""
-    nodes = []
-
-    def node(operator, name, *inputs, **attributes):
-        nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
-        return name
-
-    def conv_norm(x, conv, norm, stride=1):
-        pads = [weights[f"{conv}.weight"].shape[-1] // 2] * 4
-        x = node("Conv", conv, x, f"{conv}.weight", strides=[stride] * 2, pads=pads)
-        parts = ("weight", "bias", "running_mean", "running_var")
-        return node("BatchNormalization", norm, x, *(f"{norm}.{part}" for part in parts))
-
-    def block(x, name, stride):
-        y = node("Relu", f"{name}.act1", conv_norm(x, f"{name}.conv1", f"{name}.bn1", stride))
-        y = conv_norm(y, f"{name}.conv2", f"{name}.bn2")
-        if stride > 1:
-            x = conv_norm(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
-        return node("Relu", f"{name}.act2", node("Add", f"{name}.add", y, x))
-
-    x = node("Relu", "act1", conv_norm("image", "conv1", "bn1", stride=2))
-    x = node("MaxPool", "maxpool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    for stage in (1, 2, 3, 4):
-        x = block(x, f"layer{stage}.0", stride=min(stage, 2))
-        x = block(x, f"layer{stage}.1", stride=1)
-    x = node("Flatten", "flatten", node("GlobalAveragePool", "pool", x))
-    node("Gemm", "logits", x, "fc.weight", "fc.bias", transB=1)
-
-    used = {name for each in nodes for name in each.input}
-    graph = helper.make_graph(
-        nodes,
-        "resnet18",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, SIZE, SIZE])],
-        [helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 1000])],
-        [numpy_helper.from_array(array, name) for name, array in weights.items() if name in used],
-    )
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
 def pretrained() -> onnx.ModelProto:
@@ -107,7 +67,11 @@ def main() -> None:
     parser.add_argument("--save", metavar="FILE.onnx", help="also write the graph")
     arguments = parser.parse_args()
 
-    network, image = pretrained(), photograph(arguments.photograph)
+    try:
+        image = photograph(arguments.photograph)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot read {arguments.photograph}: {str(error).splitlines()[0]}")
+    network = pretrained()
     if arguments.save:
         onnx.save(network, arguments.save)
     with Model(compile_model(network), arguments.engine) as model:

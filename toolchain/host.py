@@ -30,7 +30,7 @@ class Port:
     def __post_init__(self) -> None:
         if self.dtype not in _PORT_DTYPES:
             raise InputError(f"{self.name!r} has the unknown type {self.dtype!r}")
-        if len(self.shape) > 32 or min(self.shape, default=1) < 1:
+        if len(self.shape) > 32 or min(self.shape, default=1) < 0:
             raise InputError(f"{self.name!r} has the impossible shape {self.shape}")
         _bound(self.shape)
 

@@ -8,6 +8,7 @@ import numpy as np
 from ...hdl.errors import InputError
 from ...toolchain.compiler.graph import Graph, Node, Unsupported
 from ...toolchain.compiler.onnx_library import evaluate
+from .pooling import POOLS, pool
 
 __all__ = ["MASK", "Comparison", "misses", "relative_error"]
 
@@ -60,7 +61,13 @@ class Comparison:
         for proto in (proto for node in nodes for proto in node.origin):
             operands = {name: _wide(tensors[name]) for name in proto.input if name}
             try:
-                results = evaluate(proto, self.graph.opset, operands)
+                if proto.op_type in POOLS:
+                    shape = self.graph.shapes[proto.output[0]]
+                    results = {proto.output[0]: pool(proto, operands[proto.input[0]], shape)}
+                else:
+                    results = evaluate(proto, self.graph.opset, operands)
+                if any(a.shape != self.graph.shapes.get(n, a.shape) for n, a in results.items()):
+                    raise Unsupported("onnx's evaluator and its shape inference disagree")
             except Unsupported as error:
                 raise InputError(
                     f"cannot check {proto.name!r} ({proto.op_type}): {error}"

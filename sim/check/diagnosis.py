@@ -129,7 +129,7 @@ def _magnified_error(layers: Mapping[Node, LayerCheck], comparison: Comparison) 
 def _finding(node: Node, layer: LayerCheck, comparison: Comparison, wanted: np.ndarray) -> Finding:
     result = node.outputs[0]
     got, infinite = comparison.actual[result], comparison.wrong_infinities(result)
-    sums = comparison.expected[node.origin[0].output[0]]  # ahead of whatever is fused behind
+    sums = comparison.expected[node.principal.output[0]]  # ahead of whatever is fused behind
     note = ""
     if infinite.any():
         index = _largest(infinite)

@@ -61,6 +61,12 @@ class Boundary:
             return array
         return self.apply("transpose", [array], [array.shape[a] for a in axes], axes=list(axes))
 
+    def gather(self, table: HostArray, indices: HostArray | np.ndarray, axis: int) -> HostArray:
+        if isinstance(indices, np.ndarray):
+            indices = self.constant(self._fresh(table.name, "indices"), indices)
+        shape = (*table.shape[:axis], *indices.shape, *table.shape[axis + 1 :])
+        return self.apply("gather", [table, indices], shape, axis=axis)
+
     def send(self, array: HostArray, lane: int | None) -> View:
         """A new input buffer that holds `array`."""
         view = View.dense(array.shape, lane)
@@ -89,7 +95,7 @@ class Boundary:
         self._after.append(HostStep("cast", (current,), name, {"dtype": dtype}))
 
     def _fresh(self, name: str, role: str) -> str:
-        stem = fresh = f"{name.partition('@')[0]}@{role}"
+        stem = fresh = "".join(filter(str.isprintable, name.partition("@")[0])) + f"@{role}"
         count = 1
         while fresh in self._names:
             count += 1

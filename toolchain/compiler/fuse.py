@@ -6,6 +6,7 @@ It makes these operators:
   output channel, and perhaps an `activation`.
 - `affine`: `x * scale + bias`, for constant arrays that broadcast to x.
 - `activation`: a ReLU or a table.
+- `pad`: the `widths` before and after each axis, a `mode` and a `value`.
 """
 
 import math
@@ -16,6 +17,7 @@ import numpy as np
 
 from .activations import ACTIVATIONS, RELU, activation_of
 from .graph import FP16_MAX, Graph, Node, Unsupported
+from .step import MAX_TAPS
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 
@@ -38,7 +40,7 @@ def fuse(graph: Graph) -> None:
                 first = makers.get(node.inputs[0]) if readers[node.inputs[0]] == 1 else None
                 merged = first is not None and _absorb(first, node, graph)
         except Unsupported as reason:
-            graph.refuse(node.origin[0], reason)
+            graph.refuse(node.principal, reason)
             continue
         if first and merged:
             first.outputs, first.origin = node.outputs, first.origin + node.origin
@@ -50,7 +52,7 @@ def fuse(graph: Graph) -> None:
 
 
 def _canonical(node: Node, graph: Graph) -> Node:
-    if graph.dtypes[node.outputs[0]].kind != "f":
+    if graph.dtypes[node.outputs[0]].kind not in "bf":
         return node
     if node.operator in ACTIVATIONS:
         return _as(node, "activation", activation=activation_of(node, graph))
@@ -125,10 +127,24 @@ def _arithmetic(node: Node, graph: Graph) -> Node | None:
     return None
 
 
+def _pad(node: Node, graph: Graph) -> Node:
+    widths = np.zeros((len(graph.shapes[node.inputs[0]]), 2), int)
+    pads = graph.constants[node.inputs[1]]
+    value = graph.constants.get(node.input(2), np.zeros(()))
+    axes = graph.constants.get(node.input(3), np.arange(len(widths)))
+    if value.size != 1 or pads.size != 2 * axes.size:
+        raise Unsupported("it needs one value, and two pads for each axis")
+    widths[axes.ravel()] = pads.reshape(2, -1).T
+    mode = node.attributes.get("mode", b"constant").decode(errors="replace")
+    return _as(node, "pad", widths=widths, mode=mode, value=float(value.item()))
+
+
 _REWRITES = {
     "BatchNormalization": _batch_normalization,
     "Conv": _conv,
     "Neg": lambda node, _: _affine(node, -1),
+    "Not": lambda node, _: _affine(node, -1, 1),
+    "Pad": _pad,
     **dict.fromkeys(("Gemm", "MatMul"), _matmul),
     **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
 }
@@ -157,12 +173,26 @@ def _absorb(first: Node, second: Node, graph: Graph) -> bool:
         if not mine["bias"].any() and (theirs["scale"] == 1).all():
             mine["bias"] = theirs["bias"]
             return True
+    elif (first.operator, second.operator) == ("pad", "conv"):
+        return _fold_padding(first, second)
     elif second.operator in _TAKES_SQUARES and _is_square(first, graph):
         # The planar engine keeps the squares in 24 bits, where they cannot overflow.
         first.operator, first.inputs = second.operator, [first.inputs[0], *second.inputs[1:]]
         first.attributes = theirs | {"squared": True}
         return True
     return False
+
+
+def _fold_padding(pad: Node, conv: Node) -> bool:
+    widths, settings = pad.attributes["widths"], conv.attributes
+    if (pad.attributes["mode"], pad.attributes["value"]) != ("constant", 0) or widths[:2].any():
+        return False
+    pads = widths[2:].T.ravel() + settings.get("pads", 0)
+    automatic = settings.get("auto_pad", b"").startswith(b"SAME")
+    if automatic or (widths < 0).any() or (pads > MAX_TAPS).any():
+        return False
+    pad.operator, pad.attributes = "conv", settings | {"pads": pads.tolist()}
+    return True
 
 
 def _is_square(node: Node, graph: Graph) -> bool:

@@ -31,8 +31,13 @@ class Node:
     origin: list[onnx.NodeProto]
 
     @property
+    def principal(self) -> onnx.NodeProto:
+        """The ONNX node that the others were fused into."""
+        return next((proto for proto in self.origin if proto.op_type != "Pad"), self.origin[0])
+
+    @property
     def name(self) -> str:
-        return self.origin[0].name
+        return self.principal.name
 
     @property
     def description(self) -> str:

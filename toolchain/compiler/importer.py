@@ -19,7 +19,6 @@ _OPSET = 22  # older nodes are converted to this version, so that operators have
 _DOMAINS = ("", "ai.onnx")
 _MAX_ELEMENTS = 1 << 29
 _MAX_RANK = 16
-_SHAPE_READERS = ("Shape", "Size")
 _NEVER_FOLDED = ("Random", "Bernoulli", "Multinomial", "Dropout", "If", "Loop", "Scan", "Sequence")
 
 
@@ -40,7 +39,7 @@ def import_model(model: onnx.ModelProto, shapes: Shapes, arrays: Arrays) -> Grap
     samples = _import_inputs(model, graph, shapes, arrays)
 
     # Behind a node whose results have no known shape, only operators can be checked.
-    would_fold = {""}
+    would_fold: set[str] = set()
     for proto in _live_nodes(model, graph):
         try:
             if proto.domain not in _DOMAINS:
@@ -50,9 +49,7 @@ def import_model(model: onnx.ModelProto, shapes: Shapes, arrays: Arrays) -> Grap
             elif all(name in graph.shapes for name in proto.input if name):
                 for converted in upgrade(proto, opset, graph):
                     _import_node(converted, graph, samples)
-            elif proto.op_type in _SHAPE_READERS or all(
-                name in would_fold or name in graph.constants for name in proto.input
-            ):
+            elif all(name in would_fold or name in graph.constants for name in _values_read(proto)):
                 would_fold.update(proto.output)
             elif proto.op_type not in OPERATORS:
                 raise Unsupported("the operator is not supported")
@@ -88,6 +85,7 @@ def _import_inputs(
             _check_shape(graph.shapes[name])
         except Unsupported as reason:
             raise InputError(f"input {name!r}: {reason}") from None
+        _fold_if_empty(name, graph)
     return samples
 
 
@@ -114,6 +112,12 @@ def _live_nodes(model: onnx.ModelProto, graph: Graph) -> list[onnx.NodeProto]:
     return live
 
 
+def _values_read(proto: onnx.NodeProto) -> list[str]:
+    """The operands, but for those of which only the shape or the type matters."""
+    count = {"Shape": 0, "Size": 0, "CastLike": 1}.get(proto.op_type)
+    return [name for name in proto.input[:count] if name]
+
+
 def _import_node(proto: onnx.NodeProto, graph: Graph, samples: dict[str, np.ndarray]) -> None:
     operator = OPERATORS.get(proto.op_type)
     settings = [name for i, name in enumerate(proto.input) if operator and i in operator.constant]
@@ -123,11 +127,14 @@ def _import_node(proto: onnx.NodeProto, graph: Graph, samples: dict[str, np.ndar
             graph.fixed.append(name)
     outputs = infer(proto, graph)
     for name, (shape, dtype) in outputs.items():
-        _check_shape(shape, least=0)
+        _check_shape(shape)
         graph.shapes[name], graph.dtypes[name] = shape, dtype
+        _fold_if_empty(name, graph)
+    if all(name in graph.constants for name in proto.output if name):
+        return None
 
-    run_time = [name for name in proto.input if name and name not in graph.constants]
-    if proto.op_type in _SHAPE_READERS or not (run_time or proto.op_type.startswith(_NEVER_FOLDED)):
+    run_time = [name for name in _values_read(proto) if name not in graph.constants]
+    if not (run_time or proto.op_type.startswith(_NEVER_FOLDED)):
         return _fold(proto, graph)
     if operator is None:
         raise Unsupported("the operator is not supported")
@@ -135,23 +142,32 @@ def _import_node(proto: onnx.NodeProto, graph: Graph, samples: dict[str, np.ndar
         raise Unsupported(f"its operand {name!r} must be a constant")
     if any(name not in outputs for name in proto.output if name):
         raise Unsupported("the shape of its result is not known at compile time")
-    for shape, _ in outputs.values():
-        _check_shape(shape)
+    for name in filter(None, (*_values_read(proto), *proto.output)):
+        if 0 in graph.shapes[name] and name not in settings and proto.op_type != "Concat":
+            raise Unsupported(f"{name!r}, of shape {list(graph.shapes[name])}, is empty")
     attributes = {a.name: helper.get_attribute_value(a) for a in proto.attribute}
     graph.nodes.append(Node(proto.op_type, [*proto.input], [*proto.output], attributes, [proto]))
 
 
-def _check_shape(shape: tuple[int, ...], least: int = 1) -> None:
-    if min(shape, default=1) < least:
-        raise Unsupported(f"a tensor of shape {list(shape)} is empty")
-    if math.prod(shape) > _MAX_ELEMENTS or len(shape) > _MAX_RANK:
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if min(shape, default=0) < 0:
+        raise Unsupported(f"the shape {list(shape)} has a negative size")
+    if math.prod(filter(None, shape)) > _MAX_ELEMENTS or len(shape) > _MAX_RANK:
         raise Unsupported(f"{list(shape)} passes the limit of 2^29 elements on {_MAX_RANK} axes")
 
 
+def _fold_if_empty(name: str, graph: Graph) -> None:
+    """A tensor with no elements, such as a cache before the first token, has only one value."""
+    if 0 in graph.shapes[name]:
+        graph.add_constant(name, np.empty(graph.shapes[name], graph.dtypes[name]))
+
+
 def _fold(proto: onnx.NodeProto, graph: Graph) -> None:
-    """Only Shape and Size come here with a run-time operand, and a stand-in will do for them."""
+    """No value of a run-time operand is read here, so zeros can stand in for it."""
     operands = {
-        name: graph.constants.get(name, np.broadcast_to(np.float32(0), graph.shapes[name]))
+        name: graph.constants.get(
+            name, np.broadcast_to(np.zeros((), graph.dtypes[name]), graph.shapes[name])
+        )
         for name in filter(None, proto.input)
     }
     for name, value in evaluate(proto, graph.opset, operands).items():

@@ -11,6 +11,8 @@ from .schedule import Schedule
 
 __all__ = ["lower"]
 
+_CHIP_TYPES = ("float16", "float32", "float64", "bool")  # all held as FP16, a boolean as 0 or 1
+
 
 def lower(graph: Graph, config: Config) -> Schedule:
     """Raises InputError if this pass, or one before it, has refused any node."""
@@ -23,11 +25,10 @@ def lower(graph: Graph, config: Config) -> Schedule:
         try:
             _lower_node(schedule, node, needed)
         except Unsupported as reason:
-            graph.refuse(node.origin[0], reason)
-    graph.raise_refusals()
+            graph.refuse(node.principal, reason)
 
     schedule.layer = len(graph.nodes)
-    for name in graph.outputs:
+    for name in filter(schedule.values.__contains__, graph.outputs):  # unless its node was refused
         try:
             _lower_output(schedule, name)
         except Unsupported as reason:
@@ -41,8 +42,8 @@ def _lower_node(schedule: Schedule, node: Node, needed: set[str]) -> None:
     operands = [schedule.values[name] if name else None for name in node.inputs]
     on_host = operator.on_host and not any(isinstance(operand, View) for operand in operands)
     dtype = graph.dtypes[node.outputs[0]]
-    if operator.lower is None or dtype.kind not in ("biuf" if on_host else "f"):
-        raise Unsupported(f"it computes in {dtype.name}, and the chip in floating point")
+    if not operator.lower or not (dtype.name in _CHIP_TYPES or (on_host and dtype.kind in "iu")):
+        raise Unsupported(f"it computes in {dtype.name}, and the chip in FP16")
     results = operator.lower(schedule, node, *operands)
     values = dict(
         zip(node.outputs, results if isinstance(results, list) else [results], strict=False)
@@ -58,7 +59,7 @@ def _lower_node(schedule: Schedule, node: Node, needed: set[str]) -> None:
 def _lower_output(schedule: Schedule, name: str) -> None:
     """An output needs a whole buffer of its own, which some task has written."""
     graph = schedule.graph
-    if graph.dtypes[name].kind != "f" or not math.prod(graph.shapes[name]):
+    if graph.dtypes[name].name not in _CHIP_TYPES or not math.prod(graph.shapes[name]):
         raise Unsupported(f"the chip cannot return {graph.dtypes[name]} {list(graph.shapes[name])}")
     view = schedule.view(schedule.values[name])
     buffer = view.buffer

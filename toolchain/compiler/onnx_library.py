@@ -1,7 +1,8 @@
 """What the compiler asks of the onnx package: files, versions, shapes and values, node by node."""
 
+import errno
+import os
 from collections.abc import Mapping
-from os import PathLike
 
 import numpy as np
 import onnx
@@ -14,7 +15,7 @@ from .graph import Graph, Unsupported
 
 __all__ = ["ModelSource", "evaluate", "infer", "input_names", "load_model", "upgrade"]
 
-ModelSource = str | PathLike[str] | onnx.ModelProto
+ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
 _SMALL = 4096  # shape inference gets the values of constants up to this many elements
 
@@ -24,6 +25,8 @@ def load_model(source: ModelSource, *, external_data: bool = True) -> onnx.Model
     try:
         if isinstance(source, onnx.ModelProto):
             model = source
+        elif os.path.exists(source) and not os.path.isfile(source):
+            raise OSError(errno.EINVAL, "not a regular file")
         else:
             model = onnx.load(source, "protobuf", external_data)
         return onnx.inliner.inline_local_functions(model) if model.functions else model

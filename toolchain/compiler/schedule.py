@@ -184,7 +184,7 @@ class Schedule:
     def reduce(
         self, value: Value, axes: Sequence[int], *, squared: bool = False, **settings: Any
     ) -> View:
-        """Folds `axes` to size 1, with one rounding."""
+        """Folds `axes` to size 1, with one rounding, or two if no task can hold a whole plane."""
         folded = [size if axis in axes else 1 for axis, size in enumerate(value.shape)]
         source = self.reducible(value, axes)
         lane = source.lane
@@ -195,13 +195,26 @@ class Schedule:
         plane = [*outer, math.prod(folded) // width, width]
         source = source.reshape(plane) or self.fold(self.compact(source, source.lane), plane)
 
+        bands = split([source], -2, MAX_EXTENT)
+        parts = [part for band in bands for (part,) in split(band, -1, MAX_EXTENT)]
+        if len(parts) > 1:
+            source = View.dense([*outer, len(parts), 1], None)
+            for index, part in enumerate(parts):
+                totals = source.slice(-2, index, 1)
+                self._reduce_planes(part, totals, squared, settings | {"reciprocal": False})
+            squared, settings = False, settings | {"final_scale": 1.0}
         result = View.dense([n // m for n, m in zip(value.shape, folded, strict=True)], None)
+        self._reduce_planes(source, result.transpose([*kept, None, None]), squared, settings)
+        return result
+
+    def _reduce_planes(
+        self, source: View, result: View, squared: bool, settings: dict[str, Any]
+    ) -> None:
         operation = PlanarOpMode.MULTIPLY if squared else PlanarOpMode.ADD
         make = partial(PlanarTask, type=TaskType.REDUCE, operation=operation, **settings)
-        views, inner = [source, result.transpose([*kept, None, None])], [len(kept), len(kept) + 1]
-        for planes, totals in loops(views, inner, [MAX_GROUPS, self._channels]):
+        plane = range(len(source.shape))[-2:]
+        for planes, totals in loops([source, result], plane, [MAX_GROUPS, self._channels]):
             self.add(make, [planes] * (1 + squared), totals, output=planes.shape)
-        return result
 
     def _pointwise(self, make: Callable[..., Task], sources: list[View], result: View) -> None:
         limits = [MAX_GROUPS, self._channels, MAX_EXTENT]

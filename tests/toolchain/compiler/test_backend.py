@@ -5,6 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from onnx import TensorProto, numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 from onnx.reference import ReferenceEvaluator
 
@@ -15,7 +16,7 @@ from anesim.toolchain.compiler.operators import OPERATORS
 
 pytestmark = pytest.mark.slow
 
-SUPPORTED = {name for name in OPERATORS if not name.islower()} | {"ConstantOfShape"}
+SUPPORTED = {name for name in OPERATORS if not name.islower()}
 TOLERANCE = 0.003  # times 1 + |expected|
 TABLE_TOLERANCE = {"Gelu": 0.006, "Elu": 0.012}  # 33 knots come no closer
 # Its inputs, 10000 to 10003, are one and the same number in FP16.
@@ -26,13 +27,18 @@ def floating_point_cases():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
     for case in cases:
-        (inputs, outputs), nodes = case.data_sets[0], case.model.graph.node
+        nodes = case.model.graph.node
+        inputs, outputs = (
+            [numpy_helper.to_array(a) if isinstance(a, TensorProto) else a for a in arrays]
+            for arrays in case.data_sets[0]
+        )
         tensors = all(isinstance(array, np.ndarray | np.generic) for array in (*inputs, *outputs))
         alone = len(nodes) == 1 and not case.name.count("_expanded")
-        if alone and nodes[0].op_type in SUPPORTED and tensors and outputs[0].dtype.kind == "f":
-            yield case, nodes[0], list(inputs), outputs
+        if alone and nodes[0].op_type in SUPPORTED and tensors and outputs[0].dtype.kind in "fb":
+            yield case, nodes[0], inputs, outputs
 
 
+@pytest.mark.filterwarnings("ignore:input .* NaN")
 def test_node_tests_pass_or_are_refused():
     passed, refused = Counter(), Counter()
     for case, node, inputs, expected in floating_point_cases():
@@ -46,6 +52,8 @@ def test_node_tests_pass_or_are_refused():
         if case.name == NEEDS_ROUNDED_INPUTS:
             rounded = inputs[0].astype(np.float16).astype(np.float32)
             expected = ReferenceEvaluator(case.model).run(None, {node.input[0]: rounded})
+        if node.op_type in ("Cast", "CastLike"):  # the chip reads NaN as +∞, and the run warns
+            expected = [np.where(np.isnan(expected[0]), np.inf, expected[0])]
         tolerance = TABLE_TOLERANCE.get(node.op_type, TOLERANCE)
         for got, wanted in zip(Model(program, "reference").predict(inputs), expected, strict=True):
             np.testing.assert_allclose(
@@ -53,5 +61,5 @@ def test_node_tests_pass_or_are_refused():
             )
         passed[node.op_type] += 1
     print(f"{passed.total()} passed, {refused.total()} refused: {dict(refused)}")
-    assert SUPPORTED - set(passed) == {"Gather"}  # its tests gather from and at run-time tensors
+    assert set(passed) == SUPPORTED
     assert passed.total() > 4 * refused.total()

@@ -85,6 +85,19 @@ def test_is_quiet_where_a_healthy_layer_loses_some_products(net):
     assert check.layers[2].vanished > 0 and not check.findings
 
 
+@pytest.mark.parametrize("counted", [0, 1])
+@pytest.mark.parametrize(
+    "settings",
+    [{"pads": [1, 1, 1, 0], "ceil_mode": 1}, {"auto_pad": "SAME_LOWER"}, {"ceil_mode": 1}],
+)
+def test_pooling_is_compared_with_the_right_windows(net, counted, settings):
+    x, window = net.input(2, 2, 8, 9), {"kernel_shape": [3, 4], "strides": [2, 3], **settings}
+    outputs = net.MaxPool(x, **window), net.AveragePool(x, count_include_pad=counted, **window)
+    net.agrees(*outputs)
+    check = check_model(net.model(*outputs), net.inputs, engine="reference")
+    assert max(layer.error for layer in check.layers) < 1e-3
+
+
 def test_run_check_prints_the_finding(net, tmp_path, capsys):
     five_layers(net, dense(1000))
     onnx.save(net.model(), path := tmp_path / "net.onnx")

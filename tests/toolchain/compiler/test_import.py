@@ -31,6 +31,14 @@ def test_an_fp16_file_with_external_data(new_net, tmp_path):
     (tmp_path / "weights").write_bytes(b"short")
     with pytest.raises(InputError, match="not a valid ONNX model"):
         compile_model(path)
+    (tmp_path / "weights").unlink()
+    with pytest.raises(InputError, match="weights"):
+        compile_model(path)
+
+
+def test_a_device_is_not_read():
+    with pytest.raises(InputError, match="cannot read /dev/null: not a regular file"):
+        compile_model("/dev/null")
 
 
 @pytest.mark.parametrize(
@@ -72,13 +80,14 @@ def test_every_bad_node_is_named_at_once(net):
     net.Sin(net.Mystery(x, domain="com.example", name="custom"), name="wave")
     net.Cos(x, name="dead")
     with pytest.raises(InputError) as error:
-        net.compile("wave")
+        net.compile("wave", net.Shape(x, name="size"))
     assert str(error.value) == (
-        "cannot compile 5 nodes: 'norm' (LRN): the operator is not supported; "
+        "cannot compile 6 nodes: 'norm' (LRN): the operator is not supported; "
         "'custom' (Mystery): the domain 'com.example' is not supported; "
         "'wave' (Sin): the operator is not supported; "
         "'tall' (Conv): a window of 33, dilation included, passes the limit of 31; "
-        "'gamma' (Pow): the exponent must be one multiple of 0.5 from -8 to 8"
+        "'gamma' (Pow): the exponent must be one multiple of 0.5 from -8 to 8; "
+        "'size' (output): the chip cannot return int64 [4]"
     )
 
 
@@ -89,7 +98,13 @@ def test_every_bad_node_is_named_at_once(net):
         (lambda n: n.Add(n.input(3), n.input(4)), "not valid ONNX"),
         (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "it computes in int64"),
         (lambda n: n.Cast(n.input(3), to=7), "cannot become int64"),
-        (lambda n: n.Softmax(n.input(40_000)), "40000 columns pass the limit of 32767"),
+        (
+            lambda n: n.Cast(n.Relu(n.input(3)), to=onnx.TensorProto.FLOAT8E5M2),
+            "it computes in float8_e5m2",
+        ),
+        (lambda n: n.MatMul(n.input(140_000), n.input(140_000)), "140000 channels pass the limit"),
+        (lambda n: n.Gemm(n.input(2, 0), n.input(0, 2), n.input(2)), r"\[2, 0\], is empty"),
+        (lambda n: n.Slice(n.input(3), 1, [2]), "must be lists of one length"),
         (lambda n: n.Relu("nowhere"), "which nothing before it defines"),
         (lambda n: n.ConstantOfShape([1 << 20, 1 << 20]), "passes the limit"),
         (lambda n: n.Sum(*(n.input(1) for _ in range(28))), "29 inputs and outputs pass"),

@@ -23,8 +23,44 @@ def test_automatic_padding(net, mode):
     net.agrees()
 
 
-def test_a_patch_embedding_strides_by_16(net):
-    net.Conv(net.input(1, 3, 32, 48), net.weights(4, 3, 16, 16), strides=[16, 16])
+@pytest.mark.parametrize(("patch", "on_chip"), [(16, False), (32, False), (32, True)])
+def test_a_patch_embedding_wastes_no_sums(net, patch, on_chip):
+    x = net.Neg(net.input(2, 3, 32, 64)) if on_chip else net.input(2, 3, 32, 64)
+    net.Conv(x, net.weights(4, 3, patch, patch), strides=[patch, patch])
+    assert net.agrees().report.macs == 4 * net.inputs["x0"].size
+
+
+@pytest.mark.parametrize("stride", [1, 2, 5])
+@pytest.mark.parametrize("tall", [False, True])
+def test_windows_slide_further_than_a_descriptor_counts(net, stride, tall):
+    def along(size, other=1):
+        return [size, other] if tall else [other, size]
+
+    window = {"strides": along(stride), "pads": along(4, 0) + along(3, 0)}
+    x = net.input(1, 1, *along(33_000))
+    net.agrees(
+        net.Conv(x, net.weights(1, 1, *along(9)), **window),
+        net.MaxPool(x, kernel_shape=along(5), **window),
+    )
+
+
+def test_reductions_longer_than_a_descriptor_counts(net):
+    logits, tall = net.input(values=net.random(2, 50_257, scale=3)), net.input(33_000, 2)
+    net.agrees(
+        net.Softmax(logits),
+        net.ReduceMax(logits),
+        net.ReduceSum(tall, [0]),
+        net.ReduceMean(net.Mul(tall, tall)),
+    )
+
+
+def test_more_output_channels_than_a_descriptor_counts(net):
+    net.Gemm(net.input(1, 2), net.random(2, 140_000), net.random(140_000))
+    assert len(net.agrees().report.tasks) == 2
+
+
+def test_small_factors_keep_their_bits(net):
+    net.Div(net.input(values=net.random(3, scale=1e4)), [1e6, 2e6, 3e6])
     net.agrees()
 
 

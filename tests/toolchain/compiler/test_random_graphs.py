@@ -29,13 +29,13 @@ class Grower:
         values = self.net.random(*shape, scale=scale)
         return self.pick([lambda: values, lambda: self.net.input(values=values)])()
 
-    def window(self, shape):
+    def window(self, shape, automatic=False):
         taps = [int(self.rng.integers(1, min(size, 4) + 1)) for size in shape[2:]]
-        return {
-            "kernel_shape": taps,
-            "strides": [self.pick((1, 1, 2, 2, 3, 4)) for _ in taps],
-            "pads": [int(self.rng.integers(count)) for count in taps * 2],
-        }
+        strides = [self.pick((1, 1, 2, 2, 3, 4)) for _ in taps]
+        window = {"kernel_shape": taps, "strides": strides}
+        if automatic and all(map(int.__le__, strides, taps)):
+            return window | {"auto_pad": self.pick(("SAME_UPPER", "SAME_LOWER"))}
+        return window | {"pads": [int(self.rng.integers(count)) for count in taps * 2]}
 
     def add_conv(self, x, shape):
         if len(shape) in (3, 4):
@@ -48,11 +48,26 @@ class Grower:
 
     def add_pool(self, x, shape):
         if len(shape) in (3, 4):
+            window = self.window(shape, automatic=self.pick((0, 0, 1)))
+            window["ceil_mode"] = self.pick((0, 1)) if "pads" in window else 0
             if self.pick((0, 1)):
-                return self.net.MaxPool(x, **self.window(shape))
-            return self.net.AveragePool(
-                x, count_include_pad=self.pick((0, 1)), **self.window(shape)
-            )
+                return self.net.MaxPool(x, **window)
+            return self.net.AveragePool(x, count_include_pad=self.pick((0, 1)), **window)
+
+    def add_pad(self, x, shape):
+        mode = self.pick(("constant", "edge", "reflect", "wrap"))
+        pads = [self.pick((0, 0, min(size - 1, 2))) for size in shape * 2]
+        return self.net.Pad(x, pads, self.pick((0.0, 0.5)), mode=mode)
+
+    def add_where(self, x, shape):
+        mask = self.net.random(*[self.pick((1, size)) for size in shape]) > 0
+        mask = self.net.Not(self.net.input(values=mask)) if self.pick((0, 1)) else mask
+        return self.net.Where(mask, x, self.operand(shape[-1]))
+
+    def add_gather(self, x, shape):
+        axis = self.pick(range(len(shape)))
+        indices = self.rng.integers(-shape[axis], shape[axis], self.pick(((3,), (2, 2))))
+        return self.net.Gather(x, indices, axis=axis)
 
     def add_batch_normalization(self, x, shape):
         if len(shape) > 1:

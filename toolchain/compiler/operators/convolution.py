@@ -1,6 +1,6 @@
 """Operators that slide a window: convolution and pooling, in one or two dimensions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,14 +12,17 @@ from ....hdl.registers import TaskType
 from ...kernel import pack_kernel
 from ...tasks import NeuralTask, PlanarTask, Task, Window
 from ..activations import RELU
+from ..boundary import HostArray
 from ..graph import Node, Unsupported
-from ..layout import View, loops
+from ..layout import LINE, View, loops
 from ..schedule import Schedule, Value, to_fp16
-from ..step import MAX_GROUPS, MAX_TAPS
+from ..step import MAX_EXTENT, MAX_GROUPS, MAX_TAPS
 from .reduction import mean
 from .registry import operator
 
 __all__ = ["folded_weights", "weighted_task"]
+
+_STRETCH = 500 * LINE  # outputs whose inputs a descriptor can count, even at stride 2
 
 
 @dataclass(frozen=True)
@@ -83,6 +86,21 @@ def _window(axes: list[_Axis]) -> Window:
     return Window((y.reach, x.reach), (y.step, x.step), (y.before, x.before))
 
 
+def _stretches(image: View, output: View, axis: int, step: int) -> Iterator[tuple[View, View]]:
+    """Cuts an axis that is too long for one task, such as that of a sound.
+
+    Each stretch pads its start as if the image began there, which spoils its first outputs. So
+    they run from last to first, and each writes over a line of the one that follows it.
+    """
+    inputs, outputs = image.shape[axis], output.shape[axis]
+    whole = max(inputs, outputs) <= MAX_EXTENT
+    end = outputs
+    for start in reversed(range(0, 1 if whole else min(outputs, inputs // step or 1), _STRETCH)):
+        count = inputs if whole else min(inputs - start * step, (end - start) * step + MAX_TAPS)
+        yield image.slice(axis, start * step, count), output.slice(axis, start, end - start)
+        end = min(start + LINE, outputs)
+
+
 def _slide(
     schedule: Schedule,
     node: Node,
@@ -103,8 +121,10 @@ def _slide(
     views = [source, schedule.fold(result, [batch, groups, channels // groups, *extents])]
     pooling = node.operator == "MaxPool"
     pieces = loops(views, [2, 3, 4], [MAX_GROUPS]) if pooling else loops(views, [1, 2, 3, 4], [])
-    for image, output in pieces:
-        schedule.add(make, [image], output)
+    for piece in pieces:
+        for band in _stretches(*piece, 2, axes[0].step):
+            for image, output in _stretches(*band, 3, axes[1].step):
+                schedule.add(make, [image], output)
     for index, axis in enumerate(axes, 2):
         result = schedule.slice(result, index, 0, axis.outputs, axis.stride // axis.step)
     return schedule.fold(result, shape)
@@ -156,6 +176,29 @@ def weighted_task(
     )
 
 
+def _is_better_as_patches(x: Value, axes: list[_Axis]) -> bool:
+    """Whether the windows tile the image, at a stride that would waste most of the sums.
+
+    Laying patches out is free for an input, and otherwise worth it only if the window is too large.
+    """
+    tiled = all(
+        a.taps == a.reach == a.stride and a.inputs == a.outputs * a.stride and not a.before
+        for a in axes
+    )
+    return tiled and max(a.stride for a in axes) > (2 if isinstance(x, HostArray) else MAX_TAPS)
+
+
+def _patches(schedule: Schedule, x: Value, axes: list[_Axis]) -> Value:
+    """An image with a pixel for each window, and a channel for each tap of each channel."""
+    (batch, channels, *_), (rows, columns) = x.shape, axes
+    x = schedule.reshape(
+        x, [batch, channels, rows.outputs, rows.taps, columns.outputs, columns.taps]
+    )
+    x = schedule.transpose(x, [0, 1, 3, 5, 2, 4])
+    depth = channels * rows.taps * columns.taps
+    return schedule.reshape(x, [batch, depth, rows.outputs, columns.outputs])
+
+
 def _convolve(
     schedule: Schedule,
     node: Node,
@@ -165,8 +208,11 @@ def _convolve(
     settings: dict[str, Any],
 ) -> Value:
     """Dilation spreads the taps out, and the sparse format drops the zeros between them."""
-    vertical, horizontal = axes = _geometry(schedule, node, weights.shape[2:])
-    window = _window(axes)
+    axes = _geometry(schedule, node, weights.shape[2:])
+    if groups == 1 and _is_better_as_patches(x, axes):
+        x, axes = _patches(schedule, x, axes), [_Axis(a.outputs, a.outputs) for a in axes]
+        weights = weights.reshape(len(weights), -1)
+    (vertical, horizontal), window = axes, _window(axes)
     weights = weights.reshape(*weights.shape[:2], vertical.taps, horizontal.taps)
     if dilated := window.size != weights.shape[2:]:
         spread = np.zeros((*weights.shape[:2], *window.size), weights.dtype)

@@ -6,7 +6,7 @@ from ...tasks import NeuralTask
 from ..graph import Node, Unsupported
 from ..layout import LINE, View, default_lane, loops, split
 from ..schedule import Schedule, Value
-from ..step import MAX_EXTENT, MAX_GROUPS
+from ..step import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS
 from .convolution import folded_weights, weighted_task
 from .pointwise import factors
 from .registry import operator
@@ -27,11 +27,15 @@ def _linear(schedule: Schedule, node: Node, x: Value) -> Value:
     if lane in (None, depth):
         lane = default_lane(x.shape, avoid=depth)
     source, result = schedule.place(x, lane), View.dense([*x.shape[:-1], len(weights)], lane)
-    make = weighted_task(weights[:, :, None, None], node.attributes, schedule.config)
-    for piece in loops([source, result], [depth, lane], [MAX_EXTENT]):
-        for part in split(piece, 2, MAX_EXTENT):
-            pixels, sums = (view.transpose([None, 1, 0, 2]) for view in part)
-            schedule.add(make, [pixels], sums)
+    for first in range(0, len(weights), MAX_CHANNELS):
+        rows = weights[first : first + MAX_CHANNELS, :, None, None]
+        bias = node.attributes["bias"][first : first + MAX_CHANNELS]
+        make = weighted_task(rows, node.attributes | {"bias": bias}, schedule.config)
+        views = [source, result.slice(depth, first, len(rows))]
+        for piece in loops(views, [depth, lane], [MAX_EXTENT]):
+            for part in split(piece, 2, MAX_EXTENT):
+                pixels, sums = (view.transpose([None, 1, 0, 2]) for view in part)
+                schedule.add(make, [pixels], sums)
     return result
 
 

@@ -23,6 +23,8 @@ _OPERATIONS = {
     "Mul": PlanarOpMode.MULTIPLY,
     "Max": PlanarOpMode.MAX,
     "Min": PlanarOpMode.MIN,
+    "And": PlanarOpMode.MULTIPLY,
+    "Or": PlanarOpMode.MAX,
 }
 
 
@@ -46,12 +48,18 @@ def _affine(schedule: Schedule, node: Node, x: Value) -> Value:
     if bias.size == 1 and scale.size == 1:
         return schedule.planar(x, **factors(scale.item()), bias=bias.item(), relu=relu)
     if bias.size == 1:
-        return schedule.multiply(x, scale, bias=bias.item(), relu=relu)
+        return _times(schedule, x, scale, bias=bias.item(), relu=relu)
     if scale.size > 1:
-        return schedule.planar(schedule.multiply(x, scale), bias, relu=relu)
+        return schedule.planar(_times(schedule, x, scale), bias, relu=relu)
     if "pre_scale" in (split := factors(scale.item())):
         return schedule.planar(schedule.planar(x, **split), bias, relu=relu)
     return schedule.planar(x, bias, pre_scale=scale.item(), relu=relu)
+
+
+def _times(schedule: Schedule, x: Value, scale: np.ndarray, **settings: Any) -> Value:
+    """Factors that are all small are raised, so that FP16 keeps their bits."""
+    power = 2.0 ** min(max(math.frexp(abs(scale).max())[1], -24), 0)
+    return schedule.multiply(x, scale / power, pre_scale=power, **settings)
 
 
 @operator(*_OPERATIONS)
@@ -65,6 +73,16 @@ def _combine(schedule: Schedule, node: Node, total: Value, *others: Value) -> Va
             relu="activation" in node.attributes and count == len(others),
         )
     return total
+
+
+@operator("Where")
+def _where(schedule: Schedule, _: Node, condition: Value, a: Value, b: Value) -> Value:
+    """Exact even for an infinite mask, as 0 × ∞ is 0 on this chip."""
+    if isinstance(condition, np.ndarray):
+        opposite: Value = np.asarray(~condition)
+    else:
+        opposite = schedule.planar(condition, scale=-1.0, bias=1.0)
+    return schedule.planar(schedule.multiply(a, condition), schedule.multiply(b, opposite))
 
 
 @operator("Div")

@@ -14,7 +14,7 @@ AnyLowering = TypeVar("AnyLowering", bound=Lowering)
 
 
 class Operator(NamedTuple):
-    lower: Lowering | None  # None if the fusion pass always replaces the node
+    lower: Lowering | None  # None if folding or fusion always replaces the node
     constant: Container[int] = ()  # the inputs that must be known at compile time
     on_host: bool = False  # it only moves elements, so the host may do it to an input of any type
 
@@ -22,8 +22,11 @@ class Operator(NamedTuple):
 OPERATORS = {
     **dict.fromkeys(ACTIVATIONS, Operator(None, constant=(1, 2))),
     "BatchNormalization": Operator(None, constant=(1, 2, 3, 4)),
+    "ConstantOfShape": Operator(None, constant=(0,)),
     "Conv": Operator(None, constant=(1, 2)),
     "Neg": Operator(None),
+    "Not": Operator(None),
+    "Pad": Operator(None, constant=(1, 2, 3)),
 }
 
 
