@@ -37,10 +37,10 @@ def build(h: Harness) -> None:
     h.prove(window.lines < _STREAM_LINES)
     h.prove((in_flight <= MAX_KERNEL_IN_FLIGHT) & (asked == (stop + in_flight)[:29].as_signed()))
     h.next_lemma()
-    h.prove((stop - first)[:29] <= capacity)
-    h.next_lemma()
     h.prove((first > -5 * _STREAM_LINES) & (first <= stop) & (stop <= asked))
     h.prove(asked <= _STREAM_LINES + capacity)
+    h.next_lemma()
+    h.prove((stop - first)[:29] <= capacity)
     h.next_lemma()
 
     # The highest that `keep` has been since the lane last had nothing in flight.

@@ -10,6 +10,7 @@ RAM is its memory, both with random pauses. No output may ever be X or Z after r
 import logging
 import random
 import sys
+import warnings
 from pathlib import Path
 
 import cocotb
@@ -25,6 +26,8 @@ from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
 from anesim.sim.verilog import export
 from anesim.toolchain.article import article_program
+
+warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
 
 CONFIG = Config(cores=4, lanes=8)  # the descriptor uses four cores
 
@@ -91,7 +94,8 @@ async def article_descriptor(dut):
     await RisingEdge(dut.irq)
 
     assert await host.read_dword(TM_EVENT_COUNT) == 1
-    assert await host.read_dword(TM_EVENT_INFO) & 0xF == 0, "the job faulted"
+    info, task, _, field = await host.read_dwords(TM_EVENT_INFO, 4)  # the last read removes it
+    assert info & 0xF == 0, f"task {task} faulted with cause {info & 0xF} at {field:#x}"
     await host.write_dword(TM_IRQ_ACK, 1 << 1)
     await ClockCycles(dut.clk, 2)
     assert dut.irq.value == 0
@@ -100,6 +104,7 @@ async def article_descriptor(dut):
     y = result.unpack(written)
     assert np.array_equal(y.reshape(3, 4), weights @ x.reshape(8, 4))
     assert np.count_nonzero(written != GUARD) == y.nbytes, "it wrote more than the result"
+    cocotb.log.info("Y equals NumPy's:\n%s", y.reshape(3, 4))
 
 
 def main(folder):
