@@ -1,7 +1,12 @@
-"""Seeded random designs, and a comparison of engines on them."""
+"""The native engine against Amaranth's simulator, on seeded random designs."""
 
 import operator
+import platform
 import random
+import shutil
+import subprocess
+from functools import cache, partial
+from pathlib import Path
 
 import pytest
 from amaranth.hdl import Array, Cat, Const, Module, Mux, ResetInserter, Shape, Signal
@@ -9,6 +14,15 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.replicate import Replicated
+from anesim.sim.engines import open_engine
+from anesim.sim.engines.compiled import RUNNER
+from anesim.sim.engines.native import NATIVE_FLAGS
+from anesim.sim.native import translate
+
+SEEDS = 24
+TARGET_SEEDS = (0, 2, 3)
+CYCLES = 60
+WATCH = ["*"]
 
 NARROW = (1, 1, 1, 2, 3, 5, 8, 11, 15)
 WORDS = (*NARROW, 16, 17, 31, 32, 33)
@@ -190,20 +204,112 @@ class RandomDesign(wiring.Component):
         return m
 
 
-@pytest.fixture
-def random_design():
-    return RandomDesign
+def stimulus(probes, seed):
+    """For each cycle, the inputs that change. Quiet stretches let blocks fall asleep."""
+    rng = random.Random(seed)
+    inputs = [probe for probe in probes.values() if probe.writable and probe.name != "rst"]
+    for cycle in range(CYCLES):
+        share = (1, 0.5, 0.15, 0)[cycle // 6 % 4]
+        changes = {p.name: random_bits(rng, p.width) for p in inputs if rng.random() < share}
+        yield changes | {"rst": int(rng.random() < 0.04)}
 
 
-@pytest.fixture
-def stimulus():
-    def cycles(probes, seed, count):
-        """For each cycle, the inputs that change. Quiet stretches let blocks fall asleep."""
-        rng = random.Random(seed)
-        inputs = [probe for probe in probes.values() if probe.writable and probe.name != "rst"]
-        for cycle in range(count):
-            share = (1, 0.5, 0.15, 0)[cycle // 6 % 4]
-            changes = {p.name: random_bits(rng, p.width) for p in inputs if rng.random() < share}
-            yield changes | {"rst": int(rng.random() < 0.04)}
+def design(seed):
+    return partial(RandomDesign, seed, depth=(1, 0, 1, 2)[seed % 4], size=16)
 
+
+def history(engine_name, seed):
+    """Every visible signal in every cycle."""
+    with open_engine(engine_name, design(seed), watch=WATCH) as engine:
+        cycles = []
+        for changes in stimulus(engine.probes, seed):
+            for name, bits in changes.items():
+                engine.set(name, bits)
+            cycles.append({name: engine.get(name) for name in engine.probes})
+            engine.step()
     return cycles
+
+
+expected_history = cache(partial(history, "amaranth"))
+
+
+def assert_agrees(cycles, seed):
+    for cycle, (got, expected) in enumerate(zip(cycles, expected_history(seed), strict=True)):
+        assert got == expected, f"cycle {cycle}"
+
+
+@pytest.mark.parametrize(
+    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, SEEDS))]
+)
+def test_every_signal_agrees_with_amaranth(seed):
+    assert_agrees(history("native", seed), seed)
+
+
+@cache
+def translated(seed):
+    return translate(design(seed)(), WATCH)
+
+
+def compiled(command, seed, folder):
+    if not shutil.which(command[0]):
+        pytest.skip(f"{command[0]} is not installed")
+    (folder / "model.c").write_text(translated(seed)[0])
+    sources = [folder / "model.c", Path(__file__).with_name("replay.c")]
+    flags = [*NATIVE_FLAGS, "-I", RUNNER.parent, "-o", folder / "replay"]
+    subprocess.run([*command, *flags, *sources], check=True)
+    return folder / "replay"
+
+
+def replay(command, seed):
+    """Like `history`, from a program made of the model and replay.c."""
+    selection, script = translated(seed)[1], []
+    counts = [-(-len(slot.signal) // 32) for slot in selection.slots]
+    for changes in stimulus(selection.probes, seed):
+        for name, bits in changes.items():
+            slot = selection.probes[name].slot
+            words = (f"{bits >> 32 * k & 0xFFFF_FFFF:x}" for k in range(counts[slot]))
+            script.append(f"s {slot:x} {counts[slot]:x} {' '.join(words)}")
+        script += [*(f"g {slot:x} {count:x}" for slot, count in enumerate(counts)), "t"]
+    printed = subprocess.check_output(command, input="\n".join(script), text=True).split()
+    for first in range(0, len(printed), len(counts)):
+        yield {
+            name: probe.extract(int(printed[first + probe.slot], 16))
+            for name, probe in selection.probes.items()
+        }
+
+
+needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these flags are for x86")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", TARGET_SEEDS)
+@pytest.mark.parametrize(
+    ("compiler", "emulator"),
+    [
+        pytest.param("gcc -march=x86-64-v3", "", id="gcc-avx2", marks=needs_x86),
+        pytest.param("gcc -march=x86-64", "", id="gcc-sse2", marks=needs_x86),
+        pytest.param("clang -march=x86-64-v3", "", id="clang-avx2", marks=needs_x86),
+        pytest.param("clang", "", id="clang-baseline"),
+        # The source for AVX-512, with its vectors split into those that this machine has.
+        pytest.param("clang -DVECTOR_BYTES=64", "", id="clang-512-bits"),
+        pytest.param("aarch64-linux-gnu-gcc -static", "qemu-aarch64", id="gcc-aarch64"),
+    ],
+)
+def test_other_compilers_and_targets_agree(compiler, emulator, seed, tmp_path):
+    if emulator and not shutil.which(emulator):
+        pytest.skip(f"{emulator} is not installed")
+    program = compiled(compiler.split(), seed, tmp_path)
+    assert_agrees(replay([*emulator.split(), program], seed), seed)
+
+
+@pytest.mark.slow
+@needs_x86
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_avx512_compiles_to_its_own_registers(compiler, tmp_path):
+    program = compiled([compiler, "-march=x86-64-v4"], TARGET_SEEDS[0], tmp_path)
+    assert "%zmm" in subprocess.check_output(["objdump", "-d", program], text=True)
+
+
+def test_the_designs_for_other_targets_have_lanes_of_both_sizes():
+    source = "".join(translated(seed)[0] for seed in TARGET_SEEDS)
+    assert "at * LANES32" in source and "at * LANES64" in source
