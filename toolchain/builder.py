@@ -75,8 +75,10 @@ def build_program(
     for index, layer in enumerate(layers):
         if isinstance(layer, Conv):
             task: Task = _convolution(layer, tensor, source, config)
-        else:
+        elif isinstance(layer, Affine):
             task = _affine(layer, tensor, source)
+        else:
+            raise InputError(f"a layer is a Conv or an Affine, not {type(layer).__name__}")
         whole = task.output._replace(channels=task.groups * task.output.channels)
         dtype = layer.dtype if isinstance(layer, Conv) else "float16"
         tensor = Tensor.planar("y", SCRATCH_BAR, (1, *whole), dtype, scratch)
@@ -115,7 +117,10 @@ def _grouped(operand: Operand, shape: Shape) -> Operand:
 
 
 def _pair(value: int | tuple[int, int]) -> tuple[int, int]:
-    return (value, value) if isinstance(value, int) else value
+    array = np.asarray(value)
+    if array.dtype.kind not in "iu" or array.shape not in ((), (2,)):
+        raise InputError(f"a stride or a padding is one integer or two, not {value!r}")
+    return tuple(np.broadcast_to(array, 2).tolist())
 
 
 def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -> NeuralTask:
@@ -124,7 +129,8 @@ def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -
     weights = weights[:, :, None, None] if weights.ndim == 2 else weights
     _, channels, height, width = tensor.shape
     groups, stride, padding = layer.groups, _pair(layer.stride), _pair(layer.padding)
-    if weights.ndim != 4 or weights.shape[1] * groups != channels or len(weights) % groups:
+    shaped = weights.ndim == 4 and weights.size > 0
+    if not shaped or weights.shape[1] * groups != channels or len(weights) % groups:
         raise InputError(
             f"weights of shape {weights.shape} do not fit {channels} channels in {groups} groups"
         )
@@ -172,6 +178,8 @@ def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -
 def _affine(layer: Affine, tensor: Tensor, source: Operand) -> PlanarTask:
     if tensor.dtype != "float16":
         raise InputError(f"the planar engine takes float16, not {tensor.dtype}")
+    if np.ndim(layer.scale) or np.ndim(layer.bias):
+        raise InputError("an Affine has one scale and one bias for all elements")
     shape = Shape(*tensor.shape[1:])
     return PlanarTask(
         type=TaskType.UNARY,

@@ -1,5 +1,6 @@
 """Tasks as plain data, and the sizing of their staging areas. `assembler` makes descriptors."""
 
+from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
 
@@ -188,8 +189,8 @@ def stage(task: AnyTask, base: int, limit: int, *, tile_height: int | None = Non
     while staging_bytes(task, least, columns) > room:
         columns = align(columns // 2, _STRIP_STEP)
     if tile_height is None:
-        heights = range(height, 0, -1)
-        tile_height = next(h for h in heights if staging_bytes(task, h, columns) <= room)
+        heights = range(1, height + 1)
+        tile_height = bisect_right(heights, room, key=lambda h: staging_bytes(task, h, columns))
         tile_height = -(-height // -(-height // tile_height))  # as many tiles, but even ones
     changes: dict = {"tile_height": tile_height}
     for name, (channel, size) in _rings(task, tile_height, columns).items():

@@ -2,7 +2,8 @@
 
 import errno
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 
 import numpy as np
 import onnx
@@ -66,23 +67,34 @@ def upgrade(proto: onnx.NodeProto, opset: int, graph: Graph) -> list[onnx.NodePr
     """Nodes of the graph's opset that do what `proto` does in `opset`.
 
     Converting one node at a time keeps weights out of the converter, and lets a failure name
-    its node.
+    its node. The converter is slow to start, so nodes that differ only in names share one call.
     """
+    aliases = {"": ""} | {n: f"#{i}" for i, n in enumerate((*proto.input, *proto.output)) if n}
     try:
         if onnx.defs.get_schema(proto.op_type, graph.opset).since_version <= opset:
             return [proto]
-        model = _alone(proto, _types(proto, graph), opset)
-        converted = onnx.version_converter.convert_version(model, graph.opset).graph
+        types = {aliases[name]: kind for name, kind in _types(proto, graph).items()}
+        model = _alone(_renamed(proto, "", aliases.__getitem__), types, opset)
+        nodes = _convert(model.SerializeToString(), graph.opset)
     except Exception as error:
         raise Unsupported(f"onnx cannot convert it from opset {opset}: {_summary(error)}") from None
-    nodes = [helper.make_node("Constant", [], [t.name], value=t) for t in converted.initializer]
-    nodes += converted.node
-    own = {"", *proto.input, *proto.output}
-    for node in nodes:
-        node.name = proto.name
-        for names in (node.input, node.output):
-            names[:] = [name if name in own else f"{proto.output[0]}/{name}" for name in names]
-    return nodes
+    names = {alias: name for name, alias in aliases.items()}
+    stem = "/".join(proto.output)  # for the values that the converter adds
+    return [_renamed(n, proto.name, lambda a: names.get(a, f"{stem}/{a}")) for n in nodes]
+
+
+def _renamed(proto: onnx.NodeProto, name: str, rename: Callable[[str], str]) -> onnx.NodeProto:
+    inputs, outputs = map(rename, proto.input), map(rename, proto.output)
+    return onnx.NodeProto(
+        op_type=proto.op_type, name=name, input=inputs, output=outputs, attribute=proto.attribute
+    )
+
+
+@lru_cache(maxsize=1024)
+def _convert(model: bytes, opset: int) -> list[onnx.NodeProto]:
+    graph = onnx.version_converter.convert_version(onnx.load_from_string(model), opset).graph
+    constants = [helper.make_node("Constant", [], [t.name], value=t) for t in graph.initializer]
+    return [*constants, *graph.node]
 
 
 def infer(proto: onnx.NodeProto, graph: Graph) -> dict[str, tuple[tuple[int, ...], np.dtype]]:

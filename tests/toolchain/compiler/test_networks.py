@@ -39,7 +39,7 @@ def test_resnet18_classifies_five_photographs(resnet):
     with Model(program, "native") as chip:
         run = chip.run([image])
     assert np.array_equal(run.outputs["logits"], logits)
-    assert run.report.cycles <= 4_000_000
+    assert run.report.cycles == 2_372_852
 
 
 def test_check_is_quiet_on_resnet18(resnet):
@@ -61,8 +61,9 @@ def test_minilm_embeds_a_padded_sentence():
     inputs = example["tokenize"](example["SENTENCE"])
     assert inputs["attention_mask"].sum() <= 32 - 8
     with Model(example["model_path"](), "native") as chip:
-        (states,) = chip.predict(inputs)
-    assert example["token_cosines"](states, inputs).min() >= 0.999
+        run = chip.run(inputs)
+    assert example["token_cosines"](run.outputs["last_hidden_state"], inputs).min() >= 0.999
+    assert run.report.cycles == 2_293_824
 
 
 @pytest.mark.parametrize("name", ["resnet50", "squeezenet", "shufflenet"])

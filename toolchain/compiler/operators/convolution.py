@@ -121,10 +121,10 @@ def _slide(
     views = [source, schedule.fold(result, [batch, groups, channels // groups, *extents])]
     pooling = node.operator == "MaxPool"
     pieces = loops(views, [2, 3, 4], [MAX_GROUPS]) if pooling else loops(views, [1, 2, 3, 4], [])
-    for piece in pieces:
-        for band in _stretches(*piece, 2, axes[0].step):
-            for image, output in _stretches(*band, 3, axes[1].step):
-                schedule.add(make, [image], output)
+    for image, output in pieces:
+        for band in _stretches(image, output, 2, axes[0].step):
+            for pixels, sums in _stretches(*band, 3, axes[1].step):
+                schedule.add(make, [pixels], sums)
     for index, axis in enumerate(axes, 2):
         result = schedule.slice(result, index, 0, axis.outputs, axis.stride // axis.step)
     return schedule.fold(result, shape)
