@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -9,15 +10,14 @@ from ..toolchain.files import replacing
 
 __all__ = ["write_csv"]
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
+_FORMULA = re.compile(r"\s*(?!-[0-9.]+$)[=+@-]")  # a negative number is none
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
     """All or nothing. None is an empty cell, and text stays on one line and is never a formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows([_cell(value) for value in row] for row in rows)
+    writer.writerows([_cell(value) for value in row] for row in (header, *rows))
     with replacing(path) as file:
         file.write(text.getvalue().encode())
 
@@ -26,4 +26,4 @@ def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if _FORMULA.match(text) else text

@@ -114,8 +114,9 @@ class Timeline:
             yield {"ph": "M", **where, "name": "thread_sort_index", "args": {"sort_index": number}}
             for label, first, end, details in spans:
                 # Perfetto keeps whole nanoseconds, and drops a slice that overlaps its neighbour.
+                # A tenth more keeps a start in its nanosecond where the reader truncates a float.
                 start, stop = (round(cycle / self._config.clock_ghz) for cycle in (first, end))
-                times = {"ts": start / 1000, "dur": (stop - start) / 1000}
+                times = {"ts": (10 * start + 1) / 10_000, "dur": (stop - start) / 1000}
                 arguments = {"first_cycle": first, "cycles": end - first, **details}
                 yield {"ph": "X", **where, "name": label, **times, "args": arguments}
 

@@ -7,14 +7,14 @@ imported until it is needed, because they need matplotlib and some need onnx.
 __all__ = ["EXPERIMENTS"]
 
 EXPERIMENTS = {
-    "accumulator": "The accumulator saturates at 2^15",
+    "accumulator": "The accumulator saturates at ±32,768",
     "tanh": "tanh from a table of 33 entries",
     "impulse": "One non-zero entry shows the table's interpolation",
     "roofline": "Layers on the roofline",
     "bandwidth": "DMA bandwidth, from the slope of time against payload",
     "littles-law": "DMA bandwidth against the memory's latency",
     "serial-dma": "Kernel and tile traffic together",
-    "lanes": "Kernel DMA's lanes advance side by side",
+    "lanes": "KernelDMA's lanes advance side by side",
     "l2-cliff": "The cliff where activations outgrow L2",
     "latencies": "Predicted and measured latencies",
     "decode": "Single-token decode of a 1B-parameter transformer",

@@ -37,14 +37,13 @@ def draw(results: Results, figure: Figure) -> None:
     for axes, sign in zip(figure.subplots(1, 2), (-1, 1), strict=True):
         side = v * sign > 0
         axes.plot(v[side], _TERMS * v[side], color=GREY, label="exact, and valid FP16", **GUIDE)
-        axes.plot(
-            v[side], simulated[side].clip(-infinity, infinity), "o", c=BLUE, label="simulated"
-        )
-        axes.plot(v[side], published[side].clip(-infinity, infinity), label="M1", **PUBLISHED)
+        sums, seen = (y[side].clip(-infinity, infinity) for y in (simulated, published))
+        axes.plot(v[side], sums, "o", color=BLUE, label="simulated")
+        axes.plot(v[side], seen, label="article, on an M1", **PUBLISHED)
         ticks = sign * np.array([32640, 32768, 32896, infinity])
         labels = [f"{tick:+}".replace(str(infinity), "∞").replace("-", "−") for tick in ticks]
         axes.set_yticks(ticks, labels)
         axes.set(
             xticks=sign * np.array([127.5, 128, 128.5]), xlabel="v", ylabel=f"sum of {_TERMS} × v"
         )
-    axes.legend(loc="lower right")
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=3)

@@ -49,17 +49,17 @@ def draw(results: Results, figure: Figure) -> None:
         lines.plot(span, np.polyval(np.polyfit(payloads, times, 1), span), c=colour, linewidth=1)
         lines.plot(payloads, times, marker, color=colour, label=name)
     lines.plot(span, span * MIB / GPU_GBPS / 1e3, color=GREY, label="the GPU's slope", **GUIDE)
-    lines.set(xlabel="payload (MiB)", ylabel="simulated time (µs)")
+    lines.set(xlabel="payload (MiB)", ylabel="simulated time (µs)", xlim=0, ylim=0)
     lines.legend()
 
     places = np.arange(len(_STREAMS))
     for shift, colour, column in ((-0.2, ORANGE, "published"), (0.2, BLUE, "simulated")):
         heights = [getattr(results[name], column) for name in _STREAMS]
         drawn = bars.bar(places + shift, heights, 0.4, color=colour, label=column)
-        bars.bar_label(drawn, fmt="%.2f", fontsize=9)
+        bars.bar_label(drawn, fmt="%.2f", fontsize=8.5, padding=2)
     bars.axhline(GPU_GBPS, color=GREY, **GUIDE)
-    bars.text(2.4, GPU_GBPS + 1, f"GPU: {GPU_GBPS:.2f} GB/s", ha="right", color=GREY)
+    bars.text(2.4, GPU_GBPS + 1.5, f"GPU: {GPU_GBPS:.2f} GB/s", ha="right", color=GREY)
     bars.set_xticks(places, list(_STREAMS))
     bars.set(ylabel="GB/s", ylim=(0, 100))
-    bars.grid(False, axis="x")
+    bars.grid(False)
     bars.legend(loc="upper left")

@@ -53,17 +53,24 @@ def draw(results: Results, figure: Figure) -> None:
     matrices, rate = figure.subplots(1, 2, width_ratios=[3, 1])
     places = np.arange(len(MATRICES))
     _, published, simulated = np.hstack([results.series(name) for name in MATRICES])
-    matrices.bar(places - 0.2, published, 0.4, color=ORANGE, label=f"bytes at {KERNEL_GBPS} GB/s")
+    matrices.bar(
+        places - 0.2,
+        published,
+        0.4,
+        color=ORANGE,
+        label=f"its bytes at the article's {KERNEL_GBPS} GB/s",
+    )
     matrices.bar(places + 0.2, simulated, 0.4, color=BLUE, label="simulated")
     matrices.set_xticks(places, list(MATRICES))
-    matrices.set(ylabel="µs", title="one layer's weight matrices")
+    matrices.set(ylabel="time (µs)", title="one layer's weight matrices")
     matrices.legend()
 
     decode = results["decode"]
     bars = rate.bar([0, 1], [decode.published, decode.simulated], color=[ORANGE, BLUE])
-    rate.bar_label(bars, fmt="%.1f")
+    rate.bar_label(bars, fmt="%.2f", padding=2)
     gpu = GPU_GBPS * 1e9 / (LAYERS * LAYER_BYTES)
     rate.axhline(gpu, color=GREY, **GUIDE)
-    rate.text(0.5, gpu + 0.5, f"at the GPU's\n{GPU_GBPS:.2f} GB/s", ha="center", color=GREY)
+    rate.text(0.5, gpu + 1, f"at the GPU's\n{GPU_GBPS:.2f} GB/s", ha="center", color=GREY)
     rate.set(ylabel="tokens per second", title=f"times {LAYERS} layers", xticks=[], ylim=(0, 48))
     matrices.grid(False, axis="x")
+    rate.grid(False)

@@ -49,4 +49,4 @@ def draw(results: Results, figure: Figure) -> None:
     ceiling = _CORE_GBPS * 1e9 / (LAYERS * LAYER_BYTES)
     axes.axhline(ceiling, color=GREY, linestyle=":", label="one weight for each core and cycle")
     axes.set(xlabel="memory bandwidth (GB/s)", ylabel="tokens per second", xlim=0, ylim=0)
-    axes.legend()
+    axes.legend(loc="upper left")

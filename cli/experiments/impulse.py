@@ -14,7 +14,7 @@ _CORNERS = {7 / 8: 0, 1: 1, 9 / 8: 0}
 
 
 def measure(lab: Lab) -> Results:
-    x = np.arange(0.75, 1.25, 1 / 128)
+    x = np.linspace(0.75, 1.25, 65)
     y = Rig(lab.engine, ARTICLE).bypass(x.astype(np.float16)[None, None], "impulse").ravel()
     triangle = np.interp(x, list(_CORNERS), list(_CORNERS.values()))
 

@@ -57,5 +57,5 @@ def draw(results: Results, figure: Figure) -> None:
     axes.plot(lengths, streams, "o", color=ORANGE, label=label, **GUIDE)
     axes.set(xlabel="tokens in the cache", ylabel=f"ms a token, over {LAYERS} layers")
     axes.set(xticks=lengths, ylim=(0, 1.15 * below[-1]))
-    axes.grid(False, axis="x")
+    axes.grid(False)
     axes.legend(loc="upper left")

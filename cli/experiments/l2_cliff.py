@@ -22,6 +22,7 @@ _SIZES = [n * KIB for n in (256, 512, 1024, 1056, 1536, 2048, 3072)]
 _FITS, _SPILLS = MIB, 2 * MIB
 
 # From sbryngelson/ane-guide, chapters 9 and 33: a chain of 96 layers, which moves 426 MB in all.
+# At its 79 GB/s and 4.8 TFLOP/s, that makes 128 channels.
 _PUBLISHED_TOPS = {_FITS: 12.0, _SPILLS: 4.8}
 _PUBLISHED_MB = {_SPILLS: 426 / 96}
 

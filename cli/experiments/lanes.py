@@ -61,4 +61,5 @@ def draw(results: Results, figure: Figure) -> None:
     log_ticks(axes, "y", _LANES)
     payload = f"{_TASKS} tasks of {_LANE_BYTES // KIB} KiB"
     axes.set(xlabel=f"lanes, each with {payload}", ylabel="time, against one lane", ylim=0.65)
+    axes.set_xlim(0.8, 20)
     axes.legend()

@@ -41,10 +41,11 @@ def draw(results: Results, figure: Figure) -> None:
             axes.barh(place + 0.2, device, 0.38, left=_DISPATCH_MS, color=BLUE),
         ]
         axes.bar_label(bars[0], [f"{measured:.3f}"], padding=3)
-        axes.bar_label(bars[2], [f"{total:.3f} ({total / measured - 1:+.1%})"], padding=3)
+        miss = f"{total / measured - 1:+.1%}".replace("-", "−")
+        axes.bar_label(bars[2], [f"{total:.3f} ({miss})"], padding=3)
     axes.set_yticks(range(len(_JOBS)), list(_JOBS))
     axes.invert_yaxis()
-    axes.grid(False, axis="y")
-    axes.set(xlabel="ms", xlim=(0, 2.5))
-    labels = ["measured on an M1 Max", "host dispatch, a stated constant", "simulated"]
+    axes.grid(False)
+    axes.set(xlabel="latency (ms)", xlim=(0, 2.5))
+    labels = ["measured on an M1 Max", "host dispatch, a stated constant", "simulated on the chip"]
     axes.legend(bars, labels, loc="lower right")

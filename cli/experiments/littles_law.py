@@ -51,4 +51,4 @@ def draw(results: Results, figure: Figure) -> None:
         law = f"Little's law for {lines} lines in flight"
         axes.plot(span, _law(lines, span), color=colour, label=law, **GUIDE)
     axes.set(xlabel="memory latency (cycles)", ylabel="GB/s", xticks=_LATENCIES, ylim=0)
-    axes.legend()
+    axes.legend(loc="upper right")

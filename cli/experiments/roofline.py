@@ -47,7 +47,7 @@ def measure(lab: Lab) -> Results:
 
 def draw(results: Results, figure: Figure) -> None:
     axes = figure.subplots()
-    x = np.geomspace(0.6, 4000, 400)
+    x = np.geomspace(0.6, 10_000, 400)
     axes.plot(x, _roof(x), color=ORANGE, label=f"article: {DRAM_GBPS:g} GB/s, {PEAK_TOPS:g} TOP/s")
     kernel = f"weights alone: {KERNEL_GBPS} GB/s"
     axes.plot(x, _roof(x, KERNEL_GBPS), color=ORANGE, label=kernel, **GUIDE)
@@ -55,9 +55,12 @@ def draw(results: Results, figure: Figure) -> None:
     axes.text(_RIDGE, 19, f"ridge: {_RIDGE} OP/byte", ha="center", va="bottom", color=GREY)
     for number, name in enumerate(_LAYERS, 1):
         (at,), _, (speed,) = results.series(name)
-        axes.plot(at, speed, "o", color=BLUE, label=f"{number}  {name}: {speed:.3g} TOP/s")
-        axes.annotate(str(number), (at, speed), (5, -9), textcoords="offset points", color=BLUE)
-    log_ticks(axes, "x", [1, 10, 100, 1000])
+        axes.plot(at, speed, "o", color=BLUE, markersize=11)
+        axes.plot(at, speed, marker=f"${number}$", color="white", markeredgewidth=0.3)
+        key = {"marker": f"${number}$", "markeredgewidth": 0.3, "linestyle": "none"}
+        axes.plot([], [], color=BLUE, label=f"{name}: {speed:#.3g} TOP/s", **key)
+    log_ticks(axes, "x", [1, 10, 100, 1000, 10_000])
     log_ticks(axes, "y", [0.1, 1, 10])
     axes.set(xlabel="operations per byte read from DRAM", ylabel="TOP/s", ylim=(0.02, 30))
+    axes.margins(x=0)
     axes.legend(loc="lower right")

@@ -10,7 +10,7 @@ from ...toolchain.builder import Conv, build_program
 from ...toolchain.program import Program
 from .lab import ARTICLE, Lab
 from .results import Results
-from .style import BLUE, GREEN, GUIDE, ORANGE
+from .style import BLUE, GREEN, GREY, GUIDE, PUBLISHED
 from .workloads import KIB, kernel_stream, tile_stream, weights
 
 __all__ = ["draw", "measure"]
@@ -61,12 +61,15 @@ def draw(results: Results, figure: Figure) -> None:
 
     axes = figure.subplots()
     total, published, _ = results.series("T_AB")
-    order = total.argsort()
-    article = f"article: {formula(**_PUBLISHED)}"
-    axes.plot(total[order], published[order], color=ORANGE, label=article, **GUIDE)
+    span = [0.9 * total.min(), 1.04 * total.max()]
+    axes.plot(span, span, color=GREY, label="the two times add", **GUIDE)
+    axes.plot(total, published, label=f"article's fit: {formula(**_PUBLISHED)}", **PUBLISHED)
     for suffix, colour, marker in zip(_CHIPS, (BLUE, GREEN), "os", strict=True):
         fit = formula(*(results[name + suffix].simulated for name in _PUBLISHED))
         times = results.series(f"T_AB{suffix}").simulated
         axes.plot(total, times, marker, color=colour, label=f"simulated{suffix}: {fit}")
-    axes.set(xlabel="$T_A + T_B$, each alone (ms)", ylabel="$T_{AB}$, both in one task (ms)")
+    axes.set(
+        xlabel="kernel $T_A$ + tile $T_B$, each alone (ms)",
+        ylabel="$T_{AB}$, both in one task (ms)",
+    )
     axes.legend()

@@ -23,15 +23,18 @@ GUIDE: dict[str, Any] = {"linestyle": "--", "linewidth": 1.2}
 RC: dict[Any, Any] = {
     "figure.figsize": (8, 4),
     "figure.constrained_layout.use": True,
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "figure.titleweight": "bold",
-    "savefig.dpi": 110,
+    "savefig.dpi": 120,
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
     "grid.color": "#e8e8e8",
-    "legend.frameon": False,
+    "legend.edgecolor": "none",
+    "legend.framealpha": 1,
     "legend.fontsize": 9,
 }
 

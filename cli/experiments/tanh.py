@@ -7,7 +7,7 @@ from ...testbench.silicon import load_probes
 from ...testbench.silicon.rig import Rig, table_words
 from .lab import ARTICLE, Lab
 from .results import Results
-from .style import BLUE, GREY, GUIDE, PUBLISHED
+from .style import BLUE, GREY, GUIDE, ORANGE, PUBLISHED
 
 __all__ = ["draw", "measure"]
 
@@ -36,9 +36,12 @@ def draw(results: Results, figure: Figure) -> None:
     curve, error = figure.subplots(2, 1, sharex=True)
     curve.plot(x, y, color=BLUE, linewidth=2.5, label="simulated")
     curve.plot(x, np.tanh(x), color="black", label="double precision", **GUIDE)
-    curve.plot(x, published, label="the article's entries", **PUBLISHED | {"markersize": 6})
+    curve.plot(x, published, label="article's entries", **PUBLISHED | {"markersize": 6})
     curve.set(ylabel="tanh(x)")
-    curve.legend(loc="upper left")
     error.axhline(0, color=GREY, linewidth=0.8)
     error.plot(x, y - np.tanh(x), color=BLUE, linewidth=0.7)
-    error.set(xlabel="x", ylabel="signed error")
+    bound = results["largest error"].published
+    assert bound
+    error.hlines([-bound, bound], -5, 5, ORANGE, label="ANE guide's largest error", **GUIDE)
+    error.set(xlabel="x", ylabel="signed error", ylim=(-0.002, 0.002))
+    figure.legend(loc="outside lower center", ncols=4)

@@ -12,17 +12,17 @@ from ...toolchain.compiler import compile_model
 from ...toolchain.networks import random_resnet18_weights, resnet18
 from .lab import ARTICLE, Lab, seconds
 from .results import Results
-from .style import BLUE, GREEN, GREY, ORANGE, PURPLE
+from .style import BLUE, GREEN, GREY, GUIDE, PURPLE
 from .transformer import NARROWING, attention, cached_attention, decode_layer
 
-__all__ = ["CHANGES", "compare", "draw", "measure"]
+__all__ = ["draw", "measure"]
 
-CHANGES: dict[str, dict[str, Any]] = {
+_CHANGES: dict[str, dict[str, Any]] = {
     "overlapping reads": {"overlap_reads": True},
     "more kernel requests, 100 GB/s": {"kernel_in_flight": 12, "memory_gbps": 100.0},
     "L2 to KMem": {"l2_to_kmem": True},
 }
-CHANGES["all three"] = {name: value for each in CHANGES.values() for name, value in each.items()}
+_CHANGES["all three"] = {name: value for each in _CHANGES.values() for name, value in each.items()}
 
 _WORKLOADS: dict[str, Callable[[], onnx.ModelProto]] = {
     "decode": lambda: decode_layer(NARROWING),
@@ -32,11 +32,11 @@ _WORKLOADS: dict[str, Callable[[], onnx.ModelProto]] = {
 }
 
 
-def compare(lab: Lab, name: str, model: onnx.ModelProto, results: Results) -> int:
+def _compare(lab: Lab, name: str, model: onnx.ModelProto, results: Results) -> int:
     """Adds the model's time and each change's speed-up. Returns how many output bytes changed."""
     plain, changed = lab.run(compile_model(model)), 0
     results.add(name, seconds(plain.report) * 1e6, "µs")
-    for change, settings in CHANGES.items():
+    for change, settings in _CHANGES.items():
         config = replace(ARTICLE, **settings)
         run = lab.run(compile_model(model, config=config), config)
         results.add(f"{name}: {change}", seconds(plain.report) / seconds(run.report), "× as fast")
@@ -48,21 +48,21 @@ def compare(lab: Lab, name: str, model: onnx.ModelProto, results: Results) -> in
 def measure(lab: Lab) -> Results:
     """No such chip exists, so nothing is published."""
     results = Results()
-    changed = sum(compare(lab, name, build(), results) for name, build in _WORKLOADS.items())
+    changed = sum(_compare(lab, name, build(), results) for name, build in _WORKLOADS.items())
     results.add("output bytes that any change altered", changed)
     return results
 
 
 def draw(results: Results, figure: Figure) -> None:
     axes = figure.subplots()
-    places, colours = np.arange(len(_WORKLOADS)), (GREEN, BLUE, PURPLE, ORANGE)
-    for index, (change, colour) in enumerate(zip(CHANGES, colours, strict=True)):
+    places, colours = np.arange(len(_WORKLOADS)), (GREEN, BLUE, PURPLE, GREY)
+    for index, (change, colour) in enumerate(zip(_CHANGES, colours, strict=True)):
         gains = [results[f"{name}: {change}"].simulated for name in _WORKLOADS]
         bars = axes.bar(places + (index - 1.5) * 0.22, gains, 0.21, color=colour, label=change)
         axes.bar_label(bars, fmt="%.2f", fontsize=9, padding=2)
-    axes.axhline(1, color=GREY, linewidth=1)
+    axes.axhline(1, color=GREY, zorder=0, **GUIDE)
     axes.set_xticks(places, [f"{name}\n{results[name].simulated:.0f} µs" for name in _WORKLOADS])
-    axes.set(ylabel="speed, against the unchanged chip")
+    axes.set(ylabel="times as fast as the unchanged chip")
     axes.margins(y=0.1)
-    axes.grid(False, axis="x")
-    axes.legend(loc="upper right")
+    axes.grid(False)
+    figure.legend(loc="outside lower center", ncols=4)

@@ -113,7 +113,7 @@ def command(
     if failed := [config for config in grid.points if not table.succeeded(config)]:
         raise click.ClickException(
             f"{len(failed)} of {len(grid.points)} points failed, the first at "
-            f"{_name(grid, failed[0])}: {table.outcomes[failed[0]]['error']}"
+            f"{_name(grid, failed[0])}: {table.rows[failed[0]]['error']}"
         )
 
 
@@ -133,7 +133,7 @@ def _print_summary(grid: Grid, table: Table) -> None:
     columns = ["status", "cycles", "outputs_hash"]
     rows = [
         [str(getattr(config, key)) for key in grid.keys]
-        + [str(table.outcomes[config].get(column) or "") for column in columns]
+        + [str(table.rows[config].get(column) or "") for column in columns]
         for config in grid.points
     ]
     print_table([*grid.keys, *columns], rows, labels=0)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +16,27 @@ from ...sim.model import Model
 from ...sim.report import Counters
 from ...toolchain.program import Program
 
-__all__ = ["OUTCOME_COLUMNS", "Job", "Outcome", "failure"]
+__all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure"]
 
 Outcome = dict[str, Any]  # by column; those that are missing stay empty
 
 _CAUSES = {f"{phase.name.lower()}_cycles": phase.name.lower() for phase in Phase}
 _LEADING = ["cycles", "device_seconds", "utilisation"]
 _COUNTS = _LEADING + [
-    field.name for field in fields(Counters) if field.name not in (*_LEADING, "cycles_by_cause")
+    count.name for count in fields(Counters) if count.name not in (*_LEADING, "cycles_by_cause")
 ]
 OUTCOME_COLUMNS = ["status", *_COUNTS, *_CAUSES, "outputs_hash", "engine", "sim_seconds", "error"]
+NUMBER_COLUMNS: dict[str, type] = dict.fromkeys([*_COUNTS, *_CAUSES], int) | dict.fromkeys(
+    ["device_seconds", "utilisation", "sim_seconds"], float
+)
 
 
 def failure(reason: object) -> Outcome:
     return {"status": "failed", "error": str(reason) or type(reason).__name__}
+
+
+def _sources() -> str:
+    return source_digest(*(Path(package.__path__[0]) for package in (hdl, toolchain, sim)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,18 +48,20 @@ class Job:
     shapes: Mapping[str, tuple[int, ...]]
     engine: str
     max_cycles: int | None
+    sources: str = field(default_factory=_sources)  # as they are where the job was made
 
     def fingerprint(self) -> str:
         """Changes with all that could change a finished row: anesim's own sources too."""
         program = self.program
-        code = source_digest(*(Path(package.__path__[0]) for package in (hdl, toolchain, sim)))
-        facts = repr((code, self.engine == "reference", sorted(self.shapes.items())))
+        facts = repr((self.sources, self.engine == "reference", sorted(self.shapes.items())))
         parts = [program] if isinstance(program, bytes) else [program.image, *_plan(program)]
-        return _digest([facts.encode(), *parts, *_arrays(self.inputs)])
+        return digest([facts.encode(), *parts, *_arrays(self.inputs)])
 
     def run(self, config: Config) -> Outcome:
         """Never raises an `Exception`: whatever goes wrong, it is this point's failure alone."""
         try:
+            if _sources() != self.sources:
+                return failure("the worker's anesim is not the one that started the sweep")
             with Model(self._program_for(config), self.engine, config) as model:
                 run = model.run(self.inputs, max_cycles=self.max_cycles)
         except Exception as error:
@@ -62,7 +71,7 @@ class Job:
             "status": "ok",
             **{name: getattr(report, name) for name in _COUNTS},
             **{column: causes.get(cause) for column, cause in _CAUSES.items()},
-            "outputs_hash": _digest(_arrays(run.outputs)),
+            "outputs_hash": digest(_arrays(run.outputs)),
             "engine": report.engine,
             "sim_seconds": round(report.sim_seconds, 3),
         }
@@ -90,7 +99,7 @@ def _arrays(arrays: Mapping[str, np.ndarray]) -> Iterable[bytes]:
         yield array.tobytes()
 
 
-def _digest(parts: Iterable[bytes]) -> str:
+def digest(parts: Iterable[bytes]) -> str:
     """Starts with a letter, so that no spreadsheet takes it for a number."""
     hashes = b"".join(hashlib.sha256(part).digest() for part in parts)
     return "h" + hashlib.sha256(hashes).hexdigest()[:15]

@@ -2,62 +2,100 @@
 
 import csv
 import io
-from dataclasses import asdict, fields
+from dataclasses import fields
 from pathlib import Path
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.files import check_writable, naming, read_file
 from ..csv_files import write_csv
-from .job import OUTCOME_COLUMNS, Outcome
+from .job import NUMBER_COLUMNS, OUTCOME_COLUMNS, Outcome, digest
 
 __all__ = ["Table"]
 
 _SETTINGS = [setting.name for setting in fields(Config)]
-_COLUMNS = [*_SETTINGS, *OUTCOME_COLUMNS, "job"]
+_COLUMNS = [*_SETTINGS, *OUTCOME_COLUMNS, "point_hash"]
+_FRACTIONS = [s.name for s in fields(Config) if s.type is float] + [
+    name for name, kind in NUMBER_COLUMNS.items() if kind is float
+]
 _MAX_BYTES = 64 << 20
-_ADVICE = "remove it, or choose another file with -o"
+_ADVICE = "choose another file with -o"
 
 
 class Table:
     """A row for each configuration, in the order of their settings.
 
     It starts with the rows that `path` holds, which must be of the job with this `fingerprint`.
+    A spreadsheet may have saved them, in any order and with columns of the user's own.
     """
 
     def __init__(self, path: Path, fingerprint: str) -> None:
         self._path, self._fingerprint = path, fingerprint
-        self.outcomes: dict[Config, Outcome] = {}
+        self._columns = list(_COLUMNS)
+        self.rows: dict[Config, Outcome] = {}
         check_writable(path)
         with naming(path):
             if path.exists() and not (path.is_file() and path.stat().st_size == 0):
                 self._parse(read_file(path, _MAX_BYTES))
 
     def succeeded(self, config: Config) -> bool:
-        return self.outcomes.get(config, {}).get("status") == "ok"
+        return self.rows.get(config, {}).get("status") == "ok"
 
     def record(self, config: Config, outcome: Outcome) -> None:
         """Replaces the whole file, so that an interruption never leaves half a row."""
-        self.outcomes[config] = outcome
-        rows = [
-            [*asdict(point).values(), *map(row.get, OUTCOME_COLUMNS), self._fingerprint]
-            for point, row in self.outcomes.items()
-        ]
-        write_csv(self._path, _COLUMNS, sorted(rows, key=lambda row: row[: len(_SETTINGS)]))
+        row = self.rows.setdefault(config, {})
+        row |= vars(config) | dict.fromkeys(OUTCOME_COLUMNS) | outcome
+        row["point_hash"] = self._point_hash(config)
+        rows = sorted(self.rows.values(), key=lambda row: [row[name] for name in _SETTINGS])
+        write_csv(self._path, self._columns, (map(row.get, self._columns) for row in rows))
+
+    def _point_hash(self, config: Config) -> str:
+        """Covers the settings, so that a row never passes for another if one of them is rounded."""
+        return digest([self._fingerprint.encode(), repr(config).encode()])
 
     def _parse(self, data: bytes) -> None:
-        try:
-            text = io.StringIO(data.decode("utf-8-sig"), newline="")
-            lines = [cells for cells in csv.reader(text, strict=True) if "".join(cells).strip()]
-        except (UnicodeDecodeError, csv.Error):
-            lines = []
-        if lines[:1] != [_COLUMNS]:
-            raise InputError(f"the first line is not a sweep's header; {_ADVICE}")
-        for number, cells in enumerate(lines[1:], 1):
-            if len(cells) != len(_COLUMNS):
-                raise InputError(f"row {number} has {len(cells)} cells, not {len(_COLUMNS)}")
-            row = dict(zip(_COLUMNS, cells, strict=True))
-            if row["job"] != self._fingerprint:
-                raise InputError(f"a sweep of another program, input or anesim; {_ADVICE}")
-            config = Config().with_settings(f"{name}={row[name]}" for name in _SETTINGS)
-            self.outcomes[config] = row
+        separator, header, lines = _split(data)
+        names = [name.lower() if name.lower() in _COLUMNS else name for name in header]
+        if missing := [name for name in _COLUMNS if name not in names]:
+            raise InputError(f"its first line lacks a sweep's column {missing[0]!r}; {_ADVICE}")
+        if doubled := [name for name in names if name and names.count(name) > 1]:
+            raise InputError(f"it has the column {doubled[0]!r} twice")
+        self._columns = [name for name in names if name]
+        for number, cells in lines:
+            try:
+                if len(cells) != len(names):
+                    raise InputError(f"it has {len(cells)} cells, not {len(names)}")
+                if stray := [c for name, c in zip(names, cells, strict=True) if c and not name]:
+                    raise InputError(f"the column that holds {stray[0]!r} needs a name")
+                self._adopt(dict(zip(names, cells, strict=True)), decimal_comma=separator != ",")
+            except InputError as error:
+                raise InputError(f"line {number}: {error}") from None
+
+    def _adopt(self, row: Outcome, *, decimal_comma: bool) -> None:
+        if decimal_comma:
+            row |= {name: row[name].replace(",", ".") for name in _FRACTIONS}
+        config = Config().with_settings(f"{name}={row[name]}" for name in _SETTINGS)
+        if row["point_hash"] != self._point_hash(config):
+            raise InputError(
+                f"its settings were edited, or it is of another job or anesim; {_ADVICE}"
+            )
+        if row["status"] not in ("ok", "failed"):
+            raise InputError(f"status must be ok or failed, not {row['status']!r}")
+        for name, kind in NUMBER_COLUMNS.items():
+            try:
+                row[name] = kind(row[name]) if row[name] else None
+            except ValueError:
+                raise InputError(f"{name} must be a plain number, not {row[name]!r}") from None
+        self.rows[config] = row | vars(config)
+
+
+def _split(data: bytes) -> tuple[str, list[str], list[tuple[int, list[str]]]]:
+    """The separator, the header, and each line that is not blank with its number."""
+    try:
+        text = data.decode("utf-8-sig")
+        separator = max(",;\t", key=text.splitlines()[0].count) if text else ","
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, strict=True)
+        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except (UnicodeDecodeError, csv.Error):
+        raise InputError(f"not a CSV file in UTF-8; {_ADVICE}") from None
+    return separator, lines[0][1] if lines else [], [line for line in lines[1:] if any(line[1])]

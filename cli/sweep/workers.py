@@ -1,10 +1,11 @@
 """Two ways to run the points. Each yields outcomes as they come, and stops its work if closed."""
 
+import logging
 import multiprocessing
 import signal
 import warnings
-from collections.abc import Generator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -69,7 +70,9 @@ def on_cluster(job: Job, points: Sequence[Config], address: str) -> Outcomes:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler at {address!r}: {error}") from None
-    with client:
+    with _without_logs(), client:
+        if not client.nthreads():
+            warnings.warn("the cluster has no worker yet; waiting for one", stacklevel=1)
         # A task, unlike scattered data, outlives the worker that holds its result.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -81,6 +84,16 @@ def on_cluster(job: Job, points: Sequence[Config], address: str) -> Outcomes:
             except Exception as error:  # its workers died, or the scheduler did
                 outcome = failure(error)
             yield configs[future], outcome
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Dask logs a lost scheduler with tracebacks. The failed points say the same in a line."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _identity(job: Job) -> Job:

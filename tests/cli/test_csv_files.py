@@ -8,6 +8,8 @@ def test_text_stays_text_and_numbers_stay_numbers(tmp_path):
         "=1+1": "'=1+1",
         " @SUM(A1)": "' @SUM(A1)",
         "-x": "'-x",
+        "-1+A1": "'-1+A1",
+        "-2.5": "-2.5",
         "\t+x": r"\t+x",
         'a,"b"\r\nc\udc80': r'a,"b"\r\nc\udc80',
         "3×3": "3×3",

@@ -1,11 +1,13 @@
+from types import SimpleNamespace
+
 import numpy as np
 import onnxruntime
 import pytest
+from matplotlib.figure import Figure
 
 from anesim.cli.experiments import transformer, what_if
 from anesim.cli.experiments.decode import LAYER_BYTES
-from anesim.cli.experiments.lab import Lab
-from anesim.cli.experiments.results import Results
+from anesim.cli.experiments.lab import ARTICLE, Lab
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.networks import random_resnet18_weights, resnet18
@@ -48,10 +50,29 @@ def test_the_random_networks_stay_in_the_chips_range(build):
 
 
 @pytest.mark.slow
-def test_each_change_buys_time_where_it_should_and_alters_no_bit():
-    lab, results = Lab("native"), Results()
-    assert what_if.compare(lab, "decode", transformer.decode_layer(8), results) == 0
-    assert what_if.compare(lab, "attention", transformer.attention(64, 2), results) == 0
+def test_each_change_buys_time_where_it_should_and_alters_no_bit(monkeypatch):
+    workloads = {
+        "decode": lambda: transformer.decode_layer(8),
+        "prompt": lambda: transformer.attention(32, 2),
+        "cache": lambda: transformer.cached_attention(1),
+    }
+    monkeypatch.setattr(what_if, "_WORKLOADS", workloads)
+    results = what_if.measure(Lab("native"))
+    what_if.draw(results, Figure())
+    assert results["output bytes that any change altered"].simulated == 0
     assert results["decode: more kernel requests, 100 GB/s"].simulated > 1.5
     assert results["decode: L2 to KMem"].simulated == 1
-    assert results["attention: L2 to KMem"].simulated > 1.02
+    assert results["cache: L2 to KMem"].simulated > 1.05
+    assert results["cache: overlapping reads"].simulated > 1.03
+
+
+def test_an_altered_output_is_counted(monkeypatch):
+    report = SimpleNamespace(device_seconds=1.0)
+
+    def run(lab, program, config=ARTICLE):
+        y = np.array([0.0, -0.0 if config.l2_to_kmem else 0.0], np.float16)
+        return SimpleNamespace(outputs={"y": y}, report=report)
+
+    monkeypatch.setattr(Lab, "run", run)
+    monkeypatch.setattr(what_if, "_WORKLOADS", {"x": lambda: transformer.decode_layer(64)})
+    assert what_if.measure(Lab("native"))["output bytes that any change altered"].simulated == 2

@@ -3,7 +3,9 @@ import multiprocessing
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -73,7 +75,22 @@ def test_a_second_sweep_keeps_the_finished_rows_and_retries_the_failed(tmp_path,
     assert column("cores", "lanes", "engine") == ["2 128 ", "16 8 reference", "16 128 kept"]
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_a_spreadsheet_may_reorder_add_columns_and_use_decimal_commas():
+    assert main(arguments("--set", "memory_gbps=34.5")) == 0
+    (before,) = table()
+    cells = {name.upper(): text.replace(".", ",") for name, text in reversed(before.items())}
+    cells |= {"My note": "slow, but -1.5", "": ""}
+    with open("sweep.csv", "w", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([cells, cells.values(), [""] * len(cells)])
+    assert main(arguments("--set", "memory_gbps=34.5,68")) == 0
+    kept, new = table()
+    assert kept == before | {"My note": "slow, but -1.5"}
+    assert (new["memory_gbps"], new["status"], new["My note"]) == ("68.0", "ok", "")
+
+
+@pytest.mark.parametrize(
+    "stop", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.slow)]
+)
 def test_it_resumes_after_an_interruption(stop, capsys):
     words = arguments("--set", "memory_latency=10,20,30", "-j", "1")
     command = [sys.executable, "-m", "anesim.cli", *words]
@@ -106,6 +123,12 @@ def test_a_worker_that_dies_fails_its_point_and_the_next_still_runs():
     assert not multiprocessing.active_children()
 
 
+def test_a_worker_with_other_sources_refuses_the_point():
+    job = Job(program=PROGRAM, inputs={"x": X}, shapes={}, engine="reference", max_cycles=None)
+    assert job.run(Config())["status"] == "ok"
+    assert "anesim is not the one" in replace(job, sources="other").run(Config())["error"]
+
+
 def test_onnx_is_compiled_for_each_point():
     graph = GraphBuilder()
     y = graph.node("Conv", "y", graph.input("x", *X.shape), WEIGHTS[:, :, None, None])
@@ -114,18 +137,36 @@ def test_onnx_is_compiled_for_each_point():
     assert len(set(column("outputs_hash"))) == 1
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_table_and_survives_a_failed_point(tmp_path):
     words = arguments("--set", "cores=2,16")
     main(words)
-    local = column("cores", "status", "macs", "outputs_hash", "error", "job")
+    local = column("cores", "status", "macs", "outputs_hash", "error", "point_hash")
     (tmp_path / "sweep.csv").unlink()
     with loopback_cluster() as cluster:
         assert main([*words, "--scheduler", cluster.scheduler_address]) == 1
-    assert column("cores", "status", "macs", "outputs_hash", "error", "job") == local
+    assert column("cores", "status", "macs", "outputs_hash", "error", "point_hash") == local
 
 
-def loopback_cluster():
-    return LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", dashboard_address=None)
+def loopback_cluster(workers=1):
+    return LocalCluster(
+        n_workers=workers, threads_per_worker=2, host="127.0.0.1", dashboard_address=None
+    )
+
+
+@pytest.mark.slow
+def test_it_says_when_it_waits_for_a_worker_and_when_the_scheduler_is_lost():
+    with loopback_cluster(workers=0) as cluster:
+        words = arguments("--set", "lanes=8", "--scheduler", cluster.scheduler_address)
+        command = [sys.executable, "-m", "anesim.cli", *words]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+            assert "no worker yet" in process.stderr.readline()
+            while not cluster.scheduler.tasks and process.poll() is None:
+                time.sleep(0.05)
+            cluster.close()
+            lines = process.stderr.readlines()
+    assert process.returncode == 1
+    assert all(line.startswith("anesim: ") for line in lines)
 
 
 @pytest.mark.slow
@@ -154,7 +195,7 @@ def test_cycles_are_those_of_a_single_run_even_from_threads_of_one_worker():
         (["--set", "speed=1"], "unknown setting 'speed'"),
         (["--set", "lanes=8", "--set", "lanes=16"], "gives 'lanes' twice"),
         (["--set", "lanes=" + "8," * 4096 + "8"], "4097 points, and the limit is 4096"),
-        (["--set", "lanes=8", "-o", "p.anec"], "not a sweep's header"),
+        (["--set", "lanes=8", "-o", "p.anec"], "not a CSV file in UTF-8"),
         (["--set", "lanes=8", "-o", "."], "is a folder"),
         (["--set", "lanes=8", "-o", "no/t.csv"], "its folder does not exist"),
         (["--set", "lanes=8", "--scheduler", ""], "--scheduler takes an address"),
@@ -181,10 +222,20 @@ def test_a_table_of_another_job_or_a_damaged_one_is_left_alone(tmp_path, capsys)
         assert message in capsys.readouterr().err
 
     np.save("x.npy", -X)
-    refused("a sweep of another program, input or anesim")
+    refused("it is of another job or anesim")
     np.save("x.npy", X)
     write_anec(build_program(X.shape, [Conv(-WEIGHTS)]), "p.anec")
-    refused("a sweep of another program, input or anesim")
+    refused("it is of another job or anesim")
     assert path.read_text() == text
-    path.write_text(text[:-40])
-    refused("row 1 has")
+    write_anec(PROGRAM, "p.anec")
+    for old, new, message in (
+        (text[-40:], "", "line 2: it has 3"),
+        ("cores,", "Results\ncores,", "its first line lacks a sweep's column 'cores'"),
+        (",2.686,", ",2.69,", "line 2: its settings were edited"),
+        (",65536,", ',"65,536",', "line 2: kmem_bytes must be a whole number, not '65,536'"),
+        (",262144,", ",2.62E+05,", "line 2: macs must be a plain number, not '2.62E+05'"),
+        (",ok,", ",fine,", "line 2: status must be ok or failed"),
+        ("\n", ",cycles\n", "the column 'cycles' twice"),
+    ):
+        path.write_text(text.replace(old, new))
+        refused(message)
