@@ -217,9 +217,11 @@ class Datapath(wiring.Component):
         kernels, cores, planar = self.kernel_dma, self.neural.status, self.planar.status
         activity = self.control.activity
         blocked = self.result_dma.i.valid & ~self.result_dma.i.ready
+        # Cores get their weights at different moments, so one that waits holds up the round.
+        cores_compute = cores.stepped.any() & ~self.neural.kernel.starved
         phases = [
             (~running, Phase.DESCRIPTOR),
-            (cores.stepped.any() | planar.stepped, Phase.COMPUTE),
+            (cores_compute | planar.stepped, Phase.COMPUTE),
             (blocked | self.result_dma.finish, Phase.WRITE),
             (self.neural.kernel.starved, Phase.KERNEL),
             (self.source_dma.starved, Phase.SOURCE),

@@ -75,7 +75,7 @@ class Phase(enum.Enum):
     """What one cycle of a job went on. Every phase but COMPUTE is a stall."""
 
     DESCRIPTOR = 0  # fetching or decoding the task
-    COMPUTE = 1  # a core or the planar engine took a step
+    COMPUTE = 1  # the planar engine took a step, or a core did and none lacked coefficients
     KERNEL = 2  # waiting for coefficients
     SOURCE = 3  # waiting for input rows
     OPERAND = 4  # reading L2 and shifting

@@ -141,7 +141,7 @@ MONITOR = Block(
 _COUNTER_MEANINGS = {
     "Cycles": "Cycles since the job started",
     "DescriptorCycles": "Cycles spent fetching and decoding descriptors",
-    "ComputeCycles": "Cycles in which a core or the planar engine took a step",
+    "ComputeCycles": "Cycles in which an engine took a step and no core held it up",
     "KernelCycles": "Cycles spent waiting for coefficients",
     "SourceCycles": "Cycles spent waiting for input rows",
     "OperandCycles": "Cycles spent reading L2 and shifting",
