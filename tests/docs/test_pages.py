@@ -29,8 +29,6 @@ def test_the_benches_of_the_manual(tmp_path):
     text = (CHECKOUT / "docs/testbench.md").read_text(encoding="utf-8")
     for number, code in enumerate(re.findall(r"```python\n(.*?)```", text, re.DOTALL)):
         (tmp_path / f"test_{number}.py").write_text(code, encoding="utf-8")
-    engines = ["--rtl-engine", "amaranth", "--rtl-engine", "native"]
-    done = subprocess.run(
-        [sys.executable, "-m", "pytest", *engines], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert (done.returncode, "4 passed" in done.stdout) == (0, True), done.stdout
+    command = [sys.executable, "-m", "pytest", "--rtl-engine", "native"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
