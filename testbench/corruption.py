@@ -86,7 +86,7 @@ def _run(driver: Driver, program: Program) -> tuple[str, list[bytes]]:
         buffer.write(bytes(buffer.size))
     loaded.free()
     memory = driver.engine.memory
-    used = np.flatnonzero(np.frombuffer(memory.table, np.uintp))
+    used = np.flatnonzero(np.frombuffer(memoryview(memory.table), np.uintp))
     if any(memory.allocate(int(chunk)).any() for chunk in used):
         raise Mismatch("the job wrote outside its buffers")
     return ending, after

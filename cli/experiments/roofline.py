@@ -57,8 +57,8 @@ def draw(results: Results, figure: Figure) -> None:
         (at,), _, (speed,) = results.series(name)
         axes.plot(at, speed, "o", color=BLUE, markersize=11)
         axes.plot(at, speed, marker=f"${number}$", color="white", markeredgewidth=0.3)
-        key = {"marker": f"${number}$", "markeredgewidth": 0.3, "linestyle": "none"}
-        axes.plot([], [], color=BLUE, label=f"{name}: {speed:#.3g} TOP/s", **key)
+        label = f"{name}: {speed:#.3g} TOP/s"
+        axes.plot([], [], " ", marker=f"${number}$", color=BLUE, markeredgewidth=0.3, label=label)
     log_ticks(axes, "x", [1, 10, 100, 1000, 10_000])
     log_ticks(axes, "y", [0.1, 1, 10])
     axes.set(xlabel="operations per byte read from DRAM", ylabel="TOP/s", ylim=(0.02, 30))

@@ -312,4 +312,4 @@ def test_avx512_compiles_to_its_own_registers(compiler, tmp_path):
 
 def test_the_designs_for_other_targets_have_lanes_of_both_sizes():
     source = "".join(translated(seed)[0] for seed in TARGET_SEEDS)
-    assert "at * LANES32" in source and "at * LANES64" in source
+    assert "i = 0; i * LANES32" in source and "i = 0; i * LANES64" in source
