@@ -56,6 +56,6 @@ def start() -> Iterator[list[str]]:
 def scaling() -> Iterator[list[str]]:
     yield ["Convolution on `native`", "Cycles", "Seconds", "Peak MB"]
     measure(_run, "native", "convolution", {"rows": 1})  # so that no build is counted
-    for rows in (32, 320):
-        run, _, megabytes = measure(_run, "native", "convolution", {"rows": rows})
-        yield [f"{rows} rows", f"{run.cycles:,}", f"{run.seconds:.1f}", f"{megabytes:.0f}"]
+    for title, layers in (("one layer", 1), ("ten layers", 10)):
+        run, _, megabytes = measure(_run, "native", "convolution", {"layers": layers})
+        yield [title, f"{run.cycles:,}", f"{run.seconds:.1f}", f"{megabytes:.0f}"]

@@ -16,18 +16,19 @@ class Workload(NamedTuple):
     inputs: list[np.ndarray]
 
 
-def _workload(shape: tuple[int, int, int], layer: Conv | Affine) -> Workload:
+def _workload(shape: tuple[int, int, int], *layers: Conv | Affine) -> Workload:
     x = np.random.default_rng(1).standard_normal((1, *shape)).astype(np.float16)
-    return Workload(build_program(shape, [layer]), [x])
+    return Workload(build_program(shape, layers), [x])
 
 
 def _weights(*shape: int) -> np.ndarray:
     return np.random.default_rng(0).standard_normal(shape) / np.sqrt(np.prod(shape[1:]))
 
 
-def convolution(*, rows: int = 32) -> Workload:
+def convolution(*, rows: int = 32, layers: int = 1) -> Workload:
     """3×3, from 128 channels to 128: every lane of every core works in almost every cycle."""
-    return _workload((128, rows, 64), Conv(_weights(128, 128, 3, 3), padding=1, activation="relu"))
+    layer = Conv(_weights(128, 128, 3, 3), padding=1, activation="relu")
+    return _workload((128, rows, 64), *[layer] * layers)
 
 
 def matrix_vector() -> Workload:
