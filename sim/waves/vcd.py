@@ -22,14 +22,21 @@ TICKS_PER_CYCLE = 10  # of 100 ps, so that a viewer's nanoseconds are cycles
 _FOREVER = range(1 << 63)
 
 
-class _CountedFile:
+class _StagedFile:
+    """Holds text back until `commit`, so that Ctrl-C cannot leave half of a cycle in the file."""
+
     def __init__(self, path: Path) -> None:
         self._file = path.open("w", encoding="utf-8")
+        self._staged: list[str] = []
+        self.write, self.discard = self._staged.append, self._staged.clear
         self.flush, self.close = self._file.flush, self._file.close
         self.size = 0
 
-    def write(self, text: str) -> None:
-        self.size += self._file.write(text)
+    def commit(self) -> None:
+        text = "".join(self._staged)
+        self.size += len(text)
+        self._file.write(text)
+        self._staged.clear()
 
 
 class VcdWriter:
@@ -54,7 +61,7 @@ class VcdWriter:
             raise InputError(f"a window must be a rising range of cycles, not {window}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = _CountedFile(self.path)
+            self._file = _StagedFile(self.path)
         except OSError as error:
             raise InputError(f"cannot write {self.path}: {error.strerror}") from None
         self._max_bytes = max_bytes
@@ -66,6 +73,7 @@ class VcdWriter:
         self._writer: Any = None  # made at the first traced cycle, where the file's time starts
         self._bits: dict[int, int] = {}
         self._next_cycle = 0
+        self._in_cycle = False  # stays set if `write` is interrupted
         self.full = False
 
     def stretch(self, cycle: int, end: int) -> tuple[int, bool]:
@@ -78,8 +86,9 @@ class VcdWriter:
 
     def write(self, cycle: int, values: Iterable[tuple[int, int]]) -> None:
         """Records one cycle. `values` holds the bits of at least the slots that changed."""
-        if cycle not in self._window:
+        if cycle not in self._window or self._in_cycle:
             return
+        self._in_cycle = True
         if self._writer is None:
             self._start(cycle)
         change, time = self._writer.change, cycle * TICKS_PER_CYCLE
@@ -92,7 +101,8 @@ class VcdWriter:
                 if changed & mask:
                     change(variable, time, show((bits & mask) >> lsb))
         change(self._clock, time + TICKS_PER_CYCLE // 2, 0)
-        self._next_cycle = cycle + 1
+        self._file.commit()
+        self._next_cycle, self._in_cycle = cycle + 1, False
 
         if self._file.size >= self._max_bytes:
             self._window, self.full = range(self._window.start, cycle + 1), True
@@ -105,10 +115,13 @@ class VcdWriter:
             if self._writer is None or cycle == self._next_cycle:
                 self.write(cycle, [(slot, peek(slot)) for slot in self.slots])
         finally:
-            if self._writer is None:
+            self._file.discard()
+            if empty := not self._file.size:
                 self._start(0)
                 warnings.warn(f"the run ended before the window of {self.path}", stacklevel=2)
-            self._writer.close(self._next_cycle * TICKS_PER_CYCLE or None)
+            if empty or not self._in_cycle:
+                self._writer.close(self._next_cycle * TICKS_PER_CYCLE or None)
+                self._file.commit()
             self._file.close()
 
     def _start(self, cycle: int) -> None:

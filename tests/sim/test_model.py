@@ -93,7 +93,7 @@ def test_timeline_waveform_and_counters_tell_one_story(engine, tmp_path):
     assert 64 * busy("TileDMASrc") == report.source_bytes
     assert 64 * busy("KernelDMA") == report.kernel_bytes
     assert [busy(f"Core {core}") > 0 for core in range(4)] == [True, True, True, False]
-    assert len((Trace(vcd)["irq"] == 1).rises().when()) == 1
+    assert len((Trace(vcd)["irq"] == 1).rises()) == 1
 
 
 def test_host_steps_run_around_the_job_and_are_reported():

@@ -1,4 +1,5 @@
 import enum
+import warnings
 
 import pytest
 from amaranth.hdl import Module
@@ -78,3 +79,21 @@ def test_a_bad_path_or_window_is_refused(engine, tmp_path):
     with pytest.raises(InputError, match="a rising range"):
         engine.trace(tmp_path / "a.vcd", window=range(5, 2))
     assert not (tmp_path / "a.vcd").exists()
+
+
+@pytest.mark.parametrize("whole_cycles", [0, 3])
+def test_an_interruption_inside_a_cycle_leaves_only_whole_ones(engine, tmp_path, whole_cycles):
+    def interrupted():
+        yield engine.probe("cycle").slot, 9999
+        raise KeyboardInterrupt
+
+    engine.trace(tmp_path / "a.vcd")
+    engine.step(whole_cycles)
+    with pytest.raises(KeyboardInterrupt):
+        engine.vcd.write(whole_cycles, interrupted())
+    with warnings.catch_warnings(action="ignore"):
+        engine.close()
+    text = (tmp_path / "a.vcd").read_text()
+    assert "$enddefinitions" in text and f"{9999:b}" not in text
+    if whole_cycles:
+        assert list(Trace(tmp_path / "a.vcd").cycles) == [0, 1, 2]
