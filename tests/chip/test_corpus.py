@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.sim import Model
-from anesim.sim.engines import available_engines
+from anesim.sim import Driver, Model
+from anesim.sim.engines import available_engines, open_engine
 from anesim.testbench.events import event_counts
 
 needs_verilator = pytest.mark.skipif(
@@ -41,12 +41,26 @@ def test_verilator_takes_the_cycles_of_native(case):
     assert check(case, "verilator").tasks == run(case, "native").report.tasks
 
 
+@pytest.fixture(scope="module")
+def narrow_chips():
+    """Shared by the cases, as Amaranth's simulator takes longer to start than to run one."""
+    config = Config(lanes=8)
+    with open_engine("amaranth", config) as slow, open_engine("verilator", config) as fast:
+        yield Driver(slow, config), Driver(fast, config)
+
+
 @pytest.mark.slow
 @needs_verilator
 @pytest.mark.cases(where=lambda case: case.size == "small" and not case.needs)
-def test_amaranth_takes_the_cycles_of_verilator(case):
-    config = Config(lanes=8)
-    assert check(case, "amaranth", config).tasks == run(case, "verilator", config).report.tasks
+def test_amaranth_takes_the_cycles_of_verilator(case, narrow_chips):
+    expected, counters = run(case, "reference").buffers, []
+    for driver in narrow_chips:
+        loaded = driver.load(case.program, case.inputs())
+        counters.append(driver.wait(loaded.submit()).tasks)
+        assert case.misses({bar: loaded.read(bar) for bar in expected}) == []
+        assert all(np.array_equal(loaded.read(bar), expected[bar]) for bar in expected)
+        loaded.free()
+    assert counters[0] == counters[1]
 
 
 @pytest.mark.slow
