@@ -7,7 +7,7 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..toolchain.containers import write_anec
-from ..toolchain.files import check_writable
+from .loading import check_destinations, is_onnx
 from .options import FILE, config_options, shape_option
 
 __all__ = ["command"]
@@ -24,9 +24,9 @@ def command(path: Path, output: Path, shapes: dict[str, tuple[int, ...]], config
     """Compile an ONNX model to a program that runs without the onnx package."""
     from ..toolchain.compiler import compile_model  # needs the onnx extra
 
-    check_writable(output)
-    if output.exists() and path.exists() and output.samefile(path):
-        raise InputError(f"{output} is the model, and would be overwritten")
+    check_destinations([output], path)
+    if is_onnx(output):
+        raise InputError(f"{output} would be taken for a model; end the name with .anec")
     program = compile_model(path, shapes=shapes, config=config)
     write_anec(program, output)
     print(

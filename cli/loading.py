@@ -13,14 +13,30 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.arrays import random_array
 from ..toolchain.containers import load_program
-from ..toolchain.files import naming, replacing
+from ..toolchain.files import check_writable, naming, replacing
 from ..toolchain.program import Program
 
-__all__ = ["is_onnx", "load_job", "save_arrays"]
+__all__ = ["check_destinations", "is_onnx", "load_job", "save_arrays"]
 
 
 def is_onnx(path: Path) -> bool:
     return path.suffix.lower() == ".onnx"
+
+
+def check_destinations(
+    destinations: Sequence[Path | None], program: Path, sources: Sequence[Path | None] = ()
+) -> None:
+    """Refuses to write over the program, its external data, another source or another result."""
+    taken = {path.resolve() for path in (program, *sources) if path}
+    if is_onnx(program) and any(path and path.exists() for path in destinations):
+        from ..toolchain.compiler.onnx_library import data_files  # needs the onnx extra
+
+        taken |= {path.resolve() for path in data_files(program)}
+    for path in filter(None, destinations):
+        check_writable(path)
+        if path.resolve() in taken and not path.is_char_device():
+            raise InputError(f"{path} is already in use, and would be overwritten")
+        taken.add(path.resolve())
 
 
 def load_job(

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -10,9 +9,9 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.model import Model
-from ..toolchain.files import check_writable, replacing
+from ..toolchain.files import replacing
 from . import display
-from .loading import is_onnx, load_job, save_arrays
+from .loading import check_destinations, is_onnx, load_job, save_arrays
 from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
 from .patches import apply_patch
 
@@ -81,12 +80,8 @@ def command(
         raise InputError(
             "--check compares with the graph, so it needs an .onnx file and no --patch"
         )
-    sources = [
-        path,
-        layout,
-        *(Path(part) for t in input_files for part in (t, t.partition("=")[2])),
-    ]
-    _check_destinations([output, report, timeline, vcd], sources)
+    arrays = (Path(part) for text in input_files for part in (text, text.partition("=")[2]))
+    check_destinations([output, report, timeline, vcd], path, [layout, *arrays])
     program, inputs = load_job(
         path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
     )
@@ -118,14 +113,3 @@ def command(
         from .check import run_check  # needs the onnx extra
 
         run_check(path, inputs, shapes=shapes, engine=engine, config=config)
-
-
-def _check_destinations(
-    destinations: Sequence[Path | None], sources: Sequence[Path | None]
-) -> None:
-    taken = {path.resolve() for path in sources if path}
-    for path in filter(None, destinations):
-        check_writable(path)
-        if path.resolve() in taken and not path.is_char_device():
-            raise InputError(f"{path} is given twice, and would be overwritten")
-        taken.add(path.resolve())

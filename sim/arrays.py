@@ -9,7 +9,7 @@ import numpy as np
 from ..hdl.errors import InputError
 from ..toolchain.host import Port
 
-__all__ = ["Inputs", "bind", "convert", "fits", "random_array"]
+__all__ = ["Inputs", "as_arrays", "bind", "convert", "random_array"]
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 
@@ -17,9 +17,8 @@ Inputs = Sequence[Any] | Mapping[str, Any]
 def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
     """One converted array for each port, from a list in the ports' order or a mapping by name."""
     names = [port.name for port in ports]
-    if not isinstance(inputs, Mapping):
-        if not isinstance(inputs, list | tuple):
-            raise InputError(f"inputs are a list or a dict of arrays, not {type(inputs).__name__}")
+    inputs = as_arrays(inputs)
+    if isinstance(inputs, list):
         if len(inputs) != len(ports):
             raise InputError(f"expected {_listed(names)}, but got {len(inputs)}")
         inputs = dict(zip(names, inputs, strict=True))
@@ -32,14 +31,20 @@ def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
     return {port.name: convert(port, inputs[port.name]) for port in ports}
 
 
-def fits(ports: Sequence[Port], inputs: Inputs) -> bool:
-    """Whether `bind` takes these inputs."""
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            bind(ports, inputs)
-        except InputError:
-            return False
-    return True
+def as_arrays(inputs: Inputs) -> list[np.ndarray] | dict[str, np.ndarray]:
+    """The same list or mapping, with an array for each value."""
+    if isinstance(inputs, Mapping):
+        return {name: _as_array(repr(name), values) for name, values in inputs.items()}
+    if not isinstance(inputs, list | tuple):
+        raise InputError(f"inputs are a list or a dict of arrays, not {type(inputs).__name__}")
+    return [_as_array(str(index), values) for index, values in enumerate(inputs)]
+
+
+def _as_array(label: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"input {label} is ragged: its rows differ in length") from None
 
 
 def _listed(names: list[str]) -> str:
@@ -56,11 +61,7 @@ def convert(port: Port, values: Any) -> np.ndarray:
 
     Axes of size 1 may be left out or added.
     """
-    what = f"input {port.name!r}"
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(f"{what} is ragged: its rows differ in length") from None
+    what, array = f"input {port.name!r}", _as_array(repr(port.name), values)
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}")
     if _squeezed(array.shape) != _squeezed(port.shape):

@@ -18,7 +18,7 @@ from ..toolchain.host import Port
 from ..toolchain.program import Program
 from ..toolchain.review import Review
 from ..toolchain.tensor import Tensor
-from .arrays import Inputs, bind, convert, fits
+from .arrays import Inputs, as_arrays, bind, convert
 from .errors import JobFault
 from .report import Report, summarise, task_reports
 from .runners.base import Outcome, RunOptions
@@ -66,8 +66,11 @@ class Model:
         self._review: Review | None = None
         self._onnx: Path | None = None
         self._shapes = dict(shapes or {})
+        self._compiled_for: object = None  # the shapes of the inputs
         if isinstance(program, Program):
             self._adopt(program)
+        elif not isinstance(program, str | PathLike):
+            raise InputError(f"expected a Program or a path, not {type(program).__name__}")
         elif Path(program).suffix.lower() == ".onnx":
             self._onnx = Path(program)
             with naming(program):
@@ -126,8 +129,11 @@ class Model:
         )
 
     def _review_for(self, inputs: Inputs) -> Review:
-        if self._review is None or (self._onnx and not fits(self.program.plan.inputs, inputs)):
-            return self._compile(inputs)
+        arrays = as_arrays(inputs)
+        keyed = arrays.items() if isinstance(arrays, dict) else enumerate(arrays)
+        shapes = {key: array.shape for key, array in keyed}
+        if self._review is None or (self._onnx and shapes != self._compiled_for):
+            self._review, self._compiled_for = self._compile(arrays), shapes
         return self._review
 
     def _execute(

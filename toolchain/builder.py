@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
@@ -41,7 +42,7 @@ class Conv:
     groups: int = 1
     scale: float = 1.0
     activation: str | Table | None = None
-    dtype: str = "float16"
+    dtype: DTypeLike = "float16"
     sparse: bool = False  # leave zero weights out of the stream
 
 
@@ -58,7 +59,7 @@ def build_program(
     shape: Sequence[int],
     layers: Sequence[Conv | Affine],
     *,
-    dtype: str = "float16",
+    dtype: DTypeLike = "float16",
     config: Config | None = None,
 ) -> Program:
     """A program that passes input "x" of `shape` (C, H, W) through `layers` to output "y".
@@ -66,9 +67,11 @@ def build_program(
     A result stays in L2 if it fits into a third of it, and goes through DRAM otherwise.
     """
     config = config or Config()
-    if len(shape) not in (3, 4) or tuple(shape[:-3]) not in ((), (1,)) or not layers:
-        raise InputError(f"expected layers and a shape (C, H, W), not {tuple(shape)}")
-    tensor = first = Tensor.planar("x", _INPUT_BAR, (1, *shape[-3:]), dtype)
+    if len(shape) not in (3, 4) or tuple(shape[:-3]) not in ((), (1,)):
+        raise InputError(f"expected a shape (C, H, W), not {tuple(shape)}")
+    if not isinstance(layers, Sequence) or not layers:
+        raise InputError("expected a list of one or more layers")
+    tensor = first = Tensor.planar("x", _INPUT_BAR, (1, *shape[-3:]), _type_name(dtype))
     third = config.l2_bytes // 3 & -64
     source, scratch = Operand.of(tensor), 0
     tasks: list[Task] = []
@@ -80,7 +83,7 @@ def build_program(
         else:
             raise InputError(f"a layer is a Conv or an Affine, not {type(layer).__name__}")
         whole = task.output._replace(channels=task.groups * task.output.channels)
-        dtype = layer.dtype if isinstance(layer, Conv) else "float16"
+        dtype = _type_name(layer.dtype) if isinstance(layer, Conv) else "float16"
         tensor = Tensor.planar("y", SCRATCH_BAR, (1, *whole), dtype, scratch)
         source = Operand.resident((1 + index % 2) * third, whole, FORMATS[np.dtype(dtype)])
         if index + 1 == len(layers):
@@ -116,16 +119,37 @@ def _grouped(operand: Operand, shape: Shape) -> Operand:
     return replace(operand, group=operand.channel * shape.channels)
 
 
+def _type_name(dtype: DTypeLike) -> str:
+    return dtype if isinstance(dtype, str) else np.dtype(dtype).name
+
+
+def _in_fp16(what: str, values: ArrayLike) -> np.ndarray:
+    given = np.asarray(values)
+    with np.errstate(over="ignore"):
+        rounded = given.astype(np.float16)
+    if (lost := given[np.isinf(rounded) & np.isfinite(given)]).size:
+        raise InputError(f"{what} of {lost[0]:g} is beyond FP16, which ends at 65504")
+    return rounded
+
+
+def _setting(what: str, value: float) -> float:
+    if np.ndim(value):
+        raise InputError(f"a layer has one {what} for all elements")
+    if _in_fp16(f"a {what}", value) == 0 != value:
+        raise InputError(f"a {what} of {value:g} is 0 in FP16")
+    return value
+
+
 def _pair(value: int | tuple[int, int]) -> tuple[int, int]:
     array = np.asarray(value)
-    if array.dtype.kind not in "iu" or array.shape not in ((), (2,)):
-        raise InputError(f"a stride or a padding is one integer or two, not {value!r}")
+    if array.dtype.kind not in "iu" or array.shape not in ((), (2,)) or array.min() < 0:
+        raise InputError(f"a stride or a padding is one integer or two, from 0 up, not {value!r}")
     return tuple(np.broadcast_to(array, 2).tolist())
 
 
 def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -> NeuralTask:
     weights = np.asarray(layer.weights)
-    weights = weights if weights.dtype in FORMATS else weights.astype(np.float16)
+    weights = weights if weights.dtype in FORMATS else _in_fp16("a weight", weights)
     weights = weights[:, :, None, None] if weights.ndim == 2 else weights
     _, channels, height, width = tensor.shape
     groups, stride, padding = layer.groups, _pair(layer.stride), _pair(layer.padding)
@@ -152,7 +176,7 @@ def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -
     groups = 1 if depthwise else groups
     kernel = pack_kernel(
         weights,
-        layer.bias,
+        None if layer.bias is None else _in_fp16("a bias", layer.bias),
         layer.activation if isinstance(layer.activation, Table) else _TABLES[layer.activation],
         groups=groups,
         stride=stride,
@@ -170,7 +194,7 @@ def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -
         window=window,
         kernel=kernel,
         unicast_inputs=int(depthwise),
-        post_scale=layer.scale,
+        post_scale=_setting("scale", layer.scale),
         relu=layer.activation == "relu",
     )
 
@@ -178,8 +202,6 @@ def _convolution(layer: Conv, tensor: Tensor, source: Operand, config: Config) -
 def _affine(layer: Affine, tensor: Tensor, source: Operand) -> PlanarTask:
     if tensor.dtype != "float16":
         raise InputError(f"the planar engine takes float16, not {tensor.dtype}")
-    if np.ndim(layer.scale) or np.ndim(layer.bias):
-        raise InputError("an Affine has one scale and one bias for all elements")
     shape = Shape(*tensor.shape[1:])
     return PlanarTask(
         type=TaskType.UNARY,
@@ -187,7 +209,7 @@ def _affine(layer: Affine, tensor: Tensor, source: Operand) -> PlanarTask:
         result=source,
         input=shape,
         output=shape,
-        scale=layer.scale,
-        bias=layer.bias,
+        scale=_setting("scale", layer.scale),
+        bias=_setting("bias", layer.bias),
         relu=layer.relu,
     )

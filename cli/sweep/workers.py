@@ -6,6 +6,7 @@ import signal
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
@@ -30,9 +31,10 @@ def on_processes(job: Job, points: Sequence[Config], processes: int) -> Outcomes
             while waiting and len(running) < processes:
                 config, (pipe, far_end) = waiting.pop(), context.Pipe()
                 process = context.Process(target=_serve, args=(far_end,), daemon=True)
-                process.start()
+                with _ctrl_c_held_back():
+                    process.start()
+                    running[pipe] = config, process
                 far_end.close()
-                running[pipe] = config, process
                 with suppress(ConnectionError):  # it died already, which `_collect` reports
                     pipe.send((job, config))
             for ready in wait(list(running)):
@@ -46,9 +48,19 @@ def on_processes(job: Job, points: Sequence[Config], processes: int) -> Outcomes
             process.join()
 
 
+@contextmanager
+def _ctrl_c_held_back() -> Iterator[None]:
+    """A child keeps this mask from its first instruction, so the parent alone handles Ctrl-C."""
+    resource_tracker.ensure_running()  # starting it later would clear the mask
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
 def _serve(pipe: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    warnings.simplefilter("ignore")  # and has shown these once
+    warnings.simplefilter("ignore")  # the parent has shown these once
     with suppress(EOFError, ConnectionError):
         job, config = pipe.recv()
         pipe.send(job.run(config))

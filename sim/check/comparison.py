@@ -12,7 +12,7 @@ from .pooling import POOLS, pool
 
 __all__ = ["MASK", "Comparison", "misses", "relative_error"]
 
-MASK = -1e30  # attention masks use numbers below this to mean minus infinity, which FP16 has
+MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
 
 Tensors = Mapping[str, np.ndarray]
 

@@ -102,6 +102,8 @@ def _own_error(node: Node, layer: LayerCheck, comparison: Comparison) -> Finding
         return _finding(node, layer, comparison, comparison.expected[result])
     if layer.error > _TOLERANCE:
         wanted = comparison.resume([node])[result]
+        # If FP32 makes an infinity of the chip's inputs too, as in log(0), the fault lies in those.
+        wanted = np.where(np.isfinite(wanted), wanted, comparison.actual[result])
         if relative_error(comparison.actual[result], wanted) > _TOLERANCE:
             return _finding(node, layer, comparison, wanted)
     return None
@@ -138,7 +140,7 @@ def _finding(node: Node, layer: LayerCheck, comparison: Comparison, wanted: np.n
         note = f", from a sum of {sums[index]:.6g} whose overflow the result does not show"
     else:
         distance = misses(got, wanted)
-        lost = distance * (distance > abs(wanted) / 2)
+        lost = np.where(distance > abs(wanted) / 2, distance, 0)
         index = _largest(lost if lost.any() else distance)
     element = (
         f"{result!r}{list(index)} is {got[index]:.6g} on the chip and {wanted[index]:.6g} in FP32"

@@ -25,7 +25,7 @@ def compile_model(
     Symbolic dimensions come from `shapes` or from the sample `inputs`. An input that a node needs
     at compile time, such as the shape of a Reshape, is fixed at its value in `inputs`.
     """
-    graph = import_model(load_model(model), shapes or {}, inputs or {})
+    graph = import_model(load_model(model), shapes or {}, {} if inputs is None else inputs)
     fuse(graph)
     schedule = lower(graph, config or Config())
     return emit(schedule, allocate(schedule))

@@ -9,7 +9,6 @@ It makes these operators:
 - `pad`: the `widths` before and after each axis, a `mode` and a `value`.
 """
 
-import math
 from collections import Counter
 from dataclasses import replace
 
@@ -21,8 +20,8 @@ from .step import MAX_TAPS
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 
-# A lone factor of 2^4 or more, or 2^-4 or less, that is a power of two is there to keep a sum
-# within the accumulator's range. Folding it into the weights would undo that.
+# Folding a lone factor of 2^4 or more, or 2^-4 or less, into the weights would move the sum toward
+# an end of the accumulator's range. Such a factor is also how a user keeps it away from there.
 RANGE_SHIFT = 4
 
 _TAKES_RELU = ("affine", "Add", "Sub", "Mul", "Sum")
@@ -207,12 +206,12 @@ def _fold_into_weights(node: Node, scale: np.ndarray, bias: np.ndarray) -> bool:
     weights = node.attributes["weights"]
     if not all(_per_channel(values, len(weights), 1 - weights.ndim) for values in (scale, bias)):
         return False
-    if scale.size == 1:
-        fraction, exponent = math.frexp(abs(scale.item()))
-        if fraction == 0.5 and abs(exponent - 1) >= RANGE_SHIFT:
-            return False
+    if scale.size == 1 and not 2**-RANGE_SHIFT < abs(scale.item()) < 2**RANGE_SHIFT:
+        return False
     scale, bias = scale.ravel(), node.attributes["bias"] * scale.ravel() + bias.ravel()
-    if not (abs(scale).max() <= FP16_MAX and abs(bias).max() <= FP16_MAX / 2):
+    scale = scale * node.attributes["scale"]
+    peaks = abs(weights).max(axis=tuple(range(1, weights.ndim))) * abs(scale)
+    if not (peaks.max() <= FP16_MAX and abs(bias).max() <= FP16_MAX / 2):
         return False  # the bias is a term of the sum, which ends at 32768
-    node.attributes |= {"scale": node.attributes["scale"] * scale, "bias": bias}
+    node.attributes |= {"scale": scale, "bias": bias}
     return True

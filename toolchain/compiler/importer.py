@@ -86,7 +86,8 @@ def _import_inputs(
         except Unsupported as reason:
             raise InputError(f"input {name!r}: {reason}") from None
         _fold_if_empty(name, graph)
-    return samples
+    sized = (name for name in samples if samples[name].size == math.prod(graph.shapes[name]))
+    return {name: samples[name].reshape(graph.shapes[name]) for name in sized}
 
 
 def _live_nodes(model: onnx.ModelProto, graph: Graph) -> list[onnx.NodeProto]:

@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Callable, Mapping
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 from ...hdl.errors import InputError
 from .graph import Graph, Unsupported
 
-__all__ = ["ModelSource", "evaluate", "infer", "input_names", "load_model", "upgrade"]
+__all__ = ["ModelSource", "data_files", "evaluate", "infer", "input_names", "load_model", "upgrade"]
 
 ModelSource = str | os.PathLike[str] | onnx.ModelProto
 
@@ -33,6 +34,11 @@ def load_model(source: ModelSource, *, external_data: bool = True) -> onnx.Model
         return onnx.inliner.inline_local_functions(model) if model.functions else model
     except OSError as error:
         raise InputError(f"cannot read {error.filename or source}: {error.strerror}") from None
+    except onnx.checker.ValidationError as error:
+        raise InputError(
+            "the model's external data must lie beside it, as files and not as links: "
+            + _summary(error)
+        ) from None
     except Exception as error:  # protobuf and onnx have no base class in common
         raise InputError(f"not a valid ONNX model: {_summary(error)}") from None
 
@@ -42,6 +48,13 @@ def input_names(source: ModelSource) -> list[str]:
     graph = load_model(source, external_data=False).graph
     initialized = {tensor.name for tensor in graph.initializer}
     return [value.name for value in graph.input if value.name not in initialized]
+
+
+def data_files(path: Path) -> set[Path]:
+    """The files that hold a model's external data."""
+    tensors = load_model(path, external_data=False).graph.initializer
+    entries = (entry for tensor in tensors for entry in tensor.external_data)
+    return {path.parent / entry.value for entry in entries if entry.key == "location"}
 
 
 def _summary(error: Exception) -> str:
@@ -80,7 +93,15 @@ def upgrade(proto: onnx.NodeProto, opset: int, graph: Graph) -> list[onnx.NodePr
         raise Unsupported(f"onnx cannot convert it from opset {opset}: {_summary(error)}") from None
     names = {alias: name for name, alias in aliases.items()}
     stem = "/".join(proto.output)  # for the values that the converter adds
-    return [_renamed(n, proto.name, lambda a: names.get(a, f"{stem}/{a}")) for n in nodes]
+    nodes = [_renamed(n, proto.name, lambda a: names.get(a, f"{stem}/{a}")) for n in nodes]
+    if proto.op_type in ("Clip", "Pad"):  # their attributes become FP32 inputs, whatever the type
+        for node in nodes[:-1]:
+            value = node.attribute[0].t
+            if value.data_type == onnx.TensorProto.FLOAT:
+                with np.errstate(over="ignore"):
+                    cast = numpy_helper.to_array(value).astype(graph.dtypes[proto.input[0]])
+                value.CopyFrom(numpy_helper.from_array(cast))
+    return nodes
 
 
 def _renamed(proto: onnx.NodeProto, name: str, rename: Callable[[str], str]) -> onnx.NodeProto:

@@ -10,13 +10,15 @@ from ...hdl.errors import InputError
 
 __all__ = ["Arrays", "Shapes", "by_name", "input_dtype", "input_shapes"]
 
-Shapes = Mapping[str, Sequence[int]]
+Shapes = Mapping[str, Sequence[int] | int]
 Arrays = Mapping[str, np.ndarray] | Sequence[np.ndarray]
 
 
 def by_name(arrays: Arrays, names: Sequence[str]) -> dict[str, np.ndarray]:
     """Arrays without names bind in graph order."""
     if not isinstance(arrays, Mapping):
+        if not isinstance(arrays, list | tuple):
+            raise InputError(f"inputs are a list or a dict of arrays, not {type(arrays).__name__}")
         if len(arrays) > len(names):
             raise InputError(f"{len(arrays)} arrays for the inputs {list(names)}")
         arrays = dict(zip(names, arrays, strict=False))
@@ -39,11 +41,12 @@ def input_shapes(
     declared = {v.name: [_dimension(a) for a in v.type.tensor_type.shape.dim] for v in values}
     ranked = {v.name for v in values if v.type.tensor_type.HasField("shape")}
     symbols = {size for sizes in declared.values() for size in sizes if isinstance(size, str)}
-    given = {name: array.shape for name, array in arrays.items()}
+    given = {name: _with_unit_axes(array.shape, declared[name]) for name, array in arrays.items()}
     bound: dict[str, int] = {}
-    for name, shape in shapes.items():
+    for name, dimensions in shapes.items():
+        shape = tuple(np.atleast_1d(dimensions).tolist())
         if name in declared:
-            given[name] = tuple(shape)
+            given[name] = shape
         elif name in symbols and len(shape) == 1:
             bound[name] = shape[0]
         else:
@@ -58,7 +61,7 @@ def input_shapes(
         if len(sizes) != len(shape) or any(
             size not in (None, actual) for size, actual in zip(sizes, shape, strict=True)
         ):
-            raise InputError(f"input {name!r} has the shape {_show(sizes)}, not {_show(shape)}")
+            raise InputError(f"input {name!r} must have shape {_show(sizes)}, not {_show(shape)}")
 
     for name, wanted in declared.items():
         sizes = [_resolve(size, bound) for size in wanted]
@@ -70,6 +73,13 @@ def input_shapes(
             )
         given.setdefault(name, known)
     return given
+
+
+def _with_unit_axes(shape: tuple[int, ...], wanted: Sequence[int | str | None]) -> tuple[int, ...]:
+    """An array may lack or add axes of size 1, unless a symbolic dimension makes that ambiguous."""
+    fixed = tuple(size for size in wanted if isinstance(size, int))
+    same = [size for size in shape if size != 1] == [size for size in fixed if size != 1]
+    return fixed if wanted and len(fixed) == len(wanted) and same else shape
 
 
 def _dimension(axis: onnx.TensorShapeProto.Dimension) -> int | str | None:

@@ -122,3 +122,15 @@ def test_a_compiled_program_runs_without_onnx(net, tmp_path):
         assert list(saved) == list(direct) == ["p", "hidden/0"]
         for name, array in direct.items():
             np.testing.assert_array_equal(saved[name], array, strict=True)
+
+
+def test_blames_the_epsilon_that_vanished_and_not_the_logarithm(net):
+    net.Log(net.Add(net.Relu(net.input(2, 8)), 1e-10, name="planted"))
+    (finding,) = check_model(net.model(), net.inputs, engine="reference").findings
+    assert finding.layer.name == "planted" and "0 on the chip and 1e-10" in finding.element
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, -3.4e38])
+def test_is_quiet_on_an_attention_mask(net, mask):
+    net.Softmax(net.Add(net.input(4, 4), np.triu(np.full((4, 4), mask), 1)))
+    assert not check_model(net.model(), net.inputs, engine="reference").findings

@@ -1,6 +1,7 @@
 """What shares a task, and what stays in L2."""
 
 import numpy as np
+import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.registers import NonlinearMode, Placement
@@ -46,3 +47,15 @@ def test_intermediates_stay_in_l2_while_they_fit(net):
         places = [task["L2.ResultCfg.ResultType"] for task in net.compile(config=config).tasks()]
         assert places == [Placement.RESIDENT, wide, Placement.RESIDENT, Placement.DMA]
         net.agrees(config=config)
+
+
+@pytest.mark.parametrize("divisor", [255.0, 1000.0])
+def test_a_small_factor_does_not_make_the_products_vanish(net, divisor):
+    net.Div(net.MatMul(net.input(4, 512), net.random(512, 8, scale=0.03)), divisor)
+    net.agrees()
+
+
+def test_factors_that_would_overflow_the_weights_stay_out_of_them(net):
+    x = net.input(values=net.random(4, 8, scale=0.01))
+    net.Mul(net.MatMul(x, np.full((8, 2), 4.0)), [30000.0, 1.0])
+    net.agrees()

@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
+from anesim.cli.main import main
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model, input_names
@@ -48,8 +49,8 @@ def test_a_device_is_not_read():
         ({"shapes": {"batch": (7,)}}, (7, 4)),
         ({"inputs": {"x1": np.zeros((2, 1))}}, (2, 4)),
         ({}, r"'x0' has the open shape \[batch, 4\]; settle it with --shape"),
-        ({"shapes": {"x0": (5, 3)}}, r"'x0' has the shape \[5, 4\], not \[5, 3\]"),
-        ({"shapes": {"x0": (5, 4), "x1": (6, 1)}}, r"'x1' has the shape \[5, 1\], not \[6, 1\]"),
+        ({"shapes": {"x0": (5, 3)}}, r"'x0' must have shape \[5, 4\], not \[5, 3\]"),
+        ({"shapes": {"x0": (5, 4), "x1": (6, 1)}}, r"'x1' must have shape \[5, 1\], not \[6, 1\]"),
         ({"shapes": {"y": (5, 4)}}, "a shape is given for 'y'"),
         ({"shapes": {"batch": (1 << 40,)}}, "passes the limit of 2\\^29 elements"),
     ],
@@ -131,3 +132,38 @@ def test_a_damaged_file_compiles_or_is_refused(net, tmp_path):
             assert "\n" not in str(error)
             refused += 1
     assert refused > 50
+
+
+def test_a_model_is_compiled_again_when_an_axis_of_size_1_moves(net, tmp_path):
+    net.Softmax(net.input(1, 5, 8, declared=["batch", "tokens", 8]), axis=1)
+    onnx.save(net.model(), path := tmp_path / "net.onnx")
+    model = Model(path, "reference")
+    for shape, share in (((1, 5, 8), 0.2), ((5, 1, 8), 1.0)):
+        (y,) = model.predict([np.zeros(shape)])
+        np.testing.assert_allclose(y, np.full(shape, share, np.float32), 2e-3, strict=True)
+
+
+def test_an_input_may_lack_its_axes_of_size_1_but_not_its_list(net, tmp_path):
+    net.Relu(net.input(1, 3, 1, 2))
+    onnx.save(net.model(), path := tmp_path / "net.onnx")
+    assert Model(path, "reference").predict([np.ones((3, 2))])[0].shape == (1, 3, 1, 2)
+    with pytest.raises(InputError, match="a list or a dict of arrays, not ndarray"):
+        Model(path, "reference").predict(np.ones((1, 3, 1, 2)))
+
+
+def test_old_attributes_take_the_type_of_an_fp16_model(new_net):
+    net = new_net(opset=10, dtype=np.float16)
+    clipped = net.Clip(net.input(2, 3), min=0.0, max=0.5)
+    net.Pad(clipped, pads=[0, 1, 0, 0], value=2.0)
+    wanted = np.pad(net.inputs["x0"].clip(0, 0.5), [(0, 0), (1, 0)], constant_values=2)
+    np.testing.assert_allclose(*net.run().outputs.values(), wanted, atol=1e-3)
+
+
+@pytest.mark.parametrize("command", [["compile"], ["run", "--random", "0"]])
+def test_external_data_is_never_overwritten(net, tmp_path, command, capsys):
+    net.MatMul(net.input(2, 3), net.random(3, 4))
+    path, data = tmp_path / "net.onnx", tmp_path / "weights"
+    onnx.save(net.model(), path, save_as_external_data=True, location=data.name, size_threshold=0)
+    before = data.read_bytes()
+    assert main([*command, str(path), "-o", str(data)]) == 2
+    assert data.read_bytes() == before and "would be overwritten" in capsys.readouterr().err

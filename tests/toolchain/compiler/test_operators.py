@@ -125,3 +125,10 @@ def test_run_time_weights_go_through_l2_where_the_chip_can_read_them(net, depth)
         assert {task["KernelDMASrc.CoeffDMAConfig[0].FromL2"] for task in sums} == {switch}
         runs += net.agrees(config=config).outputs.values()
     assert np.array_equal(*runs)
+
+
+@pytest.mark.parametrize("size", [6, 14, 31])
+def test_an_average_of_large_values_does_not_overflow(net, size):
+    x = net.input(values=1000 - abs(net.random(1, 2, 32, 32, scale=100)).round())
+    net.AveragePool(x, kernel_shape=[size, size])
+    net.agrees()

@@ -1,5 +1,6 @@
 """Operators that slide a window: convolution and pooling, in one or two dimensions."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -23,6 +24,7 @@ from .registry import operator
 __all__ = ["folded_weights", "weighted_task"]
 
 _STRETCH = 500 * LINE  # outputs whose inputs a descriptor can count, even at stride 2
+_POOL_GAIN = 32  # the largest sum of a pool's weights, so that averages below 1024 cannot overflow
 
 
 @dataclass(frozen=True)
@@ -274,8 +276,10 @@ def _average_pool(schedule: Schedule, node: Node, x: Value) -> Value:
         return mean(schedule, x, range(2, len(x.shape)))
     _window(axes)
     counts = _coverage(axes, node.attributes.get("count_include_pad", 0))
-    ones, settings = np.ones((x.shape[1], 1, *taps), np.float16), {"post_scale": 1 / counts.max()}
-    result = _convolve(schedule, node, x, ones, x.shape[1], settings)
+    weight = 2.0 ** min(math.floor(math.log2(_POOL_GAIN / counts.max())), 0)
+    weights = np.full((x.shape[1], 1, *taps), weight, np.float16)
+    settings = {"post_scale": 1 / (weight * counts.max())}
+    result = _convolve(schedule, node, x, weights, x.shape[1], settings)
     if counts.min() == counts.max():
         return result
     return schedule.multiply(result, (counts.max() / counts).reshape(result.shape[2:]))
