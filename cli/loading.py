@@ -115,6 +115,8 @@ def _read_array(path: str) -> np.ndarray:
                 pickled = file.read(1) == pickle.PROTO or "Python objects" in str(error)
             if pickled:
                 raise InputError("holds pickled objects, which anesim never loads") from None
+            if zipfile.is_zipfile(path):
+                raise InputError("an archive; save each input as an .npy file") from None
             raise InputError("truncated, or not an .npy file") from None
 
 

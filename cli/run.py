@@ -9,6 +9,7 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.model import Model
+from ..toolchain.containers.bare import Layout
 from ..toolchain.files import replacing
 from . import display
 from .loading import check_destinations, is_onnx, load_job, save_arrays
@@ -81,7 +82,10 @@ def command(
             "--check compares with the graph, so it needs an .onnx file and no --patch"
         )
     arrays = (Path(part) for text in input_files for part in (text, text.partition("=")[2]))
-    check_destinations([output, report, timeline, vcd], path, [layout, *arrays])
+    described = [layout, Layout(layout).kernel_path] if layout else []
+    check_destinations([output, report, timeline, vcd], path, [*described, *arrays])
+    if output and output.suffix == ".npy":
+        raise InputError(f"the outputs are saved by name, so end {output} with .npz")
     program, inputs = load_job(
         path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
     )

@@ -12,11 +12,13 @@ __all__ = [
     "MAX_BURST_LINES",
     "MAX_KERNEL_IN_FLIGHT",
     "MAX_TILE_IN_FLIGHT",
+    "PAGE_BYTES",
     "PROFILES",
     "Config",
 ]
 
 LINE_BYTES = 64  # one beat of the AXI master, and the alignment of everything in DRAM
+PAGE_BYTES = 16 << 10  # what the M1's IOMMU maps
 GRANULE_BYTES = 16  # one L2 bank's word, and the alignment of everything in L2
 MAX_BURST_LINES = 16
 MAX_KERNEL_IN_FLIGHT = 32

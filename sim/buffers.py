@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field
 
+from ..hdl.config import PAGE_BYTES
 from ..hdl.errors import InputError
 from .engines.base import Engine
-from .memory_timing import PAGE_BYTES, PAGES_PER_ROW
+from .memory_timing import PAGES_PER_ROW
 
 __all__ = ["AddressSpace", "Buffer"]
 

@@ -14,6 +14,7 @@ from ..hdl.registers.host import (
     LOG_ENTRY_BYTES,
     LOG_WINDOW,
 )
+from .errors import JobError
 from .host_bus import HostBus, unpack
 
 __all__ = ["Counters", "LogEntry", "TaskLog"]
@@ -89,7 +90,10 @@ class TaskLog:
         for _ in range(self._unread()):
             entry = self._read(LOG_WINDOW[self._entries_read % LOG_ENTRIES * LOG_ENTRY_BYTES])
             if self._unread() > LOG_ENTRIES:
-                raise RuntimeError("the task log overflowed: tasks ended faster than it was read")
+                raise JobError(
+                    f"the task log overflowed: over {LOG_ENTRIES} tasks ended while the driver "
+                    "was not waiting for a job"
+                )
             self._entries_read += 1
             yield entry
 

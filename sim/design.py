@@ -12,6 +12,8 @@ __all__ = ["elaborate"]
 
 def elaborate(component: wiring.Component, platform: Any) -> tuple[Fragment, ClockDomain]:
     """A component's fragment and its `sync` domain, which has a synchronous reset."""
+    if not isinstance(component, wiring.Component):
+        raise InputError(f"a design must be a wiring.Component; {type(component).__name__} is not")
     fragment = Fragment.get(component, platform)
     _refuse_own_domains(fragment)
     domain = ClockDomain("sync")

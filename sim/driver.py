@@ -10,6 +10,8 @@ from ..hdl.errors import InputError
 from ..hdl.interface import Cause
 from ..hdl.registers import field
 from ..hdl.registers.host import BARS, KMEM_WINDOW, L2_WINDOW, QUEUES, SLOTS
+from ..toolchain.chain import MAX_TASKS
+from ..toolchain.descriptor import MAX_DESCRIPTOR_BYTES
 from ..toolchain.program import Program
 from .buffers import AddressSpace, Buffer
 from .counters import TaskLog
@@ -27,8 +29,6 @@ PRIORITIES = (0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x1E, 0x1F)
 _NID = 0x40
 _POLL_CYCLES = 2048  # too few for the shortest tasks to lap the log
 _HUNG_CYCLES = 1 << 20
-_MAX_DESCRIPTOR_BYTES = 2048
-_MAX_TASKS = 0xFFFF
 
 
 class Driver:
@@ -177,12 +177,12 @@ class Driver:
             raise InputError(f"there is no slot {slot} in queue {queue}")
         if (queue, slot) in self._jobs:
             raise InputError(f"slot {slot} of queue {queue} still holds a job; wait for it first")
-        if size % 4 or not 0 < size <= _MAX_DESCRIPTOR_BYTES:
+        if size % 4 or not 0 < size <= MAX_DESCRIPTOR_BYTES:
             raise InputError(
-                f"a descriptor is 4 to {_MAX_DESCRIPTOR_BYTES} bytes in whole words, not {size}"
+                f"a descriptor is 4 to {MAX_DESCRIPTOR_BYTES} bytes in whole words, not {size}"
             )
-        if not 0 <= count <= _MAX_TASKS:
-            raise InputError(f"a job has at most {_MAX_TASKS} tasks, not {count}")
+        if not 0 <= count <= MAX_TASKS:
+            raise InputError(f"a job has at most {MAX_TASKS} tasks, not {count}")
         for index, base in bars.items():
             if index not in range(BARS) or not 0 <= base < 1 << 32:
                 raise InputError(f"BAR {index} cannot hold {base:#x}")
@@ -217,7 +217,12 @@ class Driver:
             self._release(job)
 
     def _drain_log(self) -> None:
-        for entry in self._log.drain():
+        try:
+            entries = list(self._log.drain())
+        except JobError:
+            self.reset()
+            raise
+        for entry in entries:
             job = self._jobs[entry.queue, entry.slot]
             job.tasks.append(entry.task)
             job.totals = entry.totals

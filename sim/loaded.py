@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..toolchain.program import KERNEL_BAR, PAGE_BYTES, Program
+from ..hdl.config import PAGE_BYTES
+from ..toolchain.program import KERNEL_BAR, Program
 from .jobs import Job
 
 if TYPE_CHECKING:

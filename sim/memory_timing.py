@@ -9,18 +9,16 @@ from amaranth.utils import exact_log2
 
 from ..hdl.bus.axi import AXI_ID_BITS, Axi, Response
 from ..hdl.bus.ports import LINE_BITS
-from ..hdl.config import LINE_BYTES, Config
+from ..hdl.config import LINE_BYTES, PAGE_BYTES, Config
 
 __all__ = [
     "MEMORY_PORTS",
     "PAGES_PER_ROW",
-    "PAGE_BYTES",
     "STALL_SCALE",
     "MemoryTiming",
     "timing_inputs",
 ]
 
-PAGE_BYTES = 16 << 10  # as in the M1's IOMMU
 PAGES_PER_ROW = 64  # of the page table, which has one bit for each
 STALL_SCALE = 256
 

@@ -12,6 +12,7 @@ import numpy as np
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..hdl.interface import Cause
+from ..toolchain.bindings import misfits
 from ..toolchain.containers import load_program
 from ..toolchain.files import naming
 from ..toolchain.host import Port
@@ -57,6 +58,10 @@ class Model:
         shapes: Mapping[str, tuple[int, ...]] | None = None,
     ) -> None:
         self.config = config or Config()
+        if not isinstance(self.config, Config):
+            raise InputError(f"config must be a Config, not {config!r}")
+        if layout and isinstance(program, Program):
+            raise InputError("a layout describes a file; give it to load_program")
         self._runner = (
             ReferenceRunner(self.config)
             if engine == "reference"
@@ -115,7 +120,7 @@ class Model:
     def _adopt(self, program: Program) -> Review:
         review = Review(program)
         review.require(self.config)
-        for sentence in review.unwritten_outputs():
+        for sentence in misfits(program, review.tasks):
             warnings.warn(sentence, stacklevel=3)
         self._review = review
         return review

@@ -1,6 +1,7 @@
 """Benches in the manner of cocotb, which run unchanged on every RTL engine."""
 
 import enum
+import operator
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
@@ -101,7 +102,10 @@ class Bench:
         return self.engine.cycle
 
     def run(self, main: Coroutine[Any, Any, Result]) -> Result:
-        """Runs until `main` returns, and cancels the other tasks. Any task's failure ends it."""
+        """Runs until `main` returns. Any task's failure ends it.
+
+        Background tasks, such as monitors, go on in the next run. All others are cancelled.
+        """
         message = f"the bench did not finish within {self.max_cycles} cycles"
         limit = Deadline(self.cycle + self.max_cycles, message)
         return self._scheduler.run(self.start(main), limit)
@@ -139,7 +143,7 @@ class Bench:
 
     async def tick(self, cycles: int = 1) -> None:
         """Waits for a number of rising clock edges."""
-        await Wait(cycle=self.cycle + cycles)
+        await Wait(cycle=self.cycle + operator.index(cycles))
 
     async def settled(self) -> None:
         """Waits until no task will drive anything more in this cycle."""

@@ -70,8 +70,11 @@ class Scheduler:
         self.tasks: list[Task] = []
         self.current: Task | None = None
         self.read_only = False
+        engine.closing.callback(self._cancel_all)
 
     def run(self, main: Task[Result], limit: Deadline) -> Result:
+        """Background tasks outlive a run that ends well."""
+        survivors = []
         try:
             while True:
                 self.read_only = False
@@ -81,6 +84,7 @@ class Scheduler:
                 while not main.done and self._resume_ready():
                     pass
                 if main.done:
+                    survivors = [task for task in self.tasks if task.background]
                     return main.result
                 if self.engine.cycle >= limit.cycle:
                     self._resume(main, BenchTimeout(limit.message))
@@ -88,8 +92,13 @@ class Scheduler:
                 self._advance(limit.cycle)
         finally:
             self.read_only = False
-            while self.tasks:
-                self.tasks.pop().cancel()
+            self.tasks = [task for task in self.tasks if task not in survivors]
+            self._cancel_all()
+            self.tasks = survivors
+
+    def _cancel_all(self) -> None:
+        while self.tasks:
+            self.tasks.pop().cancel()
 
     def _resume_ready(self) -> bool:
         resumed = False

@@ -163,4 +163,7 @@ class Monitor(_Channel):
                 self.transfers.append(Transfer(bench.cycle, payload))
                 for listener in self.listeners:
                     listener(self.transfers[-1])
+            seen = bench.cycle
             await bench.tick()
+            if bench.cycle > seen + 1:  # the engine ran between two runs of the bench
+                stalled = None

@@ -35,7 +35,9 @@ class Trace:
                 raise InputError(f"it is larger than {_MAX_FILE_BYTES} bytes")
             self._vcd = VCDVCD(vcd_string=self.path.read_text(encoding="utf-8-sig"))
             if f"{ROOT}.cycle" not in self._vcd.references_to_ids:
-                raise InputError("it has no cycle counter, so no engine wrote it")
+                raise InputError(
+                    "it has no cycle counter: its engine is still open, or is not ours"
+                )
             counted = [int(bits, 2) for _, bits in self._vcd[f"{ROOT}.cycle"].tv if bits != "x"]
             if not counted or counted != list(range(counted[0], counted[0] + len(counted))):
                 raise InputError("it does not hold an unbroken run of cycles")

@@ -21,6 +21,8 @@ def _binary(symbol: str, function: Callable[[Any, Any], Any]) -> Callable[["Wave
             operand, sources = other.value if isinstance(other, enum.Enum) else other, self.sources
             if not isinstance(operand, int | float | np.number):
                 raise TypeError(f"{self} holds numbers, so it cannot be compared with {other!r}")
+            if isinstance(operand, float | np.floating) and self.values.dtype.kind != "f":
+                raise TypeError(f"{self} holds bits, not {other}; a Float16's number is NAME_real")
         values = function(self.values, operand)
         return Wave(f"({self} {symbol} {other})", self.cycles, values, sources)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from ..hdl.errors import InputError
 from ..hdl.registers import BLOCKS, FIELDS, HEADER, REGISTERS, Evidence, Field
 
-__all__ = ["MAX_DESCRIPTOR_BYTES", "Descriptor", "Packet", "find_field"]
+__all__ = ["MAX_DESCRIPTOR_BYTES", "Descriptor", "Packet", "find_field", "parse_value"]
 
 MAX_DESCRIPTOR_BYTES = 4 << FIELDS["Header.Size.NextSize"].width
 _BASIC_HEADER_WORDS = HEADER.words - 1
@@ -43,6 +43,24 @@ def find_field(key: str | int) -> Field:
     similar = similar or difflib.get_close_matches(key.lower()[:80], names, n=1)
     hint = f"; did you mean {names[similar[0]]}?" if similar else ""
     raise InputError(f"no register or field is named {key!r}{hint}")
+
+
+def parse_value(key: str | int, text: str) -> int:
+    """A whole number or a value's name. A floating field takes a number, or bits in hexadecimal."""
+    field = find_field(key)
+    names = {} if field.values is None else field.values.__members__
+    if text.upper() in names:
+        return names[text.upper()]
+    try:
+        if field.floating and not text.lower().startswith("0x"):
+            code = "<e" if field.width == 16 else "<f"
+            return int.from_bytes(struct.pack(code, float(text)), "little")
+        return int(text, 0)
+    except OverflowError:
+        raise InputError(f"{text} is too large for {field.path}") from None
+    except ValueError:
+        wanted = "a number" if field.floating else " or ".join(["a whole number", *names])
+        raise InputError(f"{field.path} takes {wanted}, not {text!r}") from None
 
 
 def _packet(address: int, values: Sequence[int]) -> list[int]:

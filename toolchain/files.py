@@ -51,8 +51,10 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` only once it is complete."""
     check_writable(path)
     with naming(path):
-        if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device stays one
-            with open(path, "wb") as stream:
+        # A pipe or a device stays one, and a file behind standard output keeps what it holds.
+        shared = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/"))
+        if shared or (os.path.exists(path) and not os.path.isfile(path)):
+            with open(path, "ab") as stream:
                 yield stream
             return
         target = Path(path).resolve()

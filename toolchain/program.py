@@ -8,17 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..hdl.config import LINE_BYTES
+from ..hdl.config import LINE_BYTES, PAGE_BYTES
 from ..hdl.errors import InputError
 from .chain import MAX_TASKS, lay_out, link, walk
-from .descriptor import MAX_DESCRIPTOR_BYTES, Descriptor
+from .descriptor import MAX_DESCRIPTOR_BYTES, Descriptor, parse_value
 from .host import HostPlan, Port
 from .tensor import BAR_COUNT, MAX_MEMORY_BYTES, SCRATCH_BAR, Tensor
 
-__all__ = ["KERNEL_BAR", "PAGE_BYTES", "SCRATCH_BAR", "Program", "Tensor"]
+__all__ = ["KERNEL_BAR", "SCRATCH_BAR", "Program", "Tensor"]
 
 KERNEL_BAR = 1
-PAGE_BYTES = 16 << 10  # the driver maps whole pages
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +100,13 @@ class Program:
     def buffers(self, arrays: Sequence[np.ndarray]) -> dict[int, np.ndarray]:
         """The bytes behind each BAR from 3 up before a job, given an array for each input."""
         buffers = {bar: np.zeros(size, np.uint8) for bar, size in self.buffer_sizes().items()}
+        if len(arrays) != len(self.inputs):
+            raise InputError(f"expected {len(self.inputs)} inputs, but got {len(arrays)}")
         for tensor, array in zip(self.inputs, arrays, strict=True):
+            if np.size(array) != tensor.elements:
+                raise InputError(
+                    f"input {tensor.name!r} must have shape {tensor.shape}, not {np.shape(array)}"
+                )
             tensor.view(buffers[tensor.bar])[...] = np.reshape(array, tensor.shape)
         return buffers
 
@@ -112,14 +117,17 @@ class Program:
     def tasks(self) -> list[Descriptor]:
         return [task for _, task in self.walk()]
 
-    def patched(self, index: int, key: str | int, value: int) -> Self:
-        """A copy in which task `index` has `value` in the field or register `key`."""
+    def patched(self, index: int, key: str | int, value: int | float | str) -> Self:
+        """A copy in which task `index` has `value` in the field or register `key`.
+
+        An integer is the field's bits. Anything else is read by `parse_value`.
+        """
         if not 0 <= index < self.task_count:
             raise InputError(f"there is no task {index}: the last is {self.task_count - 1}")
         placed = list(self.walk())
         offset, task = placed[index]
         size = task.size
-        task[key] = value
+        task[key] = parse_value(key, str(value)) if isinstance(value, float | str) else value
         if task.size == size:
             area = self.descriptors[:offset] + task.encode() + self.descriptors[offset + size :]
         else:

@@ -1,10 +1,10 @@
 """What can be said of a program without running it: what it needs, and what we assume of it."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 
-from ..hdl.config import Config
+from ..hdl.config import LINE_BYTES, Config
 from ..hdl.errors import InputError
 from ..hdl.registers import (
     Format,
@@ -37,7 +37,7 @@ class Review:
             self.tasks.extend(task for _, task in program.walk())
 
     def require(self, config: Config) -> None:
-        """Refuse a program that is meant for a larger chip, or for a switch that is off."""
+        """Refuse a program that lacks its kernel, or is meant for another configuration."""
         for index, task in enumerate(self.tasks):
             if not _neural(task):
                 continue
@@ -48,20 +48,11 @@ class Review:
                 )
             if _from_l2(task) and not config.l2_to_kmem:
                 raise InputError(f"task {index} takes coefficients from L2: set l2_to_kmem=true")
-
-    def unwritten_outputs(self) -> Iterator[str]:
-        """A sentence for each output on a BAR that no task writes to."""
-        written = {
-            task["Header.Bars.WBase"]
-            for task in self.tasks
-            if task["L2.ResultCfg.ResultType"] == Placement.DMA and task["Header.Bars.WBE"]
-        }
-        for tensor in self.program.outputs:
-            if tensor.bar not in written:
-                others = ", ".join(map(str, sorted(written)))
-                yield (
-                    f"output {tensor.name!r} is on BAR {tensor.bar}, which no task writes"
-                    + (f"; they write BAR {others}, and a layout can bind it" if others else "")
+            # Memory is mapped in pages, so the chip itself would read zeros past the kernel's end.
+            if (needed := _kernel_end(task)) - len(self.program.kernel) >= LINE_BYTES:
+                raise InputError(
+                    f"task {index} reads {needed} bytes of coefficients, and the program has "
+                    f"{len(self.program.kernel)}: its kernel is truncated or missing"
                 )
 
     def assumptions(self) -> dict[str, list[int]]:
@@ -122,10 +113,26 @@ def _scaled(task: Descriptor) -> bool:
     return task["NE.PostScale.PostScale"] != _ONE
 
 
-def _from_l2(task: Descriptor) -> bool:
+def _lanes(task: Descriptor) -> list[int]:
+    """The kernel lanes that fetch a stream."""
     streams = _weighted(task) or _table(task) or task["NE.MACCfg.BiasMode"]
-    lanes = (f"KernelDMASrc.CoeffDMAConfig[{k}]" for k in range(min(_cores(task), _M1.cores)))
-    return bool(streams) and any(task[f"{lane}.En"] and task[f"{lane}.FromL2"] for lane in lanes)
+    lanes = range(min(_cores(task), _M1.cores) if streams else 0)
+    return [lane for lane in lanes if task[f"KernelDMASrc.CoeffDMAConfig[{lane}].En"]]
+
+
+def _from_l2(task: Descriptor) -> bool:
+    return any(task[f"KernelDMASrc.CoeffDMAConfig[{lane}].FromL2"] for lane in _lanes(task))
+
+
+def _kernel_end(task: Descriptor) -> int:
+    """How far into the program's own kernel the task's streams reach."""
+    stored = task["Header.KernelBars.KBE0"] and task["Header.KernelBars.KBase0"] == KERNEL_BAR
+    ends = (
+        task[f"KernelDMASrc.CoeffBaseAddr[{lane}].Addr"]
+        + task[f"KernelDMASrc.CoeffBfrSize[{lane}].MemBfrSize"]
+        for lane in _lanes(task)
+    )
+    return max(ends, default=0) if stored and not _from_l2(task) else 0
 
 
 def _integer(task: Descriptor) -> bool:

@@ -18,8 +18,9 @@ _QUEUE_LINES = 96  # lets the cores drain at their own speed while DRAM takes th
 class TileDmaDestination(wiring.Component):
     """Merges consecutive writes on `i` that fall in one line, and queues the lines for `dram`.
 
-    Bytes without a strobe must be zero. `finish` says that no more writes will come; `done` then
-    rises once memory has acknowledged them all.
+    A write to a byte that is already held starts a new line. Bytes without a strobe must be zero.
+    `finish` says that no more writes will come; `done` then rises once memory has acknowledged
+    them all.
 
     Latency: three cycles from the write that follows a line. Throughput: one write a cycle.
     """
@@ -38,7 +39,8 @@ class TileDmaDestination(wiring.Component):
         held = Signal(LineWrite, reset_less=True)
         queued = Signal(range(_QUEUE_LINES + 1))
         write = self.i.payload
-        merges = named(m, "merges", holding & (write.line == held.line))
+        overlaps = (write.strobe & held.strobe).any()
+        merges = named(m, "merges", holding & (write.line == held.line) & ~overlaps)
         m.d.comb += [
             lines.i.valid.eq(holding & (self.i.valid & ~merges | self.finish)),
             lines.i.payload.eq(held),

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
 from difflib import get_close_matches
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -40,6 +41,7 @@ class Engine(ABC):
             name in probes and probes[name].width == width for name, width in STORE_PORTS.items()
         )
         self._closed = False
+        self.closing = ExitStack()  # its callbacks run in `close`, while signals can still be set
 
     @property
     @abstractmethod
@@ -111,6 +113,7 @@ class Engine(ABC):
         """Finishes the VCD file and frees the simulation."""
         if self._closed:
             return
+        self.closing.close()
         self._closed = True
         try:
             if self.vcd is not None:

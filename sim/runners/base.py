@@ -24,6 +24,8 @@ class RunOptions:
     def __post_init__(self) -> None:
         if (self.trace or self.window is not None) and not self.vcd:
             raise InputError("trace and window choose what goes into a waveform, so give vcd too")
+        if self.window is not None and not isinstance(self.window, range):
+            raise InputError(f"window takes a range of cycles, not {self.window!r}")
         if self.max_cycles is not None and self.max_cycles < 1:
             raise InputError(f"max_cycles must be positive, not {self.max_cycles}")
         if isinstance(self.trace, str):

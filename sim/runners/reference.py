@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import numpy as np
 
-from ...hdl.config import Config
+from ...hdl.config import PAGE_BYTES, Config
 from ...hdl.errors import InputError
-from ...toolchain.program import KERNEL_BAR, PAGE_BYTES
+from ...toolchain.program import KERNEL_BAR
 from ...toolchain.review import Review
 from ...toolchain.tensor import BAR_COUNT
 from ..errors import JobFault

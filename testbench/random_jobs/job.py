@@ -6,11 +6,11 @@ from random import Random
 
 import numpy as np
 
-from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
+from ...hdl.config import GRANULE_BYTES, LINE_BYTES, PAGE_BYTES, Config
 from ...hdl.registers import FIELDS, REGISTERS, Placement, TaskType
 from ...toolchain.assembler import assemble
 from ...toolchain.descriptor import Descriptor
-from ...toolchain.program import PAGE_BYTES, Program
+from ...toolchain.program import Program
 from ...toolchain.tasks import NeuralTask, Operand, PlanarTask, Staging, Task, align
 from .dice import Dice
 from .layout import FILL_STAGING, Layout, Region

@@ -8,6 +8,8 @@ from anesim.sim import Driver, Model
 from anesim.sim.engines import available_engines, open_engine
 from anesim.testbench.events import event_counts
 
+# Some cases patch a program so that it no longer fits its tensors.
+pytestmark = pytest.mark.filterwarnings("ignore:(input|output) .* spans")
 needs_verilator = pytest.mark.skipif(
     "verilator" not in available_engines(), reason="Verilator 5 is not installed"
 )

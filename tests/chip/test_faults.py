@@ -82,7 +82,7 @@ FAULTS = {
     Cause.BUS_ERROR: [
         ("conv", 0, "TileDMASrc.BaseAddr.Addr", FAR),
         ("conv", 0, "TileDMADst.RowStride.Stride", FAR),
-        ("resident", 1, "KernelDMASrc.CoeffBaseAddr[2].Addr", FAR),
+        ("resident", 1, "Header.KernelBars.KBase0", 20),
     ],
     Cause.BROKEN_CHAIN: [
         ("planar", 0, "L2.SourceCfg.SourceType", 3),
@@ -94,7 +94,7 @@ FAULTS = {
 }
 ENGINES = pytest.mark.parametrize("engine", ["reference", "native"])
 
-pytestmark = pytest.mark.filterwarnings("ignore:output .* no task writes")
+pytestmark = pytest.mark.filterwarnings("ignore:(input|output) .* tasks? (read|write)")
 
 
 def fault_of(program, engine):

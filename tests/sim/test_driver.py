@@ -1,12 +1,13 @@
+import numpy as np
 import pytest
 
-from anesim.hdl.config import Config
+from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.hdl.errors import InputError
 from anesim.hdl.registers.host import COUNTER_NAMES, COUNTERS, HOST_REGISTERS, LOG_WINDOW
 from anesim.sim.counters import TaskLog
-from anesim.sim.driver import Driver, JobTimeout
+from anesim.sim.driver import Driver, JobError, JobTimeout
 from anesim.sim.engines import open_engine
-from anesim.sim.memory_timing import PAGE_BYTES
+from anesim.toolchain.builder import Conv, build_program
 
 
 @pytest.fixture
@@ -86,5 +87,14 @@ def test_the_log_s_reader_follows_totals_past_32_bits():
 
 
 def test_a_lapped_log_is_an_error_rather_than_a_wrong_count():
-    with pytest.raises(RuntimeError, match="the task log overflowed"):
+    with pytest.raises(JobError, match="the task log overflowed"):
         list(TaskLog(LogImage((1, 1), count=129), Config()).drain())
+
+
+def test_the_driver_recovers_from_a_log_that_nobody_read(driver):
+    loaded = driver.load(build_program((2, 1, 1), [Conv(np.eye(2))] * 140), [np.ones(2)])
+    job = loaded.submit()
+    assert driver.engine.run_until("irq", budget=10**6)
+    with pytest.raises(JobError, match="over 128 tasks ended"):
+        driver.wait(job)
+    assert len(driver.wait(loaded.submit()).tasks) == 140

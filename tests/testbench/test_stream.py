@@ -97,3 +97,14 @@ def test_the_monitor_enforces_the_stream_rules(open_bench, signal, verb):
 
     with pytest.raises(Mismatch, match=f"cycle 3: o {verb} a payload that was not taken"):
         bench.run(main())
+
+
+@on_amaranth
+def test_a_scoreboard_goes_on_checking_in_the_next_run(open_bench):
+    bench = open_bench(Wire)
+    Scoreboard(bench).expect(Monitor(bench, bench.dut.o), [1, 2])
+    bench.dut.o.ready.value = 1
+    source = Source(bench, bench.dut.i)
+    bench.run(source.send(1))
+    with pytest.raises(Mismatch, match="expected 0x2"):
+        bench.run(source.send(99))

@@ -95,3 +95,8 @@ def test_a_failure_prints_the_cycles_around_it(trace):
 def test_slips_that_would_pass_silently_are_refused(trace, slip, error, message):
     with pytest.raises(error, match=message):
         slip(trace)
+
+
+def test_bits_are_not_compared_with_a_float(trace):
+    with pytest.raises(TypeError, match="NAME_real"):
+        trace.assert_never(trace["word"] == 1.5)

@@ -30,3 +30,10 @@ def test_a_file_past_the_limit_is_not_read(tmp_path):
     (path := tmp_path / "big").write_bytes(bytes(1 + (1 << 20)))
     with pytest.raises(InputError, match="limit of 1 MiB"):
         read_file(path, 1 << 20)
+
+
+def test_a_log_behind_a_descriptor_keeps_its_contents(tmp_path):
+    (path := tmp_path / "log").write_bytes(b"old ")
+    with path.open("ab") as log, replacing(f"/dev/fd/{log.fileno()}") as file:
+        file.write(b"new")
+    assert path.read_bytes() == b"old new"

@@ -61,7 +61,8 @@ def test_a_program_for_a_larger_chip_is_refused():
         patched({"KernelDMASrc.CoeffDMAConfig[1].FromL2": 1}).require(Config())
 
 
-def test_an_output_that_no_task_writes_is_named():
-    assert not list(Review(ARTICLE).unwritten_outputs())
-    (sentence,) = Review(replace(ARTICLE, outputs=ARTICLE.inputs)).unwritten_outputs()
-    assert "'x' is on BAR 4, which no task writes; they write BAR 5" in sentence
+def test_a_kernel_that_is_too_short_is_refused():
+    with pytest.raises(
+        InputError, match="reads 192 bytes of coefficients, and the program has 128"
+    ):
+        Review(replace(ARTICLE, kernel=ARTICLE.kernel[:128])).require(Config())

@@ -3,9 +3,10 @@
 import struct
 from os import PathLike
 
+from ...hdl.config import PAGE_BYTES
 from ...hdl.errors import InputError
 from ..files import replacing
-from ..program import PAGE_BYTES, Program
+from ..program import Program
 from ..tensor import BAR_COUNT, SCRATCH_BAR, Tensor
 from .reading import Span
 from .trailer import TRAILER_MAGIC, decode_trailer, encode_trailer

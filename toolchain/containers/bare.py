@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from numpy.lib.format import MAGIC_PREFIX
+
 from ...hdl.errors import InputError
 from ...hdl.registers import BLOCKS, HEADER, REGISTERS
 from ..chain import MAX_TASKS, walk
@@ -40,12 +42,16 @@ class Layout:
                     raise InputError(f"{key} cannot be {number}")
             record.get("tensors", list)
             self.tensors = [_tensor(item) for item in record.records("tensors")]
-            self.kernel = None
+            self.kernel: bytes | None = None
+            self.kernel_path: Path | None = None
             if (name := record.get("kernel_file", str, None)) is not None:
                 if not name.isprintable():
                     raise InputError(f"{name!r} is no file name")
+                self.kernel_path = Path(path).parent / name
                 with naming(name):
-                    self.kernel = read_file(Path(path).parent / name, MAX_MEMORY_BYTES)
+                    self.kernel = read_file(self.kernel_path, MAX_MEMORY_BYTES)
+                    if self.kernel.startswith(MAGIC_PREFIX):
+                        raise InputError("a kernel is the chip's own stream, not an .npy file")
 
     def bind(self, program: Program) -> Program:
         """`program` with this layout's tensors, and with its count, scratch and kernel if given."""
@@ -118,7 +124,7 @@ def _first_size(area: bytes) -> int:
             raise InputError(f"truncated: the packet at byte {4 * position:#x} runs past the end")
         end, complete = position + 1 + words, complete or address == BLOCKS[-1].address
     if not end:
-        raise InputError("not a program: neither a known container nor a task descriptor")
+        raise InputError("not a program: no known container, descriptor or hexdump in UTF-8")
     return 4 * end
 
 

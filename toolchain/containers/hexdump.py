@@ -1,6 +1,7 @@
 """A pasted hexdump: 32-bit words as in the article, or the output of `xxd` or `hexdump -C`."""
 
 import re
+from itertools import islice
 
 from ...hdl.errors import InputError
 
@@ -15,6 +16,8 @@ _GROUP = re.compile(r"(?:0x)?([0-9a-f]{8}|[0-9a-f]{4}|[0-9a-f]{2})")
 _FIRST_ROW = re.compile(
     r"(0x)?(([0-9a-f]{1,16}:|[0-9a-f]{8},?)\s*(0x)?[0-9a-f]{2,}\b|[0-9a-f]{8},?$)"
 )
+_COLUMN = r"(?:0x)?([0-9a-f]{3,16})"
+_WORD_ROW = re.compile(rf"{_COLUMN}((?:\s+(?:0x)?[0-9a-f]{{8}}\b)+)")
 _XXD_ROW = re.compile(r"(?: [0-9a-f]{4}){1,16}(?: [0-9a-f]{2})?(?=  )")
 
 
@@ -26,8 +29,8 @@ def read_hexdump(data: bytes) -> bytes:
     origin: int | None = None  # the offset of the first row, if rows have offsets
     repeat = False
     lines = data.decode("utf-8-sig", errors="replace").lower().splitlines()
+    lines = _with_colons([_COMMENT.split(line, maxsplit=1)[0].strip() for line in lines])
     for number, line in enumerate(lines, 1):
-        line = _COMMENT.split(line, maxsplit=1)[0].strip()
         if not line or (not image and not _FIRST_ROW.match(line)):
             continue
         if line == "*":
@@ -51,8 +54,16 @@ def read_hexdump(data: bytes) -> bytes:
     if repeat:
         raise InputError("truncated: the dump ends with '*', and no offset says how far")
     if not image:
-        raise InputError("not a program: this is text, with no rows of hexadecimal words")
+        raise InputError("not a program: this is text, with no rows like '0010: 00fff86a 00000000'")
     return bytes(image)
+
+
+def _with_colons(lines: list[str]) -> list[str]:
+    """Marks the first column as offsets if it rises by a row's length, as in the output of `od`."""
+    rows = list(islice(filter(None, map(_WORD_ROW.match, lines)), 2))
+    if len(rows) < 2 or int(rows[1][1], 16) - int(rows[0][1], 16) != 4 * len(rows[0][2].split()):
+        return lines
+    return [re.sub(rf"^{_COLUMN}(?!\S)", r"\1:", line) for line in lines]
 
 
 def _split_offset(line: str, *, has_offsets: bool) -> tuple[int | None, str]:

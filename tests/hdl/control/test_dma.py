@@ -3,10 +3,10 @@ import struct
 
 import pytest
 
+from anesim.hdl.config import PAGE_BYTES
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import BLOCKS, HEADER
 from anesim.sim.errors import JobFault
-from anesim.sim.memory_timing import PAGE_BYTES
 from anesim.toolchain.descriptor import Descriptor
 
 TASK = "chip.control.datapath.task"

@@ -25,15 +25,16 @@ def test_neighbouring_writes_share_a_line(open_bench, pause):
             write(6, 0, 2),
             write(5, 8, 2),
             write(5, 10, 4),
+            write(5, 12, 4),
         ]
         await Source(bench, dut.i, pause=pause).send_all(writes)
         dut.finish.value = 1
 
     async def main():
         _, lines = await bench.gather(
-            produce(), Sink(bench, dut.dram.write, pause=pause).receive_many(3)
+            produce(), Sink(bench, dut.dram.write, pause=pause).receive_many(4)
         )
-        assert lines == [write(5, 0, 64), write(6, 0, 2), write(5, 8, 6)]
+        assert lines == [write(5, 0, 64), write(6, 0, 2), write(5, 8, 6), write(5, 12, 4)]
         await bench.tick(5)
         assert not dut.done.value, "the writes have not been acknowledged"
         dut.dram.idle.value = 1

@@ -10,6 +10,7 @@ PROBES = load_probes()
 
 
 @pytest.mark.cases(slow=lambda case: case.size == "large")
+@pytest.mark.filterwarnings("ignore:(input|output) .* spans")  # some cases patch their program
 def test_corpus(case):
     assert case.misses(Model(case.program, "reference").run(case.inputs()).buffers) == []
 

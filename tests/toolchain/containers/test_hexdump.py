@@ -15,6 +15,8 @@ SAVED = {
     "indented and fenced": lambda text: "```\n" + text.replace("\n", "\n\t") + "```\n",
     "no-break spaces": lambda text: text.replace(" ", "\u00a0"),
     "no offsets": lambda text: re.sub(r"(?m)^\w+: ", "", text),
+    "offsets without colons": lambda text: re.sub(r"(?m)^(\w{8}): ", r"\1  ", text),
+    "od": lambda text: re.sub(r"(?m)^00(\w{6}): ", r"\1 ", text),
     "C array": lambda text: re.sub(r" (\w{8})", r" 0x\1,", re.sub(r"(?m)^\w+:", "", text)),
     "device addresses": lambda text: re.sub(r"(?m)^0000", "0x1fa0", text),
 }
