@@ -98,11 +98,12 @@ def test_a_word_may_depend_on_itself_if_no_bit_does():
         assert engine.get("y") == 0b1111_1100
 
 
+@pytest.mark.filterwarnings("ignore:output y of Design")  # which only a first build repeats
 def test_copies_without_a_register_are_compiled_one_by_one_with_a_warning():
     inverters = copies(design(comb(lambda a, y: y.eq(~a))), 4)
     with pytest.warns(UserWarning, match="output y of Design depends on an input"):
         translate(inverters())
-    with pytest.warns(), open_engine("native", inverters, watch=["array.copy2.y"]) as engine:
+    with open_engine("native", inverters, watch=["array.copy2.y"]) as engine:
         engine.set("a", 0x0102_0304)
         assert (engine.get("y"), engine.get("array.copy2.y")) == (0xFEFD_FCFB, 0xFD)
 
