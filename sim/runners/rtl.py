@@ -51,6 +51,8 @@ class RtlRunner:
             engine = open_engine(self.name, self._config)
             self._free = weakref.finalize(self, engine.close)
             self._driver = Driver(engine, self._config)
+        else:  # or the last job's state in the arbiter and the memory would shift a few cycles
+            self._driver.reset()
         try:
             return _run(self._driver, review, buffers, options)
         except BaseException:  # an interruption may have left a bus transfer half done
