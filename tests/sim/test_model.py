@@ -10,7 +10,7 @@ from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, JobTimeout, Model
 from anesim.testbench import Trace
 from anesim.toolchain.article import article_program
-from anesim.toolchain.builder import Conv, build_program
+from anesim.toolchain.builder import Affine, Conv, build_program
 from anesim.toolchain.host import HostPlan, HostStep, Port
 
 WEIGHTS = np.arange(24).reshape(3, 8) - 8
