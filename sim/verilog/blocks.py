@@ -28,7 +28,8 @@ def blocks(config: Config) -> dict[str, Callable[[], wiring.Component]]:
             kind = getattr(module, name)
             if not (inspect.isclass(kind) and issubclass(kind, wiring.Component)):
                 continue
-            parameters = inspect.signature(kind).parameters
+            # Not the class's signature, which early Python 3.11 takes from an inherited `__new__`.
+            parameters = inspect.signature(partial(kind.__init__, None)).parameters
             if all(
                 key in given or each.default is not each.empty for key, each in parameters.items()
             ):
