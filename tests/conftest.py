@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -35,6 +36,8 @@ def corpus():
 
 
 def pytest_configure(config):
+    # A run started in the background ignores Ctrl-C, and the tests that send it would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line(
         "markers", "cases(where, slow): the corpus cases that `case` takes, and which are slow"
     )
