@@ -10,10 +10,10 @@ demo: .venv/.base
 	$(BIN)/anesim demo
 
 test: .venv/.test
-	$(BIN)/pytest -n auto -m "not slow" $(PYTEST_FLAGS)
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(PYTEST_FLAGS)
 
 test-all: .venv/.dev
-	$(BIN)/pytest -n auto $(PYTEST_FLAGS)
+	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
 
 # mypy needs the package's real shape, so the source folders are linked under its name.
 lint: .venv/.dev
