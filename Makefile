@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The reference model's small matrix products only lose time to BLAS threads.
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test test-all lint silicon bench synth mutants clean
+.PHONY: demo test test-all networks lint silicon bench synth mutants clean
 
 demo: .venv/.base
 	$(BIN)/anesim demo
@@ -14,6 +14,9 @@ test: .venv/.test
 
 test-all: .venv/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+
+networks: .venv/.networks
+	$(BIN)/pytest -s tools/networks $(PYTEST_FLAGS)
 
 # mypy needs the package's real shape, so the source folders are linked under its name.
 lint: .venv/.dev
@@ -29,13 +32,13 @@ silicon: .venv/.base
 	$(BIN)/anesim silicon
 
 bench: .venv/.dev
-	$(BIN)/python -m benchmarks
+	$(BIN)/python -m tools.benchmarks
 
 synth: .venv/.dev
-	$(BIN)/python -m synth
+	$(BIN)/python -m tools.synth
 
 mutants: .venv/.dev
-	$(BIN)/python -m mutants
+	$(BIN)/python -m tools.mutants
 
 clean:
 	rm -rf .venv build waves/*.vcd
@@ -47,6 +50,6 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-.venv/.test .venv/.dev: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.test .venv/.dev .venv/.networks: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	touch $@

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..toolchain.files import replacing
+from ..toolchain.formats.files import replacing
 
 __all__ = ["write_csv"]
 

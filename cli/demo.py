@@ -7,7 +7,7 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..sim.model import Model
-from ..toolchain.article import article_program
+from ..toolchain.assembly.article import article_program
 from . import display
 from .options import FILE
 

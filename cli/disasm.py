@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
+from ..toolchain.analysis.disasm import disassemble, listing
 from ..toolchain.containers import load_program
-from ..toolchain.disasm import disassemble, listing
 from .options import FILE, layout_option, shape_option
 
 __all__ = ["command"]

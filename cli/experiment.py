@@ -9,7 +9,7 @@ import click
 from rich.console import Console
 
 from ..sim.engines import ENGINES, available_engines
-from ..toolchain.files import check_writable, naming, replacing
+from ..toolchain.formats.files import check_writable, naming, replacing
 from .csv_files import write_csv
 from .display import print_table
 from .experiments import EXPERIMENTS

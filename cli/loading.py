@@ -11,10 +11,10 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.arrays import random_array
+from ..sim.runners.arrays import random_array
 from ..toolchain.containers import load_program
-from ..toolchain.files import check_writable, naming, replacing
-from ..toolchain.program import Program
+from ..toolchain.formats.files import check_writable, naming, replacing
+from ..toolchain.formats.program import Program
 
 __all__ = ["check_destinations", "is_onnx", "load_job", "save_arrays"]
 

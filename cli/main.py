@@ -25,7 +25,13 @@ _COMMANDS = {
     "experiment": "Rerun the article's measurements and what-ifs, with plots.",
     "sweep": "Run a program on a grid of configurations, into a CSV.",
 }
-_EXTRAS = {"onnx": "onnx", "matplotlib": "plot", "dask": "cluster", "distributed": "cluster"}
+_EXTRAS = {
+    "onnx": "onnx",
+    "coremltools": "coreml",
+    "matplotlib": "plot",
+    "dask": "cluster",
+    "distributed": "cluster",
+}
 
 
 class _Commands(click.Group):

@@ -3,7 +3,7 @@
 import re
 
 from ..hdl.errors import InputError
-from ..toolchain.program import Program
+from ..toolchain.formats.program import Program
 
 __all__ = ["apply_patch"]
 

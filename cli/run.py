@@ -10,7 +10,7 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.model import Model
 from ..toolchain.containers.bare import Layout
-from ..toolchain.files import replacing
+from ..toolchain.formats.files import replacing
 from . import display
 from .loading import check_destinations, is_onnx, load_job, save_arrays
 from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option

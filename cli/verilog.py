@@ -10,7 +10,7 @@ from ..sim.verilog import export
 from ..sim.verilog.blocks import blocks
 from ..sim.verilog.header import c_header
 from ..sim.verilog.names import snake_case
-from ..toolchain.files import check_writable, replacing
+from ..toolchain.formats.files import check_writable, replacing
 from .options import FILE, config_options
 
 __all__ = ["command"]

@@ -3,8 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ..toolchain.moved import keep_importing
+
 if TYPE_CHECKING:
-    from .driver import Driver
+    from .device.driver import Driver
     from .errors import JobError, JobFault, JobTimeout
     from .model import Model, Run
     from .report import Report
@@ -12,7 +14,15 @@ if TYPE_CHECKING:
 __all__ = ["Driver", "JobError", "JobFault", "JobTimeout", "Model", "Report", "Run"]
 
 _HOMES = dict.fromkeys(__all__, "errors")
-_HOMES |= {"Driver": "driver", "Model": "model", "Run": "model", "Report": "report"}
+_HOMES |= {"Driver": "device.driver", "Model": "model", "Run": "model", "Report": "report"}
+
+keep_importing(
+    __name__,
+    device="buffers counters driver host_bus jobs loaded",
+    harness="design memory_timing signals system",
+    runners="arrays",
+    waves="timeline",
+)
 
 
 def __getattr__(name: str) -> Any:

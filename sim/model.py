@@ -12,16 +12,16 @@ import numpy as np
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..hdl.interface import Cause
-from ..toolchain.bindings import misfits
+from ..toolchain.analysis.bindings import misfits
+from ..toolchain.analysis.review import Review
 from ..toolchain.containers import load_program
-from ..toolchain.files import naming
-from ..toolchain.host import Port
-from ..toolchain.program import Program
-from ..toolchain.review import Review
-from ..toolchain.tensor import Tensor
-from .arrays import Inputs, as_arrays, bind, convert
+from ..toolchain.formats.files import naming
+from ..toolchain.formats.host import Port
+from ..toolchain.formats.program import Program
+from ..toolchain.formats.tensor import Tensor
 from .errors import JobFault
 from .report import Report, summarise, task_reports
+from .runners.arrays import Inputs, as_arrays, bind, convert
 from .runners.base import Outcome, RunOptions
 from .runners.reference import ReferenceRunner
 from .runners.rtl import RtlRunner

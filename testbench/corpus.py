@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..toolchain.program import Program, Tensor
+from ..toolchain.formats.program import Program, Tensor
 
 __all__ = ["Case", "Corpus"]
 

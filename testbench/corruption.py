@@ -12,9 +12,9 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.driver import Driver, JobFault, JobTimeout, Progress
+from ..sim.device.driver import Driver, JobFault, JobTimeout, Progress
 from ..sim.engines import Engine, open_engine
-from ..toolchain.program import Program
+from ..toolchain.formats.program import Program
 from .corpus import Corpus
 from .mismatch import Mismatch
 

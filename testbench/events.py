@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from ..hdl.registers import Placement
 from ..sim.reference import TaskCounters
-from ..toolchain.program import Program
+from ..toolchain.formats.program import Program
 
 __all__ = ["event_counts"]
 

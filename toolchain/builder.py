@@ -12,12 +12,12 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..hdl.registers import Placement, TaskType
-from .assembler import assemble
-from .kernel import FORMATS, pack_kernel
-from .program import Program
-from .tables import SIGMOID, TANH, Table
-from .tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, stage
-from .tensor import SCRATCH_BAR, Tensor
+from .assembly.assembler import assemble
+from .assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, stage
+from .formats.kernel import FORMATS, pack_kernel
+from .formats.program import Program
+from .formats.tables import SIGMOID, TANH, Table
+from .formats.tensor import SCRATCH_BAR, Tensor
 
 __all__ = ["Affine", "Conv", "build_program"]
 

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...hdl.config import PROFILES, Config
-from ...toolchain.program import Program
+from ...toolchain.formats.program import Program
 from .lab import ARTICLE, Lab
 from .published import GPU_GBPS, KERNEL_GBPS, M1_WEIGHT_GBPS, TILE_GBPS
 from .results import Results

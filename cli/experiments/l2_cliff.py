@@ -5,11 +5,11 @@ from itertools import pairwise
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...toolchain.assembler import assemble
-from ...toolchain.kernel import pack_kernel
-from ...toolchain.program import Program
-from ...toolchain.tasks import NeuralTask, Operand, Shape, stage
-from ...toolchain.tensor import SCRATCH_BAR, Tensor
+from ...toolchain.assembly.assembler import assemble
+from ...toolchain.assembly.tasks import NeuralTask, Operand, Shape, stage
+from ...toolchain.formats.kernel import pack_kernel
+from ...toolchain.formats.program import Program
+from ...toolchain.formats.tensor import SCRATCH_BAR, Tensor
 from .lab import ARTICLE, Lab, tera_ops
 from .results import Results
 from .style import BLUE, GREY, GUIDE, PUBLISHED

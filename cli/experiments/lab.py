@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hdl.config import PROFILES, Config
-from ...sim.arrays import random_array
 from ...sim.model import Model, Run
 from ...sim.report import Counters
-from ...toolchain.program import Program
+from ...sim.runners.arrays import random_array
+from ...toolchain.formats.program import Program
 
 __all__ = ["ARTICLE", "Lab", "seconds", "tera_ops"]
 

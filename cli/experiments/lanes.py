@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from ...toolchain.assembler import assemble
-from ...toolchain.kernel import pack_kernel
-from ...toolchain.program import Program
-from ...toolchain.tasks import NeuralTask, Operand, Shape, stage
+from ...toolchain.assembly.assembler import assemble
+from ...toolchain.assembly.tasks import NeuralTask, Operand, Shape, stage
+from ...toolchain.formats.kernel import pack_kernel
+from ...toolchain.formats.program import Program
 from .lab import ARTICLE, Lab
 from .results import Results
 from .style import BLUE, GREY, GUIDE, PUBLISHED, log_ticks

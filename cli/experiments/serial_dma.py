@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...toolchain.builder import Conv, build_program
-from ...toolchain.program import Program
+from ...toolchain.formats.program import Program
 from .lab import ARTICLE, Lab
 from .results import Results
 from .style import BLUE, GREEN, GREY, GUIDE, PUBLISHED

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...hdl.config import LINE_BYTES
 from ...hdl.registers import TaskType
-from ...toolchain.assembler import assemble
+from ...toolchain.assembly.assembler import assemble
+from ...toolchain.assembly.tasks import Operand, PlanarTask, Shape, stage
 from ...toolchain.builder import Conv, build_program
-from ...toolchain.program import Program
-from ...toolchain.tasks import Operand, PlanarTask, Shape, stage
-from ...toolchain.tensor import Tensor
+from ...toolchain.formats.program import Program
+from ...toolchain.formats.tensor import Tensor
 from .lab import ARTICLE
 
 __all__ = [

@@ -9,8 +9,8 @@ import click
 
 from ...hdl.config import PROFILES, Config
 from ...hdl.errors import InputError
-from ...sim.arrays import bind
-from ...toolchain.program import Program
+from ...sim.runners.arrays import bind
+from ...toolchain.formats.program import Program
 from ..display import print_table
 from ..loading import is_onnx, load_job
 from ..options import (

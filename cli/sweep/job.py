@@ -14,7 +14,7 @@ from ...hdl.interface import Phase
 from ...sim.engines.cache import source_digest
 from ...sim.model import Model
 from ...sim.report import Counters
-from ...toolchain.program import Program
+from ...toolchain.formats.program import Program
 
 __all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure"]
 

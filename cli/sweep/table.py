@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
-from ...toolchain.files import check_writable, naming, read_file
+from ...toolchain.formats.files import check_writable, naming, read_file
 from ..csv_files import write_csv
 from .job import NUMBER_COLUMNS, OUTCOME_COLUMNS, Outcome, digest
 

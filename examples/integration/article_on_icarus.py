@@ -25,7 +25,7 @@ from anesim.hdl.bus.axi import Axi, AxiLite
 from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
 from anesim.sim.verilog import export
-from anesim.toolchain.article import article_program
+from anesim.toolchain.assembly.article import article_program
 
 warnings.filterwarnings("ignore", category=DeprecationWarning, module="cocotbext")
 

@@ -22,7 +22,7 @@ _NEEDS = {"native": "a C compiler", "verilator": "Verilator 5, make and a C++ co
 ENGINES = (*_COMPILED, "amaranth")  # the fastest first
 
 _SIM = Path(__file__).parent.parent
-_SYSTEM_SOURCES = (Path(hdl.__file__).parent, _SIM / "system.py", _SIM / "memory_timing.py")
+_SYSTEM_SOURCES = (Path(hdl.__file__).parent, _SIM / "harness")
 
 
 def available_engines() -> list[str]:
@@ -59,7 +59,7 @@ def open_engine(
 
 def _system(config: Config) -> Callable[[], wiring.Component]:
     def make() -> wiring.Component:
-        from ..system import System  # a cached start need not even import the chip
+        from ..harness.system import System  # a cached start need not even import the chip
 
         return System(config)
 

@@ -8,8 +8,8 @@ from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
 from ...hdl.config import LINE_BYTES
-from ..design import elaborate
-from ..signals import Probe, select
+from ..harness.design import elaborate
+from ..harness.signals import Probe, select
 from ..waves.vcd import VcdWriter
 from .base import Engine, RtlAssertionError
 

@@ -8,7 +8,7 @@ from os import PathLike
 from typing import Any, ClassVar, Self
 
 from ...hdl.errors import InputError
-from ..signals import RESET, Probe, match
+from ..harness.signals import RESET, Probe, match
 from ..waves.vcd import MAX_VCD_BYTES, VcdWriter
 from .store import STORE_PORTS, ByteStore
 

@@ -14,7 +14,7 @@ import amaranth
 import numpy as np
 from amaranth.lib import wiring
 
-from ..signals import Probe, Selection
+from ..harness.signals import Probe, Selection
 from ..verilog.hierarchy import Hierarchy
 from ..waves.vcd import VcdWriter
 from .base import Engine, RtlAssertionError
@@ -29,7 +29,7 @@ THIS_MACHINE = ("-march=native",) if platform.machine().lower() in ("x86_64", "a
 
 _SIM = Path(__file__).parent.parent
 _SHARED_SOURCES = source_digest(
-    Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "signals.py", _SIM / "design.py"
+    Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "harness"
 )
 _SLICE_CYCLES = 1024  # Python, and with it Ctrl-C, gets a turn this often
 _LOG_WORDS = 1 << 18

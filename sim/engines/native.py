@@ -10,7 +10,7 @@ from pathlib import Path
 from amaranth.lib import wiring
 
 from ...hdl.errors import InputError
-from ..signals import Selection
+from ..harness.signals import Selection
 from .cache import source_digest
 from .compiled import RUNNER, THIS_MACHINE, CompiledEngine
 

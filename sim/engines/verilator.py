@@ -11,7 +11,7 @@ from pathlib import Path
 
 from amaranth.lib import wiring
 
-from ..signals import Selection
+from ..harness.signals import Selection
 from ..verilog.export import to_verilog
 from ..verilog.hierarchy import Hierarchy
 from .cache import cached, source_digest

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from amaranth.lib import wiring
 
-from ..signals import Selection, select
+from ..harness.signals import Selection, select
 from .emit import emit
 from .lower import lower
 from .netlist import Definition

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
-from ..signals import Slot
+from ..harness.signals import Slot
 from .blocks import FLAG_BITS, Block, partition
 from .expressions import Expressions, is_mask, number
 from .functions import BlockFunction, flag_words, indented

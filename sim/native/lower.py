@@ -6,7 +6,7 @@ from typing import Any
 from amaranth.hdl import _nir
 
 from ...hdl.replicate import Replicated
-from ..signals import RESET, Slot
+from ..harness.signals import RESET, Slot
 from .checks import checks
 from .logic import Logic
 from .netlist import Definition, nets_of

@@ -10,8 +10,8 @@ from amaranth.lib import wiring
 
 from ...hdl.errors import InputError
 from ...hdl.replicate import Replicated
-from ..design import elaborate
-from ..signals import RESET, ports
+from ..harness.design import elaborate
+from ..harness.signals import RESET, ports
 from .graph import walk
 from .storage import WORD
 

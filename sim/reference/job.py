@@ -9,7 +9,7 @@ from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...hdl.interface import Cause
 from ...hdl.registers import BLOCKS, Placement, TaskType
-from ...toolchain.descriptor import Descriptor
+from ...toolchain.formats.descriptor import Descriptor
 from .checks import check_task, is_valid_chain
 from .elements import Numbers, to_numbers
 from .memory import Bytes, Memory, check_size

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...hdl.config import LINE_BYTES
 from ...hdl.registers import NonlinearMode, Placement, SecondSource, TaskType
-from ...toolchain.descriptor import Descriptor
+from ...toolchain.formats.descriptor import Descriptor
 
 __all__ = ["Axis", "Source", "Task"]
 

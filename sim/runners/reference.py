@@ -7,9 +7,9 @@ import numpy as np
 
 from ...hdl.config import PAGE_BYTES, Config
 from ...hdl.errors import InputError
-from ...toolchain.program import KERNEL_BAR
-from ...toolchain.review import Review
-from ...toolchain.tensor import BAR_COUNT
+from ...toolchain.analysis.review import Review
+from ...toolchain.formats.program import KERNEL_BAR
+from ...toolchain.formats.tensor import BAR_COUNT
 from ..errors import JobFault
 from ..reference import ReferenceFault, run_job
 from .base import Outcome, RunOptions

@@ -9,16 +9,16 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
-from ...toolchain.files import check_writable
-from ...toolchain.review import Review
-from ..counters import Counters
-from ..driver import Driver
+from ...toolchain.analysis.review import Review
+from ...toolchain.formats.files import check_writable
+from ..device.counters import Counters
+from ..device.driver import Driver
+from ..device.jobs import Progress
+from ..device.loaded import LoadedProgram
 from ..engines import ENGINES, available_engines, open_engine
-from ..jobs import Progress
-from ..loaded import LoadedProgram
 from ..report import task_reports
-from ..timeline import Timeline
 from ..waves.story import DEFAULT_TRACE
+from ..waves.timeline import Timeline
 from .base import Outcome, RunOptions
 from .tap import TAPPED_SIGNALS, ActivityTap
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ..engines import Engine
-from ..timeline import Timeline
+from ..waves.timeline import Timeline
 
 __all__ = ["TAPPED_SIGNALS", "ActivityTap"]
 

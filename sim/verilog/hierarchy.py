@@ -8,8 +8,8 @@ from amaranth.lib import wiring
 from ...hdl.errors import InputError
 from ...hdl.replicate import Replicated
 from ...hdl.sram import Sram
-from ..design import elaborate
-from ..signals import Copies, Selection, origin, ports, select
+from ..harness.design import elaborate
+from ..harness.signals import Copies, Selection, origin, ports, select
 from .names import snake_case
 from .rtlil import Port, sram_rtlil, to_rtlil
 

@@ -10,7 +10,7 @@ from amaranth.hdl._ast import SignalDict
 from amaranth.hdl._ir import PortDirection, build_netlist
 
 from ...hdl.sram import Sram
-from ..signals import ports
+from ..harness.signals import ports
 
 __all__ = ["Port", "sram_rtlil", "to_rtlil"]
 

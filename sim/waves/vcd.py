@@ -11,7 +11,7 @@ from typing import Any
 from vcd import VCDWriter
 
 from ...hdl.errors import InputError
-from ..signals import Probe
+from ..harness.signals import Probe
 
 __all__ = ["MAX_VCD_BYTES", "ROOT", "TICKS_PER_CYCLE", "VcdWriter"]
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hdl.config import PAGE_BYTES
-from ...sim.driver import Driver, JobFault, JobTimeout
+from ...sim.device.driver import Driver, JobFault, JobTimeout
+from ...sim.device.loaded import LoadedProgram
 from ...sim.engines import Engine
-from ...sim.loaded import LoadedProgram
 from ...sim.reference import run_job
-from ...toolchain.program import KERNEL_BAR
+from ...toolchain.formats.program import KERNEL_BAR
 from ..events import event_counts
 from .job import L2_AFTER_BAR, RandomJob
 

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from ...hdl.registers import Format
-from ...toolchain import tables
-from ...toolchain.tables import Mode, Symmetry, Table
+from ...toolchain.formats import tables
+from ...toolchain.formats.tables import Mode, Symmetry, Table
 
 __all__ = ["DTYPES", "Dice"]
 

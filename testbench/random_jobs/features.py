@@ -4,7 +4,7 @@ import math
 
 from ...hdl.config import Config
 from ...hdl.registers import Format, Placement, TaskType
-from ...toolchain.tasks import NeuralTask, PlanarTask, Task
+from ...toolchain.assembly.tasks import NeuralTask, PlanarTask, Task
 from .dice import DTYPES
 
 __all__ = ["features", "summary"]

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from ...toolchain.tasks import Shape, Window
+from ...toolchain.assembly.tasks import Shape, Window
 from .dice import Dice
 
 __all__ = ["Extents", "draw_extents", "draw_output", "draw_window", "too_much_work"]

@@ -8,10 +8,10 @@ import numpy as np
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, PAGE_BYTES, Config
 from ...hdl.registers import FIELDS, REGISTERS, Placement, TaskType
-from ...toolchain.assembler import assemble
-from ...toolchain.descriptor import Descriptor
-from ...toolchain.program import Program
-from ...toolchain.tasks import NeuralTask, Operand, PlanarTask, Staging, Task, align
+from ...toolchain.assembly.assembler import assemble
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Staging, Task, align
+from ...toolchain.formats.descriptor import Descriptor
+from ...toolchain.formats.program import Program
 from .dice import Dice
 from .layout import FILL_STAGING, Layout, Region
 from .tasks import TaskDealer, copy_lines

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES
 from ...hdl.registers import Format, Placement
-from ...toolchain.tasks import Operand, Shape, Staging, Task, align
+from ...toolchain.assembly.tasks import Operand, Shape, Staging, Task, align
 from .dice import DTYPES, Dice
 
 __all__ = ["FILL_STAGING", "Layout", "NoRoom", "Region"]

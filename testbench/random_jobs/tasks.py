@@ -7,8 +7,8 @@ import numpy as np
 
 from ...hdl.config import LINE_BYTES, Config
 from ...hdl.registers import Format, Placement, PlanarOpMode, Reduction, TaskType
-from ...toolchain.kernel import Kernel, pack_kernel, table_kernel
-from ...toolchain.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, align
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, align
+from ...toolchain.formats.kernel import Kernel, pack_kernel, table_kernel
 from .dice import Dice
 from .geometry import Extents, draw_extents, draw_output, draw_window, too_much_work
 from .layout import Layout, NoRoom

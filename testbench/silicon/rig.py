@@ -12,11 +12,11 @@ import numpy as np
 from ...hdl.config import Config
 from ...hdl.registers import TaskType
 from ...sim import Model, Report
-from ...toolchain.assembler import assemble
+from ...toolchain.assembly.assembler import assemble
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, stage
 from ...toolchain.builder import Conv, build_program
-from ...toolchain.kernel import Kernel
-from ...toolchain.program import Program, Tensor
-from ...toolchain.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, stage
+from ...toolchain.formats.kernel import Kernel
+from ...toolchain.formats.program import Program, Tensor
 
 __all__ = ["DATA", "Rig", "from_hex", "table_words"]
 

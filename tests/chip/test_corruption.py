@@ -5,7 +5,7 @@ import pytest
 from anesim.hdl.config import Config
 from anesim.sim.engines import open_engine
 from anesim.testbench import Mismatch, corruption
-from anesim.toolchain.article import article_program
+from anesim.toolchain.assembly.article import article_program
 
 ARTICLE = [article_program([[1] * 8] * 3)]
 

@@ -8,7 +8,7 @@ import pytest
 from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, Model
 from anesim.toolchain.builder import Affine, Conv, build_program
-from anesim.toolchain.tables import TANH
+from anesim.toolchain.formats.tables import TANH
 
 SHAPE = (3, 4, 40)
 WEIGHTS = np.arange(1, 4 * 3 * 9 + 1).reshape(4, 3, 3, 3) / 64

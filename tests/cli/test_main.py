@@ -7,7 +7,7 @@ import pytest
 
 from anesim.cli.main import main
 from anesim.testbench import Trace
-from anesim.toolchain.article import article_descriptor
+from anesim.toolchain.assembly.article import article_descriptor
 
 
 def in_new_process(*arguments, without):

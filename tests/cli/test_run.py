@@ -13,9 +13,9 @@ import pytest
 
 from anesim.cli.main import main
 from anesim.testbench import Trace
-from anesim.toolchain.article import article_program
+from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.containers import write_anec
-from anesim.toolchain.tensor import Tensor
+from anesim.toolchain.formats.tensor import Tensor
 
 WEIGHTS = np.arange(24).reshape(3, 8) - 8
 X = np.arange(32).reshape(8, 4) - 12

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from anesim.testbench import Trace
-from mutants.bugs import BUGS
+from tools.mutants.bugs import BUGS
 
 CHECKOUT = Path(__file__).parents[2]
 

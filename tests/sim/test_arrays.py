@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.sim.arrays import bind, convert
-from anesim.toolchain.host import Port
+from anesim.sim.runners.arrays import bind, convert
+from anesim.toolchain.formats.host import Port
 
 X = Port("x", (1, 2, 3, 1))
 VALUES = np.array([[1, 2, 3], [4, 5, 100]])

@@ -4,8 +4,8 @@ import pytest
 from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.hdl.errors import InputError
 from anesim.hdl.registers.host import COUNTER_NAMES, COUNTERS, HOST_REGISTERS, LOG_WINDOW
-from anesim.sim.counters import TaskLog
-from anesim.sim.driver import Driver, JobError, JobTimeout
+from anesim.sim.device.counters import TaskLog
+from anesim.sim.device.driver import Driver, JobError, JobTimeout
 from anesim.sim.engines import open_engine
 from anesim.toolchain.builder import Conv, build_program
 

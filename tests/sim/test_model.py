@@ -9,9 +9,9 @@ from anesim.hdl.errors import InputError
 from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, JobTimeout, Model
 from anesim.testbench import Trace
-from anesim.toolchain.article import article_program
+from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.builder import Affine, Conv, build_program
-from anesim.toolchain.host import HostPlan, HostStep, Port
+from anesim.toolchain.formats.host import HostPlan, HostStep, Port
 
 WEIGHTS = np.arange(24).reshape(3, 8) - 8
 X = np.arange(32).reshape(8, 4) - 12

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from anesim.toolchain.article import article_program
-from anesim.toolchain.bindings import misfits
-from anesim.toolchain.review import Review
-from anesim.toolchain.tensor import Tensor
+from anesim.toolchain.analysis.bindings import misfits
+from anesim.toolchain.analysis.review import Review
+from anesim.toolchain.assembly.article import article_program
+from anesim.toolchain.formats.tensor import Tensor
 
 ARTICLE = article_program(np.ones((3, 8)))
 

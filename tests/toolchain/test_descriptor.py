@@ -4,8 +4,8 @@ import pytest
 
 from anesim.hdl.errors import InputError
 from anesim.hdl.registers import FIELDS
-from anesim.toolchain.article import article_descriptor
-from anesim.toolchain.descriptor import Descriptor
+from anesim.toolchain.assembly.article import article_descriptor
+from anesim.toolchain.formats.descriptor import Descriptor
 
 
 def from_words(*words):

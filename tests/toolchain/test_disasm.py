@@ -4,8 +4,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from anesim.toolchain.article import article_program
-from anesim.toolchain.disasm import disassemble, listing
+from anesim.toolchain.analysis.disasm import disassemble, listing
+from anesim.toolchain.assembly.article import article_program
 
 ARTICLE = article_program(np.ones((3, 8)))
 

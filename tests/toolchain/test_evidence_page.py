@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from anesim.sim import model
-from anesim.toolchain import review
+from anesim.toolchain.analysis import review
 
 PAGE = Path(__file__).parents[2] / "docs" / "evidence.md"
 

@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.toolchain.files import read_file, replacing
+from anesim.toolchain.formats.files import read_file, replacing
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):

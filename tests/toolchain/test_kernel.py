@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.toolchain.kernel import pack_kernel
-from anesim.toolchain.tables import TANH
+from anesim.toolchain.formats.kernel import pack_kernel
+from anesim.toolchain.formats.tables import TANH
 
 BIAS = (np.arange(64) - 20) / 4
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.toolchain.descriptor import Descriptor
-from anesim.toolchain.host import HostStep
-from anesim.toolchain.program import Program, Tensor
+from anesim.toolchain.formats.descriptor import Descriptor
+from anesim.toolchain.formats.host import HostStep
+from anesim.toolchain.formats.program import Program, Tensor
 
 
 def three_tasks():

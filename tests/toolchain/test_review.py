@@ -5,8 +5,8 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
-from anesim.toolchain.article import article_program
-from anesim.toolchain.review import Review
+from anesim.toolchain.analysis.review import Review
+from anesim.toolchain.assembly.article import article_program
 
 ARTICLE = article_program(np.ones((3, 8)))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anesim.sim.reference.table import look_up
-from anesim.toolchain import tables
+from anesim.toolchain.formats import tables
 
 FINITE = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(float)
 FINITE = np.concatenate([-FINITE, FINITE])

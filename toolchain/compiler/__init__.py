@@ -1,7 +1,7 @@
 """Compiles ONNX models, in five passes: `importer`, `fuse`, `lower`, `allocate` and `emit`."""
 
 from ...hdl.config import Config
-from ..program import Program
+from ..formats.program import Program
 from .allocate import allocate
 from .emit import emit
 from .fuse import fuse

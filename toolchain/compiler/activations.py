@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import tables
-from ..tables import Table, fit_table, line_table
+from ..formats import tables
+from ..formats.tables import Table, fit_table, line_table
 from .graph import Graph, Node, Unsupported
 
 __all__ = ["ACTIVATIONS", "EXP", "RELU", "Activation", "activation_of"]

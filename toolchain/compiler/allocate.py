@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
 from ...hdl.errors import InputError
-from ..program import KERNEL_BAR
-from ..tasks import NeuralTask, Task, align, stage, staging_bytes
-from ..tensor import BAR_COUNT, SCRATCH_BAR
+from ..assembly.tasks import NeuralTask, Task, align, stage, staging_bytes
+from ..formats.program import KERNEL_BAR
+from ..formats.tensor import BAR_COUNT, SCRATCH_BAR
 from .layout import Buffer
 from .schedule import Schedule
 from .step import Place

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..host import HostPlan, HostStep, Port
+from ..formats.host import HostPlan, HostStep, Port
 from .graph import Graph
 from .layout import Buffer, View, row_order
 

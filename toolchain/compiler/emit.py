@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..assembler import assemble
-from ..program import Program
-from ..tensor import Tensor
+from ..assembly.assembler import assemble
+from ..formats.program import Program
+from ..formats.tensor import Tensor
 from .allocate import Allocation
 from .layout import Buffer
 from .schedule import Schedule

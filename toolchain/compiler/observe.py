@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...hdl.config import Config
-from ..tensor import SCRATCH_BAR
+from ..formats.tensor import SCRATCH_BAR
 from .allocate import allocate
 from .emit import emit
 from .fuse import fuse

@@ -15,9 +15,9 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.registers import PlanarOpMode, TaskType
-from ..chain import MAX_TASKS
-from ..kernel import table_kernel
-from ..tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
+from ..assembly.tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
+from ..formats.chain import MAX_TASKS
+from ..formats.kernel import table_kernel
 from .activations import Activation
 from .boundary import Boundary, HostArray
 from .graph import Graph, Unsupported

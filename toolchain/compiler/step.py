@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from ...hdl.registers import Placement, field
-from ..kernel import Kernel
-from ..tasks import NeuralTask, Operand, Shape, Task
+from ..assembly.tasks import NeuralTask, Operand, Shape, Task
+from ..formats.kernel import Kernel
 from .layout import Buffer, View
 
 __all__ = ["MAX_CHANNELS", "MAX_EXTENT", "MAX_GROUPS", "MAX_TAPS", "Place", "Step"]

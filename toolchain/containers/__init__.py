@@ -3,9 +3,9 @@
 from os import PathLike
 from pathlib import Path
 
-from ..files import naming, read_file
-from ..program import Program
-from ..tensor import MAX_MEMORY_BYTES
+from ..formats.files import naming, read_file
+from ..formats.program import Program
+from ..formats.tensor import MAX_MEMORY_BYTES
 from .anec import read_anec, write_anec
 from .bare import Layout, read_bare
 from .hexdump import read_hexdump

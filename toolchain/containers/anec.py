@@ -5,9 +5,9 @@ from os import PathLike
 
 from ...hdl.config import PAGE_BYTES
 from ...hdl.errors import InputError
-from ..files import replacing
-from ..program import Program
-from ..tensor import BAR_COUNT, SCRATCH_BAR, Tensor
+from ..formats.files import replacing
+from ..formats.program import Program
+from ..formats.tensor import BAR_COUNT, SCRATCH_BAR, Tensor
 from .reading import Span
 from .trailer import TRAILER_MAGIC, decode_trailer, encode_trailer
 

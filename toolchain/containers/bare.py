@@ -10,11 +10,11 @@ from numpy.lib.format import MAGIC_PREFIX
 
 from ...hdl.errors import InputError
 from ...hdl.registers import BLOCKS, HEADER, REGISTERS
-from ..chain import MAX_TASKS, walk
-from ..descriptor import MAX_DESCRIPTOR_BYTES, Descriptor
-from ..files import naming, read_file
-from ..program import Program
-from ..tensor import MAX_MEMORY_BYTES, Tensor
+from ..formats.chain import MAX_TASKS, walk
+from ..formats.descriptor import MAX_DESCRIPTOR_BYTES, Descriptor
+from ..formats.files import naming, read_file
+from ..formats.program import Program
+from ..formats.tensor import MAX_MEMORY_BYTES, Tensor
 from .reading import Record, Span, parse_json
 
 __all__ = ["Layout", "read_bare"]

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...hdl.errors import InputError
-from ..program import KERNEL_BAR, Program
-from ..tensor import BAR_COUNT, SCRATCH_BAR, Tensor
+from ..formats.program import KERNEL_BAR, Program
+from ..formats.tensor import BAR_COUNT, SCRATCH_BAR, Tensor
 from .reading import Span
 
 __all__ = ["MAGIC", "read_hwx"]

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from ...hdl.errors import InputError
-from ..host import HostPlan, HostStep, Port
-from ..program import Program
-from ..tensor import Tensor
+from ..formats.host import HostPlan, HostStep, Port
+from ..formats.program import Program
+from ..formats.tensor import Tensor
 from .reading import Record, Span, parse_json
 
 __all__ = ["TRAILER_MAGIC", "decode_trailer", "encode_trailer"]

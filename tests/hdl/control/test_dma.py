@@ -7,7 +7,7 @@ from anesim.hdl.config import PAGE_BYTES
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import BLOCKS, HEADER
 from anesim.sim.errors import JobFault
-from anesim.toolchain.descriptor import Descriptor
+from anesim.toolchain.formats.descriptor import Descriptor
 
 TASK = "chip.control.datapath.task"
 

@@ -3,9 +3,9 @@ import pytest
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import field
 from anesim.hdl.registers.host import HOST_REGISTERS, KMEM_WINDOW, L2_WINDOW, LOG_ENTRIES
+from anesim.sim.device.host_bus import AccessError, pack
 from anesim.sim.errors import JobError, JobFault, JobTimeout
-from anesim.sim.host_bus import AccessError, pack
-from anesim.toolchain.descriptor import Descriptor
+from anesim.toolchain.formats.descriptor import Descriptor
 
 MANAGER = "chip.control.manager"
 

@@ -102,4 +102,4 @@ print(*sys.modules)
 """
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "anesim.sim.engines.native" in modules
-    assert not {"anesim.sim.system", "anesim.sim.native"} & set(modules)
+    assert not {"anesim.sim.harness.system", "anesim.sim.native"} & set(modules)

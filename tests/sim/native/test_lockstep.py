@@ -9,7 +9,7 @@ from random import Random
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.sim.driver import Driver
+from anesim.sim.device.driver import Driver
 from anesim.sim.engines import available_engines, open_engine
 from anesim.testbench.random_jobs import SMALL_CHIP, compare, draw_job
 

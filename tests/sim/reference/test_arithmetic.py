@@ -8,7 +8,7 @@ import pytest
 
 from anesim.sim.reference import fp16, mac, planar, post, table
 from anesim.testbench.silicon.rig import table_words
-from anesim.toolchain import tables
+from anesim.toolchain.formats import tables
 
 
 def unpack(bits):

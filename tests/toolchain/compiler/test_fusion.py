@@ -5,7 +5,7 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.registers import NonlinearMode, Placement
-from anesim.toolchain.tables import TANH
+from anesim.toolchain.formats.tables import TANH
 
 
 def test_the_articles_scale_and_offset_fold_into_weight_and_bias(net):

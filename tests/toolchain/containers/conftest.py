@@ -5,7 +5,7 @@ import struct
 import numpy as np
 import pytest
 
-from anesim.toolchain.article import article_program
+from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.containers import load_program
 
 BASE = 0x30000000

@@ -7,8 +7,8 @@ import pytest
 from anesim.hdl.errors import InputError
 from anesim.toolchain.containers.anec import encode_anec
 from anesim.toolchain.containers.trailer import TRAILER_MAGIC
-from anesim.toolchain.host import HostPlan, HostStep, Port
-from anesim.toolchain.tensor import Tensor
+from anesim.toolchain.formats.host import HostPlan, HostStep, Port
+from anesim.toolchain.formats.tensor import Tensor
 
 
 @pytest.fixture

@@ -14,14 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from anesim.hdl.errors import InputError
+from anesim.toolchain.analysis.disasm import listing
+from anesim.toolchain.analysis.review import Review
 from anesim.toolchain.containers.anec import encode_anec
 from anesim.toolchain.containers.hexdump import read_hexdump
 from anesim.toolchain.containers.trailer import TRAILER_MAGIC
-from anesim.toolchain.descriptor import Descriptor
-from anesim.toolchain.disasm import listing
-from anesim.toolchain.host import HostPlan, HostStep, Port
-from anesim.toolchain.program import Program
-from anesim.toolchain.review import Review
+from anesim.toolchain.formats.descriptor import Descriptor
+from anesim.toolchain.formats.host import HostPlan, HostStep, Port
+from anesim.toolchain.formats.program import Program
 
 EXTREMES = (0, 1, 4, 0xFFFF, 0x7FFFFFFF, 0xFFFFFFFF)
 ODD_VALUES = (None, True, -1, 0, 1 << 62, 1 << 70, 0.5, "", "\0\ud800", [], [[]], [-1] * 4, {})

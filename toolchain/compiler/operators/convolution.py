@@ -10,8 +10,8 @@ import numpy as np
 
 from ....hdl.config import Config
 from ....hdl.registers import TaskType
-from ...kernel import pack_kernel
-from ...tasks import NeuralTask, PlanarTask, Task, Window
+from ...assembly.tasks import NeuralTask, PlanarTask, Task, Window
+from ...formats.kernel import pack_kernel
 from ..activations import RELU
 from ..boundary import HostArray
 from ..graph import Node, Unsupported

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...tasks import NeuralTask
+from ...assembly.tasks import NeuralTask
 from ..graph import Node, Unsupported
 from ..layout import LINE, View, default_lane, loops, split
 from ..schedule import Schedule, Value

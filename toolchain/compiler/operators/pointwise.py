@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ....hdl.registers import PlanarOpMode
-from ... import tables
+from ...formats import tables
 from ..activations import Activation
 from ..graph import FP16_MAX, Node, Unsupported
 from ..schedule import Schedule, Value

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....hdl.registers import Reduction
-from ... import tables
+from ...formats import tables
 from ..activations import EXP, Activation
 from ..graph import Node, Unsupported
 from ..layout import View

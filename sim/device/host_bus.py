@@ -1,0 +1,89 @@
+"""Register access from Python: a blocking AXI4-Lite manager on an engine's `s_axil` port."""
+
+from collections.abc import Iterable
+
+from ...hdl.bus.axi import HOST_ADDRESS_BITS, Response
+from ...hdl.errors import InputError
+from ...hdl.registers.host import HOST_FIELDS, HOST_REGISTERS, QUEUE_BYTES, QUEUES
+from ..engines.base import Engine
+
+__all__ = ["AccessError", "HostBus", "pack", "unpack"]
+
+_PATIENCE = 100_000  # cycles; a debug read waits for a gap in the datapath's own reads
+
+
+class AccessError(RuntimeError):
+    """The chip answered a register access with an error, or not at all."""
+
+
+def pack(register: str, **fields: int) -> int:
+    """The word that gives a host register's `fields` their values."""
+    word = 0
+    for name, value in fields.items():
+        field = HOST_FIELDS[f"{register}.{name}"]
+        if not 0 <= value <= field.maximum:
+            raise InputError(f"{field.path} must be from 0 to {field.maximum}, not {value}")
+        word = field.insert(word, value)
+    return word
+
+
+def unpack(register: str, word: int, *fields: str) -> list[int]:
+    return [HOST_FIELDS[f"{register}.{name}"].extract(word) for name in fields]
+
+
+class HostBus:
+    """Reads and writes registers, by path (`TM.Status`) or by address. Each access takes cycles.
+
+    `queue` chooses which queue a `TQ` path means.
+    """
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._set(awvalid=0, wvalid=0, arvalid=0, wstrb=0xF, bready=1, rready=1)
+
+    def write(self, register: str | int, word: int, *, queue: int = 0) -> None:
+        address = _address(register, queue)
+        self._set(awaddr=address, wdata=word, awvalid=1, wvalid=1)
+        self._await("awready", address)  # the chip takes address and data together
+        self.engine.step()
+        self._set(awvalid=0, wvalid=0)
+        self._check("b", address)
+
+    def read(self, register: str | int, *, queue: int = 0) -> int:
+        address = _address(register, queue)
+        self._set(araddr=address, arvalid=1)
+        self._await("arready", address)
+        self.engine.step()
+        self._set(arvalid=0)
+        self._check("r", address)
+        return self.engine.get("s_axil.rdata")
+
+    def read_bytes(self, addresses: Iterable[int]) -> bytes:
+        return b"".join(self.read(address).to_bytes(4, "little") for address in addresses)
+
+    def _set(self, **ports: int) -> None:
+        for name, value in ports.items():
+            self.engine.set(f"s_axil.{name}", value)
+
+    def _await(self, name: str, address: int) -> None:
+        if not self.engine.run_until(f"s_axil.{name}", budget=_PATIENCE):
+            raise AccessError(f"no {name} for register {address:#x} in {_PATIENCE} cycles")
+
+    def _check(self, channel: str, address: int) -> None:
+        """Waits for a response. Its handshake is the first cycle of whatever comes next."""
+        self._await(f"{channel}valid", address)
+        response = Response(self.engine.get(f"s_axil.{channel}resp"))
+        if response != Response.OKAY:
+            raise AccessError(f"register {address:#x} answered {response.name}")
+
+
+def _address(register: str | int, queue: int) -> int:
+    if isinstance(register, int):
+        if register % 4 or not 0 <= register < 1 << HOST_ADDRESS_BITS:
+            raise InputError(f"{register:#x} is not the address of a word in register space")
+        return register
+    if register not in HOST_REGISTERS:
+        raise InputError(f"no host register is named {register!r}")
+    if not 0 <= queue < QUEUES:
+        raise InputError(f"queue must be from 0 to {QUEUES - 1}, not {queue}")
+    return HOST_REGISTERS[register] + (queue * QUEUE_BYTES if register.startswith("TQ.") else 0)

@@ -1,0 +1,1 @@
+"""What surrounds a design in a simulation: its clock, its memory and its signals' names."""

@@ -1,0 +1,88 @@
+"""The user's arrays: matching them to a program's inputs, and converting them to its types."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...hdl.errors import InputError
+from ...toolchain.formats.host import Port
+
+__all__ = ["Inputs", "as_arrays", "bind", "convert", "random_array"]
+
+Inputs = Sequence[Any] | Mapping[str, Any]
+
+
+def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
+    """One converted array for each port, from a list in the ports' order or a mapping by name."""
+    names = [port.name for port in ports]
+    inputs = as_arrays(inputs)
+    if isinstance(inputs, list):
+        if len(inputs) != len(ports):
+            raise InputError(f"expected {_listed(names)}, but got {len(inputs)}")
+        inputs = dict(zip(names, inputs, strict=True))
+    for name in inputs:
+        if name not in names:
+            raise InputError(f"there is no input {name!r}; the program has {_listed(names)}")
+    for port in ports:
+        if port.name not in inputs:
+            raise InputError(f"input {port.name!r} of shape {port.shape} is missing")
+    return {port.name: convert(port, inputs[port.name]) for port in ports}
+
+
+def as_arrays(inputs: Inputs) -> list[np.ndarray] | dict[str, np.ndarray]:
+    """The same list or mapping, with an array for each value."""
+    if isinstance(inputs, Mapping):
+        return {name: _as_array(repr(name), values) for name, values in inputs.items()}
+    if not isinstance(inputs, list | tuple):
+        raise InputError(f"inputs are a list or a dict of arrays, not {type(inputs).__name__}")
+    return [_as_array(str(index), values) for index, values in enumerate(inputs)]
+
+
+def _as_array(label: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"input {label} is ragged: its rows differ in length") from None
+
+
+def _listed(names: list[str]) -> str:
+    count = f"{len(names)} input{'' if len(names) == 1 else 's'}"
+    return f"{count} ({', '.join(map(repr, names))})" if names else count
+
+
+def _squeezed(shape: Iterable[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def convert(port: Port, values: Any) -> np.ndarray:
+    """`values` in the port's shape: as FP16 for a floating port, exactly for an integer one.
+
+    Axes of size 1 may be left out or added.
+    """
+    what, array = f"input {port.name!r}", _as_array(repr(port.name), values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must hold real numbers, not {array.dtype}")
+    if _squeezed(array.shape) != _squeezed(port.shape):
+        raise InputError(f"{what} must have shape {port.shape}, not {array.shape}")
+    array, floating = array.reshape(port.shape), port.dtype.startswith("float")
+    with np.errstate(over="ignore", invalid="ignore"):
+        converted = array.astype(np.float16 if floating else port.dtype, order="C")
+    if not floating:
+        if (misfits := array[converted != array]).size:
+            raise InputError(f"{what} is of type {port.dtype}, which cannot hold {misfits[0]}")
+        return converted
+    nans = np.count_nonzero(np.isnan(converted))
+    overflows = np.count_nonzero(np.isinf(converted)) - np.count_nonzero(np.isinf(array))
+    if nans or overflows:
+        warnings.warn(f"{what}: {nans} NaN, {overflows} became infinite in FP16", stacklevel=2)
+    return converted
+
+
+def random_array(port: Port, generator: np.random.Generator) -> np.ndarray:
+    """Standard normal numbers, any 8-bit integers, or 0 and 1 where the port holds indices."""
+    if port.dtype.startswith("float"):
+        return generator.standard_normal(port.shape, np.float32).astype(np.float16)
+    low, high = {"int8": (-128, 127), "uint8": (0, 255)}.get(port.dtype, (0, 1))
+    return generator.integers(low, high, port.shape, port.dtype, endpoint=True)

@@ -1,1 +1,0 @@
-"""Synthesis checks and figures for the exported Verilog: `python -m synth --help`."""

@@ -1,0 +1,1 @@
+"""From tasks as plain data to linked descriptors."""

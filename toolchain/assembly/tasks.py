@@ -1,0 +1,200 @@
+"""Tasks as plain data, and the sizing of their staging areas. `assembler` makes descriptors."""
+
+from bisect import bisect_right
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self, TypeVar
+
+from ...hdl.config import GRANULE_BYTES
+from ...hdl.errors import InputError
+from ...hdl.registers import FIELDS, Format, Placement, PlanarOpMode, Reduction, TaskType
+from ..formats.kernel import FORMATS, Kernel
+from ..formats.tensor import Tensor
+
+__all__ = [
+    "NeuralTask",
+    "Operand",
+    "PlanarTask",
+    "Shape",
+    "Staging",
+    "Task",
+    "Window",
+    "align",
+    "stage",
+    "staging_bytes",
+]
+
+_STRIP_STEP = 16  # a strip is a multiple of this many output columns
+_MAX_STRIDE = FIELDS["L2.SourceRowStride.Stride"].maximum  # a ring of one row must not pass it
+
+
+def align(size: int, step: int) -> int:
+    return size + -size % step
+
+
+class Shape(NamedTuple):
+    """The extents of one group."""
+
+    channels: int
+    height: int
+    width: int
+
+
+class Window(NamedTuple):
+    """The taps of a convolution or a pooling. Each pair is vertical, then horizontal."""
+
+    size: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    padding: tuple[int, int] = (0, 0)  # top and left; the other sides follow from the output
+
+
+class Staging(NamedTuple):
+    """The ring of rows in L2 through which a source passes: its address and strides."""
+
+    base: int
+    channel: int
+    row: int
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Element (g, c, y, x) lies at `base + g*group + c*channel + y*row + x*size` bytes.
+
+    That is in L2 if the operand is RESIDENT, and past BAR `bar` if it moves by DMA. A CHAINED
+    one has no address. A source that is not RESIDENT needs `staging`, which `stage` fills in.
+    """
+
+    placement: Placement
+    base: int = 0
+    channel: int = 0
+    row: int = 0
+    group: int = 0
+    bar: int = 0
+    format: Format = Format.FP16
+    broadcast: str = ""  # any of "c", "h" and "w": the axes along which a planar source repeats
+    staging: Staging | None = None
+
+    @classmethod
+    def of(cls, tensor: Tensor, groups: int = 1) -> Self:
+        """The first image of `tensor`, with its channels split into `groups`."""
+        _, channel, row, _ = tensor.strides
+        kind = next(kind for dtype, kind in FORMATS.items() if dtype.name == tensor.dtype)
+        group = tensor.shape[1] // groups * channel
+        return cls(Placement.DMA, tensor.offset, channel, row, group, tensor.bar, kind)
+
+    @classmethod
+    def resident(cls, base: int, shape: Shape, format: Format = Format.FP16) -> Self:
+        """Groups of `shape`, plane after plane in L2. Each takes `group` bytes."""
+        row = align(shape.width * _element_bytes(format), GRANULE_BYTES)
+        channel = row * shape.height
+        return cls(Placement.RESIDENT, base, channel, row, channel * shape.channels, 0, format)
+
+
+def _element_bytes(format: Format) -> int:
+    return 2 if format == Format.FP16 else 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    """What the two kinds of task share. `output` is ahead of any reduction or transpose."""
+
+    source: Operand
+    result: Operand
+    input: Shape
+    output: Shape
+    groups: int = 1
+    window: Window = field(default_factory=Window)
+    tile_height: int = 1
+    relu: bool = False
+
+    def sources(self) -> dict[str, Operand]:
+        """The sources, by attribute name."""
+        return {"source": self.source}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeuralTask(Task):
+    """A task for the cores: `activation(post_scale * 2^-post_shift * (sum + biases))`.
+
+    If the kernel has no weights, the sum is the input itself. With no biases either it skips the
+    accumulator and keeps its bits, unless `accumulate` is set.
+    """
+
+    kernel: Kernel = field(default_factory=Kernel)
+    unicast_inputs: int = 0  # if not 0, each output has so many input channels of its own
+    accumulate: bool = False
+    accumulator_bias: float = 0.0
+    post_scale: float = 1.0
+    post_shift: int = 0
+    transpose: bool = False  # stores (c, y, x) at x*channel + y*row + c*size
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlanarTask(Task):
+    """A task for the planar engine: `scale * (pre_scale * source OP second) + bias`.
+
+    The absolute value comes ahead of `scale`, and the ReLU after `bias`. A POOL task takes the
+    maximum of `window` first. A SCALE_BIAS task has a row of biases and a row of scales in
+    `second`. A REDUCE task folds each plane, multiplies by `final_scale` and may invert.
+    """
+
+    type: TaskType
+    second: Operand | None = None
+    operation: PlanarOpMode = PlanarOpMode.ADD
+    negate_second: bool = False
+    absolute: bool = False
+    pre_scale: float = 1.0
+    scale: float = 1.0
+    bias: float = 0.0
+    reduction: Reduction = Reduction.SUM
+    final_scale: float = 1.0
+    reciprocal: bool = False
+
+    def sources(self) -> dict[str, Operand]:
+        return super().sources() | ({"second": self.second} if self.second else {})
+
+
+AnyTask = TypeVar("AnyTask", bound=Task)
+
+
+def _rings(task: Task, tile_height: int, columns: int) -> dict[str, tuple[int, int]]:
+    """Channel stride and size of each staged source, for tiles of `columns` outputs a row."""
+    (kh, kw), (sy, sx), (_, px) = task.window
+    rows = min(task.input.height, (min(tile_height, task.output.height) - 1) * sy + kh)
+    strip = align(columns, _STRIP_STEP) * sx + align(px, _STRIP_STEP) + max(0, kw - sx - px)
+    width = task.input.width if columns >= task.output.width else min(strip, task.input.width)
+    rings = {}
+    for name, source in task.sources().items():
+        if source.placement != Placement.RESIDENT:
+            elements = 1 if "w" in source.broadcast else width
+            channel = align(elements * _element_bytes(source.format), GRANULE_BYTES)
+            slots = 1 if "h" in source.broadcast else rows
+            rings[name] = channel, channel * task.input.channels * slots
+    return rings
+
+
+def staging_bytes(task: Task, tile_height: int = 1, columns: int = _STRIP_STEP) -> int:
+    """The L2 that `task` needs for tiles of this size. The default is the smallest tile."""
+    return sum(size for _, size in _rings(task, tile_height, columns).values())
+
+
+def stage(task: AnyTask, base: int, limit: int, *, tile_height: int | None = None) -> AnyTask:
+    """`task` with its tiles sized and its sources staged in L2, from `base` up to `limit`.
+
+    Tiles are as wide as they can be, then as tall, unless `tile_height` is given.
+    """
+    room, (_, height, columns) = min(limit - base, _MAX_STRIDE), task.output
+    least = tile_height or 1
+    if (needed := staging_bytes(task, least, min(columns, _STRIP_STEP))) > room:
+        raise InputError(f"one tile needs {needed} bytes of L2, and {room} are free")
+    while staging_bytes(task, least, columns) > room:
+        columns = align(columns // 2, _STRIP_STEP)
+    if tile_height is None:
+        heights = range(1, height + 1)
+        tile_height = bisect_right(heights, room, key=lambda h: staging_bytes(task, h, columns))
+        tile_height = -(-height // -(-height // tile_height))  # as many tiles, but even ones
+    changes: dict = {"tile_height": tile_height}
+    for name, (channel, size) in _rings(task, tile_height, columns).items():
+        ring = Staging(base, channel, channel * task.input.channels)
+        changes[name] = replace(task.sources()[name], staging=ring)
+        base += size
+    return replace(task, **changes)

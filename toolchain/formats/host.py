@@ -1,0 +1,110 @@
+"""What the host does around a compiled program: it gathers, casts and lays out, and no more."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ...hdl.errors import InputError
+from .tensor import MAX_MEMORY_BYTES
+
+__all__ = ["HostPlan", "HostStep", "Port"]
+
+_MAX_ELEMENTS = MAX_MEMORY_BYTES // 2
+_PORT_DTYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the user sees it."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str = "float16"
+
+    def __post_init__(self) -> None:
+        if self.dtype not in _PORT_DTYPES:
+            raise InputError(f"{self.name!r} has the unknown type {self.dtype!r}")
+        if len(self.shape) > 32 or min(self.shape, default=1) < 0:
+            raise InputError(f"{self.name!r} has the impossible shape {self.shape}")
+        _bound(self.shape)
+
+
+def _bound(shape: Iterable[int]) -> None:
+    if math.prod(map(int, shape)) > _MAX_ELEMENTS:
+        raise InputError(f"an array on the host is past the limit of {_MAX_ELEMENTS} elements")
+
+
+def _gather(table: np.ndarray, indices: np.ndarray, *, axis: int = 0) -> np.ndarray:
+    rows = table.shape[axis]
+    outside = indices[(indices < -rows) | (indices >= rows)]
+    if outside.size:
+        raise InputError(f"index {outside[0]} is outside a table of {rows} rows")
+    _bound((indices.size, table.size // rows))
+    return np.take(table, indices, axis)
+
+
+def _cast(array: np.ndarray, *, dtype: str) -> np.ndarray:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return array.astype(Port("a cast", (), dtype).dtype)
+
+
+def _require(array: np.ndarray, compiled: np.ndarray) -> np.ndarray:
+    if not np.array_equal(array, _cast(compiled, dtype=array.dtype.name), equal_nan=True):
+        raise InputError("the program was compiled for another value of this input")
+    return array
+
+
+_OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
+    "cast": _cast,
+    "gather": _gather,
+    "require": _require,
+    "reshape": lambda array, *, shape: array.reshape(shape),
+    "transpose": lambda array, *, axes: array.transpose(axes),
+}
+
+
+@dataclass(frozen=True)
+class HostStep:
+    """`output = operation(*inputs, **options)`, on named arrays. The options are JSON values."""
+
+    operation: str
+    inputs: tuple[str, ...]
+    output: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.operation not in _OPERATIONS:
+            raise InputError(f"the host has no operation {self.operation!r}")
+
+    def __str__(self) -> str:
+        arguments = [*self.inputs, *(f"{key}={value}" for key, value in self.options.items())]
+        return f"{self.output} = {self.operation}({', '.join(arguments)})"
+
+    def apply(self, arrays: dict[str, np.ndarray]) -> None:
+        try:
+            operands = [arrays[name] for name in self.inputs]
+            arrays[self.output] = np.asarray(_OPERATIONS[self.operation](*operands, **self.options))
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            raise InputError(f"host step {str(self)!r} failed: {error}") from None
+
+
+@dataclass(frozen=True)
+class HostPlan:
+    """The user's view of a program, and the steps between it and the tensors in DRAM.
+
+    Arrays go by name. They start as the `constants` and `inputs`; the `before` steps run; each
+    input tensor takes the array of its name, reshaped. After the job the output tensors join the
+    arrays, the `after` steps run, and each of `outputs` takes the array of its name, reshaped.
+    """
+
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    before: tuple[HostStep, ...] = ()
+    after: tuple[HostStep, ...] = ()
+    constants: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)

@@ -1,0 +1,1 @@
+"""For developers: benchmarks, proofs, planted bugs and synthesis."""

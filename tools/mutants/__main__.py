@@ -1,0 +1,64 @@
+"""Plants each bug in a copy of the sources and runs the quick tests. Arguments choose the bugs."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import pytest
+
+from .bugs import BUGS, Bug
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+FOLDERS = ("hdl", "toolchain", "sim", "testbench", "cli")
+
+
+def first_failure(tests: Iterable[str], bug: Bug | None) -> str | None:
+    """The first of `tests` that fails on a copy of the sources with `bug` in it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        package = Path(scratch, "anesim")
+        for folder in FOLDERS:
+            shutil.copytree(CHECKOUT / folder, package / folder)
+        if bug:
+            file = package / "hdl" / bug.file
+            file.write_text(file.read_text().replace(bug.right, bug.wrong))
+        options = ["-x", "-q", "-rf", "--tb=no", "-m", "not slow", "-p", "no:cacheprovider"]
+        done = subprocess.run(
+            [sys.executable, "-m", "pytest", *options, "--hypothesis-profile=unshrunk", *tests],
+            cwd=CHECKOUT,
+            env=os.environ | {"PYTHONPATH": scratch, "ANESIM_CACHE": f"{scratch}/cache"},
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode == pytest.ExitCode.OK:
+        return None
+    failures = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    if not failures:  # a mutant that does not even import proves nothing
+        sys.exit(f"pytest could not run:\n{done.stdout}{done.stderr}")
+    return failures[0]
+
+
+def main(words: list[str]) -> int:
+    bugs = [bug for bug in BUGS if all(word in f"{bug.file} {bug.name}" for word in words)]
+    if not bugs:
+        sys.exit(f"no bug's file or name has {' '.join(words)!r}")
+    if failure := first_failure(sorted({test for bug in bugs for test in bug.tests}), None):
+        sys.exit(f"{failure} fails without any bug")
+
+    survivors = 0
+    for bug in bugs:
+        start = time.monotonic()
+        failure = first_failure(bug.tests, bug)
+        survivors += failure is None
+        verdict = f"caught by {failure}" if failure else "SURVIVED"
+        print(f"{bug.name}: {verdict} ({time.monotonic() - start:.0f} s)", flush=True)
+    print(f"{len(bugs) - survivors} of {len(bugs)} bugs caught")
+    return 1 if survivors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
