@@ -1,0 +1,84 @@
+"""Settles the shape of each input, from the file, `--shape` and the arrays at hand."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...hdl.errors import InputError
+
+__all__ = ["Arrays", "Declared", "Shapes", "by_name", "input_shapes"]
+
+Shapes = Mapping[str, Sequence[int] | int]
+Arrays = Mapping[str, np.ndarray] | Sequence[np.ndarray]
+Size = int | str | None  # fixed, a symbol, or open
+Declared = Mapping[str, Sequence[Size] | None]  # None if even the number of axes is open
+
+
+def by_name(
+    arrays: Arrays, names: Sequence[str], optional: Sequence[str] = ()
+) -> dict[str, np.ndarray]:
+    """Arrays without names bind in the order of `names`. The `optional` inputs go by name only."""
+    if not isinstance(arrays, Mapping):
+        if not isinstance(arrays, list | tuple):
+            raise InputError(f"inputs are a list or a dict of arrays, not {type(arrays).__name__}")
+        if len(arrays) > len(names):
+            raise InputError(f"{len(arrays)} arrays for the inputs {list(names)}")
+        arrays = dict(zip(names, arrays, strict=False))
+    for name in arrays.keys() - {*names, *optional}:
+        raise InputError(f"there is no input {name!r}; the inputs are {list(names)}")
+    return {name: np.asarray(array) for name, array in arrays.items()}
+
+
+def input_shapes(
+    declared: Declared, shapes: Shapes, arrays: Mapping[str, np.ndarray]
+) -> dict[str, tuple[int, ...]]:
+    """`shapes` may name inputs, or symbolic dimensions. A symbol has one size in all inputs."""
+    symbols = {size for sizes in declared.values() for size in sizes or () if isinstance(size, str)}
+    given = {name: _with_unit_axes(array.shape, declared[name]) for name, array in arrays.items()}
+    bound: dict[str, int] = {}
+    for name, dimensions in shapes.items():
+        shape = tuple(np.atleast_1d(dimensions).tolist())
+        if name in declared:
+            given[name] = shape
+        elif name in symbols and len(shape) == 1:
+            bound[name] = shape[0]
+        else:
+            raise InputError(f"a shape is given for {name!r}, but the inputs are {list(declared)}")
+
+    for name, shape in given.items():
+        if (wanted := declared[name]) is None:
+            continue
+        for size, actual in zip(wanted, shape, strict=False):
+            if isinstance(size, str):
+                bound.setdefault(size, actual)
+        sizes = [_resolve(size, bound) for size in wanted]
+        if len(sizes) != len(shape) or any(
+            size not in (None, actual) for size, actual in zip(sizes, shape, strict=True)
+        ):
+            raise InputError(f"input {name!r} must have shape {_show(sizes)}, not {_show(shape)}")
+
+    for name, wanted in declared.items():
+        sizes = [_resolve(size, bound) for size in wanted or ()]
+        known = tuple(size for size in sizes if isinstance(size, int))
+        if name not in given and (wanted is None or len(known) < len(sizes)):
+            raise InputError(
+                f"input {name!r} has the open shape {'?' if wanted is None else _show(sizes)}; "
+                f"settle it with --shape {name}=DIMS"
+            )
+        given.setdefault(name, known)
+    return given
+
+
+def _with_unit_axes(shape: tuple[int, ...], wanted: Sequence[Size] | None) -> tuple[int, ...]:
+    """An array may lack or add axes of size 1, unless a symbolic dimension makes that ambiguous."""
+    fixed = tuple(size for size in wanted or () if isinstance(size, int))
+    same = [size for size in shape if size != 1] == [size for size in fixed if size != 1]
+    return fixed if wanted and len(fixed) == len(wanted) and same else shape
+
+
+def _resolve(size: Size, bound: Mapping[str, int]) -> Size:
+    return bound.get(size, size) if isinstance(size, str) else size
+
+
+def _show(sizes: Sequence[Size]) -> str:
+    return f"[{', '.join('?' if size is None else str(size) for size in sizes)}]"
