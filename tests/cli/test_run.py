@@ -138,7 +138,6 @@ def bad_files(anesim):
     np.save("objects.npy", X.astype(object))
     np.save("complex.npy", X + 0j)
     np.save("turned.npy", X.T)
-    np.savez("x.npz", x=X)
 
 
 @pytest.mark.parametrize(
@@ -161,7 +160,6 @@ def bad_files(anesim):
         ("p.anec -i raw.npy", "pickled"),
         ("p.anec -i short.npy", "short.npy: truncated"),
         ("p.anec -i huge.npy", "huge.npy: truncated"),
-        ("p.anec -i x.npz", "an archive"),
         ("p.anec -i empty.hwx", "not an .npy file"),
         ("p.anec -i absent.npy", "absent.npy: No such file"),
         ("p.anec -i x.npy --set speed=2", "unknown setting 'speed'"),

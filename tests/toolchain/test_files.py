@@ -4,7 +4,7 @@ import stat
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.toolchain.formats.files import read_file, replacing
+from anesim.toolchain.formats.files import check_writable, read_file, replacing
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -37,3 +37,23 @@ def test_a_log_behind_a_descriptor_keeps_its_contents(tmp_path):
     with path.open("ab") as log, replacing(f"/dev/fd/{log.fileno()}") as file:
         file.write(b"new")
     assert path.read_bytes() == b"old new"
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o755])
+def test_a_replaced_file_keeps_its_mode_from_the_first_byte(tmp_path, mode):
+    (path := tmp_path / "out").touch()
+    path.chmod(mode)
+    with replacing(path) as file:
+        assert stat.S_IMODE(os.fstat(file.fileno()).st_mode) == mode
+    assert stat.S_IMODE(path.stat().st_mode) == mode
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("loop", "Too many levels"), ("loop/out", "Too many levels"), ("far", "does not exist")],
+)
+def test_a_link_that_leads_nowhere_is_no_destination(tmp_path, name, message):
+    (tmp_path / "loop").symlink_to("loop")
+    (tmp_path / "far").symlink_to("absent/out")
+    with pytest.raises(InputError, match=message):
+        check_writable(tmp_path / name)

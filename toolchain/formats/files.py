@@ -1,15 +1,16 @@
 """Reading within a size limit, and writing all or nothing."""
 
 import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
 from typing import BinaryIO
 
 from ...hdl.errors import InputError
 
-__all__ = ["check_writable", "naming", "read_file", "replacing"]
+__all__ = ["check_writable", "identity", "naming", "read_file", "replacing"]
 
 
 @contextmanager
@@ -34,12 +35,25 @@ def read_file(path: str | PathLike[str], limit: int) -> bytes:
     return Path(path).read_bytes()
 
 
+def identity(path: str | PathLike[str]) -> object:
+    """Something that is equal for all the names and links of one file, present or to come."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return os.path.realpath(path)
+    return status.st_dev, status.st_ino
+
+
 def check_writable(path: str | PathLike[str]) -> None:
     """Refuse a hopeless destination now, rather than after a long run."""
     target = Path(path)
     with naming(path):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            target.stat()  # which objects to a loop of links, or to too long a name
         if target.is_dir():
             raise InputError("is a folder")
+        if not target.exists():
+            target = target.resolve()  # a link may lead to another folder
         if not target.parent.is_dir():
             raise InputError("its folder does not exist")
         if not os.access(target if target.exists() else target.parent, os.W_OK):
@@ -48,7 +62,7 @@ def check_writable(path: str | PathLike[str]) -> None:
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
+    """A file that takes the place of `path` only once it is complete, and keeps its mode."""
     check_writable(path)
     with naming(path):
         # A pipe or a device stays one, and a file behind standard output keeps what it holds.
@@ -61,6 +75,8 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
         draft = target.with_name(f".anesim-{os.getpid()}.tmp")
         try:
             with draft.open("wb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)  # first, so that a secret is never readable
                 yield file
             draft.replace(target)
         finally:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...hdl.errors import InputError
 
-__all__ = ["Arrays", "Declared", "Shapes", "by_name", "input_shapes"]
+__all__ = ["Arrays", "Declared", "Shapes", "Size", "by_name", "input_shapes"]
 
 Shapes = Mapping[str, Sequence[int] | int]
 Arrays = Mapping[str, np.ndarray] | Sequence[np.ndarray]

@@ -1,0 +1,159 @@
+"""ONNX files: the model, its external data, and its tensors as arrays."""
+
+import errno
+import math
+import os
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, uses_external_data
+
+from ....hdl.errors import InputError
+from ..model import Declaration
+from ..signature import Size
+
+__all__ = ["ModelFile", "Source", "declaration", "summary"]
+
+Source = str | os.PathLike[str] | onnx.ModelProto
+
+_MAX_SPARSE_ELEMENTS = 1 << 27  # a few bytes of file may ask for this many in memory
+
+
+def summary(error: Exception) -> str:
+    """A message of onnx's, on one short line."""
+    return " ".join(str(error).split())[:300] or type(error).__name__
+
+
+def declaration(value: onnx.ValueInfoProto) -> Declaration:
+    tensor = value.type.tensor_type
+    typed = tensor.elem_type in helper.get_all_tensor_dtypes()
+    dtype = helper.tensor_dtype_to_np_dtype(tensor.elem_type) if typed else None
+    shape = tuple(map(_size, tensor.shape.dim)) if tensor.HasField("shape") else None
+    return Declaration(value.name, dtype, shape)
+
+
+def _size(axis: onnx.TensorShapeProto.Dimension) -> Size:
+    if axis.HasField("dim_value") and axis.dim_value >= 0:
+        return axis.dim_value
+    return axis.dim_param if axis.dim_param not in ("", "?") else None
+
+
+class ModelFile:
+    """A parsed model. External data is read only when its tensor is asked for."""
+
+    def __init__(self, source: Source) -> None:
+        if isinstance(source, onnx.ModelProto):
+            self.model, self._paths, self._folder = source, set[Path](), Path()
+        elif isinstance(source, str | os.PathLike):
+            self.model, self._paths = _parse(source), {Path(source)}
+            self._folder = Path(source).parent
+        else:
+            raise InputError(f"expected a model or its path, not {type(source).__name__}")
+
+    def inputs(self, *, defaulted: bool) -> list[onnx.ValueInfoProto]:
+        """The inputs that have an initializer of their name, or those that have none."""
+        graph = self.model.graph
+        tensors = (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))
+        defaults = {tensor.name for tensor in tensors}
+        return [value for value in graph.input if (value.name in defaults) == defaulted]
+
+    def paths(self) -> set[Path]:
+        tensors = _tensors(self.model.graph)
+        entries = (entry for tensor in tensors for entry in tensor.external_data)
+        return self._paths | {self._data_path(e.value) for e in entries if e.key == "location"}
+
+    def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> np.ndarray:
+        sparse = isinstance(tensor, onnx.SparseTensorProto)
+        try:
+            if isinstance(tensor, onnx.SparseTensorProto):
+                return self._dense(tensor)
+            if min(tensor.dims, default=0) < 0:
+                raise ValueError(f"it has the shape {list(tensor.dims)}")
+            if uses_external_data(tensor):
+                data = self._external_data(tensor)
+                tensor = onnx.TensorProto(
+                    name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, raw_data=data
+                )
+            return numpy_helper.to_array(tensor)
+        except InputError:
+            raise
+        except (LookupError, TypeError, ValueError) as error:
+            name = (tensor.values if sparse else tensor).name  # type: ignore[union-attr]
+            raise InputError(
+                f"not a valid ONNX model: the tensor {name!r} is damaged: {summary(error)}"
+            ) from None
+
+    def _dense(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
+        if math.prod(tensor.dims) > _MAX_SPARSE_ELEMENTS:
+            raise InputError(f"the sparse {tensor.values.name!r} passes the limit of 2^27 elements")
+        values, indices = self.array(tensor.values), self.array(tensor.indices)
+        if indices.min(initial=0) < 0:
+            raise ValueError("it has a negative index")
+        dense = np.zeros(tuple(tensor.dims), values.dtype)
+        (dense.reshape(-1) if indices.ndim == 1 else dense)[(*np.atleast_2d(indices.T),)] = values
+        return dense
+
+    def _data_path(self, location: str | bytes) -> Path:
+        """A model may name only files below its folder. Links there may lead anywhere."""
+        if isinstance(location, str) and "\0" not in location:
+            relative = Path(os.path.normpath(location))
+            if not relative.is_absolute() and ".." not in relative.parts:
+                return self._folder / relative
+        raise InputError(f"the model's external data must lie in its folder, not at {location!r}")
+
+    def _external_data(self, tensor: onnx.TensorProto) -> bytes:
+        where = ExternalDataInfo(tensor)
+        path, start = self._data_path(where.location), where.offset or 0
+        try:
+            left = path.stat().st_size - start
+            if not path.is_file():
+                raise OSError(errno.EINVAL, "not a regular file")
+            if left < (length := where.length or _stored_bytes(tensor)):
+                raise ValueError(f"{path} ends before its data does")
+            with path.open("rb") as file:
+                file.seek(start)
+                return file.read(length)
+        except FileNotFoundError:
+            raise InputError(f"the model's external data {path} is missing") from None
+        except OSError as error:
+            raise InputError(f"cannot read the external data {path}: {error.strerror}") from None
+
+
+def _stored_bytes(tensor: onnx.TensorProto) -> int:
+    return -(-math.prod(tensor.dims) * _bits(tensor.data_type) // 8)
+
+
+@cache
+def _bits(data_type: int) -> int:
+    """An element's size in a file, where the narrow types are packed."""
+    eight = np.zeros(8, helper.tensor_dtype_to_np_dtype(data_type))
+    return len(numpy_helper.from_array(eight).raw_data)
+
+
+def _parse(path: str | os.PathLike[str]) -> onnx.ModelProto:
+    try:
+        if os.path.exists(path) and not os.path.isfile(path):
+            raise OSError(errno.EINVAL, "not a regular file")
+        with open(path, "rb") as file:
+            if file.read(24).startswith(b"version https://git-lfs"):
+                raise OSError(errno.EINVAL, "it is a Git LFS pointer; run `git lfs pull`")
+        return onnx.load(path, "protobuf", load_external_data=False)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:  # protobuf and onnx have no base class in common
+        raise InputError(f"not a valid ONNX model: {summary(error)}") from None
+
+
+def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    yield from graph.initializer
+    for sparse in graph.sparse_initializer:
+        yield from (sparse.values, sparse.indices)
+    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+        if attribute.HasField("t"):
+            yield attribute.t
+        if attribute.HasField("g"):
+            yield from _tensors(attribute.g)
