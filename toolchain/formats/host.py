@@ -10,7 +10,7 @@ import numpy as np
 from ...hdl.errors import InputError
 from .tensor import MAX_MEMORY_BYTES
 
-__all__ = ["HostPlan", "HostStep", "Port"]
+__all__ = ["Cursor", "HostPlan", "HostStep", "Port", "State"]
 
 _MAX_ELEMENTS = MAX_MEMORY_BYTES // 2
 _PORT_DTYPES = (
@@ -95,6 +95,31 @@ class HostStep:
 
 
 @dataclass(frozen=True)
+class State:
+    """An FP16 tensor that stays behind a BAR between jobs. Offset and strides count bytes."""
+
+    name: str
+    shape: tuple[int, ...]
+    bar: int
+    offset: int
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """A BAR through which tasks write into states, at a position that the host chooses.
+
+    It points `stride` bytes past `state_bar` for each unit of the integer `array`, up to `limit`.
+    """
+
+    bar: int
+    state_bar: int
+    array: str
+    stride: int
+    limit: int
+
+
+@dataclass(frozen=True)
 class HostPlan:
     """The user's view of a program, and the steps between it and the tensors in DRAM.
 
@@ -108,3 +133,5 @@ class HostPlan:
     before: tuple[HostStep, ...] = ()
     after: tuple[HostStep, ...] = ()
     constants: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
+    states: tuple[State, ...] = ()
+    cursors: tuple[Cursor, ...] = ()

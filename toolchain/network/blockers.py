@@ -1,0 +1,68 @@
+"""What keeps a model from compiling. Passes note each blocker and go on, to name them all."""
+
+from collections.abc import Iterable
+from textwrap import shorten
+from typing import NamedTuple
+
+from ...hdl.errors import InputError
+
+__all__ = ["Blocker", "Origin", "Refusal", "Unsupported", "group_blockers"]
+
+_NAME_WIDTH = 80
+_REASON_WIDTH = 240
+
+
+class Origin(NamedTuple):
+    """A node of the user's model, by the name and the operator that it has there."""
+
+    name: str
+    operator: str
+
+
+class Unsupported(Exception):
+    """A node breaks a limit: the M1's own if `m1_lacks` is set, and else only our compiler's."""
+
+    def __init__(self, reason: str, *, m1_lacks: bool = False) -> None:
+        super().__init__(reason)
+        self.m1_lacks = m1_lacks
+
+
+class Blocker(NamedTuple):
+    operator: str
+    node: str
+    reason: str
+    m1_lacks: bool = False
+
+    @classmethod
+    def of(cls, origin: Origin, error: Unsupported) -> "Blocker":
+        return cls(origin.operator, origin.name, str(error), error.m1_lacks)
+
+    def __str__(self) -> str:
+        whose = "the M1" if self.m1_lacks else "our compiler"
+        name, operator = (repr(text[:_NAME_WIDTH]) for text in (self.node, self.operator))
+        reason = shorten(self.reason, _REASON_WIDTH)
+        return f"{name} ({operator[1:-1]}): {reason} [a limit of {whose}]"
+
+
+def group_blockers(blockers: Iterable[Blocker]) -> list[list[Blocker]]:
+    """The blockers by operator and by whose limit they meet, with one for each node."""
+    groups: dict[tuple[str, bool], dict[str, Blocker]] = {}
+    for blocker in blockers:
+        group = groups.setdefault((blocker.operator, blocker.m1_lacks), {})
+        group.setdefault(blocker.node, blocker)
+    return [list(group.values()) for group in groups.values()]
+
+
+class Refusal(InputError):
+    """A model cannot be compiled. The message has a line for each operator at fault."""
+
+    def __init__(self, blockers: Iterable[Blocker]) -> None:
+        self.blockers = list(blockers)
+        groups = group_blockers(self.blockers)
+        count = sum(map(len, groups))
+        lines = [f"{len(g)} nodes like {g[0]}" if len(g) > 1 else str(g[0]) for g in groups]
+        head = f"cannot compile {count} node{'s' * (count > 1)}:"
+        super().__init__((" " if len(lines) == 1 else "\n  ").join([head, *lines]))
+
+    def __reduce__(self) -> tuple[type, tuple[list[Blocker]]]:
+        return type(self), (self.blockers,)
