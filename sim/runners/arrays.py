@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from ...hdl.errors import InputError
-from ...toolchain.formats.host import Port
+from ...toolchain.formats.host import HostPlan, Port
 
-__all__ = ["Inputs", "as_arrays", "bind", "convert", "random_array"]
+__all__ = ["Arrays", "Inputs", "as_arrays", "bind", "convert", "random_array", "shapes_of", "suits"]
 
 Inputs = Sequence[Any] | Mapping[str, Any]
+Arrays = list[np.ndarray] | dict[str, np.ndarray]
 
 
 def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
@@ -31,7 +32,28 @@ def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
     return {port.name: convert(port, inputs[port.name]) for port in ports}
 
 
-def as_arrays(inputs: Inputs) -> list[np.ndarray] | dict[str, np.ndarray]:
+def shapes_of(arrays: Arrays) -> dict[str | int, tuple[int, ...]]:
+    keyed = arrays.items() if isinstance(arrays, dict) else enumerate(arrays)
+    return {key: array.shape for key, array in keyed}
+
+
+def suits(plan: HostPlan, arrays: Arrays, *, check_shapes: bool = True) -> bool:
+    """Whether `arrays` have the names, the shapes and the compile-time values of the plan."""
+    if len(arrays) != len(plan.inputs):
+        return False
+    if isinstance(arrays, list):
+        arrays = {port.name: array for port, array in zip(plan.inputs, arrays, strict=True)}
+    if check_shapes and shapes_of(arrays) != {port.name: port.shape for port in plan.inputs}:
+        return False
+    fixed = {s.inputs[0]: s.inputs[1] for s in plan.before if s.operation == "require"}
+    return all(
+        np.array_equal(array.ravel(), plan.constants[fixed[name]].ravel())
+        for name, array in arrays.items()
+        if name in fixed
+    )
+
+
+def as_arrays(inputs: Inputs) -> Arrays:
     """The same list or mapping, with an array for each value."""
     if isinstance(inputs, Mapping):
         return {name: _as_array(repr(name), values) for name, values in inputs.items()}

@@ -1,13 +1,16 @@
-"""What `Model` asks of an engine: one job, on buffers that it changes in place."""
+"""What `Model` and `Session` ask of an engine: one job, on memory that it changes in place."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from ...hdl.config import Config
 from ...hdl.errors import InputError
+from ...toolchain.analysis.review import Review
+from .memory import Bars, Region
 
-__all__ = ["Outcome", "RunOptions"]
+__all__ = ["Outcome", "RunOptions", "Runner"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,3 +38,17 @@ class RunOptions:
 class Outcome(NamedTuple):
     tasks: list[dict[str, int]]  # the raw counts of each task, as `report.summarise` takes them
     sim_seconds: float
+
+
+class Runner(Protocol):
+    name: str
+    config: Config
+
+    def execute(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
+        """Runs the program at BAR 0. Whatever it raises, the regions keep what they held then."""
+
+    def free(self, region: Region) -> None:
+        """Gives up a region for good."""
+
+    def close(self) -> None:
+        """Ends the simulation. The next job starts another."""

@@ -1,25 +1,24 @@
-"""Runs a `Model`'s jobs on an RTL engine, through the driver."""
+"""Runs jobs on an RTL engine, through the driver."""
 
 import time
 import weakref
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-import numpy as np
-
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.analysis.review import Review
 from ...toolchain.formats.files import check_writable
+from ..device.buffers import Buffer
 from ..device.counters import Counters
 from ..device.driver import Driver
 from ..device.jobs import Progress
-from ..device.loaded import LoadedProgram
-from ..engines import ENGINES, available_engines, open_engine
+from ..engines import ENGINES, Engine, available_engines, open_engine
 from ..report import task_reports
 from ..waves.story import DEFAULT_TRACE
 from ..waves.timeline import Timeline
 from .base import Outcome, RunOptions
+from .memory import Bars, Region
 from .tap import TAPPED_SIGNALS, ActivityTap
 
 __all__ = ["RtlRunner"]
@@ -38,67 +37,70 @@ class RtlRunner:
             choices = ", ".join(["auto", *ENGINES, "reference"])
             raise InputError(f"unknown engine {engine!r}; choose from {choices}")
         self.name = available_engines()[0] if engine == "auto" else engine
-        self._config = config
+        self.config = config
         self._driver: Driver | None = None
-        self._free: Callable[[], object] = lambda: None
+        self._buffers: dict[Region, Buffer] = {}  # in the driver's memory
+        self._close_engine: Callable[[], object] = lambda: None
 
-    def execute(
-        self, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
-    ) -> Outcome:
-        if options.vcd or options.timeline:
-            return self._execute_traced(review, buffers, options)
-        if self._driver is None:
-            engine = open_engine(self.name, self._config)
-            self._free = weakref.finalize(self, engine.close)
-            self._driver = Driver(engine, self._config)
-        else:  # or the last job's state in the arbiter and the memory would shift a few cycles
-            self._driver.reset()
+    def execute(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         try:
-            return _run(self._driver, review, buffers, options)
+            if options.vcd or options.timeline:
+                return self._execute_traced(review, bars, options)
+            if self._driver is None:
+                self._driver = Driver(self._open_engine(), self.config)
+            else:  # or the last job's state in the arbiter and the memory would shift a few cycles
+                self._driver.reset()
+            return self._run(self._driver, review, bars, options)
         except BaseException:  # an interruption may have left a bus transfer half done
             self.close()
             raise
 
-    def close(self) -> None:
-        self._driver = None
-        self._free()
+    def free(self, region: Region) -> None:
+        if self._driver and region in self._buffers:
+            self._driver.free(self._buffers.pop(region))
 
-    def _execute_traced(
-        self, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
-    ) -> Outcome:
+    def close(self) -> None:
+        self._driver, self._buffers = None, {}
+        self._close_engine()
+
+    def _open_engine(self, watch: Sequence[str] = ()) -> Engine:
+        self.close()
+        engine = open_engine(self.name, self.config, watch=watch)
+        self._close_engine = weakref.finalize(self, engine.close)
+        return engine
+
+    def _execute_traced(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         globs = list(options.trace or DEFAULT_TRACE) if options.vcd else []
-        timeline = Timeline(self._config)
+        timeline = Timeline(self.config)
         if options.timeline:
             check_writable(options.timeline)
-        watch = [*globs, *(TAPPED_SIGNALS if options.timeline else ())]
-        with open_engine(self.name, self._config, watch=watch) as engine:
-            if options.vcd:
-                engine.trace(options.vcd, globs, window=options.window)
-            if options.timeline:
-                ActivityTap.attach(engine, timeline)
-            outcome = _run(Driver(engine, self._config), review, buffers, options)
+        engine = self._open_engine([*globs, *(TAPPED_SIGNALS if options.timeline else ())])
+        if options.vcd:
+            engine.trace(options.vcd, globs, window=options.window)
         if options.timeline:
-            tasks = task_reports(outcome.tasks, review.program.layers, self._config)
+            ActivityTap.attach(engine, timeline)
+        outcome = self._run(Driver(engine, self.config), review, bars, options)
+        self.close()
+        if options.timeline:
+            tasks = task_reports(outcome.tasks, review.program.layers, self.config)
             timeline.write(options.timeline, tasks)
         return outcome
 
+    def _run(self, driver: Driver, review: Review, bars: Bars, options: RunOptions) -> Outcome:
+        program, progress = review.program, None
+        if options.progress:
+            progress = _Forecast(review.rough_cycles(self.config), options.progress)
+        for region, _ in bars.values():
+            if region not in self._buffers:
+                self._buffers[region] = driver.allocate(region.size)
+                region.move_to(self._buffers[region])
+        addresses = {bar: pointer.address for bar, pointer in bars.items()}
 
-def _run(
-    driver: Driver, review: Review, buffers: dict[int, np.ndarray], options: RunOptions
-) -> Outcome:
-    program, progress = review.program, None
-    if options.progress:
-        progress = _Forecast(review.rough_cycles(driver.config), options.progress)
-    loaded = LoadedProgram(driver, program, buffers)
-
-    started = time.perf_counter()
-    result = driver.wait(loaded.submit(), max_cycles=options.max_cycles, progress=progress)
-    seconds = time.perf_counter() - started
-
-    for bar, buffer in buffers.items():
-        buffer[:] = loaded.read(bar)
-    loaded.free()
-    return Outcome([_counts(task) for task in result.tasks], seconds)
+        started = time.perf_counter()
+        job = driver.submit(addresses, size=program.first_size, count=program.task_count)
+        result = driver.wait(job, max_cycles=options.max_cycles, progress=progress)
+        seconds = time.perf_counter() - started
+        return Outcome([_counts(task) for task in result.tasks], seconds)
 
 
 def _counts(task: Counters) -> dict[str, int]:

@@ -8,6 +8,7 @@ from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
 from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, JobTimeout, Model
+from anesim.sim.engines.store import ByteStore
 from anesim.testbench import Trace
 from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.builder import Affine, Conv, build_program
@@ -114,15 +115,55 @@ def test_host_steps_run_around_the_job_and_are_reported():
     assert run.report.host_steps[0] == "x = gather(table, ids)"
 
 
-def test_an_onnx_file_is_compiled_for_the_inputs_that_it_meets(tmp_path):
+@pytest.fixture
+def onnx_file(tmp_path):
     parser = pytest.importorskip("onnx.parser", reason="needs the onnx extra")
-    text = (
-        '<ir_version: 8, opset_import: ["": 17]> g (float[n,3] x) => (float[n,3] y) {y = Relu(x)}'
-    )
-    (path := tmp_path / "relu.onnx").write_bytes(parser.parse_model(text).SerializeToString())
-    model = Model(path, "reference")
+
+    def save(graph):
+        model = parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> g {graph}')
+        (path := tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+        return path
+
+    return save
+
+
+def test_an_onnx_file_is_compiled_for_the_inputs_that_it_meets(onnx_file):
+    model = Model(onnx_file("(float[n,3] x) => (float[n,3] y) {y = Relu(x)}"), "reference")
     for rows in (1, 2):
         assert model.predict([[[-1, 2, 3]] * rows])[0].tolist() == [[0, 2, 3]] * rows
+
+
+def test_it_is_compiled_again_when_a_compile_time_input_changes_and_only_then(onnx_file):
+    graph = "(float[2,2] x, int64[1] axes) => (float[?,?] y) {y = ReduceSum(x, axes)}"
+    model = Model(onnx_file(graph), "reference")
+    assert model.predict([[[1, 2], [3, 4]], [0]])[0].tolist() == [[4, 6]]
+    assert model.predict([[[1, 2], [3, 4]], [1]])[0].tolist() == [[3], [7]]
+    program = model.program
+    assert model.predict({"axes": [1], "x": [[0, 2], [3, 5]]})[0].tolist() == [[2], [8]]
+    assert model.program is program
+
+
+def test_the_program_that_was_read_is_the_one_that_runs(onnx_file):
+    model = Model(onnx_file("(float[3] x) => (float[3] y) {y = Relu(x)}"), "reference")
+    program = model.program
+    assert model.predict([[-1, 2, 3]])[0].tolist() == [0, 2, 3]
+    assert model.program is program
+
+
+def test_the_weights_are_uploaded_once(monkeypatch):
+    program, written = build_program((512, 1, 1), [Conv(np.eye(512))]), []
+    write = ByteStore.write
+
+    def spy(store, address, data):
+        written.append(memoryview(data).nbytes)
+        write(store, address, data)
+
+    monkeypatch.setattr(ByteStore, "write", spy)
+    with Model(program, "native") as model:
+        for x in (np.ones(512), np.arange(512)):
+            written.clear()
+            assert np.array_equal(model.predict([x])[0].ravel(), x)
+    assert 0 < sum(written) < len(program.kernel) / 4
 
 
 def test_a_program_that_needs_more_l2_is_bad_input():
