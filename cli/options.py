@@ -34,7 +34,7 @@ profile_option = click.option(
     type=click.Choice(list(PROFILES)),
     default="article",
     show_default=True,
-    help="The calibration of the memory system.",
+    help="The memory and the host: as in the article, as measured on an M1, or on an A14.",
 )
 layout_option = click.option(
     "--layout", type=FILE, metavar="FILE.json", help="The parts and tensors of a bare image."
@@ -73,8 +73,8 @@ def input_options(function: Callable[..., Any]) -> Callable[..., Any]:
         "--input",
         "input_files",
         multiple=True,
-        metavar="[NAME=]FILE.npy",
-        help="An input. Unnamed ones bind in BAR order, or in graph order for ONNX.",
+        metavar="[NAME=]FILE.npy|FILE.npz",
+        help="An input, or an archive of named ones. Unnamed ones bind in the program's order.",
     )(function)
 
 
@@ -99,5 +99,5 @@ shape_option = click.option(
     multiple=True,
     metavar="NAME=DIMS",
     callback=_parse_shapes,
-    help="The shape of an ONNX input that has symbolic dimensions, such as x=1,3,224,224.",
+    help="The shape of a model's input that has symbolic dimensions, such as x=1,3,224,224.",
 )

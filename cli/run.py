@@ -15,6 +15,7 @@ from . import display
 from .loading import check_destinations, is_onnx, load_job, save_arrays
 from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
 from .patches import apply_patch
+from .summary import print_summary
 
 __all__ = ["command"]
 
@@ -51,6 +52,7 @@ def _parse_window(
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
 @click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
 @click.option("--check", is_flag=True, help="Compare each layer of an ONNX model with FP32.")
+@click.option("--full", is_flag=True, help="Print every layer and assumption, not one screen.")
 @shape_option
 @layout_option
 @click.option(
@@ -70,6 +72,7 @@ def command(
     report: Path | None,
     timeline: Path | None,
     check: bool,
+    full: bool,
     shapes: dict[str, tuple[int, ...]],
     layout: Path | None,
     max_cycles: int | None,
@@ -110,9 +113,7 @@ def command(
     if report:
         with replacing(report) as file:
             file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
-    display.print_outputs(run.outputs)
-    display.print_counts(run.report)
-    display.print_caveats(run.report)
+    print_summary(run, full=full)
     if check:
         from .check import run_check  # needs the onnx extra
 

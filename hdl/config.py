@@ -1,7 +1,7 @@
 """The one configuration that feeds the RTL, the compiler and the driver."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import Field, dataclass, field, fields, replace
 from typing import Any, Self
 
 from .errors import InputError
@@ -14,6 +14,7 @@ __all__ = [
     "MAX_TILE_IN_FLIGHT",
     "PAGE_BYTES",
     "PROFILES",
+    "SETTINGS",
     "Config",
 ]
 
@@ -36,7 +37,7 @@ def _switch() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The chip and the memory around it. The default is the M1 under the `article` profile.
+    """The chip, its memory and its host. The default is the M1 under the `article` profile.
 
     Sizes and switches shape the RTL. The other settings are run-time inputs and need no rebuild.
     """
@@ -53,12 +54,18 @@ class Config:
     clock_ghz: float = _setting(2.686, 0.1, 10)
     memory_latency: int = _setting(280, 4, 2000)  # cycles from a request to its first line
     memory_gbps: float = _setting(68.0, 1, 1000)
-    kernel_in_flight: int = _setting(4, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each lane
+    kernel_in_flight: int = _setting(4, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each stream
     tile_in_flight: int = _setting(100, 1, MAX_TILE_IN_FLIGHT)  # lines
     burst_lines: int = _setting(2, 1, MAX_BURST_LINES)
 
+    # The host is stated, never simulated: these two change no cycle.
+    dispatch_us: float = _setting(164.0, 0, 10_000)  # ANEForge's best case, on an M1 Max
+    copy_gbps: float = _setting(5.2, 0.1, 1000)  # copying inputs and outputs, on a base M1
+
+    profile: str = field(default="article", compare=False, repr=False)  # where the settings began
+
     def __post_init__(self) -> None:
-        for setting in fields(self):
+        for setting in SETTINGS:
             name, value = setting.name, getattr(self, setting.name)
             kind = type(setting.default)
             if type(value) is not kind and (kind, type(value)) != (float, int):
@@ -92,11 +99,17 @@ class Config:
 
     def structure(self) -> dict[str, int]:
         """The settings that shape the RTL: two configurations that agree on them share a build."""
-        return {s.name: getattr(self, s.name) for s in fields(self) if s.metadata["structural"]}
+        return {s.name: getattr(self, s.name) for s in SETTINGS if s.metadata["structural"]}
+
+    def departures(self) -> dict[str, Any]:
+        """The settings that differ from those of the named profile."""
+        base = PROFILES.get(self.profile, PROFILES["article"])
+        values = {setting.name: getattr(self, setting.name) for setting in SETTINGS}
+        return {name: value for name, value in values.items() if value != getattr(base, name)}
 
     def with_settings(self, settings: Iterable[str]) -> Self:
         """A copy with `KEY=VALUE` texts applied."""
-        kinds = {setting.name: type(setting.default) for setting in fields(self)}
+        kinds = {setting.name: type(setting.default) for setting in SETTINGS}
         changes: dict[str, Any] = {}
         for text in settings:
             name, _, value = (part.strip() for part in text.partition("="))
@@ -105,6 +118,8 @@ class Config:
             changes[name] = _parse(name, value, kinds[name])
         return replace(self, **changes)
 
+
+SETTINGS: tuple[Field[Any], ...] = tuple(each for each in fields(Config) if each.metadata)
 
 _TRUTH = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
 
@@ -121,5 +136,8 @@ def _parse(name: str, text: str, kind: type) -> bool | int | float:
 
 PROFILES = {
     "article": Config(),
-    "m1": Config(memory_latency=262, kernel_in_flight=6),
+    "m1": Config(profile="m1", memory_latency=262, kernel_in_flight=6),
+    "a14": Config(
+        profile="a14", memory_latency=262, kernel_in_flight=6, memory_gbps=34.0, dispatch_us=490.0
+    ),
 }

@@ -1,16 +1,39 @@
 """What a run counted. Every cycle and byte is read from the chip's counter registers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, Self
+
+import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.interface import Phase
+from ..hdl.registers import NeuralOpMode, TaskType
+from ..toolchain.analysis.review import Review
+from ..toolchain.formats.descriptor import Descriptor
+from .energy import dram_joules, engine_joules
 
-__all__ = ["HOST_DISPATCH_SECONDS", "Counters", "Report", "TaskReport", "summarise", "task_reports"]
+__all__ = [
+    "CAUSES",
+    "HOST_DISPATCH_SECONDS",
+    "Counters",
+    "Report",
+    "TaskReport",
+    "summarise",
+    "task_operators",
+    "task_reports",
+]
 
-# What a submission costs the host, as ANEForge measured on an M1 Max. Stated, never simulated.
-HOST_DISPATCH_SECONDS = 0.164e-3
+CAUSES = tuple(phase.name.lower() for phase in Phase)
+HOST_DISPATCH_SECONDS = Config().dispatch_us / 1e6  # on the M1; a report has its own profile's
+
+_PLANAR_OPERATORS: dict[int, str] = {
+    TaskType.POOL: "pooling",
+    TaskType.UNARY: "elementwise",
+    TaskType.BINARY: "elementwise",
+    TaskType.SCALE_BIAS: "scale and bias",
+    TaskType.REDUCE: "reduction",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,12 +53,31 @@ class Counters:
     kernel_bytes: int | None = None
     source_bytes: int | None = None
     dram_write_bytes: int | None = None
+    activity: Mapping[str, int] | None = None  # the chip's other counters
+    energy_joules: float | None = None  # of the engine alone, from the fitted table
+    dram_energy_joules: float | None = None
+
+    @property
+    def bound(self) -> str | None:
+        """The cause that took the most cycles."""
+        causes = self.cycles_by_cause or {}
+        return max(causes, key=causes.__getitem__, default=None)
+
+    def as_counts(self) -> dict[str, int]:
+        """The raw counts, as `summarise` takes them."""
+        counts = {name: n for name in _COUNTER_NAMES if isinstance(n := getattr(self, name), int)}
+        causes = {f"{cause}_cycles": n for cause, n in (self.cycles_by_cause or {}).items()}
+        return {**counts, **causes, **(self.activity or {})}
+
+
+_COUNTER_NAMES = tuple(counter.name for counter in fields(Counters))
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskReport(Counters):
     index: int
     layer: str | None
+    operator: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,13 +91,62 @@ class Report(Counters):
     host_steps: tuple[str, ...]
     assumptions: Mapping[str, Sequence[int]]  # each with the tasks that rest on it
     unknown_bits: Mapping[tuple[str, int], Sequence[int]]  # register and mask, with their tasks
+    host_copy_bytes: int = 0  # the inputs and outputs that the host moved for this job
+
+    @classmethod
+    def of_job(
+        cls,
+        review: Review,
+        counts: Sequence[Mapping[str, int]],
+        config: Config,
+        **others: Any,
+    ) -> Self:
+        """From the raw `counts` of each task. `others` are attributes, such as `engine`."""
+        program, plan = review.program, review.program.plan
+        ports = (*program.inputs, *program.outputs)
+        attributes = {
+            "config": config,
+            "tasks": task_reports(counts, program.layers, config, task_operators(review)),
+            "host_steps": tuple(map(str, (*plan.before, *plan.after))),
+            "host_copy_bytes": sum(t.elements * np.dtype(t.dtype).itemsize for t in ports),
+            "unknown_bits": review.unknown_bits(),
+        }
+        return cls(**summarise(counts, config), **attributes | others)
+
+    @property
+    def profile(self) -> str:
+        return self.config.profile
+
+    @property
+    def host_dispatch_seconds(self) -> float:
+        return self.config.dispatch_us / 1e6
+
+    @property
+    def host_copy_seconds(self) -> float:
+        return self.host_copy_bytes / (self.config.copy_gbps * 1e9)
+
+    def by_layer(self) -> dict[str, Counters]:
+        """The totals of each layer, in the order of the job. An unnamed task is a layer."""
+        return self._totals(lambda task: task.layer or f"task {task.index}")
+
+    def by_operator(self) -> dict[str, Counters]:
+        return self._totals(lambda task: task.operator or "")
+
+    def _totals(self, key: Callable[[TaskReport], str]) -> dict[str, Counters]:
+        groups: dict[str, list[dict[str, int]]] = {}
+        for task in self.tasks:
+            groups.setdefault(key(task), []).append(task.as_counts())
+        return {name: Counters(**summarise(tasks, self.config)) for name, tasks in groups.items()}
 
     def as_json(self) -> dict[str, Any]:
         return {
             "engine": self.engine,
-            **{counter.name: getattr(self, counter.name) for counter in fields(Counters)},
+            "profile": self.profile,
+            **{name: getattr(self, name) for name in _COUNTER_NAMES},
             "sim_seconds": self.sim_seconds,
-            "host_dispatch_seconds": HOST_DISPATCH_SECONDS,
+            "host_dispatch_seconds": self.host_dispatch_seconds,
+            "host_copy_seconds": self.host_copy_seconds,
+            "host_copy_bytes": self.host_copy_bytes,
             "config": asdict(self.config),
             "host_steps": list(self.host_steps),
             "assumptions": [
@@ -73,23 +164,54 @@ class Report(Counters):
 def summarise(tasks: Sequence[Mapping[str, int]], config: Config) -> dict[str, Any]:
     """The attributes of `Counters` for some tasks together, from their raw counts.
 
-    Those go by the names of the attributes, and by `<cause>_cycles`.
+    Those go by the names of the attributes and by `<cause>_cycles`. Any others are `activity`.
     """
-    totals: dict[str, Any] = {name: sum(task[name] for task in tasks) for name in tasks[0]}
-    if cycles := totals.get("cycles"):
-        causes = (phase.name.lower() for phase in Phase)
-        totals["cycles_by_cause"] = {cause: totals.pop(f"{cause}_cycles") for cause in causes}
-        totals["device_seconds"] = cycles / (config.clock_ghz * 1e9)
-        totals["utilisation"] = totals["macs"] / (cycles * config.cores * config.lanes)
-        reads = ("descriptor_bytes", "kernel_bytes", "source_bytes")
-        totals["dram_read_bytes"] = sum(totals[name] for name in reads)
+    counts = {name: sum(task[name] for task in tasks) for name in tasks[0]}
+    totals: dict[str, Any] = {name: n for name, n in counts.items() if name in _COUNTER_NAMES}
+    if cycles := counts.get("cycles"):
+        causes = {cause: counts.pop(f"{cause}_cycles") for cause in CAUSES}
+        reads = sum(counts[name] for name in ("descriptor_bytes", "kernel_bytes", "source_bytes"))
+        totals |= {
+            "cycles_by_cause": causes,
+            "device_seconds": cycles / (config.clock_ghz * 1e9),
+            "utilisation": counts["macs"] / (cycles * config.cores * config.lanes),
+            "dram_read_bytes": reads,
+            "activity": {name: n for name, n in counts.items() if name not in _COUNTER_NAMES},
+            "energy_joules": sum(engine_joules(counts, config).values()),
+            "dram_energy_joules": dram_joules(counts),
+        }
     return totals
 
 
 def task_reports(
-    tasks: Sequence[Mapping[str, int]], layers: Sequence[str], config: Config
+    tasks: Sequence[Mapping[str, int]],
+    layers: Sequence[str],
+    config: Config,
+    operators: Sequence[str] = (),
 ) -> tuple[TaskReport, ...]:
     return tuple(
-        TaskReport(index=i, layer=layers[i] if layers else None, **summarise([counts], config))
-        for i, counts in enumerate(tasks)
+        TaskReport(
+            index=index,
+            layer=layers[index] if layers else None,
+            operator=operators[index] if operators else None,
+            **summarise([counts], config),
+        )
+        for index, counts in enumerate(tasks)
     )
+
+
+def task_operators(review: Review) -> list[str]:
+    """What each task computes: as the compiler noted it, or else as its descriptor says."""
+    noted = review.program.metadata.get("operators")
+    if isinstance(noted, list) and len(noted) == len(review.tasks):
+        return list(map(str, noted))
+    return [_operator(task) for task in review.tasks]
+
+
+def _operator(task: Descriptor) -> str:
+    kind = task["Common.Cfg.TaskType"]
+    if kind != TaskType.NEURAL:
+        return _PLANAR_OPERATORS.get(kind, "planar")
+    if task["NE.MACCfg.OpMode"] != NeuralOpMode.CONVOLVE:
+        return "pass through the cores"
+    return "depthwise" if task["Common.GroupConvCfg.UnicastEn"] else "convolution"

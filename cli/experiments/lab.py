@@ -10,7 +10,7 @@ from ...sim.report import Counters
 from ...sim.runners.arrays import random_array
 from ...toolchain.formats.program import Program
 
-__all__ = ["ARTICLE", "Lab", "seconds", "tera_ops"]
+__all__ = ["ARTICLE", "Lab", "joules", "seconds", "tera_ops"]
 
 ARTICLE = PROFILES["article"]
 
@@ -33,6 +33,12 @@ class Lab:
 def seconds(counters: Counters) -> float:
     assert counters.device_seconds is not None, "only an RTL engine counts cycles"
     return counters.device_seconds
+
+
+def joules(counters: Counters) -> float:
+    """The engine's energy and DRAM's together."""
+    assert counters.energy_joules is not None and counters.dram_energy_joules is not None
+    return counters.energy_joules + counters.dram_energy_joules
 
 
 def tera_ops(counters: Counters) -> float:

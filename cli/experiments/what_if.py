@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from ...toolchain.compiler import compile_model
 from ...toolchain.networks import random_resnet18_weights, resnet18
-from .lab import ARTICLE, Lab, seconds
+from .lab import ARTICLE, Lab, joules, seconds
 from .results import Results
 from .style import BLUE, GREEN, GREY, GUIDE, PURPLE
 from .transformer import NARROWING, attention, cached_attention, decode_layer
@@ -33,13 +33,16 @@ _WORKLOADS: dict[str, Callable[[], onnx.ModelProto]] = {
 
 
 def _compare(lab: Lab, name: str, model: onnx.ModelProto, results: Results) -> int:
-    """Adds the model's time and each change's speed-up. Returns how many output bytes changed."""
+    """Adds the model's time and energy, and each change's. Returns the output bytes changed."""
     plain, changed = lab.run(compile_model(model)), 0
     results.add(name, seconds(plain.report) * 1e6, "µs")
+    results.add(f"{name}, energy", joules(plain.report) * 1e6, "µJ")
     for change, settings in _CHANGES.items():
         config = replace(ARTICLE, **settings)
         run = lab.run(compile_model(model, config=config), config)
         results.add(f"{name}: {change}", seconds(plain.report) / seconds(run.report), "× as fast")
+        energy = joules(run.report) / joules(plain.report)
+        results.add(f"{name}, energy: {change}", energy, "× the energy")
         for a, b in zip(plain.outputs.values(), run.outputs.values(), strict=True):
             changed += sum(x != y for x, y in zip(a.tobytes(), b.tobytes(), strict=True))
     return changed
@@ -54,15 +57,18 @@ def measure(lab: Lab) -> Results:
 
 
 def draw(results: Results, figure: Figure) -> None:
-    axes = figure.subplots()
+    figure.set_figheight(5.5)
     places, colours = np.arange(len(_WORKLOADS)), (GREEN, BLUE, PURPLE, GREY)
-    for index, (change, colour) in enumerate(zip(_CHANGES, colours, strict=True)):
-        gains = [results[f"{name}: {change}"].simulated for name in _WORKLOADS]
-        bars = axes.bar(places + (index - 1.5) * 0.22, gains, 0.21, color=colour, label=change)
-        axes.bar_label(bars, fmt="%.2f", fontsize=9, padding=2)
-    axes.axhline(1, color=GREY, zorder=0, **GUIDE)
-    axes.set_xticks(places, [f"{name}\n{results[name].simulated:.0f} µs" for name in _WORKLOADS])
-    axes.set(ylabel="times as fast as the unchanged chip")
-    axes.margins(y=0.1)
-    axes.grid(False)
-    figure.legend(loc="outside lower center", ncols=4)
+    panels = {"": "times as fast", ", energy": "times the energy, with DRAM"}
+    for axes, (suffix, label) in zip(figure.subplots(2), panels.items(), strict=True):
+        for index, (change, colour) in enumerate(zip(_CHANGES, colours, strict=True)):
+            ratios = [results[f"{name}{suffix}: {change}"].simulated for name in _WORKLOADS]
+            bars = axes.bar(places + (index - 1.5) * 0.22, ratios, 0.21, color=colour)
+            axes.bar_label(bars, fmt="%.2f", fontsize=9, padding=2)
+        axes.axhline(1, color=GREY, zorder=0, **GUIDE)
+        plain = {name: results[name + suffix] for name in _WORKLOADS}
+        axes.set_xticks(places, [f"{n}\n{r.simulated:.0f} {r.unit}" for n, r in plain.items()])
+        axes.set(ylabel=label)
+        axes.margins(y=0.15)
+        axes.grid(False)
+    figure.legend(figure.axes[0].containers, _CHANGES, loc="outside lower center", ncols=4)

@@ -11,7 +11,7 @@ from ...hdl.config import PROFILES, Config
 from ...hdl.errors import InputError
 from ...sim.runners.arrays import bind
 from ...toolchain.formats.program import Program
-from ..display import print_table
+from ..display import counted, print_table, quantity
 from ..loading import is_onnx, load_job
 from ..options import (
     FILE,
@@ -22,7 +22,7 @@ from ..options import (
     shape_option,
 )
 from .grid import Grid
-from .job import Job
+from .job import Job, Outcome
 from .table import Table
 from .workers import on_cluster, on_processes
 
@@ -94,7 +94,10 @@ def command(
         engine=engine,
         max_cycles=max_cycles,
     )
-    table = Table(output, job.fingerprint())
+    table = Table(output, job.fingerprint(), job.sources)
+    if table.older:
+        kept = counted(len(table.older), "row")
+        print(f"anesim: keeping {kept} from another anesim, marked as older", file=sys.stderr)
 
     points = [config for config in grid.points if not table.succeeded(config)]
     if done := len(grid.points) - len(points):
@@ -130,10 +133,13 @@ def _name(grid: Grid, config: Config) -> str:
 
 
 def _print_summary(grid: Grid, table: Table) -> None:
-    columns = ["status", "cycles", "outputs_hash"]
     rows = [
-        [str(getattr(config, key)) for key in grid.keys]
-        + [str(table.rows[config].get(column) or "") for column in columns]
+        [*(str(getattr(config, key)) for key in grid.keys), *_cells(table.rows[config])]
         for config in grid.points
     ]
-    print_table([*grid.keys, *columns], rows, labels=0)
+    print_table([*grid.keys, "status", "cycles", "energy", "outputs_hash"], rows, labels=0)
+
+
+def _cells(row: Outcome) -> list[str]:
+    energy = quantity(row["energy_joules"], "J") if row["energy_joules"] else ""
+    return [row["status"], str(row["cycles"] or ""), energy, row["outputs_hash"] or ""]

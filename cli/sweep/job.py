@@ -10,24 +10,26 @@ import numpy as np
 
 from ... import hdl, sim, toolchain
 from ...hdl.config import Config
-from ...hdl.interface import Phase
 from ...sim.engines.cache import source_digest
 from ...sim.model import Model
-from ...sim.report import Counters
+from ...sim.report import CAUSES, Counters
 from ...toolchain.formats.program import Program
 
 __all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure"]
 
 Outcome = dict[str, Any]  # by column; those that are missing stay empty
 
-_CAUSES = {f"{phase.name.lower()}_cycles": phase.name.lower() for phase in Phase}
-_LEADING = ["cycles", "device_seconds", "utilisation"]
-_COUNTS = _LEADING + [
-    count.name for count in fields(Counters) if count.name not in (*_LEADING, "cycles_by_cause")
+_CAUSES = {f"{cause}_cycles": cause for cause in CAUSES}
+_FRACTIONS = ["device_seconds", "utilisation", "energy_joules", "dram_energy_joules"]
+_COUNTS = ["cycles", *_FRACTIONS]
+_COUNTS += [
+    count.name
+    for count in fields(Counters)
+    if count.name not in (*_COUNTS, "cycles_by_cause", "activity")
 ]
 OUTCOME_COLUMNS = ["status", *_COUNTS, *_CAUSES, "outputs_hash", "engine", "sim_seconds", "error"]
 NUMBER_COLUMNS: dict[str, type] = dict.fromkeys([*_COUNTS, *_CAUSES], int) | dict.fromkeys(
-    ["device_seconds", "utilisation", "sim_seconds"], float
+    [*_FRACTIONS, "sim_seconds"], float
 )
 
 
@@ -36,7 +38,8 @@ def failure(reason: object) -> Outcome:
 
 
 def _sources() -> str:
-    return source_digest(*(Path(package.__path__[0]) for package in (hdl, toolchain, sim)))
+    folders = (Path(package.__path__[0]) for package in (hdl, toolchain, sim))
+    return digest([source_digest(*folders).encode()])
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,10 +2,9 @@
 
 import csv
 import io
-from dataclasses import fields
 from pathlib import Path
 
-from ...hdl.config import Config
+from ...hdl.config import SETTINGS, Config
 from ...hdl.errors import InputError
 from ...toolchain.formats.files import check_writable, naming, read_file
 from ..csv_files import write_csv
@@ -13,9 +12,10 @@ from .job import NUMBER_COLUMNS, OUTCOME_COLUMNS, Outcome, digest
 
 __all__ = ["Table"]
 
-_SETTINGS = [setting.name for setting in fields(Config)]
-_COLUMNS = [*_SETTINGS, *OUTCOME_COLUMNS, "point_hash"]
-_FRACTIONS = [s.name for s in fields(Config) if s.type is float] + [
+_SETTINGS = [setting.name for setting in SETTINGS]
+_COLUMNS = [*_SETTINGS, *OUTCOME_COLUMNS, "release", "sources_hash", "point_hash"]
+_IN_EVERY_RELEASE = ("cores", "status", "point_hash")
+_FRACTIONS = [s.name for s in SETTINGS if s.type is float] + [
     name for name, kind in NUMBER_COLUMNS.items() if kind is float
 ]
 _MAX_BYTES = 64 << 20
@@ -27,10 +27,14 @@ class Table:
 
     It starts with the rows that `path` holds, which must be of the job with this `fingerprint`.
     A spreadsheet may have saved them, in any order and with columns of the user's own.
+
+    Rows that an anesim with other `sources` wrote are another chip's. They stay at the top as they
+    are, marked as older, and count for no point.
     """
 
-    def __init__(self, path: Path, fingerprint: str) -> None:
-        self._path, self._fingerprint = path, fingerprint
+    def __init__(self, path: Path, fingerprint: str, sources: str) -> None:
+        self._path, self._fingerprint, self._sources = path, fingerprint, sources
+        self.older: list[Outcome] = []
         self._columns = list(_COLUMNS)
         self.rows: dict[Config, Outcome] = {}
         check_writable(path)
@@ -45,8 +49,10 @@ class Table:
         """Replaces the whole file, so that an interruption never leaves half a row."""
         row = self.rows.setdefault(config, {})
         row |= vars(config) | dict.fromkeys(OUTCOME_COLUMNS) | outcome
+        row |= {"release": "current", "sources_hash": self._sources}
         row["point_hash"] = self._point_hash(config)
         rows = sorted(self.rows.values(), key=lambda row: [row[name] for name in _SETTINGS])
+        rows = self.older + rows
         write_csv(self._path, self._columns, (map(row.get, self._columns) for row in rows))
 
     def _point_hash(self, config: Config) -> str:
@@ -56,11 +62,11 @@ class Table:
     def _parse(self, data: bytes) -> None:
         separator, header, lines = _split(data)
         names = [name.lower() if name.lower() in _COLUMNS else name for name in header]
-        if missing := [name for name in _COLUMNS if name not in names]:
+        if missing := [name for name in _IN_EVERY_RELEASE if name not in names]:
             raise InputError(f"its first line lacks a sweep's column {missing[0]!r}; {_ADVICE}")
         if doubled := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f"it has the column {doubled[0]!r} twice")
-        self._columns = [name for name in names if name]
+        self._columns = [name for name in names if name] + [n for n in _COLUMNS if n not in names]
         for number, cells in lines:
             try:
                 if len(cells) != len(names):
@@ -72,12 +78,16 @@ class Table:
                 raise InputError(f"line {number}: {error}") from None
 
     def _adopt(self, row: Outcome, *, decimal_comma: bool) -> None:
+        row = dict.fromkeys(_COLUMNS, "") | row
         if decimal_comma:
             row |= {name: row[name].replace(",", ".") for name in _FRACTIONS}
+        if row["sources_hash"] != self._sources:
+            self.older.append(row | {"release": "older"})
+            return
         config = Config().with_settings(f"{name}={row[name]}" for name in _SETTINGS)
         if row["point_hash"] != self._point_hash(config):
             raise InputError(
-                f"its settings were edited, or it is of another job or anesim; {_ADVICE}"
+                f"its settings were edited, or it is of another job or anesim engine; {_ADVICE}"
             )
         if row["status"] not in ("ok", "failed"):
             raise InputError(f"status must be ok or failed, not {row['status']!r}")
@@ -86,7 +96,7 @@ class Table:
                 row[name] = kind(row[name]) if row[name] else None
             except ValueError:
                 raise InputError(f"{name} must be a plain number, not {row[name]!r}") from None
-        self.rows[config] = row | vars(config)
+        self.rows[config] = row | vars(config) | {"release": "current"}
 
 
 def _split(data: bytes) -> tuple[str, list[str], list[tuple[int, list[str]]]]:

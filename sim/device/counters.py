@@ -1,7 +1,7 @@
 """The chip's counters as Python sees them, and the reader of its task log."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from ...hdl.config import LINE_BYTES, Config
@@ -23,6 +23,21 @@ _WORD = 1 << 32
 # No counter can lap its low word in a task shorter than this, so the high words need no reading.
 _SHORT_TASK = _WORD >> Activity.as_shape()["macs"].width
 
+# The events that cost energy, beside MACs and lines, each with its register.
+_ACTIVITY = {
+    "zero_macs": "ZeroMacs",
+    "l1_reads": "L1Reads",
+    "kmem_bytes": "KmemBytes",
+    "l2_granules": "L2Granules",
+    "lookups": "Lookups",
+    "bus_beats": "BusBeats",
+    "planar_elements": "PlanarElements",
+}
+_REPORTED = (
+    *("cycles", "macs", "saturated", "vanished", "overflowed"),
+    *("descriptor_bytes", "kernel_bytes", "source_bytes", "dram_write_bytes"),
+)
+
 
 @dataclass(frozen=True)
 class Counters:
@@ -40,6 +55,7 @@ class Counters:
     result_bytes: int
     core_cycles: tuple[int, ...]  # in which each core took a step
     planar_cycles: int
+    activity: dict[str, int] = field(default_factory=dict)
 
     @property
     def dram_read_bytes(self) -> int:
@@ -48,6 +64,16 @@ class Counters:
     @property
     def dram_write_bytes(self) -> int:
         return self.result_bytes
+
+    def as_counts(self) -> dict[str, int]:
+        """The raw counts, as `report.summarise` takes them."""
+        return {
+            **{name: getattr(self, name) for name in _REPORTED},
+            **{f"{cause}_cycles": cycles for cause, cycles in self.phases.items()},
+            **self.activity,
+            "core_steps": sum(self.core_cycles),
+            "planar_steps": self.planar_cycles,
+        }
 
     @classmethod
     def from_registers(cls, counts: Mapping[str, int]) -> Self:
@@ -64,6 +90,7 @@ class Counters:
             result_bytes=counts["ResultLines"] * LINE_BYTES,
             core_cycles=tuple(count for name, count in counts.items() if name.startswith("Core")),
             planar_cycles=counts["PlanarBusy"],
+            activity={name: counts.get(register, 0) for name, register in _ACTIVITY.items()},
         )
 
 
@@ -76,14 +103,14 @@ class LogEntry:
 
 
 class TaskLog:
-    """Follows the ring in which the chip logs its totals, from a reset on."""
+    """Follows the ring in which the chip logs its totals, from entry number `first` on."""
 
-    def __init__(self, registers: HostBus, config: Config) -> None:
+    def __init__(self, registers: HostBus, config: Config, *, first: int = 0) -> None:
         self._registers = registers
         absent = {f"Core{core}Busy" for core in range(config.cores, Config().cores)}
         self._names = [name for name in COUNTER_NAMES if name not in absent]
         self._totals = dict.fromkeys(self._names, 0)
-        self._entries_read = 0
+        self._entries_read = first
 
     def drain(self) -> Iterator[LogEntry]:
         """The entries that are new since the last call."""

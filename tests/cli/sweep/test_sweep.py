@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -86,6 +87,18 @@ def test_a_spreadsheet_may_reorder_add_columns_and_use_decimal_commas():
     kept, new = table()
     assert kept == before | {"My note": "slow, but -1.5"}
     assert (new["memory_gbps"], new["status"], new["My note"]) == ("68.0", "ok", "")
+
+
+def test_a_table_from_release_0_1_keeps_its_rows_and_marks_them(capsys):
+    Path("sweep.csv").write_bytes(Path(__file__).with_name("written_by_0.1.csv").read_bytes())
+    before = table()
+    for _ in range(2):
+        assert main(arguments("--set", "memory_latency=140", engine="native")) == 0
+        assert "keeping 2 rows from another anesim" in capsys.readouterr().err
+        *older, new = table()
+        assert [{name: row[name] for name in before[0]} for row in older] == before
+        assert column("release", "memory_latency") == ["older 140", "older 280", "current 140"]
+        assert float(new["energy_joules"]) > 0 and not older[0]["energy_joules"]
 
 
 @pytest.mark.parametrize(
@@ -229,7 +242,7 @@ def test_a_table_of_another_job_or_a_damaged_one_is_left_alone(tmp_path, capsys)
     assert path.read_text() == text
     write_anec(PROGRAM, "p.anec")
     for old, new, message in (
-        (text[-40:], "", "line 2: it has 3"),
+        (text[-40:], "", "line 2: it has 4"),
         ("cores,", "Results\ncores,", "its first line lacks a sweep's column 'cores'"),
         (",2.686,", ",2.69,", "line 2: its settings were edited"),
         (",65536,", ',"65,536",', "line 2: kmem_bytes must be a whole number, not '65,536'"),
