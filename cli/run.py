@@ -11,8 +11,10 @@ from ..hdl.errors import InputError
 from ..sim.model import Model
 from ..toolchain.containers.bare import Layout
 from ..toolchain.formats.files import replacing
+from ..toolchain.frontends import is_model
 from . import display
-from .loading import check_destinations, is_onnx, load_job, save_arrays
+from .array_files import check_saveable, input_paths, save_arrays
+from .loading import check_destinations, load_job
 from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
 from .patches import apply_patch
 from .summary import print_summary
@@ -51,7 +53,7 @@ def _parse_window(
 )
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
 @click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
-@click.option("--check", is_flag=True, help="Compare each layer of an ONNX model with FP32.")
+@click.option("--check", is_flag=True, help="Compare each layer of a model with FP32.")
 @click.option("--full", is_flag=True, help="Print every layer and assumption, not one screen.")
 @shape_option
 @layout_option
@@ -77,21 +79,22 @@ def command(
     layout: Path | None,
     max_cycles: int | None,
 ) -> None:
-    """Run PROGRAM on the chip: an .hwx, .ane, .anec or .onnx file, or a bare image."""
+    """Run PROGRAM on the chip: an .hwx, .ane, .anec, .onnx or .mlpackage, or a bare image."""
     if (trace or window) and not vcd:
         raise InputError("--trace and --window choose what --vcd writes, so give --vcd too")
-    if check and (patches or not is_onnx(path)):
-        raise InputError(
-            "--check compares with the graph, so it needs an .onnx file and no --patch"
-        )
-    arrays = (Path(part) for text in input_files for part in (text, text.partition("=")[2]))
+    if check and (patches or not is_model(path)):
+        raise InputError("--check needs an .onnx file or an .mlpackage, and no --patch")
     described = [layout, Layout(layout).kernel_path] if layout else []
-    check_destinations([output, report, timeline, vcd], path, [*described, *arrays])
+    check_destinations(
+        [output, report, timeline, vcd], path, [*described, *input_paths(input_files)]
+    )
     if output and output.suffix == ".npy":
         raise InputError(f"the outputs are saved by name, so end {output} with .npz")
     program, inputs = load_job(
         path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
     )
+    if output:
+        check_saveable([port.name for port in program.plan.outputs])
     for patch in patches:
         program = apply_patch(program, patch)
 

@@ -4,6 +4,7 @@ The RTL counts the events; what each one costs is fitted, not simulated. `python
 repeats the fit, and docs/predictions.md gives its method and its errors.
 """
 
+from collections import Counter
 from collections.abc import Mapping
 
 from ..hdl.config import GRANULE_BYTES, Config
@@ -30,6 +31,7 @@ _DRAM_TRAFFIC = ("descriptor_bytes", "kernel_bytes", "source_bytes", "dram_write
 
 def events(counts: Mapping[str, int], config: Config) -> dict[str, int]:
     """How often each event of the table happened, in units that hold for any width of the chip."""
+    counts = Counter(counts)  # what was not counted did not happen
     return {
         "mac": counts["macs"] - counts["zero_macs"],
         "zero_mac": counts["zero_macs"],

@@ -1,4 +1,4 @@
-"""Guesses how many cycles a running job will take. It feeds progress bars, and is never reported."""
+"""Guesses how many cycles a running job will take, for progress bars and never for a report."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -47,7 +47,9 @@ class Forecast:
         self._report(progress.cycles, max(round(total), progress.cycles))
 
     def _learn(self) -> None:
-        for kind, task in zip(self._kinds[self._seen :], self._finished[self._seen :], strict=False):
+        for kind, task in zip(
+            self._kinds[self._seen :], self._finished[self._seen :], strict=False
+        ):
             operator, guess = kind
             for key in (kind, operator):
                 self._guessed[key] += guess
