@@ -16,7 +16,7 @@ from ...toolchain.formats.host import Port
 from ...toolchain.formats.program import KERNEL_BAR, SCRATCH_BAR, Program
 from ...toolchain.formats.tensor import Tensor
 from ..errors import JobFault
-from ..report import Report, summarise, task_reports
+from ..report import Report
 from .arrays import Inputs, bind, convert
 from .base import Outcome, Runner, RunOptions
 from .memory import Bars, Pointer, Region
@@ -119,19 +119,16 @@ class Installed:
             raise JobFault(fault.cause, fault.task, fault.field, layer) from None
 
     def _report(self, outcome: Outcome) -> Report:
-        program, review, config = self.program, self.review, self._runner.config
-        assumptions = review.assumptions()
+        assumptions = self.review.assumptions()
         if saturating := [i for i, counts in enumerate(outcome.tasks) if counts["saturated"]]:
             assumptions[_OVERFLOW_SIGN] = saturating
-        return Report(
+        return Report.of_job(
+            self.review,
+            outcome.tasks,
+            self._runner.config,
             engine=self._runner.name,
-            config=config,
             sim_seconds=outcome.sim_seconds,
-            tasks=task_reports(outcome.tasks, program.layers, config),
-            host_steps=tuple(map(str, (*program.plan.before, *program.plan.after))),
             assumptions=assumptions,
-            unknown_bits=review.unknown_bits(),
-            **summarise(outcome.tasks, config),
         )
 
 

@@ -3,30 +3,23 @@
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.analysis.review import Review
 from ...toolchain.formats.files import check_writable
 from ..device.buffers import Buffer
-from ..device.counters import Counters
 from ..device.driver import Driver
-from ..device.jobs import Progress
 from ..engines import ENGINES, Engine, available_engines, open_engine
 from ..report import task_reports
 from ..waves.story import DEFAULT_TRACE
 from ..waves.timeline import Timeline
 from .base import Outcome, RunOptions
+from .forecast import Forecast
 from .memory import Bars, Region
 from .tap import TAPPED_SIGNALS, ActivityTap
 
 __all__ = ["RtlRunner"]
-
-_COUNTED = (
-    *("cycles", "macs", "saturated", "vanished", "overflowed"),
-    *("descriptor_bytes", "kernel_bytes", "source_bytes", "dram_write_bytes"),
-)
 
 
 class RtlRunner:
@@ -88,8 +81,6 @@ class RtlRunner:
 
     def _run(self, driver: Driver, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         program, progress = review.program, None
-        if options.progress:
-            progress = _Forecast(review.rough_cycles(self.config), options.progress)
         for region, _ in bars.values():
             if region not in self._buffers:
                 self._buffers[region] = driver.allocate(region.size)
@@ -98,30 +89,8 @@ class RtlRunner:
 
         started = time.perf_counter()
         job = driver.submit(addresses, size=program.first_size, count=program.task_count)
+        if options.progress:
+            progress = Forecast(review, self.config, job.tasks, options.progress)
         result = driver.wait(job, max_cycles=options.max_cycles, progress=progress)
         seconds = time.perf_counter() - started
-        return Outcome([_counts(task) for task in result.tasks], seconds)
-
-
-def _counts(task: Counters) -> dict[str, int]:
-    causes = {f"{cause}_cycles": cycles for cause, cycles in task.phases.items()}
-    return {name: getattr(task, name) for name in _COUNTED} | causes
-
-
-class _Forecast:
-    """Adds a guess at the job's length to the driver's progress, scaled by how the guesses fare."""
-
-    def __init__(self, guesses: Sequence[int], report: Callable[[int, int], None]) -> None:
-        self._before = list(accumulate(guesses, initial=0))
-        self._report = report
-        self._tasks, self._began = 0, 0  # the tasks done, and about when the running one began
-
-    def __call__(self, progress: Progress) -> None:
-        if progress.tasks_done != self._tasks:
-            self._tasks, self._began = progress.tasks_done, progress.cycles
-        last = len(self._before) - 1
-        done, through = (self._before[min(n, last)] for n in (self._tasks, self._tasks + 1))
-        whole = self._before[last] + 1
-        scale = 1 + (self._began - done) / whole  # trusts the record as it grows
-        ends = max(self._began + scale * (through - done), 1.1 * progress.cycles)
-        self._report(progress.cycles, round(ends + scale * (whole - through)))
+        return Outcome([task.as_counts() for task in result.tasks], seconds)
