@@ -1,7 +1,7 @@
 """Turns one elaborated definition into RTLIL, the text that Yosys reads."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from amaranth.back import rtlil
@@ -47,8 +47,8 @@ def to_rtlil(
     for module in netlist.modules:
         for signal in [signal for signal in module.signal_names if not len(signal)]:
             del module.signal_names[signal]  # Verilog has no empty wires
-        if not checks:
-            module.cells = [at for at in module.cells if not isinstance(netlist.cells[at], _CHECKS)]
+    if not checks:
+        _drop_checks(netlist)
     for cell in netlist.cells:
         if isinstance(cell, _nir.Memory) and not contents:
             cell.init = ()
@@ -60,6 +60,29 @@ def to_rtlil(
             rtlil.ModuleEmitter(builder, netlist, module, SignalDict(), empty_checker=empty).emit()
     text = _MODULE_PATH.sub(lambda line: line[1] + line[2].replace(".", "__"), str(design))
     return _ATTRIBUTE.sub("", text if contents else _INITIALISER.sub("", text))
+
+
+def _drop_checks(netlist: _nir.Netlist) -> None:
+    """Removes `Assert` and `Print`, with the logic and the unnamed registers that only they read."""
+
+    def fan_in(nets: Iterable[_nir.Net]) -> set[int]:
+        found, waiting = set(), list(nets)
+        while waiting:
+            if (net := waiting.pop()).is_cell and net.cell not in found:
+                found.add(net.cell)
+                waiting += netlist.cells[net.cell].input_nets()
+        return found
+
+    cells = dict(enumerate(netlist.cells))
+    checks = {at for at, cell in cells.items() if isinstance(cell, _CHECKS)}
+    doomed = checks | fan_in(net for at in checks for net in cells[at].input_nets())
+    needed = [net for at in cells.keys() - doomed for net in cells[at].input_nets()]
+    for module in netlist.modules:
+        needed += [net for signal in module.signal_names for net in netlist.signals[signal]]
+        needed += [net for value, _ in module.ports.values() for net in value]
+    doomed -= fan_in(needed)
+    for module in netlist.modules:
+        module.cells = [at for at in module.cells if at not in doomed]
 
 
 def sram_rtlil(like: Sram, name: str) -> str:
