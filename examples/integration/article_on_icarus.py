@@ -95,7 +95,7 @@ async def article_descriptor(dut):
 
     assert await host.read_dword(TM_EVENT_COUNT) == 1
     info, task, _, field = await host.read_dwords(TM_EVENT_INFO, 4)  # the last read removes it
-    assert info & 0xF == 0, f"task {task} faulted with cause {info & 0xF} at {field:#x}"
+    assert info >> 28 == 0, f"task {task} faulted with cause {info >> 28} at {field:#x}"
     await host.write_dword(TM_IRQ_ACK, 1 << 1)
     await ClockCycles(dut.clk, 2)
     assert dut.irq.value == 0

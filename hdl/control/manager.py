@@ -3,12 +3,13 @@
 import enum
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal
-from amaranth.lib import data, fifo, memory, wiring
+from amaranth.hdl import Module, Signal
+from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..interface import Cause, Fault
-from ..registers.host import HOST_FIELDS, HOST_REGISTERS, QUEUES, SLOTS
+from ..registers.host import EVENT_LINES, HOST_FIELDS, HOST_REGISTERS, JOB_ENDED, QUEUES, SLOTS
+from .events import Event, EventLine
 from .host_port import RegisterBus, answer, register, writes
 from .job import Launch, Slot
 from .scheduler import Scheduler
@@ -29,9 +30,11 @@ class TaskManager(wiring.Component):
     """Runs the pushed jobs one at a time, in the scheduler's order.
 
     A job ends when its count of tasks has retired, or at the first `fault`. Either way the manager
-    raises `halt`, waits for `bus_idle`, pulses `flush`, posts an event and raises `irq`. A push to
-    an occupied slot is refused. No job starts while sixteen events are unread. Reading an event's
-    last word removes it, and an acknowledgement lowers `irq` only if none is left.
+    raises `halt`, waits for `bus_idle`, pulses `flush`, posts an event on both lines and raises
+    `irq`. A push to an occupied slot is refused. Reading an event's last word removes it.
+
+    Line 0 loses no event: no job starts while it is full, and an acknowledgement lowers `irq` only
+    if it is empty. Software may ignore line 1, which drops its oldest event to make room.
 
     Latency: `start` comes two cycles after the doorbell, and `irq` three after the last `retire`.
     """
@@ -181,35 +184,43 @@ class TaskManager(wiring.Component):
 
         time = Signal(32)
         info = register("TM.EventInfo", name="event_info")
-        event = {
-            "TM.EventInfo": info,
-            "TM.EventTask": error2,
-            "TM.EventTime": time,
-            "TM.EventField": error3,
-        }
-        events = fifo.SyncFIFOBuffered(width=32 * len(event), depth=QUEUES * SLOTS)
-        m.submodules.events = events
+        event = Signal(Event)
         m.d.sync += time.eq(time + 1)
         m.d.comb += [
-            info.Cause.eq(fault.cause),
-            info.Queue.eq(self.current.queue),
-            info.Slot.eq(self.current.slot),
+            info.LastTask.eq(self.launch.count - 1),
             info.NID.eq(self.nid),
-            events.w_en.eq(self.flush),
-            events.w_data.eq(Cat(event.values())),
-            events.r_en.eq(host.read & (host.read_address == HOST_REGISTERS["TM.EventField"])),
+            info.Kind.eq(JOB_ENDED),
+            info.Cause.eq(fault.cause),
+            event.info.eq(info),
+            event.task.eq(error2),
+            event.time.eq(time),
+            event.field.eq(error3),
+            event.job.eq(self.current),
         ]
+
+        readable = {"TM.Error1": error1, "TM.Error2": error2, "TM.Error3": error3}
+        m.submodules.line0 = line0 = EventLine()
+        m.submodules.line1 = line1 = EventLine()
+        for name, line in zip(EVENT_LINES, (line0, line1), strict=True):
+            last_word = HOST_REGISTERS[f"TM.{name}Field"]
+            m.d.comb += [
+                line.post.valid.eq(self.flush),
+                line.post.payload.eq(event),
+                line.remove.eq(host.read & (host.read_address == last_word)),
+            ]
+            readable[f"TM.{name}Count"] = line.count
+            for word in "Info", "Task", "Time", "Field":
+                readable[f"TM.{name}{word}"] = line.oldest[word.lower()]
+        with m.If(self.start & ~line1.post.ready):
+            m.d.comb += line1.remove.eq(1)
+
+        readable["TM.EventJob"] = job = register("TM.EventJob", name="event_job")
+        m.d.comb += [job.Queue.eq(line0.oldest.job.queue), job.Slot.eq(line0.oldest.job.slot)]
 
         interrupting = Signal()
         acknowledges = host.write_data[HOST_FIELDS["TM.IrqAck.Done"].lsb]
-        with m.If(events.w_en):
+        with m.If(self.flush):
             m.d.sync += interrupting.eq(1)
-        with m.Elif(writes(host, "TM.IrqAck") & acknowledges & (events.level == 0)):
+        with m.Elif(writes(host, "TM.IrqAck") & acknowledges & (line0.count == 0)):
             m.d.sync += interrupting.eq(0)
-
-        readable = {
-            path: Mux(events.r_rdy, events.r_data.word_select(index, 32), 0)
-            for index, path in enumerate(event)
-        }
-        readable |= {"TM.Error1": error1, "TM.Error2": error2, "TM.Error3": error3}
-        return readable | {"TM.EventCount": events.level}, events.w_rdy, interrupting
+        return readable, line0.post.ready, interrupting

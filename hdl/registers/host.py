@@ -8,9 +8,11 @@ __all__ = [
     "COUNTER_BITS",
     "COUNTER_NAMES",
     "DEBUG",
+    "EVENT_LINES",
     "HOST_BLOCKS",
     "HOST_FIELDS",
     "HOST_REGISTERS",
+    "JOB_ENDED",
     "KMEM_WINDOW",
     "L2_WINDOW",
     "LOG_ENTRIES",
@@ -30,6 +32,9 @@ QUEUE_BYTES = 0x148  # from one queue's registers to the next one's
 SLOTS = 2
 BARS = 32
 
+EVENT_LINES = ("Event", "SecondEvent")  # how the names of each line's registers begin
+JOB_ENDED = 5  # the kind of event that the M1 posts at the end of a job
+
 KMEM_WINDOW = range(0x34000, 0x44000)
 L2_WINDOW = range(0x100000, 0x300000)
 
@@ -44,8 +49,8 @@ def _word(name: str, offset: int, evidence: Evidence, meaning: str, count: int =
 
 
 _LAST_WORD = Field("LastWord", 16, 9, SILICON, "Length of the first descriptor in words, less one")
-_OUTCOME = (
-    Field("Cause", 0, 4, OURS, "Why the job stopped early, or 0"),
+_CAUSE = "Why the job stopped early, or 0"
+_JOB = (
     Field("Queue", 8, 3, OURS, "The job's queue"),
     Field("Slot", 11, 1, OURS, "The job's slot"),
 )
@@ -54,6 +59,25 @@ _FAULT_FIELD = (
     Field("Register", 0, 26, OURS, "Address of the register to blame"),
     Field("Bit", 26, 5, OURS, "Lowest bit of the field to blame"),
 )
+
+
+def _event_line(line: int) -> tuple[Register, ...]:
+    name, start = EVENT_LINES[line], 0x14 * (line + 1)
+    return (
+        _word(f"{name}Count", start, SILICON, f"Unread events on line {line}, one for each job"),
+        Register(
+            f"{name}Info",
+            start + 0x4,
+            Field("LastTask", 0, 16, SILICON, "The job's number of descriptors, less one"),
+            Field("NID", 16, 8, SILICON, "The job's network id"),
+            Field("Kind", 24, 4, SILICON, f"Always {JOB_ENDED}: a job has ended"),
+            Field("Cause", 28, 4, OURS, _CAUSE),
+        ),
+        Register(f"{name}Task", start + 0x8, _FAULT_TASK),
+        _word(f"{name}Time", start + 0xC, NAMED, "Cycles from reset to the event"),
+        Register(f"{name}Field", start + 0x10, *_FAULT_FIELD),
+    )
+
 
 TM = Block(
     "TM",
@@ -69,15 +93,12 @@ TM = Block(
         Field("Slot", 11, 1, ASSUMED, "Use the queue's second set of BARs"),
     ),
     Register("QueueEnable", 0x0C, Field("Enable", 12, 1, SILICON, "Queued jobs may start")),
-    _word("EventCount", 0x14, SILICON, "Unread events on line 0: one for each finished job"),
-    Register("EventInfo", 0x18, *_OUTCOME, Field("NID", 16, 8, NAMED, "The job's network id")),
-    Register("EventTask", 0x1C, _FAULT_TASK),
-    _word("EventTime", 0x20, NAMED, "Cycles from reset to the event"),
-    Register("EventField", 0x24, *_FAULT_FIELD),
-    _word("SecondEventCount", 0x28, SILICON, "Unread events on line 1, where we post none"),
+    *_event_line(0),
+    *_event_line(1),
+    Register("EventJob", 0x3C, *_JOB),
     Register("Committed", 0x44, Field("NID", 16, 8, NAMED, "Network id of the last job started")),
     Register("Status", 0x54, Field("Idle", 0, 1, SILICON, "No job is running or queued")),
-    Register("Error1", 0x58, *_OUTCOME),
+    Register("Error1", 0x58, Field("Cause", 0, 4, OURS, _CAUSE), *_JOB),
     Register("Error2", 0x5C, _FAULT_TASK),
     Register("Error3", 0x60, *_FAULT_FIELD),
     _word("IrqEnable1", 0x68, SILICON, "Set to 0x4000000 by the driver; no effect here"),

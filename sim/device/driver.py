@@ -9,7 +9,15 @@ from ...hdl.config import LINE_BYTES, Config
 from ...hdl.errors import InputError
 from ...hdl.interface import Cause
 from ...hdl.registers import field
-from ...hdl.registers.host import BARS, KMEM_WINDOW, L2_WINDOW, QUEUES, SLOTS
+from ...hdl.registers.host import (
+    BARS,
+    EVENT_LINES,
+    KMEM_WINDOW,
+    L2_WINDOW,
+    LOG_ENTRIES,
+    QUEUES,
+    SLOTS,
+)
 from ...toolchain.formats.chain import MAX_TASKS
 from ...toolchain.formats.descriptor import MAX_DESCRIPTOR_BYTES
 from ...toolchain.formats.program import Program
@@ -103,7 +111,7 @@ class Driver:
         registers.write(
             "TM.Push", pack("TM.Push", Priority=PRIORITIES[queue], Queue=queue, Slot=slot)
         )
-        job = self._jobs[queue, slot] = Job(queue, slot, bootstrap)
+        job = self._jobs[queue, slot] = Job(queue, slot, bootstrap, count)
         return job
 
     def wait(
@@ -137,8 +145,7 @@ class Driver:
 
         if job.fault is not None:
             raise job.fault
-        assert job.totals is not None
-        return JobResult(job.totals, job.tasks)
+        return job.result(self.config)
 
     def reset(self) -> None:
         """Resets the chip and sets it up again. Buffers stay, and unfinished jobs are dropped."""
@@ -200,32 +207,46 @@ class Driver:
     def _serve_interrupt(self) -> None:
         read, ended = self.registers.read, []
         for _ in range(read("TM.EventCount")):
-            info, task, _time, where = (
-                read(f"TM.Event{name}") for name in ("Info", "Task", "Time", "Field")
-            )
-            cause, queue, slot = unpack("TM.EventInfo", info, "Cause", "Queue", "Slot")
+            queue, slot = unpack("TM.EventJob", read("TM.EventJob"), "Queue", "Slot")
+            info, task, _time, where = self._take_event(0)
+            [cause] = unpack("TM.EventInfo", info, "Cause")
             job = self._jobs[queue, slot]
             ended.append(job)
             if Cause(cause) != Cause.NONE:
                 address, bit = unpack("TM.EventField", where, "Register", "Bit")
                 job.fault = JobFault(Cause(cause), task, blamed_field(Cause(cause), address, bit))
         self.registers.write("TM.IrqAck", read("TM.IrqAck") | pack("TM.IrqAck", Done=1))
-        read("TM.SecondEventCount")
+        for _ in range(read("TM.SecondEventCount")):
+            self._take_event(1)
         self._drain_log()  # after the events, so that it covers every job that they report
         for job in ended:
             job.reported = True
             self._release(job)
 
+    def _take_event(self, line: int) -> list[int]:
+        words = "Info", "Task", "Time", "Field"
+        return [self.registers.read(f"TM.{EVENT_LINES[line]}{word}") for word in words]
+
     def _drain_log(self) -> None:
-        try:
-            entries = list(self._log.drain())
-        except JobError:
-            self.reset()
-            raise
-        for entry in entries:
-            job = self._jobs[entry.queue, entry.slot]
-            job.tasks.append(entry.task)
-            job.totals = entry.totals
+        while True:
+            try:
+                for entry in self._log.drain():
+                    job = self._jobs[entry.queue, entry.slot]
+                    job.tasks.append(entry.task)
+                    job.totals = entry.totals
+                return
+            except JobError:
+                self._skip_overwritten_entries()
+
+    def _skip_overwritten_entries(self) -> None:
+        """Entries hold totals, so the next one that is read covers its job from the start."""
+        running = not self.registers.read("TM.Status")
+        kept = LOG_ENTRIES // 2 if running else LOG_ENTRIES  # a head start on the writer
+        first = self.registers.read("Monitor.LogCount") - kept
+        self._log = TaskLog(self.registers, self.config, first=first)
+        for job in self._jobs.values():
+            if job.totals is None:
+                job.tasks.clear()
 
     def _release(self, job: Job) -> None:
         del self._jobs[job.queue, job.slot]

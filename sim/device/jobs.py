@@ -1,10 +1,12 @@
 """What the driver tells about a job."""
 
-from dataclasses import dataclass, field
+import warnings
+from dataclasses import dataclass, field, replace
 
+from ...hdl.config import Config
 from ...hdl.interface import Cause
 from ...hdl.registers import FIELDS, REGISTERS
-from ...hdl.registers.host import HOST_FIELDS
+from ...hdl.registers.host import COUNTER_NAMES, HOST_FIELDS, LOG_ENTRIES
 from ..errors import JobFault
 from .buffers import Buffer
 from .counters import Counters
@@ -27,10 +29,15 @@ def blamed_field(cause: Cause, address: int, bit: int) -> str:
 
 @dataclass(frozen=True)
 class JobResult:
-    """`totals.cycles` runs from the doorbell, or the end of the job before, to the interrupt."""
+    """`totals.cycles` runs from the doorbell, or the end of the job before, to the interrupt.
+
+    The first `unlogged` tasks read as zero, because the chip's log was overwritten before the
+    driver read it. The next task includes their counts; if there is none, `totals` is zero too.
+    """
 
     totals: Counters
     tasks: list[Counters]
+    unlogged: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,21 @@ class Job:
     queue: int
     slot: int
     bootstrap: Buffer | None
+    count: int  # of its descriptors
     tasks: list[Counters] = field(default_factory=list)
     totals: Counters | None = None
     fault: JobFault | None = None
     reported: bool = False  # its event has been read
+
+    def result(self, config: Config) -> JobResult:
+        """The counts of a job that has ended without a fault."""
+        zero = Counters.from_registers(dict.fromkeys(COUNTER_NAMES, 0))
+        zero = replace(zero, core_cycles=(0,) * config.cores)
+        logged = self.tasks if self.totals else []
+        if unlogged := self.count - len(logged):
+            warnings.warn(
+                f"over {LOG_ENTRIES} tasks ended outside Driver.wait, so the job's first "
+                f"{unlogged} have no counters of their own",
+                stacklevel=3,
+            )
+        return JobResult(self.totals or zero, [zero] * unlogged + logged, unlogged)

@@ -1,31 +1,61 @@
 """A program and its tensors in device memory."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
+from typing import Protocol
 
 import numpy as np
 
 from ...hdl.config import PAGE_BYTES
 from ...toolchain.formats.program import KERNEL_BAR, Program
+from .buffers import Buffer
 from .jobs import Job
-
-if TYPE_CHECKING:
-    from .driver import Driver
 
 __all__ = ["LoadedProgram"]
 
 
+class Device(Protocol):
+    """What a loaded program needs of a driver."""
+
+    def allocate(self, contents: int | bytes | bytearray | memoryview) -> Buffer: ...
+
+    def free(self, buffer: Buffer) -> None: ...
+
+    def submit(
+        self,
+        bars: Mapping[int, int],
+        *,
+        size: int,
+        count: int,
+        queue: int,
+        slot: int,
+        address: int | None,
+    ) -> Job: ...
+
+
 class LoadedProgram:
-    """`contents` has the bytes behind each BAR from 3 up. `buffers` adds the image, as BAR 0."""
+    """`contents` has the bytes behind each BAR from 3 up. `buffers` adds the image, as BAR 0.
+
+    A `Buffer` in `contents` is bound as it is and stays its owner's, so programs can share it.
+    The program may be submitted any number of times before `free`.
+    """
 
     def __init__(
-        self, driver: "Driver", program: Program, contents: Mapping[int, np.ndarray]
+        self, driver: Device, program: Program, contents: Mapping[int, np.ndarray | Buffer]
     ) -> None:
         self.program = program
         self._driver = driver
+        self.buffers: dict[int, Buffer] = {}
         image = program.image
-        self.buffers = {0: driver.allocate(image + bytes(-len(image) % PAGE_BYTES))}
-        self.buffers |= {bar: driver.allocate(data.data) for bar, data in contents.items()}
+        pages = np.frombuffer(image + bytes(-len(image) % PAGE_BYTES), np.uint8)
+        with ExitStack() as owned:
+            for bar, data in {0: pages, **contents}.items():
+                if isinstance(data, Buffer):
+                    self.buffers[bar] = data
+                else:
+                    self.buffers[bar] = driver.allocate(data.data)
+                    owned.callback(driver.free, self.buffers[bar])
+            self._owned = owned.pop_all()
         self.bars = {bar: buffer.address for bar, buffer in self.buffers.items()}
         self.bars[KERNEL_BAR] = self.bars[0] + program.kernel_offset
 
@@ -44,5 +74,5 @@ class LoadedProgram:
         return [tensor.unpack(self.read(tensor.bar)) for tensor in self.program.outputs]
 
     def free(self) -> None:
-        for buffer in self.buffers.values():
-            self._driver.free(buffer)
+        """Unmaps the buffers that the program allocated."""
+        self._owned.close()

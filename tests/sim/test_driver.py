@@ -6,6 +6,7 @@ from anesim.hdl.errors import InputError
 from anesim.hdl.registers.host import COUNTER_NAMES, COUNTERS, HOST_REGISTERS, LOG_WINDOW
 from anesim.sim.device.counters import TaskLog
 from anesim.sim.device.driver import Driver, JobError, JobTimeout
+from anesim.sim.device.loaded import LoadedProgram
 from anesim.sim.engines import open_engine
 from anesim.toolchain.builder import Conv, build_program
 
@@ -91,10 +92,51 @@ def test_a_lapped_log_is_an_error_rather_than_a_wrong_count():
         list(TaskLog(LogImage((1, 1), count=129), Config()).drain())
 
 
-def test_the_driver_recovers_from_a_log_that_nobody_read(driver):
-    loaded = driver.load(build_program((2, 1, 1), [Conv(np.eye(2))] * 140), [np.ones(2)])
+def copies(driver, tasks):
+    return driver.load(build_program((2, 1, 1), [Conv(np.eye(2))] * tasks), [np.ones(2)])
+
+
+def test_tasks_that_lap_the_log_outside_wait_lose_only_their_own_counters(driver):
+    loaded = copies(driver, 140)
+    watched = driver.wait(loaded.submit())
+    driver.reset()
     job = loaded.submit()
     assert driver.engine.run_until("irq", budget=10**6)
-    with pytest.raises(JobError, match="over 128 tasks ended"):
-        driver.wait(job)
-    assert len(driver.wait(loaded.submit()).tasks) == 140
+    with pytest.warns(UserWarning, match="first 12 have no counters of their own"):
+        result = driver.wait(job)
+    assert (result.totals, result.unlogged) == (watched.totals, 12)
+    assert [task.macs for task in result.tasks[:13]] == [0] * 12 + [13 * watched.tasks[0].macs]
+    assert result.tasks[13:] == watched.tasks[13:]
+    assert loaded.outputs()[0].ravel().tolist() == [1, 1]
+
+
+@pytest.mark.filterwarnings("ignore:over 128 tasks")
+def test_the_log_is_picked_up_in_a_running_job_and_after_a_whole_job_is_lost(driver):
+    short, long = copies(driver, 2).submit(queue=7), copies(driver, 200).submit(queue=0)
+    while driver.registers.read("Monitor.LogCount") < 140:
+        driver.engine.step(1000)
+    result = driver.wait(long)
+    assert len(result.tasks) == 200 and 0 < result.unlogged < 128
+    assert sum(task.macs for task in result.tasks) == result.totals.macs
+    assert result.totals.macs == 200 * result.tasks[-1].macs
+    assert driver.wait(short).unlogged == 2
+
+
+def test_programs_share_a_buffer_that_outlives_them(driver):
+    program = build_program((2, 1, 1), [Conv(2 * np.eye(2))])
+    [source], [result] = program.inputs, program.outputs
+    contents = program.buffers([np.ones(2)])
+    state = driver.allocate(contents[source.bar].data)
+    loaded = LoadedProgram(driver, program, contents | {source.bar: state, result.bar: state})
+    for _ in range(3):
+        driver.wait(loaded.submit())
+    assert loaded.outputs()[0].ravel().tolist() == [8, 8]
+    loaded.free()
+    assert driver.memory.buffers == [state]
+
+
+def test_a_program_that_does_not_fit_leaves_nothing_allocated(driver):
+    program = build_program((2, 1, 1), [Conv(np.eye(2))])
+    with pytest.raises(InputError, match="no room"):
+        LoadedProgram(driver, program, {4: np.zeros(1, np.uint8), 5: np.empty(1 << 32, np.uint8)})
+    assert driver.memory.buffers == []

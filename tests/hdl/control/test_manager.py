@@ -75,9 +75,12 @@ def test_the_interrupt_stays_until_the_event_is_read_and_acknowledged(driver):
     culprit = field("Common.InDim.Hin").address | 16 << 26
     assert [registers.read(f"TM.Error{n}") for n in (1, 2, 3)] == [outcome, 1, culprit]
     assert registers.read("TM.Committed") == 0x40 << 16
-    names = "Count", "Info", "Task", "Time", "Field", "Count", "Info"
-    event = [registers.read(f"TM.Event{name}") for name in names]
-    assert event == [1, outcome | 0x40 << 16, 1, raised - 1, culprit, 0, 0]
+    assert registers.read("TM.EventJob") == 6 << 8 | 1 << 11
+    info = Cause.ZERO_DIMENSION.value << 28 | 0x0540_0001
+    for line in "SecondEvent", "Event":
+        names = "Count", "Info", "Task", "Time", "Field", "Count", "Info"
+        event = [registers.read(f"TM.{line}{name}") for name in names]
+        assert event == [1, info, 1, raised - 1, culprit, 0, 0]
     registers.write("TM.IrqAck", 1)
     assert engine.get("irq")
     registers.write("TM.IrqAck", 2)
@@ -95,6 +98,11 @@ def test_no_event_is_lost_when_software_leaves_sixteen_unread(driver):
     registers.read("TM.EventField")
     driver.engine.step(60)
     assert (registers.read("TM.EventCount"), registers.read("TM.Status")) == (16, 1)
+    # Nobody read line 1. It held nothing up, and has the same sixteen latest events.
+    assert registers.read("TM.SecondEventCount") == 16
+    for _ in range(16):
+        assert registers.read("TM.SecondEventTime") == registers.read("TM.EventTime") > 0
+        registers.read("TM.SecondEventField"), registers.read("TM.EventField")
 
 
 def test_a_fault_stops_only_its_own_job(open_driver):
