@@ -24,10 +24,15 @@ __all__ = ["command"]
     metavar="NAME",
     help="The component to export, such as core, mac_lane, lut or task_manager.",
 )
+@click.option(
+    "--split-structs", is_flag=True, help="Give each field of a struct port a port of its own."
+)
 @click.option("-o", "--output", type=FILE, metavar="FILE.v", help="Where to write the Verilog.")
 @click.option("--header", type=FILE, metavar="FILE.h", help="Where to write the C header.")
 @config_options
-def command(block: str, output: Path | None, header: Path | None, config: Config) -> None:
+def command(
+    block: str, split_structs: bool, output: Path | None, header: Path | None, config: Config
+) -> None:
     """Export the chip or one block as Verilog, and its registers as a C header."""
     choices = blocks(config)
     if (name := snake_case(block)) not in choices:
@@ -40,7 +45,10 @@ def command(block: str, output: Path | None, header: Path | None, config: Config
     for path in paths:
         check_writable(path)
 
-    for target, text in (output, lambda: export(choices[name]())), (header, c_header):
+    def verilog() -> str:
+        return export(choices[name](), split_structs=split_structs)
+
+    for target, text in (output, verilog), (header, c_header):
         if target is not None:
             with replacing(target) as file:
                 file.write(text().encode())

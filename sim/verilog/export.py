@@ -5,7 +5,8 @@ import re
 from amaranth._toolchain.yosys import find_yosys
 from amaranth.lib import wiring
 
-from .hierarchy import SRAM_PREFIX, Hierarchy
+from .field_ports import FieldPorts
+from .hierarchy import SRAM_PREFIX, Hierarchy, module_name
 
 __all__ = ["export", "to_verilog"]
 
@@ -24,14 +25,15 @@ _TIDYING = (
 _ZEROED_MEMORY = re.compile(r"  initial begin\n(?:    (\S+ ?)\[(\d+)\] = (\d+)'[hd]0;\n)+  end\n")
 
 
-def export(component: wiring.Component) -> str:
+def export(component: wiring.Component, *, split_structs: bool = False) -> str:
     """Verilog-2005 for a component, whose class names the top: `anesim_chip` for `Chip`.
 
     Ports are `clk`, the synchronous active-high `rst`, and the component's own with underscores
-    for dots. Defining ANESIM_EXTERNAL_SRAMS leaves out the `anesim_sram_*` modules.
+    for dots. `split_structs` gives each field of a struct port a port of its own. Defining
+    ANESIM_EXTERNAL_SRAMS leaves out the `anesim_sram_*` modules.
     """
-    hierarchy = Hierarchy(component)
-    verilog = to_verilog(hierarchy.rtlil(hierarchy.name, checks=False))
+    hierarchy = Hierarchy(FieldPorts(component) if split_structs else component)
+    verilog = to_verilog(hierarchy.rtlil(module_name(component), checks=False))
     logic, srams = _SRAM.sub("", verilog).rstrip(), "\n".join(_SRAM.findall(verilog))
     return f"{logic}\n\n`ifndef ANESIM_EXTERNAL_SRAMS\n{srams}`endif\n" if srams else f"{logic}\n"
 

@@ -13,11 +13,15 @@ from ..harness.signals import Copies, Selection, origin, ports, select
 from .names import snake_case
 from .rtlil import Port, sram_rtlil, to_rtlil
 
-__all__ = ["SRAM_PREFIX", "Hierarchy"]
+__all__ = ["SRAM_PREFIX", "Hierarchy", "module_name"]
 
 SRAM_PREFIX = "anesim_sram_"
 
 _UNNAMED = "anesim$unnamed"  # a definition is compared with the others before it gets a name
+
+
+def module_name(component: wiring.Component) -> str:
+    return f"anesim_{snake_case(type(component).__name__)}"
 
 
 class Hierarchy:
@@ -29,7 +33,7 @@ class Hierarchy:
     def __init__(self, component: wiring.Component) -> None:
         self.component = component
         self.units: dict[Replicated, Hierarchy] = {}
-        self.name = f"anesim_{snake_case(type(component).__name__)}"
+        self.name = module_name(component)
         self._srams: dict[str, Sram] = {}
         self._fragment, self._domain = elaborate(component, platform=self)
         self._instances = dict(_instances(self._fragment))

@@ -12,6 +12,17 @@ def test_a_block_follows_the_settings(tmp_path):
     assert "ANESIM_TM_PUSH 0x24008u" in (tmp_path / "a.h").read_text()
 
 
+def test_a_struct_port_is_split_only_on_request(tmp_path):
+    def ports(*options):
+        assert main(["verilog", "--block", "mac_lane", "-o", str(tmp_path / "a.v"), *options]) == 0
+        top = re.search(r"module anesim_mac_lane\((.*?)\);", (tmp_path / "a.v").read_text(), re.S)
+        return set(re.findall(r"\w+", top[1]))
+
+    whole, split = ports(), ports("--split-structs")
+    assert {"step", "x", "clk"} <= whole
+    assert {"step_weight", "step_enable", "x", "clk"} <= split and "step" not in split
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
