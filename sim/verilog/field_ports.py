@@ -7,6 +7,7 @@ from amaranth.hdl import Const, Module, ShapeCastable, Value, ValueLike
 from amaranth.lib import data, wiring
 
 from ...hdl.errors import InputError
+from ...hdl.fp16 import Float16
 
 __all__ = ["FieldPorts"]
 
@@ -14,7 +15,7 @@ __all__ = ["FieldPorts"]
 class FieldPorts(wiring.Component):
     """Shows the port `step` of `block` as `step_weight`, `step_index` and so on. It adds no logic.
 
-    Structs are split at every depth. An array of numbers and a union each stay one port.
+    Structs are split at every depth. An FP16 number, an array of numbers and a union stay whole.
     """
 
     def __init__(self, block: wiring.Component) -> None:
@@ -39,14 +40,16 @@ class FieldPorts(wiring.Component):
 
 
 def _fields(name: str, port: ValueLike) -> Iterator[tuple[str, Value]]:
-    if isinstance(port, data.View) and _has_names(layout := data.Layout.cast(port.shape())):
-        for key, _ in layout:
+    if isinstance(port, data.View) and _has_names(port.shape()):
+        for key, _ in data.Layout.cast(port.shape()):
             yield from _fields(f"{name}_{key}", port[key])
     elif not isinstance(value := Value.cast(port), Const):
         yield name, value
 
 
 def _has_names(shape: Any) -> bool:
+    if shape is Float16:
+        return False
     while isinstance(shape, ShapeCastable) and not isinstance(shape, data.Layout):
         shape = shape.as_shape()
     if isinstance(shape, data.ArrayLayout):

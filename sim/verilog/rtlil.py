@@ -63,7 +63,7 @@ def to_rtlil(
 
 
 def _drop_checks(netlist: _nir.Netlist) -> None:
-    """Removes `Assert` and `Print`, with the logic and the unnamed registers that only they read."""
+    """Removes `Assert` and `Print`, with the logic and unnamed registers that only they read."""
 
     def fan_in(nets: Iterable[_nir.Net]) -> set[int]:
         found, waiting = set(), list(nets)

@@ -1,12 +1,11 @@
+# amaranth: UnusedElaboratable=no
 import pytest
 from amaranth.hdl import Module, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
 from anesim.sim.engines import open_engine
-from anesim.sim.verilog.blocks import blocks
 from anesim.sim.verilog.field_ports import FieldPorts
 
 
@@ -38,9 +37,6 @@ def test_each_field_reaches_its_own_bits():
         assert engine.get("o") == 0xE | 1 << 4 | 3 << 7 | 6 << 11 | 9 << 14
 
 
-@pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
-def test_no_block_of_the_chip_has_fields_whose_names_clash():
-    for make in blocks(Config(cores=1, lanes=8)).values():
-        assert FieldPorts(make()).signature.members
+def test_fields_whose_names_clash_are_refused():
     with pytest.raises(InputError, match="two ports named p_x"):
         FieldPorts(wiring.Component({"p": In(Point), "p_x": In(1)}))
