@@ -1,12 +1,17 @@
-"""Buffers for typed streams."""
+"""Buffers for typed streams, and assertions on their handshakes.
 
+Every engine stops at an assertion that fails. The exported Verilog leaves assertions out.
+"""
+
+import inspect
+import traceback
 from typing import Any
 
-from amaranth.hdl import Module, Shape, ShapeLike, Signal, Value
+from amaranth.hdl import Assert, Module, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-__all__ = ["Queue", "Rejoin", "Stage", "fires"]
+__all__ = ["Queue", "Rejoin", "Stage", "assert_room", "assert_stable", "fires"]
 
 
 def fires(port: Any) -> Value:
@@ -14,10 +19,40 @@ def fires(port: Any) -> Value:
     return port.valid & port.ready
 
 
-class Stage(wiring.Component):
-    """A pipeline register between `i` and `o`. Latency: one cycle. Throughput: one a cycle."""
+def assert_stable(m: Module, port: Any, name: str) -> None:
+    """Asserts that a stream holds its offer, unchanged, until it is taken."""
+    payload = Value.cast(port.payload)
+    # Without names, these registers stay out of waveforms.
+    stalled, offered = Signal(name=""), Signal(len(payload), name="", reset_less=True)
+    m.d.sync += stalled.eq(port.valid & ~port.ready)
+    with m.If(stalled):
+        m.d.sync += Assert(port.valid & (payload == offered), f"{name} changed while stalled")
+    with m.Elif(port.valid & ~port.ready):
+        m.d.sync += offered.eq(payload)
 
-    def __init__(self, shape: ShapeLike) -> None:
+
+def assert_room(m: Module, port: Any, name: str) -> None:
+    """Asserts that a stream is ready whenever it is valid: its sender does not look."""
+    m.d.sync += Assert(~port.valid | port.ready, f"{name} overflowed")
+
+
+def _maker() -> str:
+    """The line that is making a buffer, which names the buffer when an assertion fails."""
+    frames = traceback.walk_stack(inspect.currentframe())
+    frame, line = next(each for each in frames if each[0].f_globals["__name__"] != __name__)
+    return f"{frame.f_globals['__name__']}:{line}"
+
+
+class Stage(wiring.Component):
+    """A pipeline register between `i` and `o`. Latency: one cycle. Throughput: one a cycle.
+
+    `i` must hold still while it is stalled, unless it is `arbitrated`: an arbiter may change its
+    choice until that is taken.
+    """
+
+    def __init__(self, shape: ShapeLike, *, arbitrated: bool = False) -> None:
+        self._arbitrated = arbitrated
+        self._label = f"the input of the stage at {_maker()}"
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
 
     def elaborate(self, platform: Any) -> Module:
@@ -28,6 +63,8 @@ class Stage(wiring.Component):
             m.d.sync += self.o.valid.eq(self.i.valid)
             with m.If(self.i.valid):
                 m.d.sync += held.eq(self.i.payload)
+        if not self._arbitrated:
+            assert_stable(m, self.i, self._label)
         return m
 
 
@@ -36,9 +73,14 @@ class Queue(wiring.Component):
 
     Up to 32 entries it is a register file with a latency of one cycle. A deeper one is a memory
     with a synchronous read, and takes two.
+
+    `i` must hold still while it is stalled. If the sender has `reserved` room in some other way,
+    it may ignore `i.ready`, and the queue must never be full when it pushes.
     """
 
-    def __init__(self, shape: ShapeLike, *, depth: int) -> None:
+    def __init__(self, shape: ShapeLike, *, depth: int, reserved: bool = False) -> None:
+        self._check = assert_room if reserved else assert_stable
+        self._label = f"the input of the queue at {_maker()}"
         kind = fifo.SyncFIFO if depth <= 32 else fifo.SyncFIFOBuffered
         self._fifo = kind(width=Shape.cast(shape).width, depth=depth)
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
@@ -54,6 +96,7 @@ class Queue(wiring.Component):
             self.o.valid.eq(entries.r_rdy),
             entries.r_en.eq(self.o.ready),
         ]
+        self._check(m, self.i, self._label)
         return m
 
 
@@ -67,7 +110,7 @@ class Rejoin(wiring.Component):
 
     def __init__(self, tag: ShapeLike, answer: ShapeLike, *, latency: int) -> None:
         self._tags = Queue(tag, depth=latency + 2)
-        self._answers = Queue(answer, depth=latency + 2)
+        self._answers = Queue(answer, depth=latency + 2, reserved=True)
         super().__init__(
             {
                 "issue": In(stream.Signature(tag)),
@@ -90,4 +133,5 @@ class Rejoin(wiring.Component):
             answers.o.ready.eq(self.o.ready),
             tags.o.ready.eq(fires(self.o)),
         ]
+        m.d.sync += Assert(~answers.o.valid | tags.o.valid, "an answer came that was not issued")
         return m

@@ -80,7 +80,8 @@ class KernelDma(wiring.Component):
             self.dram.urgent.eq(self.cores.starved),
         ]
 
-        m.submodules.chosen = chosen = Stage(data.StructLayout({"burst": KernelBurst, "lane": 4}))
+        choice = data.StructLayout({"burst": KernelBurst, "lane": 4})
+        m.submodules.chosen = chosen = Stage(choice, arbitrated=True)
         turn = Signal(range(cores + 1))
         asking = lanes.request.valid.as_value()
         in_turn = named(m, "in_turn", asking & ~low_bits(turn, cores))

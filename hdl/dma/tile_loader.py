@@ -64,7 +64,7 @@ class TileLoader(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.spans = spans = Queue(_Span, depth=MAX_TILE_IN_FLIGHT)
-        m.submodules.lines = lines = Queue(LINE_BITS, depth=MAX_TILE_IN_FLIGHT)
+        m.submodules.lines = lines = Queue(LINE_BITS, depth=MAX_TILE_IN_FLIGHT, reserved=True)
         m.d.comb += [
             lines.i.valid.eq(self.response.valid),
             lines.i.payload.eq(self.response.payload),

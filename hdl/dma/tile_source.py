@@ -69,7 +69,7 @@ class TileDmaSource(wiring.Component):
             ]
         m.d.comb += [self.done.eq(finished.all()), self.dram.urgent.eq(self.starved)]
 
-        m.submodules.chosen = chosen = Stage(ReadRequest)
+        m.submodules.chosen = chosen = Stage(ReadRequest, arbitrated=True)
         first, second = (loader.request for loader in loaders)
         seconds_turn = Signal()
         in_flight = Signal(range(MAX_TILE_IN_FLIGHT + 1))

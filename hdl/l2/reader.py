@@ -125,7 +125,7 @@ class RowReader(wiring.Component):
 
         empty = clipped.ticket.stop <= clipped.ticket.first
         located = named(m, "located", ~is_staged(source) | empty | cursor.known)
-        row = named(m, "row", Mux(is_staged(source), cursor.slot, clipped.y))
+        row = named(m, "row", Mux(is_staged(source) & ~empty, cursor.slot, clipped.y))
         m.d.comb += [
             cursor.rows.eq(source.ring_rows),
             cursor.follow.eq(i.valid & is_staged(source)),

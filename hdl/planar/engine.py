@@ -102,7 +102,7 @@ class PlanarEngine(wiring.Component):
             self.status.starved.eq(reader1.starved | reader2.starved),
         ]
 
-        m.submodules.extents = extents = Queue(_Extent, depth=alu.LATENCY + 3)
+        m.submodules.extents = extents = Queue(_Extent, depth=alu.LATENCY + 3, reserved=True)
         self._issue(m, pool.o, reader2.o, alu, beats.issue, extents.i)
         m.d.comb += [
             extents.o.ready.eq(alu.done),

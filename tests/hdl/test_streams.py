@@ -1,6 +1,7 @@
 import pytest
 
 from anesim.hdl.streams import Queue, Rejoin, Stage
+from anesim.sim.engines.base import RtlAssertionError
 from anesim.testbench import Monitor, Sink, Source
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
@@ -54,3 +55,43 @@ def test_rejoin_never_loses_an_answer(open_bench, pause):
     _, got = bench.run(bench.gather(sending, Sink(bench, dut.o, pause=pause).receive_many(60)))
     assert got == [{"tag": tag, "answer": 255 - tag} for tag in range(60)]
     assert pause or bench.cycle == 60 + 4
+
+
+def offer(bench, port, *offers):
+    """Drives `port` with one offer a cycle, whatever `ready` says. None is no offer."""
+
+    async def drive():
+        for payload in offers:
+            port.valid.value = payload is not None
+            port.payload.value = payload or 0
+            await bench.tick()
+
+    bench.run(drive())
+
+
+@pytest.mark.parametrize("instead", [None, 4])
+@pytest.mark.parametrize("factory", [lambda: Stage(8), lambda: Queue(8, depth=1)])
+def test_a_stalled_offer_must_hold_still(open_bench, factory, instead):
+    bench = open_bench(factory)
+    offer(bench, bench.dut.i, 1, 2, 2, 2)
+    with pytest.raises(RtlAssertionError, match=r"test_streams:\d+ changed while stalled"):
+        offer(bench, bench.dut.i, instead)
+
+
+def test_an_arbiter_may_change_its_choice(open_bench):
+    bench = open_bench(lambda: Stage(8, arbitrated=True))
+    offer(bench, bench.dut.i, 1, 2, 3, None)
+    assert bench.dut.o.payload.value == 1
+
+
+def test_a_reserved_queue_must_not_overflow(open_bench):
+    bench = open_bench(lambda: Queue(8, depth=2, reserved=True))
+    offer(bench, bench.dut.i, 1, 1)
+    with pytest.raises(RtlAssertionError, match="overflowed"):
+        offer(bench, bench.dut.i, 1)
+
+
+def test_an_answer_needs_a_tag(open_bench):
+    bench = open_bench(lambda: Rejoin(8, 8, latency=3))
+    with pytest.raises(RtlAssertionError, match="not issued"):
+        offer(bench, bench.dut.answer, 1, None)
