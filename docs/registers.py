@@ -14,6 +14,8 @@ def meaning(field: Field) -> str:
     if field.values is not None:
         values = (f"{value.value} `{value.name}`" for value in field.values)
         return f"{field.meaning}: {', '.join(values)}"
+    if field.allowed is not None and len(field.allowed) > 1:
+        return f"{field.meaning}: {', '.join(map(str, field.allowed))}"
     return field.meaning + (f" (fp{field.width})" if field.floating else "")
 
 

@@ -97,6 +97,14 @@ class Activity(data.Struct):
     result_line: 1
     cores: 16  # one bit for each core that took a step
     planar: 1
+    early_line: 1  # a line of a source arrived from DRAM for the task after the running one
+    zero_macs: 14  # those of `macs` that have an operand of zero
+    l1_reads: 5
+    kmem_lines: 6  # written or read
+    l2_granules: 4  # written or read
+    lookups: 5
+    bus_beat: 1
+    planar_elements: 5
 
 
 class Tuning(data.Struct):

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value, ValueLike
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, ValueLike
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 from amaranth.utils import exact_log2
 
+from ..config import LINE_BYTES
 from ..interface import Activity, Phase
 from ..registers.host import (
     COUNTER_BITS,
@@ -34,7 +35,7 @@ class JobCounters(wiring.Component):
 
     When a task ends the totals are copied into a ring, so that a task's own counts are the
     difference of two entries. The ring never holds the job up: it overwrites its oldest entry.
-    Coefficients count for the task that uses them, descriptor lines for the one that is running.
+    Coefficients and sources count for the task that uses them, descriptors for the running one.
 
     Latency: an entry is readable two cycles after `task_ends`. A read of the log takes one cycle.
     """
@@ -58,11 +59,10 @@ class JobCounters(wiring.Component):
         m.d.comb += running.eq(self.chosen | (self.state != JobState.IDLE))
         m.d.sync += logging.eq(self.task_ends)
 
-        totals = []
+        totals = {}
         increments = self._increments(m, logging)
         for name in COUNTER_NAMES:
-            total = Signal(COUNTER_BITS, name=name)
-            totals.append(total)
+            total = totals[name] = Signal(COUNTER_BITS, name=name)
             with m.If(running):
                 m.d.sync += total.eq(Mux(self.chosen, 0, total) + increments[name])
 
@@ -72,7 +72,8 @@ class JobCounters(wiring.Component):
             job.Slot.eq(self.current.slot),
             job.Ended.eq(self.state == JobState.IDLE),
         ]
-        entry = Cat(*totals, job)
+        totals["Job"] = Cat(job, Const(0, COUNTER_BITS))[:COUNTER_BITS]
+        entry = Cat(totals[each.name] for each in COUNTERS.registers)
 
         log_count = Signal(32)
         m.submodules.log = log = Sram(width=len(entry), depth=LOG_ENTRIES)
@@ -109,9 +110,13 @@ class JobCounters(wiring.Component):
 
     def _increments(self, m: Module, next_task_begins: Value) -> dict[str, ValueLike]:
         activity = self.activity
-        prefetched = Signal(20)  # lines: at most the largest KMem of every core
         charge = next_task_begins | (self.state == JobState.REPORT)
-        m.d.sync += prefetched.eq(Mux(charge, 0, prefetched) + activity.prefetch_line)
+
+        def for_next_task(name: str, line: Value) -> Value:
+            lines = Signal(20, name=name)  # at most the largest KMem of every core
+            m.d.sync += lines.eq(Mux(charge, 0, lines) + line)
+            return Mux(charge, lines, 0)
+
         return {
             "Cycles": 1,
             **{f"{phase.name.title()}Cycles": activity.phase == phase for phase in Phase},
@@ -120,11 +125,20 @@ class JobCounters(wiring.Component):
             "Vanished": activity.vanished,
             "Overflowed": activity.overflowed,
             "DescriptorLines": self.descriptor_line,
-            "KernelLines": activity.kernel_line + Mux(charge, prefetched, 0),
-            "SourceLines": activity.source_line,
+            "KernelLines": activity.kernel_line
+            + for_next_task("prefetched", activity.prefetch_line),
+            "SourceLines": activity.source_line
+            + for_next_task("loaded_early", activity.early_line),
             "ResultLines": activity.result_line,
             "PlanarBusy": activity.planar,
             **{f"Core{core}Busy": busy for core, busy in enumerate(activity.cores)},
+            "ZeroMacs": activity.zero_macs,
+            "L1Reads": activity.l1_reads,
+            "KmemBytes": activity.kmem_lines * LINE_BYTES,
+            "L2Granules": activity.l2_granules,
+            "Lookups": activity.lookups,
+            "BusBeats": activity.bus_beat,
+            "PlanarElements": activity.planar_elements,
         }
 
     def _answer_from(self, m: Module, entry: Value) -> None:

@@ -1,13 +1,23 @@
 """The one description of the registers: RTL layouts, codec, listings and docs derive from it."""
 
-from .descriptor import BLOCKS, DESCRIPTOR_LAYOUT, FIELDS, PACKET_LAYOUT, REGISTERS, field
+from .descriptor import (
+    BLOCKS,
+    DESCRIPTOR_LAYOUT,
+    FIELDS,
+    FORMER_FIELDS,
+    PACKET_LAYOUT,
+    REGISTERS,
+    field,
+)
 from .header import HEADER
 from .schema import Block, Evidence, Field, Register
 from .values import (
     AfterReduction,
+    BinaryPoint,
     Format,
     NeuralOpMode,
     NonlinearMode,
+    PaddingMode,
     Placement,
     PlanarOpMode,
     Reduction,
@@ -19,16 +29,19 @@ __all__ = [
     "BLOCKS",
     "DESCRIPTOR_LAYOUT",
     "FIELDS",
+    "FORMER_FIELDS",
     "HEADER",
     "PACKET_LAYOUT",
     "REGISTERS",
     "AfterReduction",
+    "BinaryPoint",
     "Block",
     "Evidence",
     "Field",
     "Format",
     "NeuralOpMode",
     "NonlinearMode",
+    "PaddingMode",
     "Placement",
     "PlanarOpMode",
     "Reduction",

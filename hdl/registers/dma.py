@@ -8,7 +8,7 @@ _CACHE = (Field("CrH", 4, 2, NAMED, "Cache hint"), Field("CacheHint", 6, 4, NAME
 _REUSE = (
     Field("CacheHintReuse", 10, 4, NAMED, "Cache hint for data that is read again"),
     Field("CacheHintNoReuse", 14, 4, NAMED, "Cache hint for data that is read once"),
-    Field("DependencyMode", 18, 2, NAMED, "1 where an earlier task wrote the data"),
+    Field("DependencyMode", 18, 2, ASSUMED, "0: the sources may load ahead of their task"),
 )
 _FORMAT = (
     Field("FmtMode", 0, 2, NAMED, "1 for planar fp16; a zero word hangs the silicon"),
@@ -18,7 +18,7 @@ _FORMAT = (
     Field("OffsetCh", 16, 3, NAMED, "0 for planar fp16"),
 )
 _INTERLEAVE = (
-    Field("Interleave", 24, 4, NAMED, "1 for planar tensors"),
+    Field("Interleave", 24, 4, PROGRAMS, "Channels that alternate in a row", allowed=(1, 2, 4, 8)),
     Field("CmpVec", 28, 4, NAMED, "0 for planar tensors"),
 )
 
@@ -33,8 +33,7 @@ def _tensor(prefix: str, offset: int, what: str, bar: str) -> list[Register]:
         ("Depth", "slice"),
         ("Group", "group"),
     ):
-        evidence = NAMED if name == "Depth" else PROGRAMS
-        stride = Field("Stride", 6, 26, evidence, f"Bytes per {step} of {what}", aligned=True)
+        stride = Field("Stride", 6, 26, PROGRAMS, f"Bytes per {step} of {what}", aligned=True)
         registers.append(Register(f"{prefix}{name}Stride", offset + 4 * len(registers), stride))
     return registers
 
@@ -42,18 +41,18 @@ def _tensor(prefix: str, offset: int, what: str, bar: str) -> list[Register]:
 KERNEL_DMA_SRC = Block(
     "KernelDMASrc",
     0x1F800,
-    "Sixteen lanes, each of which streams coefficients from DRAM to its core",
+    "Sixteen fetchers, each of which streams coefficients from DRAM to its core",
     Register(
         "Cfg",
         0x00,
         Field("Sparse", 5, 1, PROGRAMS, "Accompanies NE.KernelCfg.SparseFmt"),
-        Field("En", 6, 1, PROGRAMS, "Set if any lane is on"),
+        Field("En", 6, 1, PROGRAMS, "Set if any stream is on"),
     ),
     Register("Reserved", 0x04),
     Register(
         "CoeffDMAConfig",
         0x08,
-        Field("En", 0, 1, PROGRAMS, "The lane is on"),
+        Field("En", 0, 1, PROGRAMS, "The stream is on"),
         Field("FromL2", 1, 1, OURS, "The address is one in L2; needs the l2_to_kmem switch"),
         *_CACHE,
         Field("PrefetchParticipateEn", 28, 1, NAMED, "Prefetch hint"),
@@ -76,7 +75,7 @@ KERNEL_DMA_SRC = Block(
     Register(
         "SpareSize",
         0xE8,
-        Field("MemBfrSize", 6, 26, ASSUMED, "Of a spare lane, which is never on", aligned=True),
+        Field("MemBfrSize", 6, 26, ASSUMED, "Of a spare stream, which is never on", aligned=True),
         count=4,
     ),
 )

@@ -1,5 +1,7 @@
 """The registers that software reaches over AXI4-Lite, at their offsets in the M1's engine."""
 
+from collections.abc import Iterator
+
 from .schema import ASSUMED, NAMED, OURS, SILICON, Block, Evidence, Field, Register
 
 __all__ = [
@@ -179,23 +181,38 @@ _COUNTER_MEANINGS = {
     "PlanarBusy": "Cycles in which the planar engine took a step",
     **{f"Core{core}Busy": f"Cycles in which core {core} took a step" for core in range(16)},
 }
-COUNTER_NAMES = tuple(_COUNTER_MEANINGS)
+# These follow the Job register, which keeps its address.
+_ACCESS_MEANINGS = {
+    "ZeroMacs": "Useful multiply-accumulates with an operand of zero",
+    "L1Reads": "Operand vectors that the cores read from L1",
+    "KmemBytes": "Bytes written to KMem and read from it",
+    "L2Granules": "Granules written to L2 and read from it",
+    "Lookups": "Elements that went through a table",
+    "BusBeats": "Beats on the result bus",
+    "PlanarElements": "Elements that went through the planar ALU",
+}
+COUNTER_NAMES = (*_COUNTER_MEANINGS, *_ACCESS_MEANINGS)
+_JOB_OFFSET = 8 * len(_COUNTER_MEANINGS)
+
+
+def _counters(offset: int, meanings: dict[str, str]) -> Iterator[Register]:
+    for index, (name, meaning) in enumerate(meanings.items()):
+        yield _word(name, offset + 8 * index, OURS, f"{meaning}, low word first", count=2)
+
 
 COUNTERS = Block(
     "Counters",
     0x80200,
     "Totals of the running or last job. The log at 0x90000 has a copy from the end of each task",
-    *(
-        _word(name, 8 * index, OURS, f"{meaning}, low word first", count=2)
-        for index, (name, meaning) in enumerate(_COUNTER_MEANINGS.items())
-    ),
+    *_counters(0, _COUNTER_MEANINGS),
     Register(
         "Job",
-        8 * len(COUNTER_NAMES),
+        _JOB_OFFSET,
         Field("Queue", 0, 3, OURS, "The job's queue"),
         Field("Slot", 3, 1, OURS, "The job's slot"),
         Field("Ended", 4, 1, OURS, "These are the job's final totals"),
     ),
+    *_counters(_JOB_OFFSET + 8, _ACCESS_MEANINGS),
 )
 
 HOST_BLOCKS = (TM, TQ, DEBUG, TUNING, MONITOR, COUNTERS)

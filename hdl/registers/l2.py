@@ -1,7 +1,7 @@
 """Where a task's tensors lie in L2. Addresses and strides are multiples of a 16-byte granule."""
 
-from .schema import ASSUMED, NAMED, PROGRAMS, Block, Field, Register
-from .values import Placement
+from .schema import NAMED, PROGRAMS, Block, Field, Register
+from .values import PaddingMode, Placement
 
 __all__ = ["L2"]
 
@@ -9,7 +9,7 @@ _TRANSFER = (
     Field("AliasConvSrc", 4, 1, NAMED, "Overlap hint"),
     Field("AliasConvRslt", 5, 1, NAMED, "Overlap hint"),
     Field("DMAFmt", 6, 2, NAMED, "1 for fp16 by DMA"),
-    Field("DMAInterleave", 8, 4, NAMED, "1 for planar tensors by DMA"),
+    Field("DMAInterleave", 8, 4, NAMED, "Repeats the DMA's Interleave"),
     Field("DMACmpVec", 12, 4, NAMED, "0 for planar tensors"),
     Field("DMAOffsetCh", 16, 3, NAMED, "0 for planar tensors"),
     Field("AliasPlanarSrc", 20, 1, NAMED, "Overlap hint"),
@@ -22,8 +22,8 @@ def _area(base: str, strides: str, offset: int, what: str) -> list[Register]:
     address = Field("Addr", 4, 17, PROGRAMS, f"Byte address of {what}", aligned=True)
     registers = [Register(f"{base}Base", offset, address)]
     for name in ("Channel", "Row", "Depth", "Group"):
-        evidence, step = (ASSUMED, "slice") if name == "Depth" else (PROGRAMS, name.lower())
-        stride = Field("Stride", 4, 17, evidence, f"Bytes per {step} of {what}", aligned=True)
+        step = "slice" if name == "Depth" else name.lower()
+        stride = Field("Stride", 4, 17, PROGRAMS, f"Bytes per {step} of {what}", aligned=True)
         registers.append(Register(f"{strides}{name}Stride", offset + 4 * len(registers), stride))
     return registers
 
@@ -35,8 +35,8 @@ L2 = Block(
     Register(
         "L2Cfg",
         0x00,
-        Field("InputReLU", 0, 1, NAMED, "Clear in every known program"),
-        Field("PaddingMode", 2, 2, NAMED, "0 pads with zeros; 1 accompanies a maximum"),
+        Field("InputReLU", 0, 1, NAMED, "Clear in every known program", allowed=(0,)),
+        Field("PaddingMode", 2, 2, PROGRAMS, "What lies outside the source", values=PaddingMode),
     ),
     Register(
         "SourceCfg",
@@ -44,7 +44,7 @@ L2 = Block(
         Field("SourceType", 0, 2, PROGRAMS, "Where source 1 comes from", values=Placement),
         Field("Dependent", 2, 2, NAMED, "Dependency hint"),
         *_TRANSFER,
-        Field("Src2DMA", 24, 1, PROGRAMS, "Source 2 comes from DRAM; if clear, it is resident"),
+        Field("Src2Type", 23, 2, PROGRAMS, "Where source 2 comes from", values=Placement),
     ),
     *_area("Source", "Source", 0x08, "source 1"),
     *_area("Src2", "Src2", 0x1C, "source 2"),

@@ -1,6 +1,6 @@
 """The vocabulary in which registers are described: blocks hold registers, registers hold fields."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum, IntEnum
 from functools import cached_property
@@ -41,7 +41,8 @@ class Field:
 
     An `aligned` field is an address, stride or size whose low `lsb` bits are implied zeros. The RTL
     sees the bits that exist (lines or granules); `extract` and `insert` deal in bytes.
-    `address` and `path` are filled in by the block that holds the field.
+    A task that uses the field faults unless it holds a `legal` value: one of those `allowed`, or
+    else of its named `values`. `address` and `path` are filled in by the field's block.
     """
 
     name: str
@@ -53,12 +54,17 @@ class Field:
     aligned: bool = False
     floating: bool = False  # holds the bits of an fp16 or fp32 number
     values: type[IntEnum] | None = None
+    allowed: Collection[int] | None = None
     address: int = 0
     path: str = ""
 
     @property
     def mask(self) -> int:
         return ((1 << self.width) - 1) << self.lsb
+
+    @property
+    def legal(self) -> Collection[int]:
+        return self.allowed or tuple(self.values or ()) or range(0, self.maximum + 1, self.step)
 
     @property
     def step(self) -> int:

@@ -4,9 +4,11 @@ from enum import IntEnum
 
 __all__ = [
     "AfterReduction",
+    "BinaryPoint",
     "Format",
     "NeuralOpMode",
     "NonlinearMode",
+    "PaddingMode",
     "Placement",
     "PlanarOpMode",
     "Reduction",
@@ -22,11 +24,12 @@ class TaskType(IntEnum):
     BINARY = 3
     SCALE_BIAS = 4
     REDUCE = 5
+    BINARY_REDUCE = 6
 
 
 class Format(IntEnum):
-    INT8 = 0
-    UINT8 = 1
+    UINT8 = 0
+    INT8 = 1
     FP16 = 2
 
 
@@ -34,13 +37,30 @@ class Placement(IntEnum):
     """Where a source comes from, or where a result goes."""
 
     RESIDENT = 0  # in L2
+    KEPT = 1  # in DRAM, and all of it in L2 afterwards
     DMA = 2  # in DRAM
     CHAINED = 3  # streamed between this task and its neighbour
 
 
 class NeuralOpMode(IntEnum):
     CONVOLVE = 0
+    MAXIMUM = 3
     BYPASS = 4
+
+
+class BinaryPoint(IntEnum):
+    """The power of two, in five bits, by which a product is shifted on its way into the sum."""
+
+    INTEGER_KERNEL = 0  # 10 fraction bits, and an activation of 4096 or more overflows
+    Q16 = 28
+
+
+class PaddingMode(IntEnum):
+    """What a window reads outside its source."""
+
+    ZERO = 0
+    NEUTRAL = 1  # the format's lowest value under a maximum, and zero under a sum
+    EDGE = 2  # the nearest element
 
 
 class NonlinearMode(IntEnum):
@@ -71,3 +91,4 @@ class Reduction(IntEnum):
 class AfterReduction(IntEnum):
     NONE = 0
     RECIPROCAL = 1
+    RECIPROCAL_SQRT = 2

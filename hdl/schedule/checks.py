@@ -125,7 +125,7 @@ def _unknown_planar_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
     yield unless("PE.Cfg.OpMode", may_combine & planar.has_source2, PlanarOpMode)
     yield unless("PE.Cfg.Reduction", planar.reduces, Reduction)
     yield unless("PE.Cfg.AfterReduction", planar.reduces, AfterReduction)
-    yield unless("L2.SourceCfg.Src2DMA", kind == TaskType.SCALE_BIAS, [0])
+    yield unless("L2.SourceCfg.Src2Type", kind == TaskType.SCALE_BIAS, [0])
 
 
 def _has_format(task: Task, block: str) -> Value:

@@ -56,7 +56,9 @@ def plan_source(
     if second:
         dram = _in_dram(m, registers.TileDMASrc, "Src2", task.source2_bar, name=name)
         l2 = _in_l2(m, registers.L2, "Src2", "Src2", name=name)
-        placement = Mux(used & registers.L2.SourceCfg.Src2DMA, Placement.DMA, Placement.RESIDENT)
+        placement = Mux(
+            used & registers.L2.SourceCfg.Src2Type[1], Placement.DMA, Placement.RESIDENT
+        )
         broadcasts = kind != TaskType.SCALE_BIAS
     else:
         dram = _in_dram(m, registers.TileDMASrc, "", task.source1_bar, name=name)
