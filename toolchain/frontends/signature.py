@@ -1,32 +1,61 @@
 """Settles the shape of each input, from the file, `--shape` and the arrays at hand."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from ...hdl.errors import InputError
 
-__all__ = ["Arrays", "Declared", "Shapes", "Size", "by_name", "input_shapes"]
+__all__ = [
+    "Arrays",
+    "Declared",
+    "Shapes",
+    "Size",
+    "as_arrays",
+    "by_name",
+    "input_shapes",
+    "squeezed",
+]
 
 Shapes = Mapping[str, Sequence[int] | int]
-Arrays = Mapping[str, np.ndarray] | Sequence[np.ndarray]
+Arrays = Mapping[str, Any] | Sequence[Any]
 Size = int | str | None  # fixed, a symbol, or open
 Declared = Mapping[str, Sequence[Size] | None]  # None if even the number of axes is open
+
+
+def as_arrays(inputs: Arrays) -> list[np.ndarray] | dict[str, np.ndarray]:
+    """The same list or mapping, with an array for each value."""
+    if isinstance(inputs, Mapping):
+        return {name: _as_array(repr(name), values) for name, values in inputs.items()}
+    if not isinstance(inputs, list | tuple):
+        raise InputError(f"inputs are a list or a dict of arrays, not {type(inputs).__name__}")
+    return [_as_array(str(index), values) for index, values in enumerate(inputs)]
+
+
+def _as_array(label: str, values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError(f"input {label} is ragged: its rows differ in length") from None
+
+
+def squeezed(shape: Iterable[int]) -> list[int]:
+    return [size for size in shape if size != 1]
 
 
 def by_name(
     arrays: Arrays, names: Sequence[str], optional: Sequence[str] = ()
 ) -> dict[str, np.ndarray]:
     """Arrays without names bind in the order of `names`. The `optional` inputs go by name only."""
-    if not isinstance(arrays, Mapping):
-        if not isinstance(arrays, list | tuple):
-            raise InputError(f"inputs are a list or a dict of arrays, not {type(arrays).__name__}")
+    arrays = as_arrays(arrays)
+    if isinstance(arrays, list):
         if len(arrays) > len(names):
             raise InputError(f"{len(arrays)} arrays for the inputs {list(names)}")
         arrays = dict(zip(names, arrays, strict=False))
     for name in arrays.keys() - {*names, *optional}:
         raise InputError(f"there is no input {name!r}; the inputs are {list(names)}")
-    return {name: np.asarray(array) for name, array in arrays.items()}
+    return arrays
 
 
 def input_shapes(
@@ -72,7 +101,7 @@ def input_shapes(
 def _with_unit_axes(shape: tuple[int, ...], wanted: Sequence[Size] | None) -> tuple[int, ...]:
     """An array may lack or add axes of size 1, unless a symbolic dimension makes that ambiguous."""
     fixed = tuple(size for size in wanted or () if isinstance(size, int))
-    same = [size for size in shape if size != 1] == [size for size in fixed if size != 1]
+    same = squeezed(shape) == squeezed(fixed)
     return fixed if wanted and len(fixed) == len(wanted) and same else shape
 
 

@@ -1,0 +1,68 @@
+"""Sums and extremes along axes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...network import Builder, Value
+from ...network.builder import axis_of
+
+__all__ = ["arg_extreme", "cumulative_sum", "log_softmax", "log_sum_exp", "lp_norm"]
+
+_BLOCK = 512  # the longest running sum that is one product with a triangle
+
+
+def lp_norm(b: Builder, x: Value, axes: Sequence[int], p: float) -> Value:
+    """The axes stay, with a size of 1."""
+    if p == 1:
+        return b.reduce("sum", b.unary("abs", x), axes)
+    x = b.cast(x, "float32")
+    if p == 2:
+        return b.unary("sqrt", b.reduce("sum", b.mul(x, x), axes))
+    powers = b.binary("pow", b.unary("abs", x), float(p))
+    return b.binary("pow", b.reduce("sum", powers, axes), 1 / p)
+
+
+def _log_of_powers(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    return b.unary("log", b.reduce("sum", b.unary("exp", x), axes))
+
+
+def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """The axes stay, with a size of 1. The peak is taken out first, so no power overflows."""
+    peak = b.reduce("max", x, axes)
+    return b.add(_log_of_powers(b, b.sub(x, peak), axes), peak)
+
+
+def log_softmax(b: Builder, x: Value, axis: int) -> Value:
+    lowered = b.sub(x, b.reduce("max", x, [axis]))
+    return b.sub(lowered, _log_of_powers(b, lowered, [axis]))
+
+
+def arg_extreme(
+    b: Builder, x: Value, axis: int, *, least: bool = False, last: bool = False
+) -> Value:
+    """The first or `last` index of the greatest or `least` element. The axis stays."""
+    if least:  # no integer overflows in `-1 - x`
+        x = b.unary("neg", x) if x.dtype.kind == "f" else b.sub(np.array(-1).astype(x.dtype), x)
+    if not last:
+        return b.arg_max(x, axis)
+    return b.sub(x.shape[axis_of(x, axis)] - 1, b.arg_max(b.slice(x, axis, None, None, -1), axis))
+
+
+def cumulative_sum(
+    b: Builder, x: Value, axis: int, *, exclusive: bool = False, reverse: bool = False
+) -> Value:
+    """Products with a triangle of ones. A long axis is summed in blocks, and then their totals."""
+    rows = b.move_axis(x, axis, -1)
+    *batch, size = rows.shape
+    width = min(size, _BLOCK)
+    ones = np.tri(width, k=-int(exclusive), dtype=x.dtype)
+    ones = ones if reverse else ones.T
+    if size == width:
+        return b.move_axis(b.matmul(rows, ones), -1, axis)
+    padded = b.pad(rows, [*[(0, 0)] * len(batch), (0, -size % width)])
+    blocks = b.reshape(padded, (*batch, -1, width))
+    totals = b.reduce("sum", blocks, [-1])
+    carried = cumulative_sum(b, totals, -2, exclusive=True, reverse=reverse)
+    sums = b.reshape(b.add(b.matmul(blocks, ones), carried), padded.shape)
+    return b.move_axis(b.slice(sums, -1, 0, size), -1, axis)
