@@ -5,18 +5,22 @@ no sticky bit. The steps therefore truncate, and a rounded result is a truncatio
 followed by `round_off` or `to_float16`.
 """
 
-from amaranth.hdl import Cat, Const, Mux, Value, signed
+from amaranth.hdl import Cat, Const, Mux, Value, ValueLike, signed
 
 from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
-from .pipeline import EXPONENT, Number, Pipeline
+from .pipeline import EXPONENT, Addends, Number, Pipeline
 
 __all__ = [
     "PRECISION",
     "add",
+    "add_ordered",
     "clamp",
+    "exact_product",
     "from_float16",
     "multiply",
+    "normal_float16",
     "normalize",
+    "order",
     "round_off",
     "select",
     "split",
@@ -40,6 +44,11 @@ def from_float16(pipe: Pipeline, name: str, word: Value) -> Number:
     sign, exponent, significand = unpack(pipe.m, Float16(word), name=f"s{pipe.stage}_{name}")
     exponent = pipe.wire(f"{name}_place", exponent - (BIAS + FRACTION_BITS), EXPONENT)
     return Number(sign, exponent, significand)
+
+
+def normal_float16(pipe: Pipeline, name: str, word: ValueLike) -> Number:
+    """The value of an FP16 word, made normal."""
+    return normalize(pipe, f"{name}_normal", from_float16(pipe, name, Value.cast(word)), PRECISION)
 
 
 def to_float16(pipe: Pipeline, name: str, x: Number, *, rounds: Value | int = 1) -> Value:
@@ -96,18 +105,19 @@ def round_off(pipe: Pipeline, name: str, x: Number) -> Number:
     return Number(x.sign, x.exponent + 1 + carry, Cat(rounded[:-2], rounded[-2] | carry))
 
 
+def exact_product(a: Number, b: Number) -> Number:
+    return Number(a.sign ^ b.sign, a.exponent + b.exponent, a.significand * b.significand)
+
+
 def multiply(pipe: Pipeline, name: str, a: Number, b: Number, width: int) -> Number:
     """The product of two normal numbers, normal and truncated to `width` bits."""
-    product = pipe.wire(f"{name}_product", a.significand * b.significand)
-    exact = Number(a.sign ^ b.sign, a.exponent + b.exponent, product)
+    exact = exact_product(a, b)
+    exact = exact._replace(significand=pipe.wire(f"{name}_product", exact.significand))
     return normalize(pipe, name, exact, width, zeros=1)
 
 
-def add(pipe: Pipeline, name: str, a: Number, b: Number, width: int) -> Number:
-    """The sum, normal and truncated to `width` bits, which is no less than either operand has.
-
-    An operand need not be normal if its top bit weighs no more than the other's.
-    """
+def order(pipe: Pipeline, name: str, a: Number, b: Number, width: int) -> Addends:
+    """The first step of `add`, which has three so that a stage can end between them."""
     # One guard bit is enough: operands that cancel further are at most one place apart.
     frame = width + 1
     a_bits, b_bits = _resize(a.significand, frame), _resize(b.significand, frame)
@@ -118,13 +128,29 @@ def add(pipe: Pipeline, name: str, a: Number, b: Number, width: int) -> Number:
     small = pipe.wire(f"{name}_small", Mux(swap, a_bits, b_bits))
     apart = pipe.wire(f"{name}_apart", abs(gap))
     shift_bits = frame.bit_length()
-    shift = apart[:shift_bits] | apart[shift_bits:].any().replicate(shift_bits)
-    # An arithmetic shift rounds down, so the total is the exact one truncated, borrow included.
-    addend = pipe.wire(f"{name}_addend", Mux(a.sign ^ b.sign, -small, small), signed(frame + 1))
-    total = pipe.wire(f"{name}_total", Mux(swap, b_bits, a_bits) + (addend >> shift), frame + 1)
     exponent = Mux(swap, b.exponent - (frame - b.width), a.exponent - (frame - a.width))
     sign = pipe.wire(f"{name}_sign", Mux(swap, b.sign, a.sign))
-    return normalize(pipe, name, Number(sign, exponent, total), width)
+    return Addends(
+        Number(sign, exponent, Mux(swap, b_bits, a_bits)),
+        pipe.wire(f"{name}_addend", Mux(a.sign ^ b.sign, -small, small), signed(frame + 1)),
+        apart[:shift_bits] | apart[shift_bits:].any().replicate(shift_bits),
+    )
+
+
+def add_ordered(pipe: Pipeline, name: str, addends: Addends) -> Number:
+    """The second step of `add`. The third is to normalize."""
+    larger, smaller, shift = addends
+    # An arithmetic shift rounds down, so the total is the exact one truncated, borrow included.
+    total = pipe.wire(f"{name}_total", larger.significand + (smaller >> shift), larger.width + 1)
+    return larger._replace(significand=total)
+
+
+def add(pipe: Pipeline, name: str, a: Number, b: Number, width: int) -> Number:
+    """The sum, normal and truncated to `width` bits, which is no less than either operand has.
+
+    An operand need not be normal if its top bit weighs no more than the other's.
+    """
+    return normalize(pipe, name, add_ordered(pipe, name, order(pipe, name, a, b, width)), width)
 
 
 def split(pipe: Pipeline, name: str, x: Number, width: int) -> tuple[Value, Number]:

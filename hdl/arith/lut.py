@@ -13,10 +13,12 @@ from ..replicate import Replicated
 from .floats import (
     PRECISION,
     add,
+    add_ordered,
     clamp,
     from_float16,
     multiply,
     normalize,
+    order,
     round_off,
     select,
     split,
@@ -128,10 +130,11 @@ class _LutElement(wiring.Component):
         )
 
         rise = round_off(pipe, "rise", multiply(pipe, "rise", s.factor, s.slope, PRECISION + 1))
-        s = pipe.cut(rise=rise, base=s.base, power=s.power, flip=s.flip)
+        s = pipe.cut(y=order(pipe, "y", s.base, rise, PRECISION + 1), power=s.power, flip=s.flip)
 
-        y = add(pipe, "y", s.base, s.rise, PRECISION + 1)
+        y = add_ordered(pipe, "y", s.y)
         y = Number(y.sign ^ s.flip, y.exponent + s.power, y.significand)
+        y = normalize(pipe, "y", y, PRECISION + 1)
         m.d.comb += self.y.eq(pipe.cut(y=to_float16(pipe, "word", y)).y)
         return m
 

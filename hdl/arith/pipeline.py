@@ -6,11 +6,11 @@ toggle, and a simulator can skip it.
 """
 
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Module, ShapeLike, Signal, Value, signed
 
-__all__ = ["EXPONENT", "Number", "Pipeline", "valid_chain"]
+__all__ = ["EXPONENT", "Addends", "Number", "Pipeline", "valid_chain"]
 
 EXPONENT = signed(9)  # wide enough that no intermediate result overflows or underflows
 
@@ -29,6 +29,14 @@ class Number(NamedTuple):
     @property
     def width(self) -> int:
         return len(self.significand)
+
+
+class Addends(NamedTuple):
+    """Two numbers on their way into an adder."""
+
+    larger: Number
+    smaller: Value  # its significand, negated if the signs differ
+    shift: Value  # how many places lower it stands
 
 
 def valid_chain(m: Module, valid: Value, done: Value, latency: int, *, name: str) -> Value:
@@ -58,14 +66,16 @@ class Pipeline:
         self.m.d.comb += wire.eq(value)
         return wire
 
-    def cut(self, **values: Value | Number) -> SimpleNamespace:
+    def cut(self, **values: Value | Number | Addends) -> SimpleNamespace:
         """Ends the stage. Returns the values, by the same names, as the next stage sees them."""
         load = self.loads[self.stage]
         self.stage += 1
         with self.m.If(load):
             return SimpleNamespace(**{k: self._hold(k, v) for k, v in values.items()})
 
-    def _hold(self, name: str, value: Value | Number) -> Value | Number:
+    def _hold(self, name: str, value: Value | Number | Addends) -> Any:
+        if isinstance(value, Addends):
+            return Addends(*(self._hold(f"{name}_{k}", v) for k, v in value._asdict().items()))
         if isinstance(value, Number):
             return Number(
                 self._register(f"{name}_sign", value.sign, 1),

@@ -9,7 +9,16 @@ from amaranth.lib.wiring import In, Out
 
 from ..fp16 import Float16
 from ..replicate import Replicated
-from .floats import PRECISION, add, from_float16, multiply, normalize, select, to_float16
+from .floats import (
+    PRECISION,
+    add_ordered,
+    multiply,
+    normal_float16,
+    normalize,
+    order,
+    select,
+    to_float16,
+)
 from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
 __all__ = ["TERM_PRECISION", "Operation", "PlanarAlu", "PlanarSetup", "Term"]
@@ -38,6 +47,8 @@ class PlanarSetup(data.Struct):
     pre_scale: Float16
     scale: Float16
     bias: Float16
+    negate_first: 1  # negates a
+    adds_first: 1  # SCALE_BIAS is (a + channel_bias) * b
 
 
 class Term(data.Struct):
@@ -48,10 +59,6 @@ class Term(data.Struct):
     sign: 1
 
 
-def _operand(pipe: Pipeline, name: str, word: Value) -> Number:
-    return normalize(pipe, f"{name}_normal", from_float16(pipe, name, Value.cast(word)), PRECISION)
-
-
 class _PlanarElement(wiring.Component):
     """Multipliers and adders alternate. One that an operation has no use for gets a 1 or a 0."""
 
@@ -59,7 +66,8 @@ class _PlanarElement(wiring.Component):
     setup: In(PlanarSetup)
     a: In(Float16)
     b: In(Float16)
-    channel_bias: In(Float16)  # zero unless it is used, and already delayed to its stage
+    channel_bias: In(Float16)
+    late_bias: In(Float16)  # the same in its stage, or zero unless it follows the product
     result: Out(Float16)
     term: Out(Term)
 
@@ -73,43 +81,54 @@ class _PlanarElement(wiring.Component):
         def does(*operations: Operation) -> Value:
             return setup.operation.matches(*operations)
 
-        a, b = _operand(pipe, "a", self.a), _operand(pipe, "b", self.b)
-        pre_scale = _operand(pipe, "pre_scale", setup.pre_scale)
+        def add(a: Number, b: Number) -> Number:
+            """The next stage normalizes the sum, which evens out their depths."""
+            return add_ordered(pipe, "sum", order(pipe, "sum", a, b, TERM_PRECISION))
+
+        adds_bias = does(Operation.SCALE_BIAS) & setup.adds_first
+        a, b = normal_float16(pipe, "a", self.a), normal_float16(pipe, "b", self.b)
+        pre_scale = normal_float16(pipe, "pre_scale", setup.pre_scale)
+        a = multiply(pipe, "scaled", a, pre_scale, 2 * PRECISION)
         s = pipe.cut(
-            a=multiply(pipe, "scaled", a, pre_scale, 2 * PRECISION),
+            a=a._replace(sign=a.sign ^ setup.negate_first),
             b=b._replace(sign=b.sign ^ setup.negate),
+            bias=normal_float16(pipe, "channel_bias", self.channel_bias),
         )
 
         # The sign of a - b tells which is larger.
         compares = does(Operation.MAX, Operation.MIN)
-        adds = does(Operation.ADD, Operation.SUM_SQUARED)
-        total = add(pipe, "sum", s.a, s.b._replace(sign=s.b.sign ^ compares), TERM_PRECISION)
+        addend = select(pipe, "addend", adds_bias, s.bias, s.b._replace(sign=s.b.sign ^ compares))
+        total = add(s.a, addend)
         takes_b = pipe.wire("takes_b", compares & (total.sign ^ does(Operation.MIN)))
+        adds = does(Operation.ADD, Operation.SUM_SQUARED) | adds_bias
         v = select(pipe, "v", adds, total, select(pipe, "chosen", takes_b, s.b, s.a))
         s = pipe.cut(v=v, b=s.b)
 
+        v = normalize(pipe, "normal", s.v, TERM_PRECISION)
         one = Number(Const(0), Const(0), Const(1))
         factor = select(pipe, "other", does(Operation.MULTIPLY, Operation.SCALE_BIAS), s.b, one)
-        factor = select(pipe, "factor", does(Operation.SUM_SQUARED), s.v, factor)
+        factor = select(pipe, "factor", does(Operation.SUM_SQUARED), v, factor)
         assert pipe.stage == self.BIAS_STAGE
         s = pipe.cut(
-            v=multiply(pipe, "product", s.v, factor, TERM_PRECISION),
-            bias=_operand(pipe, "channel_bias", self.channel_bias),
+            v=multiply(pipe, "product", v, factor, TERM_PRECISION),
+            bias=normal_float16(pipe, "late_bias", self.late_bias),
         )
 
-        v = add(pipe, "sum", s.v, s.bias, TERM_PRECISION)
+        v = add(s.v, s.bias)
         s = pipe.cut(v=v._replace(sign=v.sign & ~setup.absolute))
 
-        scale = _operand(pipe, "scale", setup.scale)
+        v = normalize(pipe, "normal", s.v, TERM_PRECISION)
+        scale = normal_float16(pipe, "scale", setup.scale)
         s = pipe.cut(
-            v=multiply(pipe, "product", s.v, scale, TERM_PRECISION),
-            bias=_operand(pipe, "final_bias", setup.bias),
+            v=multiply(pipe, "product", v, scale, TERM_PRECISION),
+            bias=normal_float16(pipe, "final_bias", setup.bias),
         )
 
-        v = add(pipe, "sum", s.v, s.bias, TERM_PRECISION)
+        v = add(s.v, s.bias)
         s = pipe.cut(v=v._replace(significand=Mux(v.sign & setup.relu, 0, v.significand)))
 
-        s = pipe.cut(v=s.v, result=to_float16(pipe, "word", s.v))
+        v = normalize(pipe, "normal", s.v, TERM_PRECISION)
+        s = pipe.cut(v=v, result=to_float16(pipe, "word", v))
         m.d.comb += [
             self.result.eq(s.result),
             self.term.sign.eq(s.v.sign),
@@ -148,22 +167,25 @@ class PlanarAlu(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
+        shared = {"loads", "setup", "channel_bias", "late_bias"}
         m.submodules.elements = elements = Replicated(
-            _PlanarElement, self.width, name="element", shared={"loads", "setup", "channel_bias"}
+            _PlanarElement, self.width, name="element", shared=shared
         )
         loads = valid_chain(m, self.valid, self.done, self.LATENCY, name="loads")
 
         pipe = Pipeline(m, loads)
-        channel_bias = Mux(self.setup.operation == Operation.SCALE_BIAS, self.channel_bias, 0)
+        adds_last = (self.setup.operation == Operation.SCALE_BIAS) & ~self.setup.adds_first
+        late_bias = Mux(adds_last, self.channel_bias, 0)
         for _ in range(_PlanarElement.BIAS_STAGE):
-            channel_bias = pipe.cut(channel_bias=channel_bias).channel_bias
+            late_bias = pipe.cut(late_bias=late_bias).late_bias
 
         m.d.comb += [
             elements.loads.eq(loads),
             elements.setup.eq(self.setup),
             elements.a.eq(self.a),
             elements.b.eq(self.b),
-            elements.channel_bias.eq(channel_bias),
+            elements.channel_bias.eq(self.channel_bias),
+            elements.late_bias.eq(late_bias),
             self.results.eq(elements.result),
             self.terms.eq(elements.term),
         ]

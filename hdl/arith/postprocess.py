@@ -8,17 +8,18 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..core.lane import SUM_FRACTION_BITS
-from ..fp16 import Float16
+from ..fp16 import ONE, Float16
 from ..registers import Format, NonlinearMode
 from ..replicate import Replicated
-from .floats import PRECISION, from_float16, normalize, to_float16
+from .floats import PRECISION, exact_product, from_float16, normalize, to_float16
 from .lut import TABLE_WORDS, Lut
 from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
-__all__ = ["PostProcessor", "PostSetup", "SumKind"]
+__all__ = ["PostExtra", "PostProcessor", "PostSetup", "SumKind"]
 
 _SCALE_STAGES = 2
 _STAGES = _SCALE_STAGES + Lut.LATENCY + 1
+_BEYOND_ANY_SCALE = 64  # an exponent that two scales and a shift cannot bring back to FP16's range
 
 
 class SumKind(enum.Enum):
@@ -30,6 +31,14 @@ class SumKind(enum.Enum):
     BYTE = 3  # a sign in bit 15 and a magnitude in the low byte
 
 
+class _Factor(data.Struct):
+    """All that multiplies a beat's sums, as one exact number."""
+
+    significand: 2 * PRECISION
+    exponent: EXPONENT
+    sign: 1
+
+
 class PostSetup(data.Struct):
     source: SumKind
     scale: Float16
@@ -38,11 +47,21 @@ class PostSetup(data.Struct):
     out_format: 2  # a Format
 
 
+class PostExtra(data.Struct):
+    """What integer weights add to a `PostSetup`."""
+
+    per_channel: 1  # each beat's `channel_scale` multiplies too, ahead of the one rounding
+    ten_fraction_bits: 1  # a FIXED sum has 10, in place of 16
+    overflow_is_infinite: 1  # under any scale but zero
+
+
 class _PostElement(wiring.Component):
     """One element's path around the table, which takes `rounded` and answers on `looked_up`."""
 
     loads: In(_STAGES)
     setup: In(PostSetup)
+    extra: In(PostExtra)
+    factor: In(_Factor)
     sum: In(signed(32))
     overflow: In(1)
     rounded: Out(Float16)
@@ -56,11 +75,8 @@ class _PostElement(wiring.Component):
         uses_table = setup.nonlinear == NonlinearMode.TABLE
         is_float = setup.out_format == Format.FP16
 
-        value = self._read_sum(pipe)
-        scale = from_float16(pipe, "scale", setup.scale.as_value())
-        exponent = value.exponent + (scale.exponent - setup.right_shift)
-        product = Number(value.sign ^ scale.sign, exponent, value.significand * scale.significand)
-        s = pipe.cut(product=product)
+        factor = Number(self.factor.sign, self.factor.exponent, self.factor.significand)
+        s = pipe.cut(product=exact_product(self._read_sum(pipe), factor))
 
         # An integer result is rounded only once. Truncating to FP16 keeps the bit that decides.
         normal = normalize(pipe, "normal", s.product, PRECISION + 1)
@@ -90,9 +106,12 @@ class _PostElement(wiring.Component):
                 m.d.comb += [sign.eq(self.sum[15]), magnitude.eq(self.sum[:8])]
             with m.Default():
                 # An overflowed sum counts as 2^32 LSBs, which in Q16.16 is FP16's infinity.
-                point = Mux(self.setup.source == SumKind.FIXED, SUM_FRACTION_BITS, 0)
+                point = Mux(self.extra.ten_fraction_bits, 10, SUM_FRACTION_BITS)
+                point = Mux(self.setup.source == SumKind.FIXED, point, 0)
                 m.d.comb += [sign.eq(self.sum[-1]), exponent.eq(self.overflow - point)]
                 m.d.comb += magnitude.eq(Mux(self.overflow, 1 << 31, abs(self.sum)))
+                with m.If(self.extra.overflow_is_infinite & self.overflow):
+                    m.d.comb += exponent.eq(_BEYOND_ANY_SCALE)
         return Number(sign, exponent, magnitude)
 
     def _to_byte(self, pipe: Pipeline, word: Value) -> Value:
@@ -110,10 +129,10 @@ class _PostElement(wiring.Component):
 class PostProcessor(wiring.Component):
     """Turns `width` accumulators a cycle into output elements.
 
-    Ports: `valid` marks a beat of `sums` and their `overflows` flags, and `done` the matching
-    beat of `results`, which stays until the next. An integer result is in the low byte. `setup`
-    and `table` must be stable from a beat's `valid` until its `done`. `table_ok` tells,
-    combinationally, that the table's mode and symmetry are known.
+    Ports: `valid` marks a beat of `sums`, their `overflows` flags and their `channel_scale`, and
+    `done` the matching beat of `results`, which stays until the next. An integer result is in the
+    low byte. `setup`, `extra` and `table` must be stable from a beat's `valid` until its `done`.
+    `table_ok` tells, combinationally, that the table's mode and symmetry are known.
 
     Latency: `LATENCY` cycles, with or without the table. Throughput: one beat a cycle.
     """
@@ -127,7 +146,9 @@ class PostProcessor(wiring.Component):
                 "setup": In(PostSetup),
                 "table": In(data.ArrayLayout(16, TABLE_WORDS)),
                 "table_ok": Out(1),
+                "extra": In(PostExtra),
                 "valid": In(1),
+                "channel_scale": In(Float16),
                 "sums": In(data.ArrayLayout(signed(32), width)),
                 "overflows": In(width),
                 "done": Out(1),
@@ -137,13 +158,27 @@ class PostProcessor(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
+        shared = {"loads", "setup", "extra", "factor"}
         m.submodules.elements = elements = Replicated(
-            _PostElement, self.width, name="element", shared={"loads", "setup"}
+            _PostElement, self.width, name="element", shared=shared
         )
         m.submodules.lut = lut = Lut(self.width)
         loads = valid_chain(m, self.valid, self.done, self.LATENCY, name="loads")
+
+        pipe = Pipeline(m, loads)
+        channel_scale = pipe.wire(
+            "channel_word", Mux(self.extra.per_channel, self.channel_scale, ONE)
+        )
+        factor = exact_product(
+            from_float16(pipe, "scale", self.setup.scale.as_value()),
+            from_float16(pipe, "channel_scale", channel_scale),
+        )
         m.d.comb += [
             elements.loads.eq(loads),
+            elements.extra.eq(self.extra),
+            elements.factor.sign.eq(factor.sign),
+            elements.factor.exponent.eq(factor.exponent - self.setup.right_shift),
+            elements.factor.significand.eq(factor.significand),
             elements.setup.eq(self.setup),
             elements.sum.eq(self.sums),
             elements.overflow.eq(self.overflows),

@@ -9,7 +9,16 @@ from amaranth.lib.wiring import In, Out
 
 from ..fp16 import INFINITY, Float16
 from ..replicate import Replicated
-from .floats import PRECISION, multiply, normalize, select, to_float16
+from .floats import (
+    PRECISION,
+    add_ordered,
+    multiply,
+    normal_float16,
+    normalize,
+    order,
+    select,
+    to_float16,
+)
 from .pipeline import Number, Pipeline, valid_chain
 from .planar_alu import TERM_PRECISION, Term
 
@@ -25,9 +34,9 @@ _TREE_LEVELS = 2  # in each stage
 _MAX_WIDTH = 1 << (_TREE_STAGES * _TREE_LEVELS)
 _GATHER_STAGES = 1 + _TREE_STAGES + 1
 
-_DIVIDE_STAGES = 4
-_QUOTIENT_BITS = 3  # in each stage
-_FINISH_STAGES = 2 + _DIVIDE_STAGES + 1
+_DIVIDE_STAGES = 3
+_QUOTIENT_BITS = 4  # in each stage
+_FINISH_STAGES = 3 + _DIVIDE_STAGES + 1
 
 
 class _Fixer(wiring.Component):
@@ -61,11 +70,14 @@ class _Fixer(wiring.Component):
 
 
 class Reducer(wiring.Component):
-    """Sums a run of terms or takes their maximum, scales that, and may take its reciprocal.
+    """Sums a run of terms or takes their maximum, multiplies by `final_scale` and adds `epsilon`.
+
+    With `reciprocal` the result is one over that value or, if `square_root` is set as well, one
+    over the square root of its magnitude. One over zero is infinity.
 
     Ports: `valid` marks a beat, whose first `count` `terms` take part; `last` ends the run.
-    `done` marks its `result`, which stays until the next. `maximum`, `reciprocal` and
-    `final_scale` (an FP32 word) must be stable from a run's first beat until its `done`.
+    `done` marks its `result`, which stays until the next. The other inputs must be stable from a
+    run's first beat until its `done`. `final_scale` is an FP32 word.
 
     Latency: `LATENCY` cycles from the last beat. Throughput: one beat a cycle, even if each is a
     run of its own.
@@ -81,7 +93,9 @@ class Reducer(wiring.Component):
             {
                 "maximum": In(1),
                 "reciprocal": In(1),
+                "square_root": In(1),
                 "final_scale": In(32),
+                "epsilon": In(Float16),
                 "valid": In(1),
                 "terms": In(data.ArrayLayout(Term, width)),
                 "count": In(range(width + 1)),
@@ -108,13 +122,16 @@ class Reducer(wiring.Component):
         pipe.cut()
 
         exact = Number(total[-1], Const(-_FRACTION_BITS), pipe.wire("size", abs(total)[:-1]))
-        s = pipe.cut(total=normalize(pipe, "total", exact, TERM_PRECISION))
-
         fraction, field, sign = self.final_scale[:23], self.final_scale[23:31], self.final_scale[31]
         scale = Number(sign, field - (127 + 23), Mux(field == 0, 0, Cat(fraction, 1)))
-        s = pipe.cut(value=multiply(pipe, "scaled", s.total, scale, TERM_PRECISION))
+        s = pipe.cut(total=normalize(pipe, "total", exact, TERM_PRECISION), scale=scale)
 
-        value, inverse = self._invert(pipe, s.value)
+        scaled = multiply(pipe, "scaled", s.total, s.scale, TERM_PRECISION)
+        epsilon = normal_float16(pipe, "epsilon", self.epsilon)
+        s = pipe.cut(value=order(pipe, "value", scaled, epsilon, TERM_PRECISION))
+
+        value = normalize(pipe, "value", add_ordered(pipe, "value", s.value), TERM_PRECISION)
+        value, inverse = self._invert(pipe, value)
         chosen = select(pipe, "chosen", self.reciprocal, inverse, value)
         by_zero = self.reciprocal & ~value.significand[-1]
         s = pipe.cut(result=Mux(by_zero, INFINITY, to_float16(pipe, "word", chosen)))
@@ -150,18 +167,33 @@ class Reducer(wiring.Component):
         return nodes[0]
 
     def _invert(self, pipe: Pipeline, value: Number) -> tuple[Number, Number]:
-        """Restoring division. Returns `value`, delayed, and its truncated reciprocal."""
-        # The first quotient bit is set only for a power of two, which leaves no remainder.
-        exact = pipe.wire("power_of_two", value.significand[:-1] == 0)
-        quotient, remainder = exact, Mux(exact, 0, 1 << (TERM_PRECISION - 1))
+        """Returns `value`, delayed, and its truncated reciprocal or reciprocal square root.
+
+        With x the divisor, each step appends to the quotient q the largest bit that keeps the
+        remainder, 1 - qx or 1 - qqx, from going negative. Scaled to whole numbers, a set bit costs
+        x for a reciprocal and (4q + 1)x for a root.
+        """
+        root, point = self.square_root, TERM_PRECISION - 1
+        # The divisor runs from 1 up to 2, or up to 4 where a root needs an even exponent.
+        x = pipe.wire("divisor", value.significand << (root & (value.exponent + point)[0]))
+        # The first quotient bit is set only for a divisor of 1, which leaves no remainder.
+        exact = pipe.wire("exact", x == 1 << point)
+        s = pipe.cut(value=value, x=x, quotient=exact, remainder=Mux(exact, 0, 1 << point), cost=x)
         for _ in range(_DIVIDE_STAGES):
+            quotient, remainder, cost = s.quotient, s.remainder, s.cost
+            triple = pipe.wire("triple", s.x * 3)
             for step in range(_QUOTIENT_BITS):
-                doubled = remainder.shift_left(1)
-                trial = pipe.wire(f"trial{step}", doubled - value.significand)
-                quotient = Cat(~trial[-1], quotient)
-                remainder = pipe.wire(f"rest{step}", Mux(trial[-1], doubled, trial), value.width)
-            s = pipe.cut(value=value, quotient=quotient, remainder=remainder)
-            value, quotient, remainder = s.value, s.quotient, s.remainder
-        exponent = -value.exponent - (value.width - 1) - (len(quotient) - 1)
-        inverse = Number(value.sign, exponent, quotient)
-        return value, normalize(pipe, "inverse", inverse, PRECISION + 1, zeros=1)
+                scaled = pipe.wire(f"scaled{step}", remainder.shift_left(1) << root)
+                trial = pipe.wire(f"trial{step}", scaled - cost)
+                fits = ~trial[-1]
+                quotient = Cat(fits, quotient)
+                width = len(x) + len(quotient)
+                remainder = pipe.wire(f"rest{step}", Mux(fits, trial, scaled), width)
+                grown = Mux(fits, cost.shift_left(1) + triple, cost.shift_left(1) - s.x)
+                cost = pipe.wire(f"cost{step}", Mux(root, grown, cost), width + 1)
+            s = pipe.cut(value=s.value, x=s.x, quotient=quotient, remainder=remainder, cost=cost)
+
+        power = pipe.wire("power", s.value.exponent + point)
+        exponent = -(power >> root) - (len(s.quotient) - 1)
+        inverse = Number(s.value.sign & ~root, exponent, s.quotient)
+        return s.value, normalize(pipe, "inverse", inverse, PRECISION + 1, zeros=1)

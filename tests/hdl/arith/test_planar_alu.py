@@ -9,7 +9,8 @@ from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.planar import add, multiply
 
 WIDTH = 16
-PLAIN = {"negate": 0, "absolute": 0, "relu": 0, "pre_scale": ONE, "scale": ONE, "bias": 0}
+SWITCHES = "negate", "absolute", "relu", "negate_first", "adds_first"
+PLAIN = dict.fromkeys(SWITCHES, 0) | {"pre_scale": ONE, "scale": ONE, "bias": 0}
 OPERATIONS = {
     Operation.FIRST: lambda a, b, bias: a,
     Operation.ADD: lambda a, b, bias: add(a, b),
@@ -41,7 +42,12 @@ def compute(engine, beats, operation, setup, a, b, channel_bias, output="results
 
 def model(operation, setup, a, b, channel_bias):
     a, b = multiply(decode(setup["pre_scale"]), decode(a)), decode(b)
-    v = OPERATIONS[operation](a, -b if setup["negate"] else b, decode(channel_bias)[:, None])
+    a, b = -a if setup["negate_first"] else a, -b if setup["negate"] else b
+    bias = decode(channel_bias)[:, None]
+    if operation == Operation.SCALE_BIAS and setup["adds_first"]:
+        v = multiply(add(a, bias), b)
+    else:
+        v = OPERATIONS[operation](a, b, bias)
     v = np.abs(v) if setup["absolute"] else v
     v = add(multiply(decode(setup["scale"]), v), decode(setup["bias"]))
     return np.maximum(v, 0) if setup["relu"] else v
@@ -56,7 +62,7 @@ def value_of(bits):
 def test_matches_the_reference(engine, beats, stimulus, operation):
     rng = stimulus.rng
     for _ in range(40):
-        setup = {name: int(rng.random() < 0.3) for name in ("negate", "absolute", "relu")}
+        setup = {name: int(rng.random() < 0.3) for name in SWITCHES}
         for name in "pre_scale", "scale", "bias":
             setup[name] = stimulus.word() if rng.random() < 0.5 else PLAIN[name]
         a, b = stimulus.words(2, 12, WIDTH)

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from anesim.hdl.arith.lut import Mode
-from anesim.hdl.arith.postprocess import PostProcessor, PostSetup, SumKind
+from anesim.hdl.arith.postprocess import PostExtra, PostProcessor, PostSetup, SumKind
 from anesim.hdl.fp16 import ONE
 from anesim.hdl.registers import Format, NonlinearMode
 from anesim.sim.engines import open_engine
@@ -20,12 +20,14 @@ def engine():
         yield engine
 
 
-def process(engine, beats, sums, overflows, *, scale=ONE, **setup):
+def process(engine, beats, sums, overflows, *, scale=ONE, extra=None, channel_scales=None, **setup):
+    engine.set("extra", PostExtra.const(extra).as_bits())
     setup = PostSetup.const({"out_format": Format.FP16, **setup}).as_bits()
     engine.set("setup", setup | scale << PostSetup.as_shape()["scale"].offset)
     inputs = {
         "sums": [beats.pack(beat, 32) for beat in sums],
         "overflows": [beats.pack(beat, 1) for beat in overflows],
+        "channel_scale": [0] * len(sums) if channel_scales is None else channel_scales,
     }
     results = beats.run(engine, inputs, "results", latency=PostProcessor.LATENCY)
     return beats.unpack(results, 16, WIDTH)
@@ -79,6 +81,24 @@ def test_matches_the_reference(engine, beats, stimulus, source, nonlinear, forma
             encode(expected) if format == Format.FP16 else expected.astype(int) & 0xFF,
             f"scale {scale:#x}, shift {shift}",
         )
+
+
+@pytest.mark.parametrize("ten_fraction_bits", [0, 1])
+def test_a_channels_scale_joins_the_one_rounding(engine, beats, stimulus, ten_fraction_bits):
+    extra = {"per_channel": 1, "ten_fraction_bits": ten_fraction_bits}
+    for _ in range(20):
+        sums, overflows, values = accumulators(stimulus, SumKind.FIXED, (12, WIDTH))
+        scale, scales = stimulus.word(), stimulus.words(12)
+        exact = values * 64**ten_fraction_bits * decode(scales)[:, None] * decode(scale)
+        options = {"scale": scale, "extra": extra, "channel_scales": scales}
+        assert_array_equal(process(engine, beats, sums, overflows, **options), encode(exact))
+
+
+def test_an_overflow_can_outweigh_every_scale_but_zero(engine, beats):
+    options = {"extra": {"per_channel": 1, "overflow_is_infinite": 1}, "channel_scales": [1, 0]}
+    sums, overflows = [[2**31 - 1, -(2**31), 2**31 - 1]] * 2, [[1, 1, 0]] * 2
+    results = process(engine, beats, sums, overflows, scale=1, right_shift=31, **options)
+    assert_array_equal(results[:, :3], [[0x7C00, 0xFC00, 0], [0, 0, 0]])
 
 
 def test_read_out_as_observed_on_silicon(engine, beats):

@@ -9,7 +9,7 @@ from anesim.hdl.arith.planar_alu import TERM_PRECISION, Term
 from anesim.hdl.arith.reducer import Reducer
 from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode, truncate_to_bits
-from anesim.sim.reference.planar import reduce_rows
+from anesim.sim.reference.planar import add, reduce_rows
 
 FP32_ONE = 0x3F800000
 
@@ -18,11 +18,23 @@ class Bench:
     def __init__(self, engine, width):
         self.engine, self.width = engine, width
 
-    def reduce(self, beats, runs, *, maximum=False, reciprocal=False, final_scale=FP32_ONE):
+    def reduce(
+        self,
+        beats,
+        runs,
+        *,
+        maximum=False,
+        reciprocal=False,
+        final_scale=FP32_ONE,
+        root=False,
+        epsilon=0,
+    ):
         """The result of each run of values. Unused terms are huge, to show if they take part."""
         self.engine.set("maximum", int(maximum))
         self.engine.set("reciprocal", int(reciprocal))
         self.engine.set("final_scale", final_scale)
+        self.engine.set("square_root", int(root))
+        self.engine.set("epsilon", epsilon)
         inputs = {"terms": [], "count": [], "last": []}
         for run in runs:
             for start in range(0, len(run), self.width):
@@ -80,6 +92,19 @@ def test_extreme_final_scales(bench, beats, scale, reciprocal):
 def test_reciprocals_follow_back_to_back(bench, beats, stimulus):
     values = np.exp2(np.r_[np.arange(-18, 28), stimulus.rng.uniform(-17, 26, 1000)])
     bench.check(beats, truncate_to_bits(values, TERM_PRECISION)[:, None], reciprocal=True)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0x00A8, 0xBC00, 0x7C00])
+def test_epsilon_and_the_reciprocal_square_root(bench, beats, stimulus, epsilon):
+    values = np.exp2(np.r_[np.arange(-6, 32), stimulus.rng.uniform(-6, 32, 500)])
+    values = np.r_[0, truncate_to_bits(values, TERM_PRECISION)]
+    for scale in np.float32([1, 2.0**-32, 2.0**25]):
+        setup = {"final_scale": int(scale.view(np.uint32)), "epsilon": epsilon}
+        totals = add(values * scale, decode(epsilon))
+        assert bench.reduce(beats, values[:, None], **setup) == encode(totals).tolist()
+        with np.errstate(divide="ignore"):
+            expected = encode(np.minimum(1 / np.sqrt(np.abs(totals)), 65536)).tolist()
+        assert bench.reduce(beats, values[:, None], reciprocal=True, root=True, **setup) == expected
 
 
 def test_a_sum_is_exact(bench, beats):
