@@ -11,16 +11,15 @@ from anesim.cli.options import config_options
 from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
 from anesim.hdl.core.core import Core
-from anesim.hdl.core.lane import MacLane
 from anesim.hdl.errors import InputError
 from anesim.sim.verilog import export
 
 from .ecp5 import DEVICE, place_and_route
 from .generic import synthesize
-from .netlist import Block, SynthesisError
+from .netlist import Block, SynthesisError, require_depth
 
 FOLDER = Path("build", "synth")
-DEEPEST = 2  # the deepest path allowed, in MAC lanes
+DEEPEST = 45  # the deepest path allowed, in LUTs
 SMALLEST_LISTED = 1000  # LUTs, flip-flops or memory bits
 
 
@@ -37,15 +36,11 @@ def _rows(block: Block, level: int = 0) -> Iterator[str]:
 
 
 def _check_chip(config: Config) -> None:
-    lane = synthesize(export(MacLane()), "anesim_mac_lane", FOLDER / "lane")
     chip = synthesize(export(Chip(config)), "anesim_chip", FOLDER / "chip")
     click.echo("| Block | LUTs | Flip-flops | Memory bits | Depth |\n|---|--:|--:|--:|--:|")
     click.echo("\n".join(_rows(chip._replace(name="chip"))))
-    depth, start, end = chip.path
-    click.echo(f"\nA MAC lane alone is {lane.path.depth} deep.")
-    click.echo(f"The deepest path is {depth} deep, from {start} to {end}.\n")
-    if depth > DEEPEST * lane.path.depth:
-        raise SynthesisError(f"the deepest path is over {DEEPEST} times as deep as a MAC lane")
+    click.echo(f"\nThe deepest path is {chip.path}.\n")
+    require_depth(chip, DEEPEST)
 
 
 def _place_core(config: Config) -> None:
@@ -66,7 +61,7 @@ def main(flows: tuple[str, ...], config: Config) -> None:
     """Run the named flows, or both, and print their figures as Markdown.
 
     generic maps the whole chip to LUTs. It fails on a latch, a combinational loop, an SRAM made
-    of logic or too deep a path. ecp5 places and routes one core, with 8 lanes.
+    of logic or a path over 45 LUTs deep. ecp5 places and routes one core, with 8 lanes.
     """
     for flow in flows or FLOWS:
         FLOWS[flow](config)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
-__all__ = ["Block", "Path", "Size", "SynthesisError", "analyse"]
+__all__ = ["Block", "Path", "Size", "SynthesisError", "analyse", "require_depth"]
 
 Bit = int | str  # a net's number, or a constant such as "0"
 
@@ -36,6 +36,9 @@ class Path(NamedTuple):
     start: str = ""
     end: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.depth} LUTs deep, from {self.start} to {self.end}"
+
 
 class Block(NamedTuple):
     """An instance with all that is in it. Numbered copies are listed once."""
@@ -54,6 +57,16 @@ def analyse(netlist: dict[str, Any], top: str) -> Block:
     for name, module in netlist["modules"].items():
         modules[name] = _Module(name, module, modules)
     return _Instance(modules[top], None, "").measure({})
+
+
+def require_depth(top: Block, limit: int) -> None:
+    """Raises `SynthesisError`, with each block's deepest path, if any is over `limit` LUTs."""
+
+    def paths(block: Block) -> set[Path]:
+        return {block.path}.union(*map(paths, block.children))
+
+    if excess := sorted((path for path in paths(top) if path.depth > limit), reverse=True):
+        raise SynthesisError("\n  ".join([f"paths are over {limit} LUTs deep:", *map(str, excess)]))
 
 
 def _pins(cell: dict[str, Any], direction: str) -> Iterator[tuple[str, int, Bit]]:
