@@ -86,7 +86,7 @@ class Core(wiring.Component):
             partial(MacLane, accumulators=config.accumulators),
             config.lanes,
             name="lane",
-            shared=("step", "read", "read_index"),
+            shared=("step", "mode", "bank", "read", "read_bank", "read_index"),
         )
 
         connect(m, flipped(self.operand), l1.i)

@@ -2,13 +2,22 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal, Value, signed
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
-from ..fp16 import BIAS, FRACTION_BITS, Float16, unpack
+from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
 
-__all__ = ["INTEGER_EXPONENT", "SUM_FRACTION_BITS", "MacLane", "Step"]
+__all__ = [
+    "INTEGER_EXPONENT",
+    "SUM_FRACTION_BITS",
+    "LaneMode",
+    "MacLane",
+    "SliceWeight",
+    "Step",
+    "rank",
+]
 
 SUM_FRACTION_BITS = 16
 # An 8-bit integer travels as the subnormal with its sign and magnitude, which is 2^24 too small.
@@ -17,6 +26,7 @@ INTEGER_EXPONENT = BIAS - 1 + FRACTION_BITS
 _SMALLEST_KEPT = 2 * BIAS - 16  # products with a smaller sum of biased exponents are dropped
 _UNSHIFTED = 2 * (BIAS + FRACTION_BITS) - SUM_FRACTION_BITS
 _MOST_NEGATIVE = 1 << 31
+_SHORT_SHIFT = 11  # a 5-bit shifter that starts at -20 ends here
 
 
 class Step(data.Struct):
@@ -33,6 +43,27 @@ class Step(data.Struct):
     pair_weight: Float16
 
 
+class LaneMode(data.Struct):
+    """How the lanes of a core take a step."""
+
+    sliced: 1  # each lane takes its own weight in place of the step's
+    maximum: 1  # a bypass keeps the larger of x and the stored word
+    short_shifter: 1  # a product that must move over 11 places left overflows, even if it is zero
+
+
+class SliceWeight(data.Struct):
+    """One lane's share of a sliced step."""
+
+    weight: Float16
+    idle: 1  # the lane adds zero, whatever x is
+
+
+def rank(word: Value) -> Value:
+    """An unsigned key that orders FP16 words as numbers, with every NaN on top."""
+    negative = word[15] & (word[:15] <= INFINITY)
+    return Mux(negative, Cat(~word[:15], 0), Cat(word[:15], 1))
+
+
 class MacLane(wiring.Component):
     """Multiplies, rounds the product to Q16.16 and adds it to one of its accumulators.
 
@@ -41,16 +72,24 @@ class MacLane(wiring.Component):
     that overflows saturates, and keeps its sign and its flag until it is cleared. `vanished`
     tells that the previous cycle's product of non-zero operands rounded to zero.
 
+    `mode` varies the step, and `own` counts only if it is sliced, which a pair never is. With two
+    `banks` of accumulators, `bank` chooses one for the step and `read_bank` one for the read.
+
     Latency: one cycle for a step, one for a read. Throughput: one FP16 or two INT8 MACs a cycle.
     """
 
-    def __init__(self, *, accumulators: int = 8) -> None:
+    def __init__(self, *, accumulators: int = 8, banks: int = 1) -> None:
+        self.banks = banks
         self.accumulators = accumulators
         super().__init__(
             {
                 "x": In(Float16),
                 "step": In(Step),
+                "mode": In(LaneMode),
+                "own": In(SliceWeight),
+                "bank": In(1),
                 "read": In(1),
+                "read_bank": In(1),
                 "read_index": In(range(accumulators)),
                 "sum": Out(signed(32)),
                 "overflow": Out(1),
@@ -60,17 +99,19 @@ class MacLane(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        step = self.step
+        step, mode = self.step, self.mode
+        depth, index_bits = self.accumulators * self.banks, ceil_log2(self.accumulators)
         # Register files of flip-flops, not SRAMs: a sum is read and written back in one cycle.
-        m.submodules.sums = sums = memory.Memory(shape=32, depth=self.accumulators, init=[])
-        m.submodules.flags = flags = memory.Memory(shape=1, depth=self.accumulators, init=[])
+        m.submodules.sums = sums = memory.Memory(shape=32, depth=depth, init=[])
+        m.submodules.flags = flags = memory.Memory(shape=1, depth=depth, init=[])
 
         def accumulate(
             name: str, enable: Value, index: Value, clear: Value, term: Value, too_big: Value
-        ) -> None:
+        ) -> tuple[Value, Value]:
             old_sum, old_flag = sums.read_port(domain="comb"), flags.read_port(domain="comb")
             new_sum, new_flag = sums.write_port(), flags.write_port()
-            m.d.comb += [port.addr.eq(index) for port in (old_sum, old_flag, new_sum, new_flag)]
+            row = Cat(index[:index_bits], self.bank)
+            m.d.comb += [port.addr.eq(row) for port in (old_sum, old_flag, new_sum, new_flag)]
 
             before = Signal(32, name=f"{name}_before")
             total = Signal(32, name=f"{name}_total")
@@ -89,9 +130,13 @@ class MacLane(wiring.Component):
                 new_sum.en.eq(enable),
                 new_flag.en.eq(enable),
             ]
+            return before, new_sum.data
 
+        chosen = Signal(Float16)
+        idle = mode.sliced & self.own.idle
+        m.d.comb += chosen.eq(Mux(mode.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
         x_sign, x_exponent, x_significand = unpack(m, self.x, name="x")
-        w_sign, w_exponent, w_significand = unpack(m, step.weight, name="weight")
+        w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
         negative = Signal()
         product = Signal(22)
         exponent = Signal(7)
@@ -104,7 +149,7 @@ class MacLane(wiring.Component):
         right = Signal(5)
         left = Signal(5)
         halves = Signal(23)  # the product in halves of an LSB: adding one rounds ties away from 0
-        magnitude = Signal(32)
+        rounded = Signal(signed(32))
         too_big = Signal()
         with m.If(exponent > _UNSHIFTED):
             m.d.comb += left.eq(exponent - _UNSHIFTED)
@@ -112,9 +157,13 @@ class MacLane(wiring.Component):
             m.d.comb += right.eq(_UNSHIFTED - exponent)
         m.d.comb += [
             halves.eq(Mux(exponent < _SMALLEST_KEPT, 0, product.shift_left(1) >> right)),
-            magnitude.eq((halves + 1)[1:] << left),
+            # Inverting ahead of the rounding negates, with no adder of its own.
+            rounded.eq(((halves ^ negative.replicate(32)) + 1)[:32].as_signed() >> 1),
             too_big.eq(product > (_MOST_NEGATIVE - 1 + negative)[:32] >> left),
         ]
+        with m.If(mode.short_shifter):
+            with m.If((left > _SHORT_SHIFT) & ~idle):
+                m.d.comb += too_big.eq(1)
 
         term = Signal(32)
         with m.If(step.bypass):
@@ -122,8 +171,13 @@ class MacLane(wiring.Component):
         with m.Elif(too_big):
             m.d.comb += term.eq(negative.shift_left(31))  # only its sign matters
         with m.Else():
-            m.d.comb += term.eq(Mux(negative, -magnitude, magnitude))
-        accumulate("accumulator", step.enable, step.index, step.clear, term, too_big & ~step.bypass)
+            m.d.comb += term.eq(rounded << left)
+        stored, written = accumulate(
+            "accumulator", step.enable, step.index, step.clear, term, too_big & ~step.bypass
+        )
+        with m.If(mode.maximum):
+            x = self.x.as_value()
+            m.d.comb += written.eq(Mux(step.clear | (rank(x) > rank(stored)), x, stored[:16]))
 
         pair_product = Signal(16)
         pair_term = Signal(32)
@@ -140,5 +194,6 @@ class MacLane(wiring.Component):
 
         for rows, output in (sums, self.sum), (flags, self.overflow):
             port = rows.read_port()
-            m.d.comb += [port.en.eq(self.read), port.addr.eq(self.read_index), output.eq(port.data)]
+            m.d.comb += [port.en.eq(self.read), output.eq(port.data)]
+            m.d.comb += port.addr.eq(Cat(self.read_index, self.read_bank))
         return m

@@ -21,6 +21,7 @@ def build(h: Harness) -> None:
     watched = h.constant("watched", range(lane.accumulators))
     m.d.comb += [lane.read.eq(1), lane.read_index.eq(watched)]
     h.assume(step.index < lane.accumulators)
+    h.assume(~lane.mode.maximum)
     h.assume(~(step.pair & step.index[0]))  # a pair is an even accumulator and the next
 
     def earlier(value):  # a step shows on the read port two cycles later

@@ -26,9 +26,9 @@ _CHIP = ("tests/hdl/test_datapath.py", "tests/chip/test_random_jobs.py")
 # fmt: off
 BUGS = (
     Bug("products are truncated", "core/lane.py",
-        "(halves + 1)[1:]", "(halves + 0)[1:]", _LANE),
+        "replicate(32)) + 1)", "replicate(32)) + 2 * negative)", _LANE),
     Bug("product ties round toward +infinity", "core/lane.py",
-        "(halves + 1)[1:]", "(halves + ~negative)[1:]", _LANE),
+        "replicate(32)) + 1)", "replicate(32)) + 1 + negative)", _LANE),
     Bug("the drop threshold is off by one", "core/lane.py",
         "2 * BIAS - 16", "2 * BIAS - 17", _LANE),
     Bug("the overflow flag is not sticky", "core/lane.py",

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from anesim.hdl.core.lane import INTEGER_EXPONENT, MacLane
+from anesim.hdl.core.lane import INTEGER_EXPONENT, LaneMode, MacLane
 from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.mac import dot
@@ -148,3 +148,59 @@ def test_a_sum_that_was_read_holds_while_the_next_builds(lane):
     assert lane.dot([2], [3]) == (6 << 16, 0)
     lane.step(*encode([1, 1]), clear=1)
     assert lane.engine.get("sum") == 6 << 16
+
+
+@pytest.fixture
+def switch(lane):
+    """Sets the lane's mode for one test."""
+    yield lambda **mode: lane.engine.set("mode", LaneMode.const(mode).as_bits())
+    lane.engine.set("mode", 0)
+
+
+def test_a_sliced_lane_takes_its_own_weight_or_idles(lane, switch):
+    switch(sliced=1, short_shifter=1)
+    x, ignored, own = encode([3, 7, -5])
+    lane.engine.set("own.weight", int(own))
+    lane.step(x, ignored, clear=1)
+    lane.engine.set("own.idle", 1)
+    assert not lane.step(0x7C00, ignored, gain=40)
+    assert lane.read() == (-15 << 16, 0)
+    lane.step(x, ignored, clear=1)
+    assert lane.read() == (0, 0)
+
+
+def test_a_maximum_orders_words_as_numbers(lane, switch):
+    switch(maximum=1)
+    rng = np.random.default_rng(3)
+    for _ in range(300):
+        xs = words(rng, 3, (0, 32))
+        for term, x in enumerate(xs):
+            lane.step(x, 0x7BFF, clear=term == 0, bypass=1)
+        word, overflow = lane.read()
+        assert (decode(word), overflow) == (decode(xs).max(), 0)
+
+
+@pytest.mark.parametrize(
+    ("x", "weight", "expected"),
+    [
+        (4094, -128, (4094 * -128 << 10, 0)),
+        (4096, 1, (HIGHEST, 1)),
+        (4096, -1, (LOWEST, 1)),
+        (-4096, 0, (LOWEST, 1)),
+    ],
+)
+def test_the_short_shifter_overflows_from_4096(lane, switch, x, weight, expected):
+    switch(short_shifter=1)
+    lane.step(encode(x), byte(weight), clear=1, gain=INTEGER_EXPONENT - 6)
+    assert lane.read() == expected
+
+
+def test_two_banks_keep_their_sums_apart():
+    with open_engine("native", lambda: MacLane(accumulators=4, banks=2)) as engine:
+        lane = Bench(engine)
+        for row in range(8):
+            engine.set("bank", row // 4)
+            lane.step(*encode([row, 1]), index=row % 4, clear=1)
+        for row in range(8):
+            engine.set("read_bank", row // 4)
+            assert lane.read(row % 4) == (row << 16, 0)
