@@ -36,17 +36,18 @@ def test_equals_the_corpus_kernel(corpus, name):
     assert pack_kernel(weights, bias, **options).data == wanted
 
 
-def test_an_uneven_last_round_leaves_a_core_without_a_stream():
+def test_an_uneven_last_round_is_spread_evenly():
     weights = np.arange(1, 6, dtype=np.int8).reshape(5, 1, 1, 1)
     kernel = pack_kernel(weights, table=TANH, cores=4)
     streams = [kernel.data[offset : offset + size] for offset, size in kernel.spans]
-    assert streams == [TANH.encode() + b.ljust(64, b"\0") for b in (b"\1\2", b"\3\4", b"\5")]
+    blocks = b"\1\2", b"\3", b"\4", b"\5"
+    assert streams == [TANH.encode() + block.ljust(64, b"\0") for block in blocks]
 
 
 def test_a_sparse_integer_block_has_a_bias_a_count_and_masks():
     weights = np.array([0, 7, 0, 0, 0, 0, 0, 9, 0, 200], np.uint8).reshape(1, 10, 1, 1)
     kernel = pack_kernel(weights, np.ones(1), sparse=True)
-    assert kernel.data == bytes.fromhex("003c 050000 82 07 09 02 c8").ljust(64, b"\0")
+    assert kernel.data == bytes.fromhex("003c 060000 04 07 40 09 04 c8").ljust(64, b"\0")
 
 
 def test_refuses_weights_that_the_chip_has_no_format_for():

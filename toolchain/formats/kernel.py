@@ -1,22 +1,28 @@
-"""Packs weights, biases and a lookup table into one coefficient stream for each core."""
+"""Packs weights, biases, scales and a lookup table into one coefficient stream for each core.
 
-from dataclasses import dataclass
+A stream is the table, then the palette, then the blocks of each group, padded to a line. A block
+is its scales, its biases and its coefficients: plain, as palette indices, or behind zero masks.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from ...hdl.config import LINE_BYTES
 from ...hdl.errors import InputError
 from ...hdl.registers import Format
+from .blocks import Coding, encode_groups
 from .tables import Table
 
-__all__ = ["FORMATS", "Kernel", "pack_kernel", "table_kernel"]
+__all__ = ["FORMATS", "Kernel", "deal", "pack_kernel", "table_kernel"]
 
 FORMATS: dict[np.dtype, Format] = {
     np.dtype(np.int8): Format.INT8,
     np.dtype(np.uint8): Format.UINT8,
     np.dtype(np.float16): Format.FP16,
 }
-_COUNT_BYTES = 3  # the length field ahead of a sparse body
+_INDEX_BITS = (1, 4, 8)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,19 +38,53 @@ class Kernel:
     spans: tuple[tuple[int, int], ...] = ()  # offset and size, for each core that has a stream
     cores: int = 1
     block_channels: int = 1  # the most output channels that a core takes in one round
-    format: Format = Format.FP16
+    phases: tuple[int, int] = (1, 1)  # outputs for each step of the window: rows, then columns
+    format: Format = Format.FP16  # of a coefficient, or of a palette's entry
     has_weights: bool = False
     has_bias: bool = False
+    has_scales: bool = False
     has_table: bool = False
+    palette_bits: int = 0  # the width of an index, if there is a palette
     sparse: bool = False
+    binary: bool = False  # the masks are all there is: a set bit stands for entry 0
+    small_source: bool = False
     bar: int | None = 1
     writer: int | None = None
+
+    def fields(self) -> dict[str, int]:
+        """The descriptor fields that tell the cores how to read the streams."""
+        return {
+            "Common.Cfg.ActiveNE": self.cores.bit_length() - 1,
+            "Common.Cfg.SmallSourceMode": self.small_source,
+            "Common.ConvCfg.OCGSize": self.block_channels.bit_length() - 1,
+            "Common.ConvCfg.Oy": self.phases[0],
+            "Common.ConvCfg.Ox": self.phases[1],
+            "KernelDMASrc.Cfg.Sparse": self.sparse,
+            "NE.KernelCfg.KernelFmt": self.format,
+            "NE.KernelCfg.PalettizedEn": self.palette_bits > 0,
+            "NE.KernelCfg.PalettizedBits": self.palette_bits or 8,  # 8 is Apple's idle value
+            "NE.KernelCfg.SparseFmt": self.sparse,
+            "NE.KernelCfg.SparseBinary": self.binary,
+            "NE.MACCfg.KernelMode": not self.has_weights,
+            "NE.MACCfg.BiasMode": self.has_bias,
+            "NE.MACCfg.PostScaleMode": self.has_scales,
+        }
 
 
 def table_kernel(table: Table, cores: int = 1) -> Kernel:
     """A table alone, for a task that passes its input through. The cores share one copy."""
     data = table.encode()
     return Kernel(data=data, spans=((0, len(data)),) * cores, cores=cores, has_table=True)
+
+
+def deal(channels: int, cores: int, block_channels: int) -> list[tuple[int, range]]:
+    """The core and the output channels of each block of a group, round after round."""
+    blocks = []
+    for first in range(0, channels, cores * block_channels):
+        share, extra = divmod(min(channels - first, cores * block_channels), cores)
+        edges = accumulate((share + (core < extra) for core in range(cores)), initial=first)
+        blocks += [(core, range(*ends)) for core, ends in enumerate(pairwise(edges))]
+    return [(core, block) for core, block in blocks if block]
 
 
 def pack_kernel(
@@ -57,101 +97,106 @@ def pack_kernel(
     cores: int = 16,
     block_channels: int = 4,
     sparse: bool = False,
+    scales: np.ndarray | None = None,
+    palette: np.ndarray | None = None,
+    small_source: bool = False,
 ) -> Kernel:
     """Deals the output channels to `cores` cores and lays out each core's stream.
 
     `weights` is float16, int8 or uint8, in the order [output][input][row][column], with the
-    outputs of all groups in sequence. In a unicast task the second axis is UnicastCin. Without
-    weights the blocks hold only `bias`. `stride` is vertical, then horizontal.
-    """
-    slots: np.ndarray
-    if weights is None:
-        if bias is None:
-            raise InputError("a kernel needs weights or a bias")
-        slots, sparse = np.empty((len(bias), 0), np.float16), False
-    elif weights.dtype in FORMATS:
-        slots = _by_phase(weights, *stride)
-    else:
-        raise InputError(f"weights must be float16, int8 or uint8, not {weights.dtype}")
-    channels = len(slots) // groups
-    slots = slots.reshape(groups, channels, slots.shape[1])
-    biases = np.empty(0, "<f2") if bias is None else np.asarray(bias, "<f2")
-    biases = biases.reshape(groups, channels, int(bias is not None))
+    outputs of all groups in sequence. In a unicast task the second axis is UnicastCin. Output
+    phases add two axes: [output][phase row][phase column][input][row][column]. Without weights
+    the blocks hold only `bias` and `scales`, which have a value for each output, or for each of
+    its phases. A result is (sum + bias) × scale. `stride` is vertical, then horizontal.
 
-    streams: list[bytes] = []
-    for core in range(cores):
-        if runs := _deal(channels, cores, block_channels, core):
-            pieces = [_blocks(biases[:, run], slots[:, run], sparse) for run in runs]
-            streams.append((table.encode() if table else b"") + _join_groups(pieces))
-    sizes = [len(stream) for stream in streams]
-    return Kernel(
-        data=b"".join(streams),
-        spans=tuple((sum(sizes[:core]), size) for core, size in enumerate(sizes)),
+    With a `palette` of up to 256 entries, `weights` holds indices. It may have a row for each
+    output, if the outputs that one core takes share theirs. `small_source` is the task's
+    SmallSourceMode, which widens compressed blocks.
+    """
+    heads = [np.asarray(values, "<f2") for values in (scales, bias) if values is not None]
+    if weights is None and not heads:
+        raise InputError("a kernel needs weights or a bias")
+    kernel = Kernel(
         cores=cores,
         block_channels=block_channels,
-        format=FORMATS[slots.dtype],
         has_weights=weights is not None,
         has_bias=bias is not None,
+        has_scales=scales is not None,
         has_table=table is not None,
-        sparse=sparse,
+        sparse=sparse and weights is not None,
+        small_source=small_source,
     )
+    if weights is None:
+        weights, palette = np.empty((len(heads[0]), 0, 1, 1), np.float16), None
+    if weights.ndim == 4:
+        weights = weights[:, None, None]
+    if weights.ndim != 6 or not len(weights) or len(weights) % groups:
+        raise InputError(f"weights of shape {weights.shape} are no kernel for {groups} groups")
+    dtype = (weights if palette is None else palette).dtype
+    if dtype not in FORMATS:
+        raise InputError(f"weights must be float16, int8 or uint8, not {dtype}")
+    kernel = replace(kernel, format=FORMATS[dtype], phases=weights.shape[1:3])
+
+    slots = _in_stream_order(weights, *stride)
+    present = slots != 0 if kernel.sparse and palette is None else None
+    bits = 8 * dtype.itemsize
+    if palette is not None:
+        palette = _full_palettes(palette, slots)
+        bits = palette.shape[1].bit_length() - 1
+        slots = slots.astype(np.uint8)
+        if kernel.sparse:
+            present = (palette != 0)[np.arange(len(slots))[:, None, None], slots]
+        binary = kernel.sparse and bits == 1 and not palette[:, 1].any()
+        kernel = replace(kernel, palette_bits=bits, binary=binary)
+    coding = Coding(0 if kernel.binary else bits, slot_multiple=4 if small_source else 2)
+    heads = [_for_each_phase(values, *slots.shape[:2]) for values in heads]
+
+    outputs = np.arange(len(slots)).reshape(groups, -1)
+    dealt = deal(outputs.shape[1], cores, block_channels)
+    streams = []
+    for core in range(min(cores, outputs.shape[1])):
+        own = [block for owner, block in dealt if owner == core]
+        # A core's blocks are equal, but for the last.
+        runs = [outputs[:, np.array(run)] for run in (own[:-1], own[-1:]) if run]
+        streams.append(
+            (table.encode() if table else b"")
+            + (b"" if palette is None else _shared_palette(palette, runs, core))
+            + encode_groups(runs, heads, slots, present, coding)
+        )
+    sizes = [len(stream) for stream in streams]
+    spans = tuple(zip(accumulate(sizes, initial=0), sizes, strict=False))
+    return replace(kernel, data=b"".join(streams), spans=spans)
 
 
-def _by_phase(weights: np.ndarray, sy: int, sx: int) -> np.ndarray:
-    """Each output's slots in stream order: input, row phase, column phase, row, column."""
-    outputs, inputs, height, width = weights.shape
+def _in_stream_order(weights: np.ndarray, sy: int, sx: int) -> np.ndarray:
+    """[output][phase][tap], with taps by input, row mod stride, column mod stride, row, column."""
+    outputs, oy, ox, inputs, height, width = weights.shape
     if height % sy or width % sx:
-        weights = np.pad(weights, ((0, 0), (0, 0), (0, -height % sy), (0, -width % sx)))
-    phases = weights.reshape(outputs, inputs, -(-height // sy), sy, -(-width // sx), sx)
-    return phases.transpose(0, 1, 3, 5, 2, 4).reshape(outputs, -1)
+        weights = np.pad(weights, [(0, 0)] * 4 + [(0, -height % sy), (0, -width % sx)])
+    split = weights.reshape(outputs, oy * ox, inputs, -(-height // sy), sy, -(-width // sx), sx)
+    return split.transpose(0, 1, 2, 4, 6, 3, 5).reshape(outputs, oy * ox, -1)
 
 
-def _deal(channels: int, cores: int, block: int, core: int) -> list[np.ndarray]:
-    """One core's channels as [round][channel] arrays: the full rounds, then the last one."""
-    rounds, left = divmod(channels, cores * block)
-    full = (np.arange(rounds)[:, None] * cores + core) * block + np.arange(block)
-    share = -(-left // cores)
-    last = channels - left + np.arange(core * share, min((core + 1) * share, left))[None]
-    return [run for run in (full, last) if run.size]
+def _for_each_phase(values: np.ndarray, outputs: int, phases: int) -> np.ndarray:
+    if values.size not in (outputs, outputs * phases):
+        raise InputError(f"{values.size} biases or scales do not suit {outputs} outputs")
+    return np.broadcast_to(values.reshape(outputs, -1), (outputs, phases))
 
 
-def _bytes(values: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray(values).view(np.uint8)
+def _full_palettes(palette: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """A row for each output, filled with zeros to the 2^b entries of the narrowest index."""
+    entries = palette.shape[-1]
+    if palette.shape[:-1] not in ((), (len(indices),)) or not 1 <= entries <= 1 << _INDEX_BITS[-1]:
+        raise InputError(f"a palette has 1 to 256 entries for each output, not {palette.shape}")
+    if indices.dtype.kind not in "iub" or indices.min() < 0 or indices.max() >= entries:
+        raise InputError(f"with this palette, weights are whole numbers from 0 to {entries - 1}")
+    size = next(1 << bits for bits in _INDEX_BITS if entries <= 1 << bits)
+    filled = np.pad(np.atleast_2d(palette), [(0, 0), (0, size - entries)])
+    return np.broadcast_to(filled, (len(indices), size))
 
 
-def _blocks(biases: np.ndarray, slots: np.ndarray, sparse: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Equal blocks, from [group][round][channel][slot] arrays.
-
-    Returns the bytes of each group before compression, and which of them stay.
-    """
-    groups, rounds = slots.shape[:2]
-    head = _bytes(biases.reshape(groups, rounds, -1))
-    body = slots.swapaxes(2, 3).reshape(groups, rounds, -1)
-    if not sparse:
-        dense = np.concatenate([head, _bytes(body)], axis=2).reshape(groups, -1)
-        return dense, np.ones(dense.shape, bool)
-
-    octets = np.pad(body, ((0, 0), (0, 0), (0, -body.shape[2] % 8))).reshape(groups, rounds, -1, 8)
-    present = octets != 0
-    masks = np.packbits(present, axis=3, bitorder="little")
-    cells = np.concatenate([masks, _bytes(octets)], axis=3).reshape(groups, rounds, -1)
-    flags = [np.ones_like(masks, bool), present.repeat(slots.itemsize, axis=3)]
-    kept = np.concatenate(flags, axis=3).reshape(cells.shape)
-    counts = kept.sum(axis=2, keepdims=True)
-    if counts.max() >> 8 * _COUNT_BYTES:
-        raise InputError(f"a sparse block of {counts.max()} bytes passes the limit of 16 MiB")
-    head = np.concatenate([head, _bytes(counts.astype("<u4"))[..., :_COUNT_BYTES]], axis=2)
-    return (
-        np.concatenate([head, cells], axis=2).reshape(groups, -1),
-        np.concatenate([np.ones_like(head, bool), kept], axis=2).reshape(groups, -1),
-    )
-
-
-def _join_groups(pieces: list[tuple[np.ndarray, np.ndarray]]) -> bytes:
-    """The kept bytes of each group in turn, each group padded to a whole line."""
-    cells, kept = zip(*pieces, strict=True)
-    lengths = sum(keep.sum(axis=1, keepdims=True) for keep in kept)
-    padding = np.arange(LINE_BYTES) < -lengths % LINE_BYTES
-    return np.hstack([*cells, np.zeros_like(padding, np.uint8)])[
-        np.hstack([*kept, padding])
-    ].tobytes()
+def _shared_palette(palettes: np.ndarray, runs: list[np.ndarray], core: int) -> bytes:
+    own = palettes[np.concatenate([run.ravel() for run in runs])]
+    if (own != own[0]).any():
+        raise InputError(f"a core has one palette, and the outputs of core {core} have several")
+    return own[0].tobytes() + bytes(-own[0].nbytes % LINE_BYTES)
