@@ -1,14 +1,15 @@
 """Programs from Apple's compiler, with inputs and expected outputs for each.
 
-The programs are not ours to distribute. `ANESIM_CORPUS` names a folder that holds them under
-`files/`, described by `cases.json`.
+The programs are not ours to distribute. A corpus is a folder that holds them under `files/`,
+described by `cases.json`.
 """
 
+import glob
 import json
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,22 +19,41 @@ __all__ = ["Case", "Corpus"]
 
 
 class Corpus:
-    def __init__(self, folder: Path) -> None:
+    """The programs and cases of `folder`, and of any `others`."""
+
+    def __init__(self, folder: Path, *others: Path) -> None:
         self.folder = folder
-        index = json.loads((folder / "cases.json").read_text(encoding="utf-8"))
-        self.programs: dict[str, dict[str, Any]] = index["programs"]
-        self.cases = {case["id"]: Case(self, case) for case in index["cases"]}
+        self.programs: dict[str, dict[str, Any]] = {}
+        self.cases: dict[str, Case] = {}
+        self._homes: dict[str, Path] = {}
+        for home in (folder, *others):
+            index = json.loads((home / "cases.json").read_text(encoding="utf-8"))
+            self.programs |= index["programs"]
+            self._homes |= dict.fromkeys(index["programs"], home)
+            for case in index["cases"]:
+                taken = case["id"] in self.cases
+                self.cases[f"{home.name}/{case['id']}" if taken else case["id"]] = Case(self, case)
+
+    @classmethod
+    def with_siblings(cls, folder: Path) -> Self:
+        """`folder` and the corpora beside it that extend its name, such as `corpus-layers`."""
+        indexes = sorted(folder.parent.glob(f"{glob.escape(folder.name)}-*/cases.json"))
+        return cls(folder, *(index.parent for index in indexes))
+
+    def home(self, name: str) -> Path:
+        """The folder that program `name` comes from."""
+        return self._homes.get(name, self.folder)
 
     def path(self, name: str) -> Path:
-        return self.folder / "files" / name
+        return self.home(name) / "files" / name
 
     def program(self, name: str) -> Program:
         """A program as the index describes it, without the help of the container readers."""
         entry, data = self.programs[name], self.path(name).read_bytes()
         tensors: dict[str, list[Tensor]] = {"in": [], "out": []}
         for t in sorted(entry["tensors"], key=lambda t: t["bar"]):
-            tensor = Tensor(t["name"], t["bar"], tuple(t["shape"]), tuple(t["strides"]))
-            tensors[t["dir"]].append(tensor)
+            geometry = tuple(t["shape"]), tuple(t["strides"]), t.get("dtype", "float16")
+            tensors[t["dir"]].append(Tensor(t["name"], t["bar"], *geometry))
         return Program(
             descriptors=data[entry["td_offset"] :][: entry["td_bytes"]],
             first_size=entry["first_td_bytes"],
@@ -70,7 +90,7 @@ class Case:
             descriptors[patch["offset"] // 4] = int(patch["value"], 16)
         kernel, new_kernel = program.kernel, self.entry.get("kernel", {})
         if "file" in new_kernel:
-            kernel = (self.corpus.folder / new_kernel["file"]).read_bytes()
+            kernel = (self.corpus.home(self.entry["program"]) / new_kernel["file"]).read_bytes()
         elif "fill_fp16" in new_kernel:
             kernel = np.full(len(kernel) // 2, new_kernel["fill_fp16"], "<f2").tobytes()
         return replace(
@@ -83,7 +103,7 @@ class Case:
     def inputs(self) -> list[np.ndarray]:
         """Each input's pattern, repeated until the tensor is full."""
         return [
-            np.resize(np.array(self.entry["inputs"][str(tensor.bar)], np.float16), tensor.shape)
+            np.resize(np.array(self.entry["inputs"][str(tensor.bar)], tensor.dtype), tensor.shape)
             for tensor in self.program.inputs
         ]
 

@@ -1,4 +1,4 @@
-"""The corpus of Apple's programs, and the rule that nothing is skipped in CI."""
+"""The corpora of Apple's programs, and the rule that nothing is skipped in CI."""
 
 import functools
 import os
@@ -27,7 +27,8 @@ settings.register_profile("unshrunk", settings.get_profile("seeded"), phases=[Ph
 
 @functools.cache
 def find_corpus():
-    return Corpus(CORPUS_FOLDER) if (CORPUS_FOLDER / "cases.json").is_file() else None
+    found = (CORPUS_FOLDER / "cases.json").is_file()
+    return Corpus.with_siblings(CORPUS_FOLDER) if found else None
 
 
 @pytest.fixture(scope="session")

@@ -1,47 +1,56 @@
-"""The faults that can be told from descriptors alone. Fields that a task ignores never fault."""
+"""The faults that can be told from descriptors alone, in the order in which the chip finds them.
+
+Fields that a task ignores never fault.
+"""
 
 from collections.abc import Container, Iterator
 
-from ...hdl.config import Config
+from ...hdl.config import GRANULE_BYTES, Config
 from ...hdl.interface import Cause
 from ...hdl.registers import (
-    AfterReduction,
+    BinaryPoint,
     Format,
     NeuralOpMode,
-    NonlinearMode,
     Placement,
-    PlanarOpMode,
     Reduction,
-    SecondSource,
     TaskType,
+    field,
 )
 from .elements import STORED_AS
+from .memory import L2_SPACE, stored_shape
 from .outcome import ReferenceFault
-from .task import Axis, Source, Task
+from .task import BY_DMA, COMBINING, Axis, Source, Task
+from .tensors import l2_strides
 
-__all__ = ["check_task", "is_valid_chain"]
+__all__ = ["broken_chain", "check_task", "is_valid_chain"]
 
-_BINARY_POINT = 28
-_MAX_OCG_SIZE = 5
-_STRIP_COLUMNS = 16  # a strip is a multiple of this
+_Rule = str | tuple[str, Container[int]]  # a field that must be legal, or must hold one of these
+_STAGED = (Placement.DMA, Placement.CHAINED)
 
 
 def check_task(task: Task, config: Config) -> None:
-    for field in _dimensions(task):
-        if task[field] == 0:
-            raise ReferenceFault(Cause.ZERO_DIMENSION, field)
-    for field, allowed in _modes(task, config):
-        if task[field] not in allowed:
-            raise ReferenceFault(Cause.UNIMPLEMENTED, field)
+    for path in _dimensions(task):
+        if task[path] == 0:
+            raise ReferenceFault(Cause.ZERO_DIMENSION, path)
+    for rule in _modes(task, config):
+        path, allowed = (rule, field(rule).legal) if isinstance(rule, str) else rule
+        if task[path] not in allowed:
+            raise ReferenceFault(Cause.UNIMPLEMENTED, path)
     _check_transfers(task)
     for source in task.sources:
-        if source.placement != Placement.RESIDENT:
-            _check_staging(task, source, config)
+        if source.placement in _STAGED and not _holds_a_strip(task, source):
+            path = f"L2.{source.l2_prefix}ChannelStride.Stride"
+            raise ReferenceFault(Cause.STAGING_TOO_SMALL, path)
+    for path, span in _l2_areas(task):
+        wraps = config.l2_bytes == L2_SPACE
+        if span + (0 if wraps else task[path]) > config.l2_bytes:
+            raise ReferenceFault(Cause.OUTSIDE_L2, path)
 
 
 def is_valid_chain(producer: Task, consumer: Task) -> bool:
     """Whether one task's result can stream straight into the next."""
-    _, channels, height, width = producer.out_shape
+    groups, _, channels, height, width = producer.out_shape
+    source, *others = consumer.chained_sources
     waits_for_producer = (
         consumer["Header.Flags.TDE"]
         and consumer["Header.Dependency.DTID"] == producer["Header.Id.TID"]
@@ -49,118 +58,143 @@ def is_valid_chain(producer: Task, consumer: Task) -> bool:
     return (
         consumer.result_placement != Placement.CHAINED
         and producer.neural != consumer.neural
-        and TaskType.REDUCE not in (producer.type, consumer.type)
-        and consumer.type != TaskType.POOL
-        and not producer.transposed
-        and not any(consumer.source.broadcast)
+        and not (producer.reduces or consumer.reduces or consumer.pools)
+        and not (producer.transposed or producer.phase_count > 1)
+        and not (others or any(source.broadcast[2:]))
         and not (consumer.neural and waits_for_producer)
         and (consumer.rows, consumer.columns) == (Axis(height, height), Axis(width, width))
-        and (consumer.groups, consumer.in_channels) == (producer.groups, channels)
-        and consumer.in_format == producer.out_format
+        and (consumer.groups, consumer.in_channels) == (groups, channels)
+        and source.format == producer.out_format
     )
+
+
+def broken_chain(consumer: Task) -> ReferenceFault:
+    """The fault of a task whose chained source has no fitting producer."""
+    name = "SourceType" if consumer.source.placement == Placement.CHAINED else "Src2Type"
+    return ReferenceFault(Cause.BROKEN_CHAIN, f"L2.SourceCfg.{name}")
 
 
 def _dimensions(task: Task) -> Iterator[str]:
-    fields = ["InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin", "Cout.Cout", "OutDim.Wout"]
-    fields += ["OutDim.Hout", "OutDepth.Dout", "GroupConvCfg.NumGroups", "TileCfg.TileHeight"]
+    names = ["InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin", "OutDim.Wout", "OutDim.Hout"]
+    names += ["OutDepth.Dout", "Cout.Cout", "GroupConvCfg.NumGroups", "TileCfg.TileHeight"]
     if task.has_window:
-        fields += ["ConvCfg.Kw", "ConvCfg.Kh"]
+        names += ["ConvCfg.Kw", "ConvCfg.Kh"]
     if task.slides:
-        fields += ["ConvCfg.Sx", "ConvCfg.Sy"]
+        names += ["ConvCfg.Sx", "ConvCfg.Sy"]
     if task.unicast:
-        fields += ["GroupConvCfg.UnicastCin"]
-    return (f"Common.{field}" for field in fields)
+        names += ["GroupConvCfg.UnicastCin"]
+    return (f"Common.{name}" for name in names)
 
 
-def _modes(task: Task, config: Config) -> Iterator[tuple[str, Container[int]]]:
-    """Each field that the task uses, with the values that are implemented."""
-    yield "Common.Cfg.TaskType", set(TaskType)
-    yield "Common.InDepth.Din", {1}
-    yield "Common.OutDepth.Dout", {1}
-    formats = set(Format) if task.neural else {Format.FP16}
-    yield "Common.ChCfg.InFmt", formats
-    yield "Common.ChCfg.OutFmt", formats
+def _modes(task: Task, config: Config) -> Iterator[_Rule]:
+    """Each field that the task uses."""
+    yield "Common.Cfg.TaskType"
+    if not task.reduces:
+        yield "Common.InDepth.Din", {1}
+    yield "Common.OutDepth.Dout", {task.depth}
+    yield "Common.ChCfg.InFmt"
+    yield "Common.ChCfg.OutFmt" if task.neural else ("Common.ChCfg.OutFmt", {Format.FP16})
     if task.slides:
-        yield "Common.ConvCfg.Sx", {1, 2}
-        yield "Common.ConvCfg.Sy", {1, 2}
-    yield "L2.SourceCfg.SourceType", set(Placement)
-    yield "L2.ResultCfg.ResultType", set(Placement)
-    yield "L2.L2Cfg.InputReLU", {0}
-    yield "Common.GroupConvCfg.ElemMultMode", {0}
-    if task.source.placement == Placement.DMA and task["TileDMASrc.Fmt"]:
-        yield "TileDMASrc.Fmt.Interleave", {1}
-    if task.result_placement == Placement.DMA and task["TileDMADst.Fmt"]:
-        yield "TileDMADst.Fmt.Interleave", {1}
+        yield from ("Common.ConvCfg.Sx", "Common.ConvCfg.Sy", "L2.L2Cfg.PaddingMode")
+    if _reads_dram(task) and task["TileDMASrc.Fmt"]:
+        yield "TileDMASrc.Fmt.Interleave"
+    if task.result_placement in BY_DMA and task["TileDMADst.Fmt"]:
+        yield "TileDMADst.Fmt.Interleave"
+    yield from ("L2.L2Cfg.InputReLU", "Common.GroupConvCfg.ElemMultMode")
     yield from _neural_modes(task, config) if task.neural else _planar_modes(task)
 
 
-def _neural_modes(task: Task, config: Config) -> Iterator[tuple[str, Container[int]]]:
-    yield "Common.ConvCfg.Ox", {1}
-    yield "Common.ConvCfg.Oy", {1}
-    yield "Common.ConvCfg.OCGSize", range(_MAX_OCG_SIZE + 1)
+def _neural_modes(task: Task, config: Config) -> Iterator[_Rule]:
+    yield from ("Common.ConvCfg.Ox", "Common.ConvCfg.Oy", "Common.ConvCfg.OCGSize")
     yield "Common.Cfg.ActiveNE", range(config.cores.bit_length())
-    yield "NE.MACCfg.OpMode", set(NeuralOpMode)
-    yield "NE.MACCfg.MatrixBiasEn", {0}
-    yield "NE.MACCfg.PostScaleMode", {0}
-    yield "NE.MACCfg.NonlinearMode", set(NonlinearMode)
-    if task["NE.MACCfg.OpMode"] == NeuralOpMode.BYPASS:
-        yield "NE.MACCfg.KernelMode", {1}
-        yield "NE.MACCfg.BiasMode", {0}
-    else:
-        yield "NE.MACCfg.BinaryPoint", {_BINARY_POINT}
-        yield "NE.AccBias.AccBiasShift", {0}
+    yield "NE.MACCfg.OpMode"
     if task.has_coefficients:
-        yield "NE.KernelCfg.KernelFmt", set(Format)
-        yield "NE.KernelCfg.PalettizedEn", {0}
+        yield "NE.MACCfg.OpMode", {NeuralOpMode.CONVOLVE}
+    if task.sums:
+        yield "NE.MACCfg.BinaryPoint"
+        integers = task["NE.KernelCfg.KernelFmt"] in (Format.INT8, Format.UINT8)
+        if not (task.has_coefficients and integers):
+            yield "NE.MACCfg.BinaryPoint", {BinaryPoint.Q16}
+        yield "NE.AccBias.AccBiasShift"
+    else:
+        yield "NE.MACCfg.BiasMode", {0}
+        yield "NE.MACCfg.PostScaleMode", {0}
+    if task.has_coefficients:
+        yield "NE.KernelCfg.KernelFmt"
+        if task["NE.KernelCfg.PalettizedEn"]:
+            yield "NE.KernelCfg.PalettizedBits"
+        elif task["NE.KernelCfg.SparseFmt"]:
+            yield "NE.KernelCfg.SparseBinary", {0}
+    yield from ("NE.MACCfg.MatrixBiasEn", "NE.MACCfg.NonlinearMode")
+    for core in () if config.l2_to_kmem else task.streaming_cores:
+        if task[f"KernelDMASrc.CoeffDMAConfig[{core}].En"]:
+            yield f"KernelDMASrc.CoeffDMAConfig[{core}].FromL2", {0}
 
 
-def _planar_modes(task: Task) -> Iterator[tuple[str, Container[int]]]:
-    yield "PE.Cfg.FirstSrc", {0}
-    if task.type in (TaskType.BINARY, TaskType.REDUCE):
-        yield "PE.Cfg.SecSrc", set(SecondSource)
+def _planar_modes(task: Task) -> Iterator[_Rule]:
+    if task.type in COMBINING:
+        yield "PE.Cfg.SecSrc"
+        if task.second_source:
+            yield "PE.Cfg.OpMode"
+    if task.second_source:
+        yield "Common.ChCfg.Src2Fmt"
+    if task.reduces:
+        yield from ("PE.Cfg.Reduction", "PE.Cfg.AfterReduction")
+    if task.pools:
+        yield "PE.Cfg.Reduction", {Reduction.MAX}
     if task.type == TaskType.SCALE_BIAS:
-        yield "L2.SourceCfg.Src2DMA", {0}
-    elif task.second_source:
-        yield "PE.Cfg.OpMode", set(PlanarOpMode)
-    if task.type == TaskType.REDUCE:
-        yield "PE.Cfg.Reduction", set(Reduction)
-        yield "PE.Cfg.AfterReduction", set(AfterReduction)
+        yield "L2.SourceCfg.Src2Type", {Placement.RESIDENT}
+    for number, source in enumerate(task.sources, 1):
+        if source.transposed and source.placement != Placement.RESIDENT:
+            yield f"Common.Broadcast.Src{number}Transposed", {0}
+
+
+def _reads_dram(task: Task) -> bool:
+    return any(source.placement in BY_DMA for source in task.sources)
 
 
 def _check_transfers(task: Task) -> None:
-    needed = []
-    if any(source.placement == Placement.DMA for source in task.sources):
-        needed += ["TileDMASrc.DMAConfig.En", "TileDMASrc.Fmt"]
-    if task.result_placement == Placement.DMA:
-        needed += ["TileDMADst.DMAConfig.En", "TileDMADst.Fmt"]
-    elif task["TileDMADst.DMAConfig.En"]:
-        raise ReferenceFault(Cause.DMA_DISABLED, "TileDMADst.DMAConfig.En")
-    for field in needed:
-        if not task[field]:
-            raise ReferenceFault(Cause.DMA_DISABLED, field)
+    reads, writes = _reads_dram(task), task.result_placement in BY_DMA
+    for path, holds in {
+        "TileDMASrc.DMAConfig.En": reads and not task["TileDMASrc.DMAConfig.En"],
+        "TileDMASrc.Fmt.FmtMode": reads and not task["TileDMASrc.Fmt"],
+        "TileDMADst.DMAConfig.En": writes != task["TileDMADst.DMAConfig.En"],
+        "TileDMADst.Fmt.FmtMode": writes and not task["TileDMADst.Fmt"],
+    }.items():
+        if holds:
+            raise ReferenceFault(Cause.DMA_DISABLED, path)
 
 
-def _check_staging(task: Task, source: Source, config: Config) -> None:
-    """The ring of rows that a source passes through must hold a strip, and lie inside L2."""
-    area = f"L2.{source.l2_prefix}"
-    channel_stride = task[f"{area}ChannelStride.Stride"]
-    row_stride = task[f"{area}RowStride.Stride"]
-    size = STORED_AS[task.in_format].itemsize
-    capacity = min(channel_stride, row_stride) // size
+def _staged_row_bytes(task: Task, source: Source) -> int:
+    """As much of a row as the ring that the source passes through has room for."""
+    whole = source.shape[-1] * STORED_AS[source.format].itemsize
+    return min(whole, *l2_strides(task, source.l2_prefix)[2:])
 
-    rows, columns = task.rows, task.columns
-    tile = rows._replace(outputs=min(task["Common.TileCfg.TileHeight"], rows.outputs))
-    extents = task.in_channels, min(rows.inputs, tile.span), columns.inputs
-    channels, slots, width = (
-        1 if pinned else extent for extent, pinned in zip(extents, source.broadcast, strict=True)
-    )
-    if width > capacity:
-        left = -(-columns.padding // _STRIP_COLUMNS) * _STRIP_COLUMNS
-        right = max(0, columns.taps - columns.stride - columns.padding)
-        strip = (capacity - left - right) // columns.stride // _STRIP_COLUMNS * _STRIP_COLUMNS
-        if strip <= 0:
-            raise ReferenceFault(Cause.STAGING_TOO_SMALL, f"{area}ChannelStride.Stride")
-        width = left + strip * columns.stride + right
-    end = (slots - 1) * row_stride + (channels - 1) * channel_stride + width * size
-    if task[f"{area}Base.Addr"] + end > config.l2_bytes:
-        raise ReferenceFault(Cause.OUTSIDE_L2, f"{area}Base.Addr")
+
+def _holds_a_strip(task: Task, source: Source) -> bool:
+    size, columns = STORED_AS[source.format].itemsize, task.columns
+    capacity, granule = _staged_row_bytes(task, source) // size, GRANULE_BYTES // size
+    lead = columns.padding + -columns.padding % granule
+    overhang = max(0, columns.taps - columns.stride - columns.padding)
+    return capacity >= min(source.shape[-1], lead + granule * columns.stride + overhang)
+
+
+def _l2_areas(task: Task) -> Iterator[tuple[str, int]]:
+    """The base address field of each area that the task uses, and the bytes that it spans."""
+    for source in task.sources:
+        *counts, width = stored_shape(source.shape, source.transposed)
+        row_bytes = width * STORED_AS[source.format].itemsize
+        if source.placement in _STAGED:
+            tile = task.rows._replace(steps=min(task["Common.TileCfg.TileHeight"], task.rows.steps))
+            counts = [1, 1, 1 if task.reduces else counts[2], min(counts[3], tile.span)]
+            row_bytes = _staged_row_bytes(task, source)
+        yield f"L2.{source.l2_prefix}Base.Addr", _span(task, source.l2_prefix, counts, row_bytes)
+    if task.result_placement in (Placement.RESIDENT, Placement.KEPT):
+        *counts, width = stored_shape(task.result_shape, task.transposed)
+        row_bytes = width * STORED_AS[task.out_format].itemsize
+        yield "L2.ResultBase.Addr", _span(task, "ConvResult", counts, row_bytes)
+
+
+def _span(task: Task, prefix: str, counts: list[int], row_bytes: int) -> int:
+    steps = zip(counts, l2_strides(task, prefix), strict=True)
+    return sum((count - 1) * stride for count, stride in steps) + row_bytes

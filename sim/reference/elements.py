@@ -15,6 +15,7 @@ STORED_AS: dict[int, np.dtype] = {
     Format.UINT8: np.dtype(np.uint8),
     Format.FP16: np.dtype("<u2"),
 }
+_NUMBERS = fp16.decode(np.arange(1 << 16)).astype(np.float32)
 
 
 def limits(element_format: int) -> tuple[int, int] | None:
@@ -26,10 +27,11 @@ def limits(element_format: int) -> tuple[int, int] | None:
 
 
 def to_numbers(elements: NDArray[np.generic]) -> Numbers:
-    return (elements if elements.itemsize == 1 else fp16.decode(elements)).astype(np.float32)
+    return elements.astype(np.float32) if elements.itemsize == 1 else _NUMBERS.take(elements)
 
 
 def to_elements(values: fp16.Values, element_format: int) -> NDArray[np.generic]:
+    """The elements for `values`, which the format holds exactly."""
     if element_format == Format.FP16:
-        return fp16.encode(values)
+        return fp16.to_bits(values)
     return values.astype(STORED_AS[element_format])

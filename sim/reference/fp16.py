@@ -18,6 +18,7 @@ __all__ = [
     "round_to_bits",
     "round_to_fp16",
     "round_to_integer",
+    "to_bits",
     "truncate_to_bits",
 ]
 
@@ -44,8 +45,15 @@ def decode(bits: ArrayLike) -> Values:
 
 def encode(values: ArrayLike) -> NDArray[np.uint16]:
     """The bit patterns of numbers rounded to FP16. Zero is always +0."""
-    with np.errstate(over="ignore"):
-        return np.asarray(round_to_fp16(values) + 0.0).astype(np.float16).view(np.uint16)
+    return to_bits(round_to_fp16(values))
+
+
+def to_bits(values: ArrayLike) -> NDArray[np.uint16]:
+    """The same for numbers that are FP16 already."""
+    # Scaled like this, a float32 has FP16's exponent and fraction in a row, subnormals included.
+    scaled = np.asarray(np.multiply(values, 2.0 ** (15 - 127)), np.float32)
+    magnitude = np.asarray(scaled.view(np.uint32) >> 13).astype(np.uint16)
+    return magnitude | (scaled < 0) * np.uint16(0x8000)
 
 
 def exponent(values: ArrayLike) -> NDArray[np.int32]:

@@ -8,14 +8,14 @@ from numpy.typing import NDArray
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...hdl.interface import Cause
-from ...hdl.registers import BLOCKS, Placement, TaskType
+from ...hdl.registers import BLOCKS, Placement
 from ...toolchain.formats.descriptor import Descriptor
-from .checks import check_task, is_valid_chain
-from .elements import Numbers, to_numbers
+from .checks import broken_chain, check_task, is_valid_chain
+from .elements import to_numbers
 from .memory import Bytes, Memory, check_size
 from .neural_task import run_neural_task
 from .outcome import ReferenceFault, TaskCounters
-from .planar_task import run_planar_task, spread
+from .planar_task import run_planar_task
 from .stream import KernelReader
 from .task import Task
 from .tensors import Tensors
@@ -51,24 +51,24 @@ def run_job(
     position = 0
     try:
         for task in tasks:
-            if task.source.placement == Placement.CHAINED:
-                raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.SourceCfg.SourceType")
-            counters = [TaskCounters()]
-            result = _evaluate(task, None, *memories, config, counters[0])
+            if task.chained_sources:
+                raise broken_chain(task)
+            run = [task]
             if task.result_placement == Placement.CHAINED:
                 position += 1
                 consumer = next(tasks, None)
-                if consumer is None or consumer.source.placement != Placement.CHAINED:
+                if consumer is None or not consumer.chained_sources:
                     position -= 1  # the producer is to blame
                     raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.ResultCfg.ResultType")
-                producer, task = task, consumer
-                if not is_valid_chain(producer, task):
-                    raise ReferenceFault(Cause.BROKEN_CHAIN, "L2.SourceCfg.SourceType")
-                counters.append(TaskCounters())
-                result = _evaluate(task, to_numbers(result), *memories, config, counters[1])
-            Tensors(task, *memories).write(result)
+                if not is_valid_chain(task, consumer):
+                    raise broken_chain(consumer)
+                run.append(consumer)
+            counters, result = [TaskCounters() for _ in run], None
+            for half, own in enumerate(counters):
+                position = len(finished) + half
+                result = _evaluate(run[half], result, *memories, own)
             finished += counters
-            position += 1
+            position = len(finished)
     except ReferenceFault as fault:
         fault.task, fault.finished = position, finished
         raise
@@ -107,20 +107,24 @@ def _decode(data: Bytes) -> Descriptor:
 
 def _evaluate(
     task: Task,
-    chained: Numbers | None,
+    chained: NDArray[np.generic] | None,
     dram: Memory,
     l2: Memory,
-    config: Config,
     counters: TaskCounters,
 ) -> NDArray[np.generic]:
+    """Runs a task, which may take the `chained` result of the one before it."""
     check_size(*task.out_shape)
     tensors = Tensors(task, dram, l2)
-    first = tensors.read(task.source) if chained is None else chained[:, : task.channels_read]
+    sources = [
+        to_numbers(chained)
+        if chained is not None and source.placement == Placement.CHAINED
+        else tensors.read(source)
+        for source in task.sources
+    ]
     if task.neural:
-        return run_neural_task(task, first, KernelReader(task, dram, l2, config), counters)
-    operands = [spread(task, task.source, first)]
-    if task.type == TaskType.SCALE_BIAS:
-        operands += tensors.read_biases_and_scales()
-    elif task.second_source:
-        operands.append(spread(task, task.second_source, tensors.read(task.second_source)))
-    return run_planar_task(task, operands, counters)
+        result = run_neural_task(task, sources[0], KernelReader(task, dram, l2), counters)
+    else:
+        result = run_planar_task(task, sources, counters)
+    if task.result_placement != Placement.CHAINED:
+        tensors.write(result)
+    return result

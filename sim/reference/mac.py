@@ -1,117 +1,223 @@
 """The multiply-accumulate lane, as a matrix product.
 
-Every product is rounded on its own, so no BLAS routine can form the sums. They are built one term
-at a time over blocks that fit the processor's cache, in three passes a term:
+Every product is rounded on its own, so no BLAS routine can form the sums. There are two routes,
+both over blocks that fit the processor's cache. `_sum_products` forms all the products of a block
+and follows the rule step by step. `_sum_terms` is faster where both sides of the matrix are long,
+and serves where no sum can overflow.
 
-1. Pick, for each weight, a copy of the inputs in which those that it drops are already zero.
-2. Multiply. The weights are raised by one part in 2^23 or 2^52, which moves each exact tie just
-   past the half and changes no other rounding, as a product has only 22 significant bits.
-3. Add to totals that carry a large offset, so that the addition itself rounds to a whole LSB.
+Both raise the weights by one part in 2^23 or 2^52. That moves each exact tie just past the half
+and changes no other rounding, as a product has only 22 significant bits.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .fp16 import LOWEST_NORMAL, Values, exponent
+from .fp16 import LOWEST_NORMAL, Values
 
 __all__ = ["Sums", "dot"]
 
-_LSBS_PER_ONE = 65536  # Q16.16
+_Numbers = NDArray[np.float32]
+
 _LOWEST, _HIGHEST = -(2.0**31), 2.0**31 - 1
 _FLAGGED = 2.0**32  # what an overflowed accumulator counts as, in LSBs
+_FP16_UNIT, _INTEGER_WEIGHT_UNIT = 1 << 16, 1 << 10  # LSBs in 1.0
 _LOWEST_EXPONENT_SUM = -16
+_SHIFTER_END = 4096  # an input that overflows against any integer weight
 _FLOAT32_REACH = 2.0**21  # sums and products below this can be rounded in single precision
+_FLOAT32_EXPONENT = 0x7F80_0000
+_SPARE_BITS = 0x1FFF  # of a float32 that holds an FP16 number; a sort key has its column there
+
 _BLOCK_ELEMENTS = 1 << 16
-_BLOCK_COLUMNS = 1 << 10
-_UFUNC_BUFFER = 64  # NumPy copies rows that are shorter than its buffer before it multiplies them
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 1024
+_RUN_TERMS = 128  # summed between two looks at the size of the totals
+_FEW_ROWS, _FEW_SUMS = 8, 4096  # below these, sorting each term costs more than it saves
 
 
 @dataclass(frozen=True)
 class Sums:
     values: Values  # exact; an overflowed accumulator counts as 2^32 LSBs with the flag's sign
-    saturated: int  # accumulators that overflowed
+    overflowed: NDArray[np.bool_]
     vanished: int  # products of non-zero operands that rounded to zero
 
+    @property
+    def saturated(self) -> int:
+        return int(np.count_nonzero(self.overflowed))
 
-def dot(weights: ArrayLike, inputs: ArrayLike, *, integer: bool = False) -> Sums:
+
+def dot(
+    weights: ArrayLike, inputs: ArrayLike, *, integer: bool = False, integer_weights: bool = False
+) -> Sums:
     """`weights[outputs, terms] @ inputs[terms, pixels]` as the lanes sum it, term 0 first.
 
-    The operands are FP16 numbers. The accumulator is Q16.16 or, if `integer`, a 32-bit integer.
+    The operands are FP16 numbers, and may share a leading axis of separate products. The
+    accumulator is Q16.16; or a 32-bit integer, if `integer`; or Q22.10, if `integer_weights`.
+    In that last case an input of 4096 or more overflows against every weight but −0, which stands
+    for a zero that a mask leaves out.
     """
     weights, inputs = np.asarray(weights, np.float32), np.asarray(inputs, np.float32)
-    unit = 1 if integer else _LSBS_PER_ONE
-    # The rule is symmetric, and NumPy is fastest along the longer side.
-    swapped = weights.shape[0] > inputs.shape[1]
-    few, many = (inputs.T, weights.T) if swapped else (weights, inputs)
-    many = np.ascontiguousarray(many)
+    unit = 1 if integer else _INTEGER_WEIGHT_UNIT if integer_weights else _FP16_UNIT
+    shape = (*weights.shape[:-1], inputs.shape[-1])
+    weights, inputs = (side.reshape(-1, *side.shape[-2:]) for side in (weights, inputs))
 
-    totals = np.empty((few.shape[0], many.shape[1]))
-    with np.errstate():  # which restores the buffer size
-        np.setbufsize(_UFUNC_BUFFER)
-        for rows, columns in _blocks(*totals.shape):
-            totals[rows, columns] = _accumulate(few[rows], many[:, columns], unit)
-    return Sums(
-        values=(totals.T if swapped else totals) / unit,
-        saturated=int(np.count_nonzero(np.abs(totals) == _FLAGGED)),
-        vanished=_count_vanished(few, many, unit),
-    )
+    if min(shape[-2:]) < _FEW_ROWS or shape[-2] * shape[-1] < _FEW_SUMS:
+        totals, vanished = _by_products(weights, inputs, unit)
+    else:
+        parts = [_by_terms(*pair, unit) for pair in zip(weights, inputs, strict=True)]
+        totals, vanished = np.stack([part[0] for part in parts]), sum(part[1] for part in parts)
+    totals = totals.reshape(shape)
+    return Sums(totals / unit, np.abs(totals) == _FLAGGED, vanished)
 
 
-def _blocks(rows: int, columns: int) -> Iterator[tuple[slice, slice]]:
-    height = min(rows, _BLOCK_ELEMENTS // min(columns, _BLOCK_COLUMNS))
-    width = _BLOCK_ELEMENTS // height
-    for top in range(0, rows, height):
-        for left in range(0, columns, width):
-            yield slice(top, top + height), slice(left, left + width)
+def _cuts(length: int, most: int) -> list[slice]:
+    """As few parts as possible, and even ones."""
+    size = -(-length // -(-length // max(most, 1)))
+    return [slice(first, first + size) for first in range(0, length, size)]
 
 
-def _drop_below(weights: NDArray[np.float32]) -> NDArray[np.float32]:
-    """For each weight, the smallest input magnitude that passes the test on exponents."""
-    magnitude = np.ldexp(np.float32(1), _LOWEST_EXPONENT_SUM - exponent(weights))
-    return np.where(magnitude > LOWEST_NORMAL, magnitude, np.float32(0))
+def _drop_below(numbers: _Numbers, unit: int) -> _Numbers:
+    """For each number, the smallest magnitude of a partner that passes the test on exponents."""
+    if unit != _FP16_UNIT:
+        return np.zeros_like(numbers)
+    power = np.maximum(np.abs(numbers), np.float32(LOWEST_NORMAL)).view(np.int32)
+    magnitude = 2.0**_LOWEST_EXPONENT_SUM / (power & _FLOAT32_EXPONENT).view(np.float32)
+    return magnitude * (magnitude > LOWEST_NORMAL)
 
 
-def _accumulate(weights: NDArray[np.float32], inputs: NDArray[np.float32], unit: int) -> Values:
-    """One block of sums, in LSBs."""
-    # No partial sum goes further from zero than all the terms of one sign do. The margin covers
-    # the rounding of each term and of this estimate.
-    terms = weights.shape[1]
-    one_sign = (np.abs(weights) @ np.abs(inputs) + np.abs(weights @ inputs)) / 2
-    reach = float(one_sign.max()) * unit * (1 + terms * 2.0**-21) + terms
+def _raised(numbers: _Numbers, unit: int, reach: float) -> NDArray[np.floating]:
+    """`numbers` in LSBs and a little more, in a type that can round values up to `reach`."""
+    kind = np.float32 if reach < _FLOAT32_REACH else np.float64
+    return numbers.astype(kind, copy=False) * (unit * (1 + np.finfo(kind).eps))
 
-    number = np.float32 if reach < _FLOAT32_REACH else np.float64
-    precision = np.finfo(number)
-    offset = 1.5 * 2.0**precision.nmant
-    factors = weights.T.astype(number)[:, :, None] * (unit * (1 + precision.eps))
-    cutoffs, cutoff_index = np.unique(_drop_below(weights).T, return_inverse=True)
 
-    totals = np.full((weights.shape[0], inputs.shape[1]), offset, number)
-    products = np.empty_like(totals)
-    flags = np.zeros_like(totals)
-    for row, factor, index in zip(inputs, factors, cutoff_index.reshape(terms, -1), strict=True):
-        survivors = (np.abs(row) >= cutoffs[:, None]) * row.astype(number)
-        survivors.take(index, axis=0, out=products, mode="clip")
-        products *= factor
-        totals += products
-        if reach > _HIGHEST:
-            overflow = _outside(np.rint(products)) | _outside(totals - offset)
-            np.copyto(flags, np.sign(products), where=overflow & (flags == 0))
-    return np.where(flags != 0, flags * _FLAGGED, totals - offset)
+def _by_products(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+    """Sums in LSBs for [product, output, term] and [product, term, pixel], and those vanished."""
+    (count, outputs, terms), pixels = weights.shape, inputs.shape[2]
+    weights = np.ascontiguousarray(weights)
+    if terms > pixels:  # NumPy is fastest along the longer side
+        inputs = np.ascontiguousarray(inputs.swapaxes(1, 2)).swapaxes(1, 2)
+    totals, vanished = np.empty((count, outputs, pixels)), 0
+    for part, rows, columns in _boxes(totals.shape, _BLOCK_ELEMENTS // terms):
+        sides = weights[part, rows, :, None], inputs[part, None, :, columns]
+        totals[part, rows, columns], lost = _sum_products(*sides, unit)
+        vanished += lost
+    return totals, vanished
+
+
+def _boxes(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
+    """Parts of at most `most` elements, whole along the last axes as far as that allows."""
+    cuts = []
+    for length in reversed(shape):
+        cuts.append(_cuts(length, most))
+        most //= length
+    return product(*reversed(cuts))
+
+
+def _sum_products(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+    """Sums along axis 2 of operands that broadcast against each other."""
+    few, many = sorted((weights, inputs), key=np.size)  # the rule is symmetric
+    sizes = np.abs(many)
+    largest = float(np.abs(few).max()) * float(sizes.max()) * unit
+    products = _raised(few, unit, largest) * many
+    nonzero = np.count_nonzero(products != 0)
+    if unit == _FP16_UNIT:
+        products *= sizes >= _drop_below(few, unit)
+    np.rint(products, out=products)
+    vanished = int(nonzero - np.count_nonzero(products != 0))
+
+    reach = (largest + 1) * products.shape[2]
+    if unit == _INTEGER_WEIGHT_UNIT and np.abs(inputs).max() >= _SHIFTER_END:
+        signs = np.where(weights == 0, ~np.signbit(weights), np.sign(weights)) * np.sign(inputs)
+        products, reach = (
+            np.where(np.abs(inputs) >= _SHIFTER_END, signs * _FLAGGED, products),
+            np.inf,
+        )
+    totals = products.sum(axis=2, dtype=np.float64)
+    if reach > _HIGHEST and np.abs(products).sum(axis=2, dtype=np.float64).max() > _HIGHEST:
+        overflows = _outside(products) | _outside(products.cumsum(axis=2, dtype=np.float64))
+        first = np.take_along_axis(products, overflows.argmax(axis=2, keepdims=True), axis=2)
+        totals = np.where(overflows.any(axis=2), np.sign(first[:, :, 0]) * _FLAGGED, totals)
+    return totals, vanished
 
 
 def _outside(lsbs: NDArray[np.floating]) -> NDArray[np.bool_]:
-    return (lsbs < _LOWEST) | (lsbs > _HIGHEST)
+    return (lsbs < _LOWEST) | (lsbs >= -_LOWEST)
 
 
-def _count_vanished(weights: NDArray[np.float32], inputs: NDArray[np.float32], unit: int) -> int:
-    """A weight wipes out every input below some magnitude, so sorted inputs can be counted."""
-    sizes = np.abs(weights.T).astype(np.float64)
-    half_lsb = np.divide(0.5 / unit, sizes, out=np.zeros_like(sizes), where=sizes != 0)
-    survives_from = np.maximum(half_lsb, _drop_below(weights.T) * (sizes != 0))
-    magnitudes = np.sort(np.where(inputs == 0, np.inf, np.abs(inputs)), axis=1)
-    return sum(
-        int(np.searchsorted(*term).sum()) for term in zip(magnitudes, survives_from, strict=True)
-    )
+def _by_terms(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+    """Sums in LSBs for [output, term] and [term, pixel], and the products that vanished."""
+    if unit == _INTEGER_WEIGHT_UNIT and np.abs(inputs).max() >= _SHIFTER_END:
+        totals, vanished = _by_products(weights[None], inputs[None], unit)
+        return totals[0], vanished
+    swapped = weights.shape[0] > inputs.shape[1]  # NumPy is fastest along the longer side
+    few, many = (inputs.T, weights.T) if swapped else (weights, inputs)
+    totals, vanished = np.empty((len(few), many.shape[1])), 0
+    for rows, columns in product(
+        _cuts(len(few), _BLOCK_ROWS), _cuts(many.shape[1], _BLOCK_COLUMNS)
+    ):
+        sides = few[rows], many[:, columns]
+        block = _sum_terms(*sides, unit) or _by_products(sides[0][None], sides[1][None], unit)
+        totals[rows, columns], vanished = block[0], vanished + block[1]
+    return totals.T if swapped else totals, vanished
+
+
+def _sum_terms(few: _Numbers, many: _Numbers, unit: int) -> tuple[Values, int] | None:
+    """One block of sums in LSBs and the products that vanished, unless a sum might overflow."""
+    totals, vanished = np.zeros((len(few), many.shape[1])), 0
+    for run in _cuts(len(many), _RUN_TERMS):
+        left, right = np.ascontiguousarray(few[:, run]), np.ascontiguousarray(many[run])
+        # No partial sum goes further from zero than all the terms of one sign do. The margin
+        # covers the rounding of each term and of this estimate.
+        one_sign = float((np.abs(left) @ np.abs(right) + np.abs(left @ right)).max()) / 2
+        reach = one_sign * unit * (1 + _RUN_TERMS * 2.0**-21) + _RUN_TERMS
+        if max(totals.max(), -totals.min()) + reach > _HIGHEST:
+            return None
+        if unit == 1 and (left == np.rint(left)).all() and (right == np.rint(right)).all():
+            totals += left.astype(np.float64) @ right  # nothing to round
+        else:
+            totals += _sum_rounded(_raised(left, unit, reach), right)
+            vanished += _take_back_dropped(totals, left, right, unit)
+    return totals, vanished
+
+
+def _sum_rounded(few: NDArray[np.floating], many: _Numbers) -> NDArray[np.floating]:
+    """Behind a large first term, each addition rounds its product to a whole number.
+
+    Unlike BLAS, `einsum` adds the terms of contiguous operands to the result one by one.
+    """
+    offset = 1.5 * 2.0 ** np.finfo(few.dtype).nmant
+    left = np.hstack([np.full((len(few), 1), offset, few.dtype), few])
+    right = np.vstack([np.ones((1, many.shape[1]), few.dtype), many])
+    return np.einsum("rt,tc->rc", left, right) - offset
+
+
+def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, unit: int) -> int:
+    """Subtract the products that rounding keeps and the lane drops. Count all that vanished.
+
+    With each term's many in order of magnitude, either kind is a range of them.
+    """
+    columns = many.shape[1]
+    sizes = np.abs(np.ascontiguousarray(few.T))
+    # The quotient's rounding cannot reach across a number of 11 bits.
+    rounds_from = np.divide(0.5 / unit, sizes, out=np.zeros_like(sizes), where=sizes != 0)
+    kept_from = np.maximum(rounds_from, _drop_below(sizes, unit) * (sizes != 0))
+    limits = np.hstack([rounds_from, kept_from]).view(np.int32) + _SPARE_BITS & ~_SPARE_BITS
+
+    keys = np.abs(many).view(np.int32) | np.arange(columns, dtype=np.int32)
+    keys.sort(axis=1)
+    ranks = [row.searchsorted(wanted) for row, wanted in zip(keys, limits, strict=True)]
+    first, stop = (half.ravel() for half in np.hsplit(np.array(ranks), 2))
+    zeros = (many == 0).sum(axis=1) @ (sizes != 0).sum(axis=1)
+
+    (pairs,) = np.nonzero(stop > first)
+    counts = (stop - first)[pairs]
+    term, row = np.divmod(pairs, len(few))
+    starts = term * columns + first[pairs] - (counts.cumsum() - counts)
+    column = keys.take(starts.repeat(counts) + np.arange(counts.sum())) & _SPARE_BITS
+    factors = _raised(few[row, term], unit, 0).repeat(counts)
+    lsbs = np.rint(factors * many.take((term * columns).repeat(counts) + column))
+    np.subtract.at(totals.reshape(-1), (row * columns).repeat(counts) + column, lsbs.astype(float))
+    return int(stop.sum() - zeros)

@@ -1,90 +1,123 @@
-"""A task on the cores: a convolution, or a pass through the post-processing."""
+"""A task on the cores: a convolution, a maximum, or a pass through the post-processing."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ...hdl.registers import Format, NeuralOpMode, NonlinearMode
+from ...hdl.registers import BinaryPoint, Format, NonlinearMode
 from .elements import STORED_AS, Numbers, limits, to_elements
 from .fp16 import Values, decode
 from .mac import dot
 from .outcome import TaskCounters
 from .post import post_process
-from .stream import GroupKernel, KernelReader
+from .stream import KernelReader, Slab
 from .task import Task
 from .window import pad
 
 __all__ = ["run_neural_task"]
 
 _BAND_ELEMENTS = 1 << 22  # bounds the operands and the sums that exist at one time
+_SMALLEST_BIAS = 2.0**-10  # under an integer kernel, the test on exponents drops any below
+_BEYOND_ANY_SCALE = 2.0**100
 
 
 def run_neural_task(
     task: Task, source: Numbers, reader: KernelReader, counters: TaskCounters
 ) -> NDArray[np.generic]:
-    """The result's elements, by group, channel, row and column."""
-    pixels = task.rows.outputs * task.columns.outputs
-    result = np.empty((task.groups, task.out_channels, pixels), STORED_AS[task.out_format])
+    """The result's elements, by group, slice, channel, row and column."""
+    steps = task.rows.steps, task.columns.steps
+    pixels = steps[0] * steps[1]
+    shape = task.groups, task.out_channels, task.phase_count, pixels
+    result = np.empty(shape, STORED_AS[task.out_format])
     for group in range(task.groups):
-        kernel = reader.next_group()
-        counters.macs += kernel.issued * pixels
-        planes = pad(source[group], task, task.channels_read).reshape(task.channels_read, -1)
-        for band, positions in _bands(task, reader):
-            operands = planes.take(positions, axis=1)  # [channel, tap, pixel]
-            if task["NE.MACCfg.OpMode"] == NeuralOpMode.BYPASS:
-                sums = operands[:, 0].astype(np.float64)
-            else:
-                sums = _accumulate(task, kernel, operands, counters)
-            result[group, :, band] = to_elements(_finish(task, reader, sums), task.out_format)
-    return result.reshape(task.out_shape)
+        planes = pad(source[group, 0], task).reshape(
+            -1, task.fan_in, task.rows.span * task.columns.span
+        )
+        for slab in reader.next_group():
+            counters.macs += slab.issued * pixels
+            own = planes if task.dense else planes[slab.channels]
+            for band, positions in _bands(task, reader, len(own) * task.fan_in, len(slab.biases)):
+                operands = own.take(positions, axis=2).reshape(len(own), -1, positions.shape[1])
+                if task.sums:
+                    values = _accumulate(task, slab, operands, counters)
+                else:  # a bypass has a single operand
+                    values = operands.max(axis=1, keepdims=True).astype(np.float64)
+                values = np.broadcast_to(values, result[group, slab.channels, :, band].shape)
+                result[group, slab.channels, :, band] = _finish(task, reader, slab, values)
+    by_phase = result.reshape(*shape[:2], *task.phases, *steps)
+    return by_phase.transpose(0, 1, 4, 2, 5, 3).reshape(task.out_shape)
 
 
-def _bands(task: Task, reader: KernelReader) -> Iterator[tuple[slice, NDArray[np.int64]]]:
-    """Runs of output pixels, with the place in a padded plane of each tap of each."""
+def _bands(
+    task: Task, reader: KernelReader, channels: int, outputs: int
+) -> Iterator[tuple[slice, NDArray[np.int64]]]:
+    """Runs of the window's steps, with the place in a padded plane of each tap of each."""
     rows, columns = task.rows, task.columns
-    pixels = rows.outputs * columns.outputs
+    pixels = rows.steps * columns.steps
     taps = reader.tap_rows * columns.span + reader.tap_columns
-    step = max(_BAND_ELEMENTS // max(task.channels_read * taps.size, task.out_channels), 1)
+    step = max(_BAND_ELEMENTS // max(channels * taps.size, outputs), 1)
     for first in range(0, pixels, step):
-        y, x = np.divmod(np.arange(first, min(first + step, pixels)), columns.outputs)
+        y, x = np.divmod(np.arange(first, min(first + step, pixels)), columns.steps)
         corners = y * rows.stride * columns.span + x * columns.stride
         yield slice(first, first + step), taps[:, None] + corners
 
 
-def _accumulate(
-    task: Task, kernel: GroupKernel, operands: Numbers, counters: TaskCounters
-) -> Values:
-    """The biases are the first two terms, each a product with 1.0."""
-    formats = task.in_format, task["NE.KernelCfg.KernelFmt"]
+def _accumulate(task: Task, slab: Slab, operands: Numbers, counters: TaskCounters) -> Values:
+    """[channel, phase, pixel], with any scales. The biases come first, as products with 1.0.
+
+    `operands` is [term, pixel] for all of a dense group, and otherwise for each channel.
+    """
+    products, _, pixels = operands.shape
+    formats = task.source.format, task["NE.KernelCfg.KernelFmt"]
     integer = task.has_coefficients and Format.FP16 not in formats
-    shared_bias = np.full_like(kernel.biases, decode(task["NE.AccBias.AccBias"]))
-    weights = np.column_stack([shared_bias, kernel.biases, kernel.weights])
+    integer_kernel = task["NE.MACCfg.BinaryPoint"] == BinaryPoint.INTEGER_KERNEL
 
-    # One product for a dense group; otherwise one for each output channel, on its own inputs.
-    products, pixels = 1 if task.dense else task.out_channels, operands.shape[-1]
-    ones = np.ones((2, pixels), np.float32)
-    sums = [
-        dot(factors, np.concatenate([ones, inputs]), integer=integer)
-        for factors, inputs in zip(
-            np.split(weights, products), operands.reshape(products, -1, pixels), strict=True
-        )
-    ]
-    counters.saturated += sum(part.saturated for part in sums)
-    counters.vanished += sum(part.vanished for part in sums)
-    return np.concatenate([part.values for part in sums])
+    shared_bias = np.full_like(slab.biases, decode(task["NE.AccBias.AccBias"]))
+    biases = np.column_stack([shared_bias, slab.biases])
+    if integer_kernel and not integer:
+        dropped = (np.abs(biases) < _SMALLEST_BIAS) & (biases != 0)
+        counters.vanished += int(np.count_nonzero(dropped)) * pixels
+        biases[dropped] = 0
+    weights = slab.weights
+    if biases.any():
+        weights = np.hstack([biases, weights])
+        operands = np.concatenate([np.ones((products, 2, pixels), np.float32), operands], axis=1)
+
+    weights = weights.reshape(products, -1, weights.shape[1])
+    sums = dot(weights, operands, integer=integer, integer_weights=integer_kernel)
+    counters.saturated += sums.saturated
+    counters.vanished += sums.vanished
+    values = sums.values
+    if integer_kernel and sums.saturated:
+        values = np.where(sums.overflowed, values * _BEYOND_ANY_SCALE, values)
+    if task.has_scales:
+        values = values.reshape(-1, pixels) * slab.scales[:, None]
+    return values.reshape(-1, task.phase_count, pixels)
 
 
-def _finish(task: Task, reader: KernelReader, sums: Values) -> Values:
-    """Post-process in place, core by core: each has a table of its own."""
-    for core in np.unique(reader.core_of_channel):
-        own = reader.core_of_channel == core
-        sums[own] = post_process(
-            sums[own],
+def _finish(task: Task, reader: KernelReader, slab: Slab, values: Values) -> NDArray[np.generic]:
+    """Post-process. Each core has a table of its own, though most tasks give all the same."""
+    sharing = defaultdict(list)
+    for core, words in reader.tables.items():
+        sharing[words.tobytes()].append(core)
+
+    def processed(part: Values, table: NDArray[np.uint16] | None) -> NDArray[np.generic]:
+        numbers = post_process(
+            part,
             scale=float(decode(task["NE.PostScale.PostScale"])),
             shift=task["NE.PostScale.PostRightShift"],
             relu=task["NE.MACCfg.NonlinearMode"] == NonlinearMode.RELU,
-            table=reader.tables.get(core),
+            table=table,
             limits=limits(task.out_format),
         )
-    return sums
+        return to_elements(numbers, task.out_format)
+
+    if len(sharing) <= 1:
+        return processed(values, reader.tables.get(0))
+    elements = np.empty(values.shape, STORED_AS[task.out_format])
+    for cores in sharing.values():
+        own = np.isin(reader.core_of_channel[slab.channels], cores)
+        elements[own] = processed(values[own], reader.tables[cores[0]])
+    return elements

@@ -22,9 +22,18 @@ def add(a: ArrayLike, b: ArrayLike) -> Values:
 
 
 def reduce_rows(
-    values: ArrayLike, *, maximum: bool = False, final_scale: int, reciprocal: bool = False
+    values: ArrayLike,
+    *,
+    maximum: bool = False,
+    final_scale: int,
+    epsilon: float = 0.0,
+    reciprocal: bool = False,
+    root: bool = False,
 ) -> Values:
-    """The sum or maximum of each row, times `final_scale` (FP32 bits), as an FP16 number."""
+    """The sum or maximum of each row, times `final_scale` (FP32 bits), as an FP16 number.
+
+    `epsilon` is added ahead of the `reciprocal`, which with `root` is that of the magnitude's root.
+    """
     limit = 1 << (_WHOLE_BITS + _FRACTION_BITS)
     scaled = np.ldexp(np.asarray(values, np.float64), _FRACTION_BITS)
     terms = np.clip(np.clip(scaled, -limit, limit).astype(np.int64), 1 - limit, limit - 1)
@@ -35,7 +44,10 @@ def reduce_rows(
         totals = [(upper << 31) + lower for upper, lower in zip(high, low, strict=True)]
 
     result = multiply([_from_fixed_point(total) for total in totals], _fp32(final_scale))
-    if reciprocal:
+    result = add(result, epsilon)
+    if root:
+        result = np.sqrt(np.abs(result))
+    if reciprocal or root:
         # The quotient's own rounding is far too small to reach an FP16 tie.
         result = np.divide(1, result, out=np.full_like(result, INFINITY), where=result != 0)
     return round_to_fp16(result)

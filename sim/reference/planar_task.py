@@ -1,19 +1,21 @@
 """A task on the planar engine: elementwise arithmetic, pooling or a reduction."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...hdl.registers import AfterReduction, PlanarOpMode, Reduction, SecondSource, TaskType
 from .elements import Numbers
-from .fp16 import INFINITY, Values, decode, encode, round_to_fp16
+from .fp16 import INFINITY, Values, decode, encode, to_bits
 from .outcome import TaskCounters
 from .planar import add, multiply, reduce_rows
 from .task import Source, Task
 from .window import pad
 
-__all__ = ["run_planar_task", "spread"]
+__all__ = ["run_planar_task"]
 
 _BATCH_ELEMENTS = 1 << 14  # keeps the temporaries of every step in cache
 
@@ -26,63 +28,83 @@ _OPERATIONS: dict[int, Callable[[Values, Values], Values]] = {
 }
 
 
-def spread(task: Task, source: Source, numbers: Numbers) -> Numbers:
-    """A source's value for each output position: pooled, or broadcast and padded."""
-    if task.type == TaskType.POOL:
-        return _pool(task, pad(numbers, task, task.out_channels, -INFINITY))
-    extents = [
-        wanted if pinned else present
-        for wanted, present, pinned in zip(
-            task.out_shape[1:], numbers.shape[1:], source.broadcast, strict=True
-        )
-    ]
-    spread_out = np.zeros(task.out_shape, np.float32)
-    channels, rows, columns = extents
-    spread_out[:, :channels, :rows, :columns] = numbers
-    return spread_out
-
-
 def run_planar_task(
-    task: Task, operands: Sequence[Numbers], counters: TaskCounters
+    task: Task, sources: Sequence[Numbers], counters: TaskCounters
 ) -> NDArray[np.uint16]:
-    """The result's elements, by group, channel, row and column.
+    """The result's elements, by group, slice, channel, row and column."""
+    operands = [_pool(task, sources[0]) if task.pools else _spread(task, task.source, sources[0])]
+    if task.type == TaskType.SCALE_BIAS and task.second_source:
+        per_channel = task.second_source._replace(
+            broadcast=(*task.second_source.broadcast[:3], True, True)
+        )
+        operands += [_spread(task, per_channel, row) for row in np.split(sources[1], 2, axis=3)]
+    elif task.second_source:
+        operands.append(_spread(task, task.second_source, sources[1]))
 
-    The operands are source 1, and then nothing, source 2, or the biases and the scales.
-    """
-    reduces = task.type == TaskType.REDUCE
-    values = np.empty(task.out_shape)
-    flat = [np.broadcast_to(operand, task.out_shape).ravel() for operand in operands]
-    for first in range(0, values.size, _BATCH_ELEMENTS):
-        batch = slice(first, first + _BATCH_ELEMENTS)
-        unrounded = _evaluate(task, *(operand[batch].astype(np.float64) for operand in flat))
-        values.reshape(-1)[batch] = unrounded if reduces else round_to_fp16(unrounded)
-    if reduces:
-        values = reduce_rows(
-            values.reshape(task.groups * task.out_channels, -1),
-            maximum=task["PE.Cfg.Reduction"] == Reduction.MAX,
-            final_scale=task["PE.FinalScale.FinalScale"],
-            reciprocal=task["PE.Cfg.AfterReduction"] == AfterReduction.RECIPROCAL,
-        ).reshape(task.groups, task.out_channels, 1, 1)
-    counters.overflowed += int(np.count_nonzero(np.abs(values) == INFINITY))
-    return encode(values)
+    if task.reduces:
+        by_channel = [operand.swapaxes(1, 2) for operand in operands]
+        terms = np.concatenate(list(_batches(task, by_channel)))
+        after = task["PE.Cfg.AfterReduction"]
+        bits = to_bits(
+            reduce_rows(
+                terms.reshape(task.groups * task.out_channels, -1),
+                maximum=task["PE.Cfg.Reduction"] == Reduction.MAX,
+                final_scale=task["PE.FinalScale.FinalScale"],
+                epsilon=float(decode(task["PE.PreScale.Epsilon"])),
+                reciprocal=after == AfterReduction.RECIPROCAL,
+                root=after == AfterReduction.RECIPROCAL_SQRT,
+            )
+        )
+    else:
+        bits = np.concatenate([encode(values) for values in _batches(task, operands)])
+    counters.overflowed += int(np.count_nonzero(bits & 0x7FFF == encode(INFINITY)))
+    return bits.reshape(task.result_shape)
 
 
-def _pool(task: Task, padded: Numbers) -> Numbers:
+def _spread(task: Task, source: Source, numbers: Numbers) -> Numbers:
+    """A source's value for each output position: broadcast, and cut or filled with zeros."""
+    sizes = zip(task.out_shape, source.broadcast, strict=True)
+    wanted = [1 if pinned else size for size, pinned in sizes]
+    numbers = numbers[tuple(map(slice, wanted))]
+    if list(numbers.shape) != wanted:
+        numbers = np.pad(numbers, [(0, missing) for missing in np.subtract(wanted, numbers.shape)])
+    return np.broadcast_to(numbers, task.out_shape)
+
+
+def _pool(task: Task, source: Numbers) -> Numbers:
     rows, columns = task.rows, task.columns
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (rows.taps, columns.taps), (2, 3))
-    return windows[:, :, :: rows.stride, :: columns.stride].max(axis=(-2, -1))
+    windows = sliding_window_view(pad(source, task), (rows.taps, columns.taps), (-2, -1))
+    windows = windows[..., :: rows.stride, :: columns.stride, :, :]
+    return reduce(np.maximum, (windows[..., y, x] for y, x in np.ndindex(windows.shape[-2:])))
+
+
+def _batches(task: Task, operands: Sequence[Numbers]) -> Iterator[Values]:
+    """The unrounded results, in order."""
+    flat = [operand.ravel() for operand in operands]
+    for first in range(0, flat[0].size, _BATCH_ELEMENTS):
+        batch = slice(first, first + _BATCH_ELEMENTS)
+        yield _evaluate(task, *(operand[batch].astype(np.float64) for operand in flat))
 
 
 def _evaluate(task: Task, first: Values, *others: Values) -> Values:
-    value = multiply(decode(task["PE.PreScale.PreScale"]), first)
-    if task.type == TaskType.SCALE_BIAS:
-        bias, scale = others
-        value = add(multiply(value, scale), bias)
-    elif others:
+    """`others` is nothing, source 2, or the biases and the scales."""
+    value = _scaled(first, task["PE.PreScale.PreScale"])
+    value = -value if task["PE.Cfg.FirstSrc"] else value
+    if others:
         second = -others[0] if task["PE.Cfg.SecSrc"] == SecondSource.NEGATED else others[0]
-        value = _OPERATIONS[task["PE.Cfg.OpMode"]](value, second)
+        if task.type == TaskType.SCALE_BIAS:
+            value = multiply(add(value, second), others[1])
+        else:
+            value = _OPERATIONS[task["PE.Cfg.OpMode"]](value, second)
+    elif task["PE.Cfg.OpMode"] == PlanarOpMode.SQUARED_SUM and not task.pools:
+        value = multiply(value, value)
     if task["PE.Cfg.Cond"]:
         value = np.abs(value)
-    value = multiply(decode(task["PE.BiasScale.Scale"]), value)
-    value = add(value, decode(task["PE.BiasScale.Bias"]))
+    value = _scaled(value, task["PE.BiasScale.Scale"])
+    if bias := decode(task["PE.BiasScale.Bias"]):
+        value = add(value, bias)
     return np.maximum(value, 0) if task["PE.Cfg.ReluEn"] else value
+
+
+def _scaled(values: Values, bits: int) -> Values:
+    return values if (factor := decode(bits)) == 1 else multiply(factor, values)

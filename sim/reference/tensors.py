@@ -3,52 +3,61 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...hdl.registers import Placement
+from ...hdl.registers import Placement, TaskType
 from .elements import STORED_AS, Numbers, to_numbers
 from .memory import Memory, View
-from .task import Source, Task
+from .task import BY_DMA, Source, Task
 
-__all__ = ["Tensors"]
+__all__ = ["Tensors", "l2_strides"]
+
+
+def l2_strides(task: Task, prefix: str) -> tuple[int, ...]:
+    axes = "Group", "Depth", "Channel", "Row"
+    return tuple(task[f"L2.{prefix}{axis}Stride.Stride"] for axis in axes)
 
 
 class Tensors:
-    """Reads and writes the tensors of one task."""
+    """Reads and writes the tensors of one task, by group, slice, channel, row and column."""
 
     def __init__(self, task: Task, dram: Memory, l2: Memory) -> None:
         self._task, self._dram, self._l2 = task, dram, l2
 
     def read(self, source: Source) -> Numbers:
-        """The elements that the task needs. A broadcast axis has length 1."""
-        task = self._task
-        extents = min(task.in_channels, task.channels_read), task.rows.used, task.columns.used
-        shape = (1 if pinned else n for n, pinned in zip(extents, source.broadcast, strict=True))
-        if source.placement == Placement.DMA:
-            view = self._in_dram(f"TileDMASrc.{source.prefix}", source.bar)
-        else:
-            view = self._in_l2(source.l2_prefix, source.l2_prefix)
-        return to_numbers(view.read((task.groups, *shape), STORED_AS[task.in_format]))
-
-    def read_biases_and_scales(self) -> tuple[Numbers, Numbers]:
-        """The two rows of a per-channel scale and bias, shaped to broadcast over the result."""
-        task = self._task
-        shape = task.groups, 1, 2, min(task.in_channels, task.out_channels)
-        rows = to_numbers(self._in_l2("Src2", "Src2").read(shape, STORED_AS[task.in_format]))
-        rows = np.pad(rows, [(0, 0)] * 3 + [(0, task.out_channels - shape[-1])])
-        return rows[:, 0, 0, :, None, None], rows[:, 0, 1, :, None, None]
+        """At least the elements that the task needs. A broadcast axis has length 1."""
+        in_l2 = self._in_l2(source.l2_prefix, source.l2_prefix, source.transposed)
+        view = in_l2
+        if source.placement in BY_DMA:
+            view = self._in_dram("TileDMASrc", source.prefix, source.bar, transposed=False)
+        kept = source.placement == Placement.KEPT
+        elements = view.read(
+            source.shape if kept else self._needed(source), STORED_AS[source.format]
+        )
+        if kept:
+            in_l2.write(elements)
+        return to_numbers(elements)
 
     def write(self, result: NDArray[np.generic]) -> None:
         task = self._task
-        if task.result_placement == Placement.DMA:
-            view = self._in_dram("TileDMADst.", task.bar("Bars.WBase", "Bars.WBE"))
-        else:
-            view = self._in_l2("Result", "ConvResult")
-        view.write(result.swapaxes(1, 3) if task.transposed else result)
+        if task.result_placement in BY_DMA:
+            bar = task.bar("Bars.WBase", "Bars.WBE")
+            self._in_dram("TileDMADst", "", bar, transposed=task.transposed).write(result)
+        if task.result_placement != Placement.DMA:
+            self._in_l2("Result", "ConvResult", task.transposed).write(result)
 
-    def _in_dram(self, prefix: str, bar: int) -> View:
-        strides = (self._task[f"{prefix}{axis}Stride.Stride"] for axis in ("Group", "Plane", "Row"))
-        return View(self._dram, bar + self._task[f"{prefix}BaseAddr.Addr"], tuple(strides))
+    def _needed(self, source: Source) -> tuple[int, ...]:
+        task = self._task
+        if task.type == TaskType.SCALE_BIAS and source is task.second_source:
+            return source.shape
+        # Even a window that lies wholly in the padding may repeat the first row or column.
+        used = task.channels_read, max(task.rows.used, 1), max(task.columns.used, 1)
+        return *source.shape[:2], *map(min, source.shape[2:], used)
 
-    def _in_l2(self, base: str, prefix: str) -> View:
-        axes = "Group", "Channel", "Row"
-        strides = (self._task[f"L2.{prefix}{axis}Stride.Stride"] for axis in axes)
-        return View(self._l2, self._task[f"L2.{base}Base.Addr"], tuple(strides))
+    def _in_dram(self, block: str, prefix: str, bar: int, *, transposed: bool) -> View:
+        task, axes = self._task, ("Group", "Depth", "Plane", "Row")
+        strides = tuple(task[f"{block}.{prefix}{axis}Stride.Stride"] for axis in axes)
+        base = bar + task[f"{block}.{prefix}BaseAddr.Addr"]
+        return View(self._dram, base, strides, task[f"{block}.Fmt.Interleave"], transposed)
+
+    def _in_l2(self, base: str, prefix: str, transposed: bool) -> View:
+        address = self._task[f"L2.{base}Base.Addr"]
+        return View(self._l2, address, l2_strides(self._task, prefix), transposed=transposed)
