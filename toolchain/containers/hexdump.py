@@ -19,6 +19,11 @@ _FIRST_ROW = re.compile(
 _COLUMN = r"(?:0x)?([0-9a-f]{3,16})"
 _WORD_ROW = re.compile(rf"{_COLUMN}((?:\s+(?:0x)?[0-9a-f]{{8}}\b)+)")
 _XXD_ROW = re.compile(r"(?: [0-9a-f]{4}){1,16}(?: [0-9a-f]{2})?(?=  )")
+# `xxd -e` prints words, the last of which may be short and set to the right, and then the text.
+_XXD_WORDS = re.compile(
+    r"(?i)\s*([0-9a-f]{8,16}:)((?: [0-9a-f]{8}){0,64}(?: (?:  ){1,3}(?:[0-9a-f]{2}){1,3})?)  (.*)"
+)
+_PRINTABLE = bytes(code if 32 <= code < 127 else ord(".") for code in range(256))
 
 
 def read_hexdump(data: bytes) -> bytes:
@@ -28,9 +33,9 @@ def read_hexdump(data: bytes) -> bytes:
     image, row = bytearray(), b""
     origin: int | None = None  # the offset of the first row, if rows have offsets
     repeat = False
-    lines = data.decode("utf-8-sig", errors="replace").lower().splitlines()
-    lines = _with_colons([_COMMENT.split(line, maxsplit=1)[0].strip() for line in lines])
-    for number, line in enumerate(lines, 1):
+    lines = map(_without_text_column, data.decode("utf-8-sig", errors="replace").splitlines())
+    rows = _with_colons([_COMMENT.split(line, maxsplit=1)[0].strip().lower() for line in lines])
+    for number, line in enumerate(rows, 1):
         if not line or (not image and not _FIRST_ROW.match(line)):
             continue
         if line == "*":
@@ -56,6 +61,18 @@ def read_hexdump(data: bytes) -> bytes:
     if not image:
         raise InputError("not a program: this is text, with no rows like '0010: 00fff86a 00000000'")
     return bytes(image)
+
+
+def _without_text_column(line: str) -> str:
+    """A row of `xxd -e` as plain bytes. Its text can look like words, so it must match them."""
+    if not (match := _XXD_WORDS.fullmatch(line)):
+        return line
+    row = b"".join(bytes.fromhex(word)[::-1] for word in match[2].split())
+    text = match[3].strip()
+    edited = len(text) == len(row) and "." in text  # a word was changed, and the text was not
+    if edited or text == row.translate(_PRINTABLE).decode().strip():
+        return f"{match[1]} {row.hex(' ')}"
+    return line
 
 
 def _with_colons(lines: list[str]) -> list[str]:

@@ -39,6 +39,21 @@ def test_xxd():
     assert read_hexdump(text.encode()) == b"\0\1\2\3#abcdef01234abc"
 
 
+def test_xxd_e():
+    text = (
+        "00000000: 03020100 63626123 30666564 34333231  ....#abcdef01234\n"
+        "00000010: 64616564 66656562 20202023 20202020  deadbeef#\n"
+        "00000020: 00000007 00000000 41414141 00000000  ........zzzz....\n"
+        "00000030: 34333231   636261                    1234abc\n"
+    )
+    rows = b"\0\1\2\3#abcdef01234", b"deadbeef#       ", b"\7\0\0\0\0\0\0\0AAAA\0\0\0\0"
+    assert read_hexdump(text.encode()) == b"".join(rows) + b"1234abc"
+
+
+def test_words_behind_a_wider_gap_are_no_text():
+    assert read_hexdump(b"00000000: 00000001 00000002  00000003") == b"\1\0\0\0\2\0\0\0\3\0\0\0"
+
+
 def test_hexdump_c_with_repeated_rows():
     text = (
         "00000000  61 62 00 00 00 00 00 00  00 00 00 00 00 00 00 01  |ab..............|\n"
