@@ -1,12 +1,22 @@
 """Tasks as plain data, and the sizing of their staging areas. `assembler` makes descriptors."""
 
+import math
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self, TypeVar
 
 from ...hdl.config import GRANULE_BYTES
 from ...hdl.errors import InputError
-from ...hdl.registers import FIELDS, Format, Placement, PlanarOpMode, Reduction, TaskType
+from ...hdl.registers import (
+    FIELDS,
+    BinaryPoint,
+    Format,
+    PaddingMode,
+    Placement,
+    PlanarOpMode,
+    Reduction,
+    TaskType,
+)
 from ..formats.kernel import FORMATS, Kernel
 from ..formats.tensor import Tensor
 
@@ -19,11 +29,14 @@ __all__ = [
     "Task",
     "Window",
     "align",
+    "ring_bytes",
     "stage",
     "staging_bytes",
 ]
 
 _STRIP_STEP = 16  # a strip is a multiple of this many output columns
+_UNIT_SEGMENTS = 8  # pieces of rows, each of as many columns, that the cores sum at once
+_STRIP_STEPS = (128, 32, _STRIP_STEP)  # better ones fill a work unit, or a line of DRAM
 _MAX_STRIDE = FIELDS["L2.SourceRowStride.Stride"].maximum  # a ring of one row must not pass it
 
 
@@ -48,11 +61,13 @@ class Window(NamedTuple):
 
 
 class Staging(NamedTuple):
-    """The ring of rows in L2 through which a source passes: its address and strides."""
+    """The ring of rows in L2 through which a source passes, or the whole copy of a KEPT tensor."""
 
     base: int
     channel: int
     row: int
+    group: int = 0
+    depth: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,7 @@ class Operand:
 
     That is in L2 if the operand is RESIDENT, and past BAR `bar` if it moves by DMA. A CHAINED
     one has no address. A source that is not RESIDENT needs `staging`, which `stage` fills in.
+    In DRAM, `interleave` neighbouring channels may share a plane, and alternate along its rows.
     """
 
     placement: Placement
@@ -70,8 +86,11 @@ class Operand:
     group: int = 0
     bar: int = 0
     format: Format = Format.FP16
-    broadcast: str = ""  # any of "c", "h" and "w": the axes along which a planar source repeats
+    broadcast: str = ""  # any of "d", "c", "h" and "w": where a planar source repeats
     staging: Staging | None = None
+    depth: int = 0  # the stride from slice to slice, in a reduction
+    interleave: int = 1
+    transposed: bool = False  # a resident planar source lies with C and W exchanged
 
     @classmethod
     def of(cls, tensor: Tensor, groups: int = 1) -> Self:
@@ -95,7 +114,11 @@ def _element_bytes(format: Format) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """What the two kinds of task share. `output` is ahead of any reduction or transpose."""
+    """What the two kinds of task share. `output` is ahead of any reduction or transpose.
+
+    With output phases it counts the window's steps. `aliases` names the fields of `SourceCfg` and
+    `ResultCfg` that say which areas of L2 the engines' latest tasks use too.
+    """
 
     source: Operand
     result: Operand
@@ -105,6 +128,11 @@ class Task:
     window: Window = field(default_factory=Window)
     tile_height: int = 1
     relu: bool = False
+    depth: int = 1  # slices, which only a reduction has
+    padding_mode: PaddingMode | None = None  # by default NEUTRAL under a maximum, and else ZERO
+    transpose: bool = False  # stores (c, y, x) at x*channel + y*row + c*size
+    loads_ahead: bool = False  # no unfinished task writes what this one reads from DRAM
+    aliases: frozenset[str] = frozenset()
 
     def sources(self) -> dict[str, Operand]:
         """The sources, by attribute name."""
@@ -116,7 +144,8 @@ class NeuralTask(Task):
     """A task for the cores: `activation(post_scale * 2^-post_shift * (sum + biases))`.
 
     If the kernel has no weights, the sum is the input itself. With no biases either it skips the
-    accumulator and keeps its bits, unless `accumulate` is set.
+    accumulator and keeps its bits, unless `accumulate` is set. With `unit_weights` it is instead
+    the sum of the window over the output's input channels, and with `maximum` their greatest.
     """
 
     kernel: Kernel = field(default_factory=Kernel)
@@ -125,7 +154,9 @@ class NeuralTask(Task):
     accumulator_bias: float = 0.0
     post_scale: float = 1.0
     post_shift: int = 0
-    transpose: bool = False  # stores (c, y, x) at x*channel + y*row + c*size
+    unit_weights: bool = False
+    maximum: bool = False
+    binary_point: BinaryPoint = BinaryPoint.Q16
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,21 +164,26 @@ class PlanarTask(Task):
     """A task for the planar engine: `scale * (pre_scale * source OP second) + bias`.
 
     The absolute value comes ahead of `scale`, and the ReLU after `bias`. A POOL task takes the
-    maximum of `window` first. A SCALE_BIAS task has a row of biases and a row of scales in
-    `second`. A REDUCE task folds each plane, multiplies by `final_scale` and may invert.
+    maximum of `window` first. A SCALE_BIAS task adds the first row of `second`, and multiplies by
+    the other. A reduction folds each plane, multiplies by `final_scale`, adds `epsilon`, and may
+    take the `reciprocal`, of the `square_root` if that is set too.
     """
 
     type: TaskType
     second: Operand | None = None
     operation: PlanarOpMode = PlanarOpMode.ADD
+    negate_first: bool = False
     negate_second: bool = False
+    square: bool = False  # of a lone source
     absolute: bool = False
     pre_scale: float = 1.0
     scale: float = 1.0
     bias: float = 0.0
     reduction: Reduction = Reduction.SUM
     final_scale: float = 1.0
+    epsilon: float = 0.0
     reciprocal: bool = False
+    square_root: bool = False
 
     def sources(self) -> dict[str, Operand]:
         return super().sources() | ({"second": self.second} if self.second else {})
@@ -159,12 +195,14 @@ AnyTask = TypeVar("AnyTask", bound=Task)
 def _rings(task: Task, tile_height: int, columns: int) -> dict[str, tuple[int, int]]:
     """Channel stride and size of each staged source, for tiles of `columns` outputs a row."""
     (kh, kw), (sy, sx), (_, px) = task.window
+    if isinstance(task, NeuralTask) and task.kernel.phases != (1, 1):
+        kh, kw = align(kh, sy), align(kw, sx)
     rows = min(task.input.height, (min(tile_height, task.output.height) - 1) * sy + kh)
     strip = align(columns, _STRIP_STEP) * sx + align(px, _STRIP_STEP) + max(0, kw - sx - px)
     width = task.input.width if columns >= task.output.width else min(strip, task.input.width)
     rings = {}
     for name, source in task.sources().items():
-        if source.placement != Placement.RESIDENT:
+        if source.placement in (Placement.DMA, Placement.CHAINED):
             elements = 1 if "w" in source.broadcast else width
             channel = align(elements * _element_bytes(source.format), GRANULE_BYTES)
             slots = 1 if "h" in source.broadcast else rows
@@ -172,9 +210,14 @@ def _rings(task: Task, tile_height: int, columns: int) -> dict[str, tuple[int, i
     return rings
 
 
+def ring_bytes(task: Task, tile_height: int = 1, columns: int = _STRIP_STEP) -> list[int]:
+    """The L2 that each source needs for tiles of this size. The default is the smallest tile."""
+    rings = _rings(task, tile_height, columns)
+    return [rings[name][1] if name in rings else 0 for name in task.sources()]
+
+
 def staging_bytes(task: Task, tile_height: int = 1, columns: int = _STRIP_STEP) -> int:
-    """The L2 that `task` needs for tiles of this size. The default is the smallest tile."""
-    return sum(size for _, size in _rings(task, tile_height, columns).values())
+    return sum(ring_bytes(task, tile_height, columns))
 
 
 def stage(task: AnyTask, base: int, limit: int, *, tile_height: int | None = None) -> AnyTask:
@@ -187,11 +230,16 @@ def stage(task: AnyTask, base: int, limit: int, *, tile_height: int | None = Non
     if (needed := staging_bytes(task, least, min(columns, _STRIP_STEP))) > room:
         raise InputError(f"one tile needs {needed} bytes of L2, and {room} are free")
     while staging_bytes(task, least, columns) > room:
-        columns = align(columns // 2, _STRIP_STEP)
+        step = next(step for step in _STRIP_STEPS if columns > step)
+        columns = align(columns // 2, step)
     if tile_height is None:
         heights = range(1, height + 1)
         tile_height = bisect_right(heights, room, key=lambda h: staging_bytes(task, h, columns))
-        tile_height = -(-height // -(-height // tile_height))  # as many tiles, but even ones
+        even = -(-height // -(-height // tile_height))  # as many tiles, but even ones
+        rows = _UNIT_SEGMENTS // math.gcd(_UNIT_SEGMENTS, -(-columns // _STRIP_STEP))
+        tile_height = min(align(even, rows), height, tile_height)
+        if rows < tile_height < height:  # so that tiles hold whole work units
+            tile_height -= tile_height % rows
     changes: dict = {"tile_height": tile_height}
     for name, (channel, size) in _rings(task, tile_height, columns).items():
         ring = Staging(base, channel, channel * task.input.channels)
