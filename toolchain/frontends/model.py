@@ -31,6 +31,7 @@ class OpenModel(ABC):
     inputs: Sequence[Declaration]
     optional_inputs: Sequence[Declaration] = ()
     outputs: Sequence[Declaration]
+    states: Sequence[Declaration] = ()  # tensors that stay on the device between runs
 
     @abstractmethod
     def files(self) -> set[Path]:

@@ -61,7 +61,11 @@ def by_name(
 def input_shapes(
     declared: Declared, shapes: Shapes, arrays: Mapping[str, np.ndarray]
 ) -> dict[str, tuple[int, ...]]:
-    """`shapes` may name inputs, or symbolic dimensions. A symbol has one size in all inputs."""
+    """`shapes` may name inputs, or symbolic dimensions.
+
+    A symbol fills in the inputs of which nothing is known. Exporters reuse one for axes of
+    different sizes, so the others must agree with it only on the first axis, which is the batch.
+    """
     symbols = {size for sizes in declared.values() for size in sizes or () if isinstance(size, str)}
     given = {name: _with_unit_axes(array.shape, declared[name]) for name, array in arrays.items()}
     bound: dict[str, int] = {}
@@ -80,9 +84,12 @@ def input_shapes(
         for size, actual in zip(wanted, shape, strict=False):
             if isinstance(size, str):
                 bound.setdefault(size, actual)
-        sizes = [_resolve(size, bound) for size in wanted]
+        sizes = [
+            _resolve(size, bound) if axis == 0 or size in shapes else size
+            for axis, size in enumerate(wanted)
+        ]
         if len(sizes) != len(shape) or any(
-            size not in (None, actual) for size, actual in zip(sizes, shape, strict=True)
+            isinstance(size, int) and size != n for size, n in zip(sizes, shape, strict=True)
         ):
             raise InputError(f"input {name!r} must have shape {_show(sizes)}, not {_show(shape)}")
 

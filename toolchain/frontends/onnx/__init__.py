@@ -1,16 +1,12 @@
-"""Reads ONNX models."""
-
-from __future__ import annotations
+"""Reads ONNX models: `reader` walks the graph, and `operators` build each node's network."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from ...network import Network
 from ..model import OpenModel
-from ..signature import Arrays, Shapes
+from ..signature import Arrays, Shapes, by_name, input_shapes
 from .loading import ModelFile, Source, declaration
-
-if TYPE_CHECKING:
-    from ...network import Network
+from .reader import Reader
 
 __all__ = ["open_model"]
 
@@ -26,7 +22,16 @@ class _OnnxModel(OpenModel):
         return self._file.paths()
 
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:
-        raise NotImplementedError
+        given = by_name(
+            {} if inputs is None else inputs,
+            *(
+                [declared.name for declared in group]
+                for group in (self.inputs, self.optional_inputs)
+            ),
+        )
+        ports = [*self.inputs, *(port for port in self.optional_inputs if port.name in given)]
+        sizes = input_shapes({port.name: port.shape for port in ports}, shapes or {}, given)
+        return Reader(self._file).read([p._replace(shape=sizes[p.name]) for p in ports], given)
 
 
 def open_model(source: Source) -> OpenModel:

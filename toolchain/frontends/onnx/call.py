@@ -1,0 +1,124 @@
+"""What an operator's converter is given, and the table of converters."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ...network import Builder, Node, Operand, Unsupported, Value, evaluate
+from ..composites import Grid
+
+__all__ = ["CONVERTERS", "BehindRefusal", "Call", "Coded", "Context", "converts"]
+
+# A converter takes a `Call`, then a value for each input (None if absent), then the attributes by
+# name. So an attribute that a later opset turned into an input needs no code: see `Call.array`.
+# It returns the outputs, or None to have onnx's own definition of the operator expanded instead.
+Converter = Callable[..., Operand | Sequence[Operand | None] | None]
+AnyConverter = TypeVar("AnyConverter", bound=Converter)
+
+CONVERTERS: dict[tuple[str, str], Converter] = {}  # by domain and operator
+
+
+def converts(operators: str, domain: str = "") -> Callable[[AnyConverter], AnyConverter]:
+    def register(converter: AnyConverter) -> AnyConverter:
+        CONVERTERS.update({(domain, name): converter for name in operators.split()})
+        return converter
+
+    return register
+
+
+class BehindRefusal(Exception):
+    """A node needs a value that an earlier refusal has withheld. It is not at fault itself."""
+
+
+class Coded(NamedTuple):
+    """What a tensor of quantised codes stands for: `real = scale * (codes - zero_point)`."""
+
+    real: Value
+    scale: Value
+    zero_point: Value
+
+
+@dataclass
+class Context:
+    """What is remembered from node to node."""
+
+    b: Builder = field(default_factory=Builder)
+    samples: dict[Value, np.ndarray] = field(default_factory=dict)  # of the inputs
+    fixed: dict[Value, Value] = field(default_factory=dict)  # from an input to its constant
+    stand_ins: set[Value] = field(default_factory=set)  # for the results of refused nodes
+    coded: dict[Value, Coded] = field(default_factory=dict)
+    grids: dict[Value, Grid] = field(default_factory=dict)  # those that values already lie on
+    # For the sums of an integer product: a way to get them times a factor, if there is one.
+    sums: dict[Value, Callable[[Value], Value | None]] = field(default_factory=dict)
+    unfit: dict[Value, str] = field(default_factory=dict)  # why the chip must never hold a value
+
+
+@dataclass
+class Call:
+    """One node. `dtypes` are ONNX's types of its inputs. `wanted` marks the outputs in use."""
+
+    context: Context
+    operator: str
+    opset: int
+    dtypes: Sequence[np.dtype | None]
+    result_dtype: np.dtype | None
+    wanted: Sequence[bool]
+
+    @property
+    def b(self) -> Builder:
+        return self.context.b
+
+    def settled(self, value: Value) -> Value:
+        """`value` as a constant if the sample inputs decide it, which are then compiled in.
+
+        That goes for an input itself, and for what is computed from integer inputs alone.
+        """
+        context = self.context
+        if value.is_constant:
+            return value
+        nodes, leaves = _ancestry(value)
+        if leaves & context.stand_ins:
+            raise BehindRefusal
+        if leaves - context.samples.keys() or (nodes and any(v.dtype.kind == "f" for v in leaves)):
+            return value
+        for leaf in sorted(leaves - context.fixed.keys(), key=lambda leaf: leaf.name):
+            context.fixed[leaf] = self.b.fix(leaf.name, context.samples[leaf])
+        if not nodes:
+            return context.fixed[value]
+        return self.b.constant(evaluate(nodes, context.samples)[value], value.name)
+
+    def array(self, setting: Any) -> np.ndarray:
+        """An attribute, or an input that must be known at compile time."""
+        if not isinstance(setting, Value):
+            return np.asarray(setting)
+        if not (value := self.settled(setting)).is_constant:
+            raise Unsupported(f"its operand {value.name!r} must be a constant")
+        return value.data
+
+    def numbers(self, setting: Any) -> list[Any]:
+        """A short list such as a shape, or none for an absent one."""
+        if (array := self.array([] if setting is None else setting)).size > 1 << 16:
+            raise Unsupported(f"a list of {array.size} numbers passes the limit of 2^16")
+        return array.ravel().tolist()
+
+    def number(self, setting: Any) -> Any:
+        if len(numbers := self.numbers(setting)) != 1:
+            raise Unsupported(f"it needs one number, and has {len(numbers)}")
+        return numbers[0]
+
+
+def _ancestry(value: Value) -> tuple[list[Node], set[Value]]:
+    """The nodes behind `value` in an order in which they can run, and the inputs that they read."""
+    nodes: list[Node] = []
+    seen, stack = set[Value](), [(value, False)]
+    while stack:
+        value, ready = stack.pop()
+        if ready and value.node:
+            nodes.append(value.node)
+        elif value not in seen and not value.is_constant:
+            seen.add(value)
+            if value.node:
+                stack += [(value, True), *((operand, False) for operand in value.node.inputs)]
+    return nodes, {value for value in seen if not value.node}

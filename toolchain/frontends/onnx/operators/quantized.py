@@ -1,0 +1,212 @@
+"""Quantised operators. The chip works on the real numbers that the codes stand for.
+
+A quantiser builds both its codes and those numbers, and notes the pair in `Context.coded`. What
+dequantises the codes takes the numbers instead, and the codes are then dropped as unused.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from ml_dtypes import iinfo
+
+from ....network import Value
+from ....network.builder import axis_of
+from ....network.operators import Binary, Reshape, Slice, Transpose, require
+from ....network.windows import Pool
+from ... import composites
+from ...composites import Grid
+from ..call import Call, Coded, converts
+from ..tensors import carrier, is_float
+from .windows import convolve
+
+__all__ = ["MICROSOFT", "along", "dequantized", "quantized"]
+
+MICROSOFT = "com.microsoft"  # the domain of onnxruntime's own operators
+_UINT8 = np.dtype(np.uint8)
+
+
+def along(call: Call, x: Value, part: Value | None, axis: int, block: int = 0) -> Value:
+    """A scale or a zero point, shaped to broadcast against `x`."""
+    b, part = call.b, call.settled(part) if part else call.b.constant(0)
+    if part.size == 1:
+        return b.reshape(part, ())
+    axis = axis_of(x, axis)
+    if block:
+        return b.gather(part, composites.counting(x.shape[axis]) // block, axis)
+    return b.reshape(part, (x.shape[axis], *[1] * (x.rank - 1 - axis))) if part.rank == 1 else part
+
+
+def _same(a: Value, b: Value) -> bool:
+    return a is b or (a.is_constant and b.is_constant and np.array_equal(a.data, b.data))
+
+
+def _is_on(call: Call, x: Value, grid: Grid) -> bool:
+    """Whether `x` was quantised so before, and has since only been moved or pooled by maxima."""
+    while x not in call.context.grids and x.node and grid.scale.size == 1:
+        match x.node.operator:
+            case Reshape() | Slice() | Transpose() | Pool("max"):
+                x = x.node.inputs[0]
+            case _:
+                break
+    return call.context.grids.get(x) == grid
+
+
+def quantized(call: Call, x: Value, scale: Value, zero_point: Value, dtype: np.dtype) -> Value:
+    require(not is_float(dtype), f"it rounds to {dtype}")
+    b, context, limits = call.b, call.context, iinfo(dtype)
+    steps, zeros = (call.array(part).astype(np.float32) for part in (scale, zero_point))
+    require(np.isfinite(1 / steps).all(), "a scale is zero")
+    grid, x = Grid(steps, zeros, int(limits.min), int(limits.max)), b.cast(x, "float32")
+    call.result_dtype = dtype
+    codes = grid.encode(b, counts := grid.steps(b, x))
+    if codes.is_constant:
+        return b.cast(codes, carrier(dtype))
+    if limits.bits > 8:  # FP16 itself rounds more coarsely, but for the smallest numbers
+        real, context.unfit[counts] = grid.clip(b, x), f"FP16 cannot hold every code of {dtype}"
+    else:
+        real = x if _is_on(call, x, grid) else b.mul(counts, steps)
+    context.coded[codes], context.grids[real] = Coded(real, scale, zero_point), grid
+    return codes
+
+
+def dequantized(call: Call, codes: Value, scale: Value, zero_point: Value, bits: int = 8) -> Value:
+    b, known = call.b, call.context.coded.get(codes)
+    if known and _same(known.scale, scale) and _same(known.zero_point, zero_point):
+        return known.real
+    constant = codes.is_constant and scale.is_constant and zero_point.is_constant
+    if constant and codes.rank > 1 and codes.size and codes.dtype.itemsize == 1:
+        packed = composites.packed_weights(codes.data, scale.data, zero_point.data, bits)
+        return b.constant(packed, codes.name)
+    if constant and codes.rank > 1 and not is_float(codes.dtype):
+        b.note(f"{codes.dtype} weights are expanded to FP16")
+    codes = b.cast(codes, "float32")
+    if not zero_point.is_constant or zero_point.data.any():
+        codes = b.sub(codes, b.cast(zero_point, "float32"))
+    return b.mul(codes, scale)
+
+
+@converts("QuantizeLinear")
+@converts("QuantizeLinear", MICROSOFT)
+def _quantize(
+    call: Call,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    dtype = call.dtypes[2] if zero_point else call.result_dtype
+    scale, zero_point = (along(call, x, part, axis, block_size) for part in (scale, zero_point))
+    return quantized(call, x, scale, zero_point, _UINT8 if dtype is None else dtype)
+
+
+@converts("DequantizeLinear")
+@converts("DequantizeLinear", MICROSOFT)
+def _dequantize(
+    call: Call,
+    x: Value,
+    scale: Value,
+    zero_point: Value | None = None,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Value:
+    dtype = np.dtype(call.dtypes[0])
+    if is_float(dtype) and x.is_constant and x.rank > 1:
+        call.b.note(f"{dtype} weights are expanded to FP16")
+    scale, zero_point = (along(call, x, part, axis, block_size) for part in (scale, zero_point))
+    return dequantized(call, x, scale, zero_point, 8 if is_float(dtype) else iinfo(dtype).bits)
+
+
+@converts("DynamicQuantizeLinear")
+def _quantize_dynamically(call: Call, x: Value) -> list[Value]:
+    """The grid spans all of `x` and so clips nothing. What dequantises it gets `x` unrounded."""
+    b, axes = call.b, range(x.rank)
+    high = b.binary("max", b.reduce("max", x, axes, keep=False), 0.0)
+    low = b.binary("min", b.reduce("min", x, axes, keep=False), 0.0)
+    span = b.sub(high, low)
+    scale = b.select(b.binary("equal", span, 0.0), 1.0, b.mul(span, 1 / 255))
+    zero_point = b.unary("round", b.div(b.unary("neg", low), scale))
+    codes = b.unary("clip", b.add(b.unary("round", b.div(x, scale)), zero_point), 0, 255)
+    call.context.coded[codes] = Coded(x, scale, zero_point)
+    return [codes, scale, zero_point]
+
+
+def _cofactor(call: Call, product: Value, scale: Value) -> Value | None:
+    """`product / scale`, where that needs no division at run time."""
+    if product is scale:
+        return call.b.constant(1.0)
+    if product.is_constant and scale.is_constant:
+        return call.b.div(product, scale)
+    match product.node and product.node.operator:
+        case Reshape(shape):
+            inner = _cofactor(call, product.node.inputs[0], scale)
+            return inner and call.b.reshape(inner, shape)
+        case Binary("mul") if scale in (factors := product.node.inputs):
+            return factors[1 - factors.index(scale)]
+    return None
+
+
+def _integer_product(
+    call: Call,
+    multiply: Callable[[Value, Value], Value],
+    operands: tuple[Value, Value],
+    zero_points: tuple[Value, Value],
+    axes: tuple[int, int],
+) -> Value:
+    """The sums, which FP16 cannot hold. The Mul that scales them gets a product of real numbers.
+
+    `axes` are those of the output channels in the weights and, from the end, in the result.
+    """
+    b, one, (x, weights) = call.b, call.b.constant(1.0), operands
+    sums = multiply(
+        *(dequantized(call, a, one, z) for a, z in zip(operands, zero_points, strict=True))
+    )
+    if sums.is_constant:
+        return b.cast(sums, "int32")
+    known = call.context.coded.get(x)
+    if not known or known.scale.size > 1:
+        known = Coded(dequantized(call, x, one, zero_points[0]), one, zero_points[0])
+    real, scale = dequantized(call, x, known.scale, zero_points[0]), known.scale
+
+    def scaled(factor: Value) -> Value | None:
+        rest = _cofactor(call, factor, scale)
+        if not rest or rest.rank > sums.rank:
+            return None
+        channels = rest.shape[axes[1]] if rest.rank >= -axes[1] else 1
+        if rest.size != channels or channels not in (1, weights.shape[axes[0]]):
+            return None
+        rest = along(call, weights, b.reshape(rest, (channels,)), axes[0])
+        return multiply(real, dequantized(call, weights, rest, zero_points[1]))
+
+    call.context.sums[sums] = scaled
+    call.context.unfit[sums] = (
+        "FP16 cannot hold its int32 sums, so a Cast and a Mul by the scales must follow at once"
+    )
+    return sums
+
+
+@converts("MatMulInteger")
+def _integer_matmul(
+    call: Call, x: Value, w: Value, x_zero: Value | None = None, w_zero: Value | None = None
+) -> Value:
+    zero_points = along(call, x, x_zero, -2), along(call, w, w_zero, -1)
+    return _integer_product(call, call.b.matmul, (x, w), zero_points, (-1, -1))
+
+
+@converts("ConvInteger")
+def _integer_conv(
+    call: Call,
+    x: Value,
+    w: Value,
+    x_zero: Value | None = None,
+    w_zero: Value | None = None,
+    **window: Any,
+) -> Value:
+    def multiply(image: Value, weights: Value) -> Value:
+        return convolve(call, image, weights, **window)
+
+    zero_points = along(call, x, x_zero, 1), along(call, w, w_zero, 0)
+    return _integer_product(call, multiply, (x, w), zero_points, (0, 1 - x.rank))

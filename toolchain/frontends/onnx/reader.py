@@ -1,0 +1,246 @@
+"""Walks an ONNX graph, into its functions and chosen branches, and builds the network."""
+
+from collections import ChainMap
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from ....hdl.errors import InputError
+from ...network import Blocker, Network, Unsupported, Value, Weights
+from ...network.operators import require
+from ..model import Declaration
+from .call import BehindRefusal, Call, Context
+from .loading import ModelFile
+from .scopes import Entry, Scope, domain_of, live_nodes, opsets_of
+from .site import Site, check_operator, described
+from .tensors import Lost, Tensor, carrier, constant_tensor, is_float
+
+__all__ = ["Reader"]
+
+_MAX_DEPTH = 32  # of functions and branches within each other
+_MAX_NODES = 1 << 18  # with the model's own functions expanded
+
+Results = Sequence[Entry]
+
+
+class Reader:
+    """A node that cannot be read becomes a blocker, and the walk goes on behind it."""
+
+    def __init__(self, file: ModelFile) -> None:
+        self._file, self._context = file, Context()
+        self._b = self._context.b
+        self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
+        self._stranded: dict[Value, None] = {}  # read by refused nodes
+
+    def read(self, inputs: Sequence[Declaration], arrays: Mapping[str, np.ndarray]) -> Network:
+        """The shapes of `inputs` are settled. `arrays` are samples of some."""
+        model, b = self._file.model, self._b
+        scope = Scope(opsets_of(model.opset_import))
+        self._check(scope.opsets.get(""))
+        given = {port.name: self._input(port, arrays.get(port.name)) for port in inputs}
+        for output, result in zip(
+            model.graph.output, self._graph(model.graph, scope, given), strict=True
+        ):
+            with b.source(output.name, "output"):
+                if isinstance(result := self._loaded(result, output.name), Tensor):
+                    b.output(output.name, result.value, carrier(result.dtype))
+        for value in self._stranded:  # so that the compiler checks the nodes that lead there too
+            b.output(f"{value.name}@{len(b.network.outputs)}", value)
+        network = b.finish()
+        for node in network.nodes:
+            if reason := self._context.unfit.get(node.output):
+                network.blockers.append(Blocker.of(node.origins[0], Unsupported(reason)))
+        return network
+
+    def _check(self, opset: int | None) -> None:
+        graph, newest = self._file.model.graph, onnx.defs.onnx_opset_version()
+        if opset is None or not graph.output:
+            raise InputError("not a valid ONNX model: it has no opset or no outputs")
+        if not 1 <= opset <= newest:
+            raise InputError(f"the model has opset {opset}; the installed onnx knows 1 to {newest}")
+        if any(isinstance(value.name, bytes) for value in (*graph.input, *graph.output)):
+            raise InputError("not a valid ONNX model: a name is not UTF-8")
+        if self._count(graph.node, {}, 0) > _MAX_NODES:
+            raise InputError(
+                "with its functions expanded, the model passes the limit of 2^18 nodes"
+            )
+
+    def _count(self, nodes: Sequence[onnx.NodeProto], counts: dict[Any, int], depth: int) -> int:
+        if depth > _MAX_DEPTH:
+            raise InputError(f"the model's functions and branches nest more than {_MAX_DEPTH} deep")
+        total = len(nodes)
+        for node in nodes:
+            if (key := _callee(node)) in self._functions and key not in counts:
+                counts[key] = self._count(self._functions[key].node, counts, depth + 1)
+            branches = (a.g.node for a in node.attribute if a.HasField("g"))
+            total += counts.get(key, 0) + sum(self._count(n, counts, depth + 1) for n in branches)
+        return total
+
+    def _input(self, port: Declaration, sample: np.ndarray | None) -> Tensor:
+        if port.dtype is None:
+            raise InputError(f"input {port.name!r} is not a tensor")
+        try:
+            dtype = carrier(port.dtype)
+        except Unsupported as reason:
+            raise InputError(f"input {port.name!r}: {reason}") from None
+        value = self._b.input(port.name, port.shape, dtype)  # type: ignore[arg-type]
+        if sample is not None and sample.size == value.size and sample.dtype.kind in "biuf":
+            with np.errstate(all="ignore"):
+                self._context.samples[value] = sample.reshape(value.shape).astype(dtype, copy=False)
+        return Tensor(value, port.dtype)
+
+    def _graph(self, graph: onnx.GraphProto, scope: Scope, given: Mapping[str, Entry]) -> Results:
+        names: dict[str, Entry] = {tensor.name: tensor for tensor in graph.initializer}
+        names |= {sparse.values.name: sparse for sparse in graph.sparse_initializer}
+        declared = described([*graph.value_info, *graph.output])
+        scope = replace(scope, names=scope.names.new_child(names | dict(given)), declared=declared)
+        return self._body(graph.node, [value.name for value in graph.output], scope)
+
+    def _body(
+        self, nodes: Sequence[onnx.NodeProto], outputs: Sequence[str], scope: Scope
+    ) -> Results:
+        live, needed = live_nodes(nodes, outputs, scope)
+        for node in live:
+            if scope.prefix is None:
+                results = self._node(scope.bound(node), scope, needed, "")
+            else:
+                results = self._users_node(node, scope, needed)
+            scope.names.update((n, r) for n, r in zip(node.output, results, strict=False) if n)
+        return [scope.names[name] for name in outputs]
+
+    def _users_node(self, node: onnx.NodeProto, scope: Scope, needed: Collection[str]) -> Results:
+        name, results = f"{scope.prefix}{node.name or next(filter(None, node.output))}", None
+        with self._b.source(name, node.op_type), suppress(BehindRefusal):
+            results = self._node(scope.bound(node), scope, needed, f"{name}/")
+        if results is None or any(isinstance(result, Lost) for result in results):
+            read = (scope.names.get(name) for name in node.input)
+            self._stranded |= {
+                t.value: None for t in read if isinstance(t, Tensor) and t.value.node
+            }
+        if results is None:
+            return [self._stand_in(name, scope) for name in node.output]
+        for output, result in zip(node.output, results, strict=False):
+            if isinstance(result, Tensor) and result.value.name == name:
+                result.value.name = output
+        return results
+
+    def _stand_in(self, name: str, scope: Scope) -> Entry:
+        shape, dtype = scope.declared.get(name, (None, None))
+        with suppress(Unsupported):
+            if shape is not None and dtype is not None:
+                self._context.stand_ins.add(value := self._b.unknown(shape, carrier(dtype)))
+                return Tensor(value, dtype)
+        return Lost()
+
+    def _loaded(self, entry: Entry, name: str) -> Tensor | Lost | None:
+        if isinstance(entry, onnx.TensorProto | onnx.SparseTensorProto):
+            tensor = constant_tensor(self._b, self._file.array(entry), name)
+            if isinstance(entry, onnx.SparseTensorProto) and is_float(tensor.dtype):
+                return tensor._replace(
+                    value=self._b.constant(Weights.pruned(tensor.value.data), name)
+                )
+            return tensor
+        if isinstance(entry, Tensor) and entry.value in self._context.fixed:
+            return entry._replace(value=self._context.fixed[entry.value])
+        return entry
+
+    def _node(
+        self, node: onnx.NodeProto, scope: Scope, needed: Collection[str], prefix: str
+    ) -> Results:
+        for name in filter(None, node.input):
+            scope.names[name] = self._loaded(scope.names[name], name)
+        inputs = [scope.names[name] if name else None for name in node.input]
+        inner = replace(scope, prefix=None if scope.prefix is None else prefix)
+        if function := self._functions.get(_callee(node)):
+            results = self._call(function, node, inputs, inner, needed)
+        elif (node.domain, node.op_type) == ("", "Constant") and len(node.attribute) == 1:
+            results = [self._constant(node.attribute[0], node.output[0])]
+        elif (node.domain, node.op_type) == ("", "If") and len(inputs) == 1:
+            results = self._branch(node, inputs[0], inner)
+        elif any(isinstance(entry, Lost) for entry in inputs):
+            results = [_behind_lost(node, inputs, scope)] * len(node.output)
+        else:
+            results = self._operator(node, inputs, scope, needed)
+        for index, name in enumerate(node.output):
+            given = index < len(results) and results[index] is not None
+            require(
+                given or not name or name not in needed, f"its output {name!r} is not supported"
+            )
+        return results
+
+    def _constant(self, attribute: onnx.AttributeProto, name: str) -> Entry:
+        value = helper.get_attribute_value(attribute)
+        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+            return self._loaded(value, name)
+        array = np.array(value, np.float32 if "float" in attribute.name else None)
+        return constant_tensor(
+            self._b, array.astype(int) if "int" in attribute.name else array, name
+        )
+
+    def _branch(self, node: onnx.NodeProto, condition: Entry, scope: Scope) -> Results:
+        if not isinstance(condition, Tensor):
+            raise BehindRefusal
+        call = Call(self._context, node.op_type, 0, [], None, [])
+        if not (value := call.settled(condition.value)).is_constant:
+            raise Unsupported(f"its condition {value.name!r} must be a constant", m1_lacks=True)
+        chosen = "then_branch" if call.number(value) else "else_branch"
+        graphs = [attribute.g for attribute in node.attribute if attribute.name == chosen]
+        require(graphs, f"it has no {chosen}")
+        return self._graph(graphs[0], scope, {})
+
+    def _call(
+        self,
+        function: onnx.FunctionProto,
+        node: onnx.NodeProto,
+        inputs: Results,
+        scope: Scope,
+        needed: Collection[str],
+    ) -> Results:
+        names: dict[str, Entry] = dict.fromkeys(function.input)
+        names.update(zip(function.input, inputs, strict=False))
+        attributes = {each.name: each for each in (*function.attribute_proto, *node.attribute)}
+        opsets = {**scope.opsets, **opsets_of(function.opset_import)}
+        wanted = {
+            a: b for a, b in zip(node.output, function.output, strict=False) if a and a in needed
+        }
+        inner = Scope(opsets, ChainMap(names), scope.prefix, attributes)
+        results = dict(
+            zip(wanted, self._body(function.node, [*wanted.values()], inner), strict=True)
+        )
+        return [results.get(name) for name in node.output]
+
+    def _operator(
+        self, node: onnx.NodeProto, inputs: Results, scope: Scope, needed: Collection[str]
+    ) -> Results:
+        """By our converter, or else by onnx's definition, or on constants by onnx's evaluator."""
+        operands = {n: t for n, t in zip(node.input, inputs, strict=True) if isinstance(t, Tensor)}
+        site = Site(self._file, self._context, node, scope.opsets.get(node.domain, 1), operands)
+        scope.declared |= {n: kind for n, kind in site.inferred.items() if kind[0] is not None}
+        try:
+            return site.convert(needed) or self._call(
+                site.definition(), node, inputs, replace(scope, prefix=None), needed
+            )
+        except Unsupported:
+            if not site.is_foldable():
+                raise
+            return site.fold()
+
+
+def _callee(node: onnx.NodeProto) -> tuple[str, str, str]:
+    return domain_of(node), node.op_type, node.overload
+
+
+def _behind_lost(node: onnx.NodeProto, inputs: Results, scope: Scope) -> Lost:
+    """Without its operands' shapes, all that can be checked of a node is its operator."""
+    read = inputs[: {"Shape": 0, "Size": 0, "CastLike": 1}.get(node.op_type)]
+    constant = all(entry.constant for entry in read if isinstance(entry, Lost)) and all(
+        entry.value.is_constant for entry in read if isinstance(entry, Tensor)
+    )
+    if not constant:
+        check_operator(node, scope.opsets.get(node.domain, 1))
+    return Lost(constant)
