@@ -102,9 +102,9 @@ def _require_progress(progress: Progress) -> None:
 @click.option("--jobs", default=100, help="How many damaged programs to run.")
 @click.option("--seed", default=0, help="Of the first job; the others count up.")
 def main(corpus: Path, jobs: int, seed: int) -> None:
-    """Run the small programs of the folder CORPUS with random words damaged."""
+    """Run the small programs of the folder CORPUS and its siblings, with random words damaged."""
     try:
-        programs = small_programs(Corpus(corpus))
+        programs = small_programs(Corpus.with_siblings(corpus))
         with open_engine("auto", Config()) as engine:
             endings = campaign(engine, programs, range(seed, seed + jobs))
     except (InputError, OSError) as error:

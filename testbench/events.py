@@ -16,9 +16,10 @@ def event_counts(program: Program, counters: Sequence[object]) -> dict[int, dict
     The halves of a chained pair run at the same time, so both count under the first.
     """
     counts: dict[int, dict[str, int]] = {}
+    second_half = False
     for position, (task, own) in enumerate(zip(program.tasks(), counters, strict=True)):
-        second_half = task["L2.SourceCfg.SourceType"] == Placement.CHAINED
         total = counts.setdefault(position - second_half, {})
+        second_half = task["L2.ResultCfg.ResultType"] == Placement.CHAINED
         for event in fields(TaskCounters):
             total[event.name] = total.get(event.name, 0) + getattr(own, event.name)
     return counts

@@ -7,18 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hdl.config import PAGE_BYTES
-from ...sim.device.driver import Driver, JobFault, JobTimeout
+from ...sim.device.driver import Driver, JobFault, JobTimeout, Progress
 from ...sim.device.loaded import LoadedProgram
 from ...sim.engines import Engine
-from ...sim.reference import run_job
+from ...sim.engines.base import RtlAssertionError
+from ...sim.reference import ReferenceFault, run_job
 from ...toolchain.formats.program import KERNEL_BAR
 from ..events import event_counts
+from .dice import DTYPES
 from .job import L2_AFTER_BAR, RandomJob
+from .layout import Placed
 
 __all__ = ["Difference", "Outcome", "compare", "differences", "run_on_reference"]
 
 _MAX_CYCLES = 20_000_000
+_LONGEST_STALL = 20_000
 _BAR_SPACING = 1 << 26
+_AXES = ("groups", "slices", "channels", "rows", "columns")
 
 
 class Outcome(NamedTuple):
@@ -36,12 +41,25 @@ class Difference:
         return f"{self.kind}: {self.detail}"
 
 
+class _Hang(JobTimeout):
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(f"nothing has moved for {progress.stalled} cycles")
+        self.task = progress.tasks_done
+
+
 def compare(job: RandomJob, engine: Engine) -> Difference | None:
     """The difference of the earliest task, if there is any. The engine is reset first."""
-    got = _run_on_rtl(job, engine)
-    if isinstance(got, Difference):
-        return got
-    found = differences(job, got, run_on_reference(job))
+    try:
+        expected, got = run_on_reference(job), _run_on_rtl(job, engine)
+    except ReferenceFault as fault:
+        return Difference("the reference faults", job.index(fault.task), str(fault))
+    except JobFault as fault:
+        return Difference(fault.cause.name, job.index(fault.task), str(fault))
+    except _Hang as hang:
+        return Difference("hang", job.index(hang.task), str(hang))
+    except (JobTimeout, RtlAssertionError) as error:
+        return Difference(type(error).__name__, None, str(error))
+    found = differences(job, got, expected)
     return min(found, key=lambda d: len(job.tasks) if d.task is None else d.task, default=None)
 
 
@@ -62,18 +80,16 @@ def run_on_reference(job: RandomJob) -> Outcome:
     return Outcome({bar: buffers[bar] for bar in job.buffers}, counters)
 
 
-def _run_on_rtl(job: RandomJob, engine: Engine) -> Outcome | Difference:
+def _run_on_rtl(job: RandomJob, engine: Engine) -> Outcome:
+    def require_progress(progress: Progress) -> None:
+        if progress.stalled > _LONGEST_STALL:
+            raise _Hang(progress)
+
     engine.reset()
     driver = Driver(engine, job.config, stall_rate=job.stall_rate, seed=job.stall_seed)
     loaded = LoadedProgram(driver, job.program, job.buffers)
-    running = loaded.submit()
     try:
-        result = driver.wait(running, max_cycles=_MAX_CYCLES)
-    except JobFault as fault:
-        return Difference(fault.cause.name, job.index(fault.task), str(fault))
-    except JobTimeout as timeout:
-        return Difference("hang", job.index(len(running.tasks)), str(timeout))
-    else:
+        result = driver.wait(loaded.submit(), max_cycles=_MAX_CYCLES, progress=require_progress)
         return Outcome({bar: loaded.read(bar) for bar in job.buffers}, result.tasks)
     finally:
         loaded.free()
@@ -108,8 +124,25 @@ def _wrong_bytes(
     for region in job.regions:
         if region.bar == space:
             if region.writer is not None and wrong[region.start : region.end].any():
-                yield Difference("result", region.writer, describe(region.start, region.end))
+                where = _wrong_elements(region.tensor, wrong) if region.tensor else ""
+                yield Difference(
+                    "result", region.writer, describe(region.start, region.end) + where
+                )
             if region.writer is not None or region.staging:
                 wrong[region.start : region.end] = False
     if wrong.any():
         yield Difference("stray write", None, describe(0, wrong.size))
+
+
+def _wrong_elements(tensor: Placed, wrong: np.ndarray) -> str:
+    """Which indices on each axis have a wrong element."""
+    offsets = tensor.offsets()
+    elements = wrong[offsets] | wrong[offsets + DTYPES[tensor.operand.format].itemsize - 1]
+    if not elements.any():
+        return "; only between the elements"
+    parts = [f"{np.count_nonzero(elements)} of {elements.size} elements"]
+    for name, extent, indices in zip(_AXES, elements.shape, elements.nonzero(), strict=True):
+        if len(some := np.unique(indices).tolist()) < extent:
+            shown = some if len(some) <= 8 else [*some[:6], "...", some[-1]]
+            parts.append(f"{name} {' '.join(map(str, shown))} of {extent}")
+    return "; " + ", ".join(parts)

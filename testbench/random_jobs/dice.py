@@ -53,6 +53,15 @@ class Dice:
     def pick(self, options: Sequence[T]) -> T:
         return options[self.between(0, len(options) - 1)]
 
+    def shuffled(self, options: Sequence[T]) -> list[T]:
+        return [options[index] for index in self._bulk.permutation(len(options))]
+
+    def format(self) -> Format:
+        return self.pick([Format.FP16] * 4 + [Format.INT8, Format.UINT8])
+
+    def indices(self, shape: tuple[int, ...], entries: int) -> np.ndarray:
+        return self._bulk.integers(0, entries, shape, np.uint8)
+
     def noise(self, size: int) -> np.ndarray:
         return self._bulk.integers(0, 256, size, np.uint8)
 

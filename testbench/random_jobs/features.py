@@ -3,52 +3,72 @@
 import math
 
 from ...hdl.config import Config
-from ...hdl.registers import Format, Placement, TaskType
-from ...toolchain.assembly.tasks import NeuralTask, PlanarTask, Task
+from ...hdl.registers import BinaryPoint, Format, PaddingMode, Placement, TaskType
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Task
 from .dice import DTYPES
+from .geometry import reduces
 
 __all__ = ["features", "summary"]
 
 
 def features(task: Task, config: Config) -> list[str]:
+    sources = task.sources().values()
     size = DTYPES[task.source.format].itemsize
-    ring = task.source.staging
+    run = min(map(_ring_row_bytes, sources))
+    slides = not isinstance(task, PlanarTask) or task.type == TaskType.POOL
+    padded = slides and any(task.window.padding)
     found = {
         f"from {task.source.placement.name}": True,
         f"to {task.result.placement.name}": True,
         "groups": task.groups > 1,
+        "depth": task.depth > 1,
         "stride 2": 2 in task.window.stride,
-        "padding": any(task.window.padding),
-        "strips": bool(ring and min(ring.channel, ring.row) < task.input.width * size),
+        f"padding {PaddingMode(task.padding_mode or 0).name}": padded,
+        "strips": run < task.input.width * size,
+        "narrowest strips": run == 16 < task.input.width * size,
         "larger than L2": task.groups * math.prod(task.input) * size > config.l2_bytes,
-        "broadcast": any(source.broadcast for source in task.sources().values()),
+        "broadcast": any(source.broadcast for source in sources),
+        "interleaved source": any(source.interleave > 1 for source in sources),
+        "interleaved result": task.result.interleave > 1,
+        "transposed source": any(source.transposed for source in sources),
+        "transpose": task.transpose,
+        "in place": task.result == task.source,
+        "loads ahead": task.loads_ahead and task.source.placement != Placement.RESIDENT,
     }
     if isinstance(task, NeuralTask):
         found = _neural(task, config) | found
     elif isinstance(task, PlanarTask):
-        found = {task.type.name: True} | found
-        if task.second and task.type != TaskType.SCALE_BIAS:
-            found[task.operation.name] = found[f"second {task.second.placement.name}"] = True
-        if task.type == TaskType.REDUCE:
-            found |= {f"reduce {task.reduction.name}": True, "reciprocal": task.reciprocal}
+        found = _planar(task) | found
     return [name for name, present in found.items() if present]
+
+
+def _ring_row_bytes(source: Operand) -> float:
+    ring = source.staging
+    staged = ring and source.placement != Placement.KEPT and "w" not in source.broadcast
+    return min(ring.channel, ring.row) if ring and staged else math.inf
 
 
 def _neural(task: NeuralTask, config: Config) -> dict[str, bool]:
     kernel = task.kernel
     last_round = task.output.channels % (kernel.cores * kernel.block_channels)
     integers = kernel.has_weights and Format.FP16 not in (task.source.format, kernel.format)
-    kind = "unicast" if task.unicast_inputs else "dense"
+    windowed = kernel.has_weights or task.unit_weights
     return {
-        kind if kernel.has_weights else "no weights": True,
+        ("unicast" if task.unicast_inputs else "dense") if windowed else "no weights": True,
+        "maximum" if task.maximum else "unit weights": task.unit_weights,
         "integer MAC": integers,
         "integer operand": not integers
         and (task.source.format, kernel.format) != (Format.FP16,) * 2,
         "integer result": task.result.format != Format.FP16,
-        "sparse": kernel.sparse,
+        "binary point 0": task.binary_point == BinaryPoint.INTEGER_KERNEL,
+        f"{kernel.palette_bits}-bit palette": kernel.palette_bits > 0,
+        "masks only" if kernel.binary else "sparse": kernel.sparse,
+        "small source": kernel.sparse and kernel.small_source,
+        "phases": kernel.phases != (1, 1),
+        "narrow plane": task.output.width <= 8,
+        "scales": kernel.has_scales,
         "bias": kernel.has_bias,
         "table": kernel.has_table,
-        "transpose": task.transpose,
         "uneven last round": last_round > kernel.cores and last_round % kernel.cores != 0,
         "longer than KMem": any(size > config.kmem_bytes for _, size in kernel.spans),
         "run-time kernel": kernel.writer is not None,
@@ -56,25 +76,47 @@ def _neural(task: NeuralTask, config: Config) -> dict[str, bool]:
     }
 
 
+def _planar(task: PlanarTask) -> dict[str, bool]:
+    found = {
+        task.type.name: True,
+        "square": task.square,
+        "negated first": task.negate_first,
+        "integer source": any(each.format != Format.FP16 for each in task.sources().values()),
+    }
+    if task.second and task.type != TaskType.SCALE_BIAS:
+        found[task.operation.name] = found[f"second {task.second.placement.name}"] = True
+    if reduces(task):
+        found[f"reduce {task.reduction.name}"] = True
+        found["rsqrt" if task.square_root else "reciprocal"] = task.reciprocal
+        found["epsilon"] = task.epsilon != 0
+    return found
+
+
 def summary(task: Task) -> str:
     """The extents and addresses that a waveform would be read against."""
     size, stride, padding = task.window
     lines = [
-        f"{task.groups} × {tuple(task.input)} to {tuple(task.output)}, "
+        f"{task.groups} groups × {task.depth} × {tuple(task.input)} to {tuple(task.output)}, "
         f"tiles of {task.tile_height}, window {size}, stride {stride}, padding {padding}"
     ]
     if isinstance(task, NeuralTask):
         kernel = task.kernel
         lines.append(
             f"kernel {kernel.format.name}, {kernel.cores} cores × {kernel.block_channels}, "
-            f"streams of {[size for _, size in kernel.spans]}, unicast {task.unicast_inputs}"
+            f"phases {kernel.phases}, streams of {[size for _, size in kernel.spans]}, "
+            f"unicast {task.unicast_inputs}"
         )
-    for name, operand in (task.sources() | {"result": task.result}).items():
-        place = (
-            f"BAR {operand.bar}" if operand.placement == Placement.DMA else operand.placement.name
-        )
-        lines.append(
-            f"{name} {operand.format.name} {place} + {operand.base:#x}, strides {operand.group:#x} "
-            f"{operand.channel:#x} {operand.row:#x} {operand.broadcast} {operand.staging or ''}"
-        )
-    return "\n".join(line.rstrip() for line in lines)
+    operands = task.sources() | {"result": task.result}
+    return "\n".join(lines + [f"{name} {_place(each)}" for name, each in operands.items()])
+
+
+def _place(at: Operand) -> str:
+    words = [at.format.name, at.placement.name]
+    if at.placement != Placement.CHAINED:
+        words += [f"BAR {at.bar} +" * (at.bar > 0), f"{at.base:#x}, strides (group, channel, row)"]
+        words += [f"{at.group:#x} {at.channel:#x} {at.row:#x}"]
+    words += [f"interleave {at.interleave}" * (at.interleave > 1), "transposed" * at.transposed]
+    words += [at.broadcast and f"broadcast {at.broadcast}"]
+    if ring := at.staging:
+        words += [f"L2 {ring.base:#x}, strides (channel, row) {ring.channel:#x} {ring.row:#x}"]
+    return " ".join(filter(None, words))

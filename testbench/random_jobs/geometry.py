@@ -3,10 +3,23 @@
 import math
 from typing import NamedTuple
 
-from ...toolchain.assembly.tasks import Shape, Window
+from ...hdl.registers import TaskType
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, align
 from .dice import Dice
 
-__all__ = ["Extents", "draw_extents", "draw_output", "draw_window", "too_much_work"]
+__all__ = [
+    "Extents",
+    "TooLong",
+    "check_work",
+    "draw_extents",
+    "draw_output",
+    "draw_tile_height",
+    "draw_window",
+    "reduces",
+    "result_extents",
+    "source_extents",
+    "window_taps",
+]
 
 _MAX_PRODUCTS = 400_000
 _MAX_ELEMENTS = 24_000
@@ -22,12 +35,20 @@ _KINDS = [
     (2, 150, 2, 9),
     (40, 2, 2, 5),
     (1, 5, 12, 130),
+    (1, 40, 8, 8),
+    (2, 70, 5, 4),
+    (1, 300, 1, 1),
 ]
 
 
 class Extents(NamedTuple):
     groups: int
     shape: Shape
+    depth: int = 1
+
+
+class TooLong(Exception):
+    """The task just drawn would take too long."""
 
 
 def draw_extents(dice: Dice) -> Extents:
@@ -62,8 +83,43 @@ def draw_output(dice: Dice, source: Shape, window: Window, channels: int) -> Sha
     return Shape(channels, *extents)
 
 
-def too_much_work(groups: int, source: Shape, output: Shape, terms: int) -> bool:
-    elements = groups * max(math.prod(source), math.prod(output))
-    # A narrow row still takes a whole segment of lanes.
-    products = groups * output.channels * output.height * max(output.width, 16) * terms
-    return elements > _MAX_ELEMENTS or products > _MAX_PRODUCTS
+def draw_tile_height(dice: Dice, output: Shape) -> int:
+    return dice.pick([1, 2, 3, output.height, dice.between(1, output.height + 2)])
+
+
+def check_work(source: Extents, output: Shape, terms: int) -> None:
+    repeats = source.groups * source.depth
+    elements = repeats * max(math.prod(source.shape), math.prod(output))
+    # A narrow row still takes much of a segment of lanes.
+    products = repeats * output.channels * output.height * max(output.width, 8) * terms
+    if elements > _MAX_ELEMENTS or products > _MAX_PRODUCTS:
+        raise TooLong
+
+
+def reduces(task: Task) -> bool:
+    return isinstance(task, PlanarTask) and task.type in (TaskType.REDUCE, TaskType.BINARY_REDUCE)
+
+
+def window_taps(task: Task) -> tuple[int, ...]:
+    """With output phases, the slots that round a kernel up to its stride are taps too."""
+    if isinstance(task, NeuralTask) and task.kernel.has_weights and task.kernel.phases != (1, 1):
+        return tuple(map(align, task.window.size, task.window.stride))
+    return task.window.size
+
+
+def source_extents(task: Task, source: Operand, *, per_channel: bool = False) -> Extents:
+    """As the source is stored. One that is `per_channel` has a row of biases and one of scales."""
+    whole = Shape(task.input.channels, 2, 1) if per_channel else task.input
+    depth, *shape = (
+        1 if axis in source.broadcast else extent
+        for axis, extent in zip("dchw", (task.depth, *whole), strict=True)
+    )
+    return Extents(task.groups, Shape(*shape[:: -1 if source.transposed else 1]), depth)
+
+
+def result_extents(task: Task) -> Extents:
+    """As the result is stored."""
+    channels, height, width = task.output
+    rows, columns = task.kernel.phases if isinstance(task, NeuralTask) else (1, 1)
+    shape = (channels, 1, 1) if reduces(task) else (channels, height * rows, width * columns)
+    return Extents(task.groups, Shape(*shape[:: -1 if task.transpose else 1]))

@@ -13,12 +13,15 @@ from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Staging
 from ...toolchain.formats.descriptor import Descriptor
 from ...toolchain.formats.program import Program
 from .dice import Dice
+from .geometry import reduces
 from .layout import FILL_STAGING, Layout, Region
 from .tasks import TaskDealer, copy_lines
 
 __all__ = ["L2_AFTER_BAR", "RandomJob", "draw_job"]
 
 _L2_BEFORE_BAR, L2_AFTER_BAR = 8, 9
+_L2_BASES = ("L2.SourceBase.Addr", "L2.Src2Base.Addr", "L2.ResultBase.Addr")
+_L2_RING = FIELDS[_L2_BASES[0]].maximum + GRANULE_BYTES  # where addresses wrap
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +70,12 @@ def draw_job(random: Random, config: Config, most_tasks: int = 4) -> RandomJob:
     for descriptor, task in zip(descriptors[first:], dealer.tasks, strict=False):
         if dice.one_in(3):
             _scramble(descriptor, task, dice)
+    kernel_in_l2 = any(isinstance(task, NeuralTask) and task.kernel.bar is None for task in tasks)
+    if config.l2_bytes == _L2_RING and not kernel_in_l2 and dice.one_in(2):
+        # Everything moves down, so that the end of L2 falls inside some area.
+        shift = align(dice.between(0, layout.end(None)), GRANULE_BYTES)
+        for descriptor in descriptors:
+            descriptor.update({path: (descriptor[path] - shift) % _L2_RING for path in _L2_BASES})
     return RandomJob(
         program=Program.from_tasks(descriptors, kernel=program.kernel, buffer_bytes=sizes),
         buffers=buffers,
@@ -121,21 +130,55 @@ def _scramble(descriptor: Descriptor, task: Task, dice: Dice) -> None:
 
 def _ignored(task: Task) -> Iterator[str]:
     """How the paths start of the fields that have no bearing on `task`."""
-    yield from ("Common.Cfg.Sh", "Common.Cfg.SourceSelect", "Common.Cfg.SmallSourceMode")
-    yield from ("Common.PatchCfg", "Common.TaskInfo", "L2.SourceDepth", "TileDMADst.Depth")
-    if task.result.placement != Placement.RESIDENT:
+    yield from ("Common.Cfg.Sh", "Common.Cfg.SourceSelect", "Common.PatchCfg", "Common.TaskInfo")
+    yield from ("L2.SourceCfg.Alias", "L2.SourceCfg.Dependent", "L2.ResultCfg.Alias")
+    yield from ("TileDMADst.Depth", "L2.ConvResultDepth")
+    if task.depth == 1:
+        yield from ("L2.SourceDepth", "L2.Src2Depth", "TileDMASrc.Depth", "TileDMASrc.Src2Depth")
+    if task.result.placement in (Placement.DMA, Placement.CHAINED):
         yield from ("L2.ResultBase", "L2.ConvResult")
     if len(task.sources()) == 1:
-        yield from ("L2.Src2", "L2.SourceCfg.Src2DMA", "TileDMASrc.Src2", "Common.Broadcast.Src2")
+        yield from ("L2.Src2", "L2.SourceCfg.Src2Type", "TileDMASrc.Src2", "Common.Broadcast.Src2")
+        yield "Common.ChCfg.Src2Fmt"
+    if all(source.bar == 0 for source in task.sources().values()):
+        yield "TileDMASrc."
     if isinstance(task, NeuralTask):
-        yield from ("PE.", "Common.Broadcast")
-        if not task.kernel.has_weights:
-            yield from ("Common.ConvCfg.K", "NE.KernelCfg", "Common.GroupConvCfg.Unicast")
+        yield from _ignored_by_cores(task)
     elif isinstance(task, PlanarTask):
-        yield from ("NE.", "KernelDMASrc.", "Common.Cfg.ActiveNE", "Common.Cfg.OutputTranspose")
-        yield "Common.GroupConvCfg.Unicast"
-        yield "Common.Broadcast" if task.type == TaskType.POOL else "Common.ConvCfg"
-        if task.type != TaskType.REDUCE:
-            yield from ("PE.Cfg.Reduction", "PE.Cfg.AfterReduction", "PE.FinalScale")
-        if task.type == TaskType.SCALE_BIAS:
-            yield from ("PE.Cfg.OpMode", "PE.Cfg.SecSrc")
+        yield from _ignored_by_planar(task)
+
+
+def _ignored_by_cores(task: NeuralTask) -> Iterator[str]:
+    kernel = task.kernel
+    yield from ("PE.", "Common.Broadcast")
+    for core in range(len(kernel.spans), 16):
+        for register in "CoeffDMAConfig", "CoeffBaseAddr", "CoeffBfrSize":
+            yield f"KernelDMASrc.{register}[{core}]"
+    if not kernel.sparse:
+        yield from ("Common.Cfg.SmallSourceMode", "NE.KernelCfg.SparseBinary")
+    if not kernel.palette_bits:
+        yield "NE.KernelCfg.PalettizedBits"
+    if not kernel.has_weights:
+        yield "NE.KernelCfg"
+    sums = kernel.has_weights or kernel.has_bias or kernel.has_scales or task.accumulate
+    if task.maximum or not (sums or task.unit_weights):
+        yield from ("NE.AccBias", "NE.MACCfg.BinaryPoint")
+    if not (sums or task.unit_weights):
+        yield from ("Common.ConvCfg.K", "Common.GroupConvCfg.Unicast")
+
+
+def _ignored_by_planar(task: PlanarTask) -> Iterator[str]:
+    yield from ("NE.", "KernelDMASrc.", "Common.Cfg.ActiveNE", "Common.Cfg.OutputTranspose")
+    yield from ("Common.GroupConvCfg.Unicast", "Common.Cfg.SmallSourceMode", "Common.ConvCfg.O")
+    if task.type == TaskType.POOL:
+        yield from ("Common.Broadcast.Src", "PE.Cfg.OpMode", "PE.Cfg.SecSrc")
+    else:
+        yield from ("Common.ConvCfg", "L2.L2Cfg.PaddingMode")
+    if not reduces(task):
+        yield from ("PE.Cfg.AfterReduction", "PE.FinalScale", "PE.PreScale.Epsilon")
+    if not (reduces(task) or task.type == TaskType.POOL):
+        yield "PE.Cfg.Reduction"
+    if task.type == TaskType.SCALE_BIAS:
+        yield from ("PE.Cfg.OpMode", "Common.Broadcast.Src2W", "Common.Broadcast.Src2H")
+    if task.type == TaskType.UNARY:
+        yield "PE.Cfg.SecSrc"

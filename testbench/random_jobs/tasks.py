@@ -1,37 +1,21 @@
-"""Random valid tasks in every mode, alone, in chained pairs, and feeding one another."""
+"""Random valid tasks in every mode: alone, in chained pairs, and feeding one another."""
 
-from dataclasses import dataclass, replace
-from typing import TypeVar
+from dataclasses import replace
 
 import numpy as np
 
 from ...hdl.config import LINE_BYTES, Config
-from ...hdl.registers import Format, Placement, PlanarOpMode, Reduction, TaskType
-from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Task, Window, align
-from ...toolchain.formats.kernel import Kernel, pack_kernel, table_kernel
+from ...hdl.registers import Format, Placement, TaskType, field
+from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Staging, Task, align
 from .dice import Dice
-from .geometry import Extents, draw_extents, draw_output, draw_window, too_much_work
-from .layout import Layout, NoRoom
+from .geometry import Extents, TooLong, draw_extents, reduces, result_extents, source_extents
+from .layout import Layout, NoRoom, Placed
+from .neural import draw_neural
+from .planar import UNPLACED, draw_planar
 
 __all__ = ["TaskDealer", "copy_lines"]
 
-AnyTask = TypeVar("AnyTask", bound=Task)
-
-_FORMATS = [Format.FP16] * 4 + [Format.INT8, Format.UINT8]
-_PLANAR_TYPES = [TaskType.UNARY, TaskType.BINARY, TaskType.BINARY, TaskType.SCALE_BIAS]
-_CHAINED = Operand(Placement.CHAINED)
-
-
-class _Redraw(Exception):
-    """The task just drawn would take too long."""
-
-
-@dataclass(frozen=True)
-class _Feed:
-    """An earlier task's result."""
-
-    operand: Operand
-    extents: Extents
+_INTERLEAVES = list(field("TileDMASrc.Fmt.Interleave").legal)
 
 
 def copy_lines(source: Operand, result: Operand, size: int) -> NeuralTask:
@@ -52,154 +36,136 @@ class TaskDealer:
 
     def deal(self) -> bool:
         """One more task, or a pair that belongs together. False if L2 is full."""
-        count, checkpoint = len(self.tasks), self._layout.checkpoint()
+        count = len(self.tasks)
         for _ in range(20):
             try:
                 self._deal()
-                return True
-            except (NoRoom, _Redraw):
+            except (NoRoom, TooLong):
                 del self.tasks[count:]
-                self._layout.roll_back(checkpoint)
+                self._layout.roll_back()
+            else:
+                self._layout.commit()
+                return True
         return False
 
     def _deal(self) -> None:
-        dice, feed = self._dice, None
-        if self.tasks and dice.one_in(2):
-            last = self.tasks[-1]
-            feed = _Feed(last.result, Extents(last.groups, _stored_shape(last)))
-        planar = dice.one_in(3) and (feed is None or feed.operand.format == Format.FP16)
-        chained = dice.one_in(5)
-        first = self._planar(feed, chained) if planar else self._neural(feed, chained)
+        dice = self._dice
+        written = [r.tensor for r in self._layout.regions if r.tensor and r.writer is not None]
+        feed = dice.pick(written[:-4:-1]) if written and dice.one_in(2) else None
+        planar, chained = dice.one_in(3), dice.one_in(5)
+        first = self._draw(planar, feed, chained)
         if not chained:
-            self._add(self._with_runtime_kernel(first))
+            self._add(first)
             return
-        first = self._with_runtime_kernel(first)
-        feed = _Feed(_CHAINED, Extents(first.groups, first.output))
-        second = self._neural(feed, False) if planar else self._planar(feed, False)
+        second = self._draw(not planar, Placed(first.result, result_extents(first)), False)
         if not dice.one_in(3):
             second = replace(second, tile_height=first.tile_height)
-        second = self._with_runtime_kernel(second)
         self._add(first)
         self._add(second)
 
-    def _add(self, task: Task) -> None:
-        """Give `task` its staging areas and, unless it is chained, room for its result."""
-        changes = {
-            attribute: self._layout.stage(task, source)
-            for attribute, source in task.sources().items()
-        }
-        if task.result.placement != Placement.CHAINED:
-            changes["result"] = self._layout.tensor(
-                task.groups, _stored_shape(task), task.result.format, writer=len(self.tasks)
+    def _draw(self, planar: bool, feed: Placed | None, chained: bool) -> Task:
+        """A task whose sources have their tensors. The coefficients' writer goes ahead of it."""
+        dice = self._dice
+        result = Operand(Placement.CHAINED if chained else Placement.DMA)
+        extents = feed.extents._replace(depth=1) if feed else draw_extents(dice)
+        if not planar:
+            source = feed.operand if feed else self._fresh(extents, self._interleave())
+            result = replace(result, format=dice.format())
+            return self._with_runtime_kernel(
+                draw_neural(dice, source, extents, result, self._config.cores)
             )
-        self.tasks.append(replace(task, **changes))  # type: ignore[arg-type]
 
-    def _fresh(self, groups: int, shape: Shape, format: Format, broadcast: str = "") -> Operand:
-        shape = Shape(
-            *(1 if axis in broadcast else n for axis, n in zip("chw", shape, strict=True))
-        )
-        operand = self._layout.tensor(groups, shape, format)
-        self._layout.preload(operand, self._dice.array((groups, *shape), format))
-        return replace(operand, broadcast=broadcast)
+        task = draw_planar(dice, feed and feed.operand, extents, result)
+        # The two sources share one Interleave.
+        interleave = feed.operand.interleave if feed and feed.bar else self._interleave()
+        for name, source in task.sources().items():
+            if source is UNPLACED:
+                task = replace(task, **{name: self._planar_source(task, name, interleave)})  # type: ignore[arg-type]
+        return task
 
-    def _broadcast(self, chances: int) -> str:
-        if not self._dice.one_in(chances):
-            return ""
-        return self._dice.pick(["hw", "w", "h", "c", "ch", "cw", "chw"])
+    def _planar_source(self, task: PlanarTask, name: str, interleave: int) -> Operand:
+        dice, form = self._dice, UNPLACED
+        per_channel = task.type == TaskType.SCALE_BIAS and name == "second"
+        if per_channel:
+            form = replace(form, broadcast="c" * dice.one_in(5), transposed=not dice.one_in(3))
+        elif task.type != TaskType.POOL:
+            if dice.one_in(2 if name == "second" else 6):
+                axes = dice.pick(["hw", "w", "h", "c", "ch", "cw", "chw", ""])
+                form = replace(form, broadcast=axes + "d" * (task.depth > 1 and dice.one_in(2)))
+            fits = self._layout.fits_l2(source_extents(task, replace(form, transposed=True)))
+            form = replace(form, transposed=fits and dice.one_in(4))
+        extents = source_extents(task, form, per_channel=per_channel)
+        operand = self._fresh(extents, interleave, resident=per_channel or form.transposed)
+        return replace(operand, broadcast=form.broadcast, transposed=form.transposed)
 
-    def _tile_height(self, output: Shape) -> int:
-        return self._dice.pick([1, 2, 3, output.height, self._dice.between(1, output.height + 2)])
+    def _interleave(self) -> int:
+        return self._dice.pick(_INTERLEAVES) if self._dice.one_in(3) else 1
 
-    def _neural(self, feed: _Feed | None, chained: bool) -> NeuralTask:
-        dice = self._dice
-        groups, shape = feed.extents if feed else draw_extents(dice)
-        consumer = feed is not None and feed.operand is _CHAINED
-        kind = dice.pick(["dense"] * 5 + ["unicast", "unicast", "bypass", "accumulate"])
-        weighted = kind in ("dense", "unicast")
+    def _fresh(self, extents: Extents, interleave: int, *, resident: bool = False) -> Operand:
+        dice, layout = self._dice, self._layout
+        resident = resident or (layout.fits_l2(extents) and dice.one_in(2))
+        placed = layout.tensor(extents, dice.format(), resident=resident, interleave=interleave)
+        layout.preload(placed)
+        return placed.operand
 
-        fan_in = dice.between(1, min(3, shape.channels)) if kind == "unicast" else 1
-        channels = max(shape.channels // fan_in + (dice.pick([1, -1]) if dice.one_in(8) else 0), 1)
-        if kind == "dense":
-            fan_in, channels = shape.channels, dice.between(1, dice.pick([4, 20, 20, 70, 300]))
-        window = Window() if consumer else draw_window(dice, weighted)
-        output = shape._replace(channels=channels)
-        output = output if consumer else draw_output(dice, shape, window, channels)
-        if too_much_work(groups, shape, output, fan_in * window.size[0] * window.size[1]):
-            raise _Redraw
+    def _add(self, task: Task) -> None:
+        """Gives `task` its areas in L2 and, unless it is chained, room for its result."""
+        changes: dict = {"loads_ahead": self._dice.one_in(2)}
+        for name, source in task.sources().items():
+            if source.placement != Placement.RESIDENT:
+                kept = self._kept(source, source_extents(task, source))
+                changes[name] = kept or self._layout.stage(task, source)
+        if task.result.placement != Placement.CHAINED:
+            changes["result"] = self._in_place(task) or self._result(task)
+        self.tasks.append(replace(task, **changes))
 
-        source = feed.operand if feed else self._fresh(groups, shape, dice.pick(_FORMATS))
-        weights = None
-        if weighted:
-            # Rounded up to the stride, so that the stream's padding slots hold junk.
-            taps = map(align, window.size, window.stride) if dice.one_in(2) else window.size
-            format = dice.pick(_FORMATS if source.format == Format.FP16 else list(Format))
-            weights = dice.thinned(dice.array((groups * channels, fan_in, *taps), format))
-        biased = kind != "bypass" and dice.one_in(2)
-        bias = dice.array((groups * channels,)) if biased else None
-        whole_numbers = source.format != Format.FP16 and weighted
-        return NeuralTask(
-            source=source,
-            result=_CHAINED if chained else Operand(Placement.DMA, format=dice.pick(_FORMATS)),
-            input=shape,
-            output=output,
-            groups=groups,
-            window=window,
-            tile_height=self._tile_height(output),
-            relu=dice.one_in(4),
-            kernel=self._kernel(weights, bias, groups, window),
-            unicast_inputs=fan_in if kind == "unicast" else 0,
-            accumulate=kind == "accumulate",
-            accumulator_bias=0.0 if kind == "bypass" else dice.number(0.0),
-            post_scale=dice.number(1.0),
-            post_shift=dice.between(0, dice.pick([12, 12, 31] if whole_numbers else [0, 0, 3, 31])),
-            transpose=not chained and dice.one_in(6),
-        )
+    def _result(self, task: Task) -> Operand:
+        layout, extents = self._layout, result_extents(task)
+        result = layout.tensor(
+            extents,
+            task.result.format,
+            resident=layout.fits_l2(extents) and self._dice.one_in(2),
+            interleave=self._interleave(),
+            writer=len(self.tasks),
+        ).operand
+        return self._kept(result, extents) or result
 
-    def _kernel(
-        self, weights: np.ndarray | None, bias: np.ndarray | None, groups: int, window: Window
-    ) -> Kernel:
-        dice = self._dice
-        table = dice.table() if dice.one_in(3) else None
-        most = self._config.cores.bit_length() - 1
-        cores = 1 << dice.pick([dice.between(0, most), most])
-        block_channels = 1 << dice.between(0, 5)
-        if weights is None and bias is None:
-            kernel = table_kernel(table, cores) if table else Kernel(cores=cores)
-            return replace(kernel, block_channels=block_channels)
-        kernel = pack_kernel(
-            weights,
-            bias,
-            table,
-            groups=groups,
-            stride=window.stride,
-            cores=cores,
-            block_channels=block_channels,
-            sparse=dice.one_in(3),
-        )
-        data = bytearray(kernel.data)
-        if table and dice.one_in(3):  # a table of its own for each core
-            for offset, _ in kernel.spans:
-                words = dice.table().encode()
-                data[offset : offset + len(words)] = words
-        surplus = LINE_BYTES * dice.pick([0, 0, 0, 1, 20])
-        spans = tuple((offset, size + surplus) for offset, size in kernel.spans)
-        return replace(kernel, data=bytes(data) + dice.noise(surplus).tobytes(), spans=spans)
+    def _in_place(self, task: Task) -> Operand | None:
+        """Now and then, the resident source that an element-wise result overwrites."""
+        source = task.source
+        if (
+            isinstance(task, PlanarTask)
+            and not (task.type == TaskType.POOL or reduces(task) or task.transpose)
+            and (source.placement, source.format) == (Placement.RESIDENT, Format.FP16)
+            and task.output == task.input
+            and self._dice.one_in(2)
+            and self._layout.overwrite(source, len(self.tasks))
+        ):
+            return source
+        return None
 
-    def _with_runtime_kernel(self, task: AnyTask) -> AnyTask:
+    def _kept(self, operand: Operand, extents: Extents) -> Operand | None:
+        """Now and then, a tensor in DRAM with a copy that stays in L2."""
+        layout = self._layout
+        if operand.placement != Placement.DMA or not layout.fits_l2(extents):
+            return None
+        if not self._dice.one_in(3):
+            return None
+        copy = layout.tensor(extents, operand.format, resident=True, writer=len(self.tasks)).operand
+        area = Staging(copy.base, copy.channel, copy.row, group=copy.group, depth=copy.depth)
+        return replace(operand, placement=Placement.KEPT, staging=area)
+
+    def _with_runtime_kernel(self, task: NeuralTask) -> NeuralTask:
         """Now and then, adds a task that puts the coefficients in place while the job runs."""
         dice, layout = self._dice, self._layout
-        if not (isinstance(task, NeuralTask) and task.kernel.data and dice.one_in(8)):
-            return task
         data = np.frombuffer(task.kernel.data, np.uint8)
-        if data.size > 8192:
+        if not (0 < data.size <= 8192 and dice.one_in(8)):
             return task
-        source = layout.block(data.size, resident=False)
-        layout.preload(source, data.reshape(1, 1, 1, -1))
+        source = layout.preload_bytes(data)
         in_l2 = self._config.l2_to_kmem and dice.one_in(2)
         result = layout.block(data.size + LINE_BYTES, resident=in_l2, writer=len(self.tasks))
         result = replace(result, base=align(result.base, LINE_BYTES))
         writer = copy_lines(source, result, data.size)
-        staged = layout.stage(writer, writer.source)
         kernel = replace(
             task.kernel,
             data=b"",
@@ -207,64 +173,5 @@ class TaskDealer:
             bar=None if in_l2 else result.bar,
             writer=len(self.tasks),
         )
-        self.tasks.append(replace(writer, source=staged))
+        self.tasks.append(replace(writer, source=layout.stage(writer, writer.source)))
         return replace(task, kernel=kernel)
-
-    def _planar(self, feed: _Feed | None, chained: bool) -> PlanarTask:
-        dice = self._dice
-        groups, shape = feed.extents if feed else draw_extents(dice)
-        consumer = feed is not None and feed.operand is _CHAINED
-        extra = [] if consumer else [TaskType.POOL] if chained else [TaskType.POOL, TaskType.REDUCE]
-        kind = dice.pick(_PLANAR_TYPES + 2 * extra)
-
-        window = draw_window(dice, True) if kind == TaskType.POOL else Window()
-        output = shape if consumer else draw_output(dice, shape, window, shape.channels)
-        if dice.one_in(10):
-            output = output._replace(channels=max(shape.channels + dice.pick([1, -1]), 1))
-        if too_much_work(groups, shape, output, 8 * window.size[0] * window.size[1]):
-            raise _Redraw
-
-        broadcast = "" if kind == TaskType.POOL else self._broadcast(6)
-        source = feed.operand if feed else self._fresh(groups, shape, Format.FP16, broadcast)
-        second = None
-        if kind == TaskType.SCALE_BIAS:
-            second = self._biases_and_scales(groups, shape.channels)
-        elif kind == TaskType.BINARY or (kind == TaskType.REDUCE and dice.one_in(2)):
-            second = self._fresh(groups, shape, Format.FP16, self._broadcast(2))
-        any_fp32 = float(np.uint32(dice.bits(31)).view(np.float32))
-        return PlanarTask(
-            type=kind,
-            source=source,
-            second=second,
-            result=_CHAINED if chained else Operand(Placement.DMA),
-            input=shape,
-            output=output,
-            groups=groups,
-            window=window,
-            tile_height=self._tile_height(output),
-            operation=dice.pick(list(PlanarOpMode)),
-            negate_second=dice.one_in(3),
-            absolute=dice.one_in(5),
-            relu=dice.one_in(5),
-            pre_scale=dice.number(1.0),
-            scale=dice.number(1.0),
-            bias=dice.number(0.0),
-            reduction=dice.pick(list(Reduction)),
-            final_scale=dice.pick([1.0, 1 / (output.height * output.width), -0.37, any_fp32]),
-            reciprocal=dice.one_in(3),
-        )
-
-    def _biases_and_scales(self, groups: int, channels: int) -> Operand:
-        row = align(2 * channels, 16) + self._dice.pick([0, 16])
-        block = self._layout.block(groups * 2 * row, resident=True)
-        operand = replace(block, row=row, group=2 * row)
-        self._layout.preload(operand, self._dice.array((groups, 1, 2, channels)))
-        return operand
-
-
-def _stored_shape(task: Task) -> Shape:
-    channels, height, width = task.output
-    if isinstance(task, PlanarTask) and task.type == TaskType.REDUCE:
-        return Shape(channels, 1, 1)
-    transposed = isinstance(task, NeuralTask) and task.transpose
-    return Shape(width, height, channels) if transposed else task.output

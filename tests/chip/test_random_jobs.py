@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
+from anesim.hdl.config import Config
 from anesim.sim.engines import open_engine
 from anesim.testbench.random_jobs import SMALL_CHIP, compare, draw_job, summary
 
@@ -13,11 +14,15 @@ JOBS = 60
 
 
 @pytest.mark.parametrize(
-    "lanes",
-    [pytest.param(8, marks=pytest.mark.slow), 32, pytest.param(128, marks=pytest.mark.slow)],
+    "config",
+    [
+        pytest.param(replace(SMALL_CHIP, lanes=8), id="8 lanes", marks=pytest.mark.slow),
+        pytest.param(replace(SMALL_CHIP, lanes=32), id="32 lanes"),
+        pytest.param(SMALL_CHIP, id="128 lanes", marks=pytest.mark.slow),
+        pytest.param(Config(), id="full chip", marks=pytest.mark.slow),
+    ],
 )
-def test_no_byte_and_no_count_differs(lanes):
-    config = replace(SMALL_CHIP, lanes=lanes)
+def test_no_byte_and_no_count_differs(config):
     with open_engine("native", config) as engine:
 
         @settings(max_examples=JOBS)

@@ -5,17 +5,22 @@ from random import Random
 
 import pytest
 
-from anesim.hdl.registers import Placement, PlanarOpMode, Reduction, TaskType
+from anesim.hdl.registers import PaddingMode, Placement, PlanarOpMode, Reduction, TaskType
 from anesim.testbench.random_jobs import SMALL_CHIP, draw_job, features
 from anesim.testbench.random_jobs.compare import differences, run_on_reference
 from anesim.testbench.random_jobs.job import L2_AFTER_BAR
 
 FEATURES = {
     *("dense", "unicast", "no weights", "bias", "table", "sparse", "transpose", "groups"),
-    *("integer MAC", "integer operand", "integer result", "stride 2", "padding", "strips"),
+    *("integer MAC", "integer operand", "integer result", "stride 2", "strips"),
     *("uneven last round", "longer than KMem", "larger than L2", "run-time kernel"),
-    *("kernel from L2", "broadcast", "reciprocal", "second DMA", "second RESIDENT"),
-    *(f"{side} {placement.name}" for side in ("from", "to") for placement in Placement),
+    *("kernel from L2", "broadcast", "reciprocal", "rsqrt", "epsilon", "square", "negated first"),
+    *("maximum", "unit weights", "binary point 0", "masks only", "small source", "phases"),
+    *("scales", "narrow plane", "narrowest strips", "depth", "in place", "loads ahead"),
+    *("interleaved source", "interleaved result", "transposed source", "integer source"),
+    *(f"{bits}-bit palette" for bits in (1, 4, 8)),
+    *(f"padding {mode.name}" for mode in PaddingMode),
+    *(f"{side} {placement.name}" for side in ("from", "to", "second") for placement in Placement),
     *(kind.name for kind in TaskType if kind != TaskType.NEURAL),
     *(operation.name for operation in PlanarOpMode),
     *(f"reduce {kind.name}" for kind in Reduction),
@@ -28,7 +33,7 @@ def jobs():
 
 def test_jobs_are_valid_and_reach_every_feature_and_event():
     reached = set()
-    for job in itertools.islice(jobs(), 80):
+    for job in itertools.islice(jobs(), 150):
         for counters in run_on_reference(job).counters:
             reached |= {name for name, count in vars(counters).items() if count}
         reached.update(*(features(task, SMALL_CHIP) for task in job.tasks))
@@ -42,13 +47,14 @@ def test_one_wrong_bit_is_found_in_a_result_and_in_its_guard(in_l2, offset, kind
         (job, region)
         for job in jobs()
         for region in job.regions
-        if region.writer is not None and (region.bar is None) == in_l2
+        if region.tensor and region.writer is not None and (region.bar is None) == in_l2
     )
     got, expected = run_on_reference(job), run_on_reference(job)
     assert list(differences(job, got, expected)) == []
     got.buffers[L2_AFTER_BAR if in_l2 else region.bar][region.start + offset] ^= 1
     (difference,) = differences(job, got, expected)
     assert (difference.kind, difference.task) == (kind, region.writer if offset == 0 else None)
+    assert offset or "; 1 of " in difference.detail
 
 
 def test_a_wrong_count_is_found():
