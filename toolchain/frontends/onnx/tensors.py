@@ -31,7 +31,7 @@ def is_float(dtype: np.dtype) -> bool:
 
 def carrier(dtype: np.dtype) -> np.dtype:
     """The type of NumPy's own that holds one of ONNX's, such as bfloat16 or int4."""
-    if dtype.name.startswith(("bfloat", "float4", "float6", "float8")):
+    if dtype.name.startswith(("bfloat", "float4_", "float6_", "float8_")):
         return np.dtype(np.float32)
     if dtype.name in ("int2", "int4", "uint2", "uint4"):
         return np.dtype(dtype.name[:-1] + "8")
