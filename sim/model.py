@@ -66,7 +66,8 @@ class Model:
 
     def predict(self, inputs: Inputs) -> list[np.ndarray]:
         """The outputs for `inputs`: a list in the program's order, or a mapping by name."""
-        return list(self.run(inputs).outputs.values())
+        outputs = self.run(inputs).outputs
+        return [outputs[port.name] for port in self.program.plan.outputs]  # one may come twice
 
     def run(self, inputs: Inputs, **options: Any) -> Run:
         """Like `predict`, but with the report too. The options are those of `RunOptions`."""
@@ -86,9 +87,8 @@ class Model:
         self.close()
 
     def _installed_for(self, arrays: Arrays) -> Installed:
-        reshaped = shapes_of(arrays) != self._compiled_for
         if self._installed and (
-            not self._source or suits(self._installed.program.plan, arrays, check_shapes=reshaped)
+            not self._source or suits(self._installed.program.plan, arrays, self._compiled_for)
         ):
             return self._installed
         return self._compile(arrays)

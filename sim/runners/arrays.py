@@ -1,13 +1,14 @@
 """The user's arrays: matching them to a program's inputs, and converting them to its types."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from ...hdl.errors import InputError
 from ...toolchain.formats.host import HostPlan, Port
+from ...toolchain.frontends.signature import as_arrays, by_name, squeezed
 
 __all__ = ["Arrays", "Inputs", "as_arrays", "bind", "convert", "random_array", "shapes_of", "suits"]
 
@@ -37,13 +38,17 @@ def shapes_of(arrays: Arrays) -> dict[str | int, tuple[int, ...]]:
     return {key: array.shape for key, array in keyed}
 
 
-def suits(plan: HostPlan, arrays: Arrays, *, check_shapes: bool = True) -> bool:
-    """Whether `arrays` have the names, the shapes and the compile-time values of the plan."""
+def suits(plan: HostPlan, arrays: Arrays, compiled_for: object) -> bool:
+    """Whether `arrays` have the names, the shapes and the compile-time values of the plan.
+
+    `compiled_for` is `shapes_of` the arrays that gave the plan, which may lack axes of size 1.
+    """
+    as_before = shapes_of(arrays) == compiled_for
     if len(arrays) != len(plan.inputs):
         return False
     if isinstance(arrays, list):
         arrays = {port.name: array for port, array in zip(plan.inputs, arrays, strict=True)}
-    if check_shapes and shapes_of(arrays) != {port.name: port.shape for port in plan.inputs}:
+    if not as_before and shapes_of(arrays) != {port.name: port.shape for port in plan.inputs}:
         return False
     fixed = {s.inputs[0]: s.inputs[1] for s in plan.before if s.operation == "require"}
     return all(
@@ -53,29 +58,9 @@ def suits(plan: HostPlan, arrays: Arrays, *, check_shapes: bool = True) -> bool:
     )
 
 
-def as_arrays(inputs: Inputs) -> Arrays:
-    """The same list or mapping, with an array for each value."""
-    if isinstance(inputs, Mapping):
-        return {name: _as_array(repr(name), values) for name, values in inputs.items()}
-    if not isinstance(inputs, list | tuple):
-        raise InputError(f"inputs are a list or a dict of arrays, not {type(inputs).__name__}")
-    return [_as_array(str(index), values) for index, values in enumerate(inputs)]
-
-
-def _as_array(label: str, values: Any) -> np.ndarray:
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise InputError(f"input {label} is ragged: its rows differ in length") from None
-
-
 def _listed(names: list[str]) -> str:
     count = f"{len(names)} input{'' if len(names) == 1 else 's'}"
     return f"{count} ({', '.join(map(repr, names))})" if names else count
-
-
-def _squeezed(shape: Iterable[int]) -> list[int]:
-    return [size for size in shape if size != 1]
 
 
 def convert(port: Port, values: Any) -> np.ndarray:
@@ -83,10 +68,10 @@ def convert(port: Port, values: Any) -> np.ndarray:
 
     Axes of size 1 may be left out or added.
     """
-    what, array = f"input {port.name!r}", _as_array(repr(port.name), values)
+    what, array = f"input {port.name!r}", by_name({port.name: values}, [port.name])[port.name]
     if array.dtype.kind not in "biuf":
         raise InputError(f"{what} must hold real numbers, not {array.dtype}")
-    if _squeezed(array.shape) != _squeezed(port.shape):
+    if squeezed(array.shape) != squeezed(port.shape):
         raise InputError(f"{what} must have shape {port.shape}, not {array.shape}")
     array, floating = array.reshape(port.shape), port.dtype.startswith("float")
     with np.errstate(over="ignore", invalid="ignore"):

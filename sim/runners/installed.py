@@ -12,7 +12,7 @@ from ...hdl.interface import Cause
 from ...toolchain.analysis.bindings import misfits
 from ...toolchain.analysis.review import Review
 from ...toolchain.formats.descriptor import Descriptor
-from ...toolchain.formats.host import Port
+from ...toolchain.formats.host import Cursor, Port
 from ...toolchain.formats.program import KERNEL_BAR, SCRATCH_BAR, Program
 from ...toolchain.formats.tensor import Tensor
 from ..errors import JobFault
@@ -63,6 +63,8 @@ class Installed:
         arrays = {**plan.constants, **bind(plan.inputs, inputs)}
         for step in plan.before:
             step.apply(arrays)
+        for cursor in plan.cursors:
+            _position(arrays, cursor)
         return arrays
 
     def run(
@@ -73,6 +75,10 @@ class Installed:
         buffers = program.buffers([_for_device(arrays, tensor) for tensor in program.inputs])
         buffers = {bar: buffer for bar, buffer in buffers.items() if bar not in kept}
         bars = {**self._upload(buffers), **kept}
+        for cursor in plan.cursors:
+            bars[cursor.bar] = bars[cursor.state_bar].moved(
+                cursor.stride * _position(arrays, cursor)
+            )
         outcome = self._execute(bars, options)
         buffers = {bar: np.frombuffer(self._regions[bar].read(), np.uint8) for bar in buffers}
 
@@ -135,6 +141,16 @@ class Installed:
 def _may_write_image(task: Descriptor) -> bool:
     to_buffer = task["Header.Bars.WBE"] and task["Header.Bars.WBase"] >= SCRATCH_BAR
     return task["TileDMADst.DMAConfig.En"] == 1 and not to_buffer
+
+
+def _position(arrays: Mapping[str, np.ndarray], cursor: Cursor) -> int:
+    position = int(_take(arrays, Port(cursor.array, (), "int64")))
+    if not 0 <= position <= cursor.limit:
+        raise InputError(
+            f"{'the cache is full: ' * (position > 0)}a state has room to write from position 0 to "
+            f"{cursor.limit}, and the inputs ask for {position}"
+        )
+    return position
 
 
 def _take(arrays: Mapping[str, np.ndarray], port: Port | Tensor) -> np.ndarray:
