@@ -1,16 +1,16 @@
-"""Compiles ONNX models, in five passes: `importer`, `fuse`, `lower`, `allocate` and `emit`."""
+"""Compiles a network into a program. `passes` lists the passes in their order."""
+
+import warnings
 
 from ...hdl.config import Config
 from ..formats.program import Program
-from .allocate import allocate
-from .emit import emit
-from .fuse import fuse
-from .importer import import_model
-from .lower import lower
-from .onnx_library import ModelSource, input_names, load_model
-from .signature import Arrays, Shapes
+from ..frontends import Arrays, ModelSource, Shapes, input_names, read_model
+from ..network import Blocker, Network
+from .passes import Compilation
 
-__all__ = ["compile_model", "input_names"]
+__all__ = ["compile_model", "compile_network", "find_blockers", "input_names"]
+
+_WARNINGS = 3  # further notes are only counted
 
 
 def compile_model(
@@ -20,12 +20,30 @@ def compile_model(
     inputs: Arrays | None = None,
     config: Config | None = None,
 ) -> Program:
-    """A program for the ONNX file or `ModelProto`, or an InputError that names each bad node.
+    """A program for an ONNX or Core ML model, or an InputError that names every blocker.
 
     Symbolic dimensions come from `shapes` or from the sample `inputs`. An input that a node needs
     at compile time, such as the shape of a Reshape, is fixed at its value in `inputs`.
     """
-    graph = import_model(load_model(model), shapes or {}, {} if inputs is None else inputs)
-    fuse(graph)
-    schedule = lower(graph, config or Config())
-    return emit(schedule, allocate(schedule))
+    return compile_network(read_model(model, shapes=shapes, inputs=inputs), config)
+
+
+def compile_network(
+    network: Network, config: Config | None = None, *, share: Program | None = None
+) -> Program:
+    """A program for `network`, or a `Refusal`. It warns of what `metadata["notes"]` lists.
+
+    The program's kernel opens with that of `share`, and repeats none of its weights.
+    """
+    program, _ = Compilation(network, config or Config()).finish(share=share)
+    notes = program.metadata["notes"]
+    for note in notes[:_WARNINGS]:
+        warnings.warn(note, stacklevel=2)
+    if more := len(notes[_WARNINGS:]):
+        warnings.warn(f"{more} more nodes have notes like these", stacklevel=2)
+    return program
+
+
+def find_blockers(network: Network, config: Config | None = None) -> list[Blocker]:
+    """All that keeps `network` from compiling, with what its front end has found."""
+    return Compilation(network, config or Config()).blockers

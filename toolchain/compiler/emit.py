@@ -1,43 +1,41 @@
-"""Pass 5: writes the constants out and assembles the program."""
+"""Assembles the program, and says how the host is to run it."""
 
-import math
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ..assembly.assembler import assemble
+from ..formats.host import HostPlan
 from ..formats.program import Program
-from ..formats.tensor import Tensor
 from .allocate import Allocation
-from .layout import Buffer
+from .ports import Binding
 from .schedule import Schedule
-from .step import Place
 
 __all__ = ["emit"]
 
+_SHARED_BARS = "the ports are too many for a BAR each and share two, so libane cannot bind them"
 
-def emit(schedule: Schedule, allocation: Allocation) -> Program:
-    places, boundary = allocation.places, schedule.boundary
-    layers = [node.name for node in schedule.graph.nodes] + ["outputs"]
+
+def emit(
+    schedule: Schedule,
+    allocation: Allocation,
+    binding: Binding,
+    plan: HostPlan,
+    notes: Sequence[str],
+    share: Program | None,
+) -> Program:
+    labels = [draft.label for draft in schedule.drafts]
     return assemble(
         allocation.tasks,
-        kernel=b"".join(
-            _rows(b, b.data, place) for b, place in places.items() if b.data is not None
-        ),
+        kernel=binding.constants,
+        share=share,
         scratch_bytes=allocation.scratch_bytes,
-        inputs=[_tensor(buffer, places[buffer]) for buffer in boundary.inputs],
-        outputs=[_tensor(buffer, places[buffer]) for buffer in boundary.outputs],
-        host=boundary.plan(),
-        layers=[layers[step.layer] for step in schedule.steps],
+        inputs=binding.inputs,
+        outputs=binding.outputs,
+        buffer_bytes={state.bar: binding.sizes[state.bar] for state in binding.states},
+        host=replace(plan, states=tuple(binding.states), cursors=tuple(binding.cursors.values())),
+        layers=[label.layer for label in labels],
+        metadata={
+            "operators": [label.operator for label in labels],
+            "notes": [_SHARED_BARS] * binding.shares_bars + [*notes],
+        },
     )
-
-
-def _rows(buffer: Buffer, data: np.ndarray, place: Place) -> bytes:
-    rows = np.zeros((buffer.rows, place.pitch // 2), "<f2")
-    rows[:, : buffer.shape[-1]] = data.reshape(buffer.rows, -1)
-    return rows.tobytes()
-
-
-def _tensor(buffer: Buffer, place: Place) -> Tensor:
-    *batch, channels, height, width = (1, 1, *buffer.shape)
-    assert place.bar is not None
-    return Tensor.planar(buffer.port, place.bar, (math.prod(batch), channels, height, width))

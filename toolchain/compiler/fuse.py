@@ -1,22 +1,24 @@
-"""Pass 2: gives nodes the forms that one task computes, and merges those that share a task.
+"""Gives nodes the forms that one task computes, and merges those that share a task.
 
-It makes these operators:
-
-- `conv` and `linear`: constant `weights` [output][input]..., a `scale` and a `bias` for each
-  output channel, and perhaps an `activation`.
-- `affine`: `x * scale + bias`, for constant arrays that broadcast to x.
-- `activation`: a ReLU or a table.
-- `pad`: the `widths` before and after each axis, a `mode` and a `value`.
+pad -> conv -> scale and offset -> activation -> depth to space   one `Weighted`
+square -> mean -> plus epsilon -> reciprocal square root          one `Fold`
+product -> times a number                                         one `Product`
+add, subtract or multiply -> ReLU                                 one `Combine` or `Affine`
 """
 
-from collections import Counter
+import math
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from .activations import ACTIVATIONS, RELU, activation_of
-from .graph import FP16_MAX, Graph, Node, Unsupported
-from .step import MAX_TAPS
+from ..network import FP16_MAX, Builder, Network, Node, Value, rewrite
+from ..network import operators as op
+from ..network.folding import distinct, number
+from ..network.windows import Conv, DepthToSpace
+from .activations import ACTIVATIONS, RELU, Activation
+from .draft import MAX_TAPS
+from .fused import Activate, Affine, Combine, Fold, Product, Weighted
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 
@@ -24,194 +26,166 @@ __all__ = ["RANGE_SHIFT", "fuse"]
 # an end of the accumulator's range. Such a factor is also how a user keeps it away from there.
 RANGE_SHIFT = 4
 
-_TAKES_RELU = ("affine", "Add", "Sub", "Mul", "Sum")
-_TAKES_SQUARES = ("ReduceMean", "ReduceSum")
+_POST_SCALES = (2.0**-14, 2.0**15)  # normal FP16 numbers, with room for an activation's own factor
+_INVERSES = {ACTIVATIONS[name](): name for name in ("reciprocal", "rsqrt")}
 
 
-def fuse(graph: Graph) -> None:
-    readers = Counter([*graph.outputs, *(name for n in graph.nodes for name in set(n.inputs))])
-    makers: dict[str, Node] = {}
-    nodes = []
-    for node in graph.nodes:
-        try:
-            with np.errstate(all="ignore"):
-                node = _canonical(node, graph)
-                first = makers.get(node.inputs[0]) if readers[node.inputs[0]] == 1 else None
-                merged = first is not None and _absorb(first, node, graph)
-        except Unsupported as reason:
-            graph.refuse(node.principal, reason)
-            continue
-        if first and merged:
-            first.outputs, first.origin = node.outputs, first.origin + node.origin
-            node = first
-        else:
-            nodes.append(node)
-        makers[node.outputs[0]] = node
-    graph.nodes = nodes
+def fuse(network: Network) -> tuple[Network, Mapping[Value, Value]]:
+    readers = network.readers()
+
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        sole = {new for old, new in zip(node.inputs, operands, strict=True) if readers[old] == 1}
+        with np.errstate(all="ignore"):
+            return _Fusion(b, node, sole).fused(operands)
+
+    return rewrite(network, rule)
 
 
-def _canonical(node: Node, graph: Graph) -> Node:
-    if graph.dtypes[node.outputs[0]].kind not in "bf":
-        return node
-    if node.operator in ACTIVATIONS:
-        return _as(node, "activation", activation=activation_of(node, graph))
-    rewrite = _REWRITES.get(node.operator)
-    return (rewrite and rewrite(node, graph)) or node
-
-
-def _as(node: Node, operator: str, source: int = 0, **attributes: object) -> Node:
-    return replace(node, operator=operator, inputs=[node.inputs[source]], attributes=attributes)
-
-
-def _affine(node: Node, scale: object = 1.0, bias: object = 0.0, source: int = 0) -> Node:
-    return _as(node, "affine", source, scale=np.asarray(scale, float), bias=np.asarray(bias, float))
-
-
-def _weighted(
-    node: Node, operator: str, weights: np.ndarray, scale: float, bias: np.ndarray
-) -> Node:
-    scales, biases = np.full(len(weights), scale), np.zeros(len(weights)) + bias
-    return _as(node, operator, **node.attributes, weights=weights, scale=scales, bias=biases)
-
-
-def _conv(node: Node, graph: Graph) -> Node:
-    weights = graph.constants[node.inputs[1]]
-    bias = graph.constants.get(node.input(2), np.zeros(len(weights)))
-    if bias.shape != (len(weights),):
-        raise Unsupported(f"a bias of {list(bias.shape)} does not fit {len(weights)} channels")
-    return _weighted(node, "conv", weights, 1.0, bias)
-
-
-def _matmul(node: Node, graph: Graph) -> Node | None:
-    weights = graph.constants.get(node.inputs[1])
-    if weights is None or weights.ndim != 2 or node.attributes.get("transA"):
+def _per_channel(values: np.ndarray, shape: op.Shape, axis: int) -> np.ndarray | None:
+    """An entry for each channel, if `values` vary only along `axis`, which counts from the end."""
+    if values.size > 1 and (values.ndim < -axis or values.size != values.shape[axis]):
         return None
-    weights = weights if node.attributes.get("transB") else weights.T
-    bias = graph.constants.get(node.input(2)) if node.input(2) else np.zeros(())
-    if bias is None or not _per_channel(bias, len(weights), -1):
+    return np.broadcast_to(values.ravel(), shape[axis])
+
+
+class _Fusion:
+    """Rebuilds one node. It may take in the maker of an operand whose `sole` reader it is."""
+
+    def __init__(self, b: Builder, node: Node, sole: set[Value]) -> None:
+        self._b, self._node, self._sole = b, node, sole
+
+    def fused(self, operands: list[Value]) -> Value | None:
+        x = operands[0]
+        match self._node.operator:
+            case Conv() as conv:
+                return self._conv(conv, *operands)
+            case op.MatMul():
+                return self._matmul(*operands)
+            case op.Binary(function):
+                return self._binary(function, *operands)
+            case op.Reduce(function, axes):
+                return self._reduce(Fold(function, axes), x)
+            case Activate(activation):
+                return self._activate(activation, x)
+            case DepthToSpace(factors) if max(factors) <= 2:
+                layer = self._maker(x)
+                if isinstance(layer, Weighted) and _takes_phases(layer, factors):
+                    return self._merged(x, replace(layer, phases=factors))
         return None
-    bias = node.attributes.get("beta", 1.0) * bias.astype(float).ravel()
-    return _weighted(node, "linear", weights, node.attributes.get("alpha", 1.0), bias)
 
+    def _maker(self, x: Value) -> op.Operator | None:
+        return x.node.operator if x.node and x in self._sole else None
 
-def _batch_normalization(node: Node, graph: Graph) -> Node:
-    if node.attributes.get("training_mode"):
-        raise Unsupported("training mode is not supported")
-    shape = graph.shapes[node.inputs[0]]
-    parameters = [graph.constants[name].astype(float) for name in node.inputs[1:]]
-    if any(parameter.shape != shape[1:2] for parameter in parameters):
-        raise Unsupported("it needs one scale, bias, mean and variance for each channel")
-    gain, bias, mean, variance = (p.reshape(-1, *[1] * (len(shape) - 2)) for p in parameters)
-    scale = gain / np.sqrt(variance + node.attributes.get("epsilon", 1e-5))
-    return _affine(node, scale, bias - mean * scale)
+    def _merged(self, x: Value, operator: op.Operator, *inputs: Value | np.ndarray) -> Value:
+        """`operator` in place of this node and the maker of `x`, by default on its inputs."""
+        assert x.node
+        result = self._b.apply(operator, *(inputs or x.node.inputs))
+        first, second = x.node.origins, self._node.origins
+        ahead = isinstance(x.node.operator, op.Pad | Combine) and not isinstance(operator, Combine)
+        if result.node:
+            result.node.origins = tuple(dict.fromkeys(second + first if ahead else first + second))
+        return result
 
+    def _conv(self, conv: Conv, x: Value, weights: Value) -> Value:
+        op.require(weights.is_constant, "its weights must be constants")
+        pad = self._maker(x)
+        if isinstance(pad, op.Pad) and not any(map(any, pad.widths[:2])):
+            sweeps = tuple(
+                sweep._replace(before=sweep.before + before, after=sweep.after + after)
+                for sweep, (before, after) in zip(conv.sweeps, pad.widths[2:], strict=True)
+            )
+            edge = pad.mode == "edge" and not any(s.before or s.after for s in conv.sweeps)
+            zero = (pad.mode, pad.value) == ("constant", 0)
+            if (edge or zero) and all(sweep.before <= MAX_TAPS for sweep in sweeps):
+                layer = Weighted.plain(weights, replace(conv, sweeps=sweeps))
+                return self._merged(x, replace(layer, edge=edge))
+        return self._b.apply(Weighted.plain(weights, conv), x)
 
-def _arithmetic(node: Node, graph: Graph) -> Node | None:
-    source = int(node.inputs[0] in graph.constants)
-    constant = graph.constants.get(node.inputs[1 - source])
-    if constant is None or graph.shapes[node.inputs[source]] != graph.shapes[node.outputs[0]]:
+    def _matmul(self, x: Value, y: Value) -> Value:
+        b, shape = self._b, self._node.output.shape
+        if y.is_constant and y.size == math.prod(y.shape[-2:]):
+            weights = b.transpose(b.reshape(y, y.shape[-2:]), (1, 0))
+            return b.reshape(b.apply(Weighted.plain(weights), x), shape)
+        if x.is_constant and x.size == math.prod(x.shape[-2:]):
+            sums = b.apply(Weighted.plain(b.reshape(x, x.shape[-2:])), b.move_axis(y, -1, -2))
+            return b.reshape(b.move_axis(sums, -1, -2), shape)
+        return b.apply(Product(), x, y)
+
+    def _reduce(self, fold: Fold, x: Value) -> Value:
+        """The planar engine keeps squares in 24 bits, where they cannot overflow."""
+        if x.node and self._maker(x) == Combine("mul") and len(set(x.node.inputs)) == 1:
+            root = x.node.inputs[0]
+            centred = bool(root.node and root.node.operator == Combine("sub"))
+            return self._merged(x, replace(fold, squared=True, centred=centred), root)
+        return self._b.apply(fold, x)
+
+    def _binary(self, function: str, x: Value, y: Value) -> Value:
+        tensor, constant = (y, x) if x.is_constant else (x, y)
+        arithmetic = function in ("add", "sub", "mul") and tensor.shape == self._node.output.shape
+        if not (arithmetic and constant.is_constant):
+            return self._b.apply(Combine(function), x, y)
+        values, one = distinct(constant.data), np.ones(())
+        if function == "mul":
+            return self._affine(tensor, values, 0 * one)
+        if function == "sub":
+            return self._affine(tensor, *((one, -values) if tensor is x else (-one, values)))
+        return self._affine(tensor, one, values)
+
+    def _affine(self, x: Value, scale: np.ndarray, bias: np.ndarray) -> Value:
+        shifts, scales = bias.any(), (scale != 1).any()
+        if not (shifts or scales):
+            return x
+        lone = scale.size == 1 and _POST_SCALES[0] <= abs(scale.item()) <= _POST_SCALES[1]
+        match maker := self._maker(x):
+            case Weighted(activation=None, post_scale=1):
+                if folded := _fold_into_weights(maker, x.shape, scale, bias):
+                    return self._merged(x, folded)
+                if lone and not shifts:
+                    return self._merged(x, replace(maker, post_scale=scale.item()))
+            case Product(post_scale=1) if lone and not shifts:
+                return self._merged(x, Product(scale.item()))
+            case Fold(epsilon=0, inverse="") if bias.size == 1 and not scales:
+                if 0 < bias.item() < 1 and maker.function != "min":
+                    return self._merged(x, replace(maker, epsilon=bias.item()))
+            case Affine(relu=False) if x.node and number(x.node.inputs[2]) == 0 and not scales:
+                return self._merged(x, maker, *x.node.inputs[:2], bias)
+        return self._b.apply(Affine(), x, scale, bias)
+
+    def _activate(self, activation: Activation, x: Value) -> Value | None:
+        match maker := self._maker(x):
+            case Weighted(activation=None):
+                return self._merged(x, replace(maker, activation=activation))
+            case Affine() | Combine() if activation == RELU:
+                return self._merged(x, replace(maker, relu=True))
+            case Fold("sum" | "mean", inverse="") if activation in _INVERSES:
+                return self._merged(x, replace(maker, inverse=_INVERSES[activation]))
+            case Fold("sum" | "mean", squared=True, inverse=""):
+                if activation == ACTIVATIONS["sqrt"]():  # the root fits FP16 where the sum may not
+                    inverse = self._merged(x, replace(maker, inverse="rsqrt"))
+                    return self._b.apply(Activate(ACTIVATIONS["reciprocal"]()), inverse)
         return None
-    constant = constant.astype(float)
-    match node.operator, source:
-        case "Add", _:
-            return _affine(node, 1, constant, source)
-        case "Mul", _:
-            return _affine(node, constant, 0, source)
-        case "Sub", 0:
-            return _affine(node, 1, -constant)
-        case "Sub", 1:
-            return _affine(node, -1, constant, source)
-        case "Div", 0:
-            return _affine(node, 1 / constant)
-    return None
 
 
-def _pad(node: Node, graph: Graph) -> Node:
-    widths = np.zeros((len(graph.shapes[node.inputs[0]]), 2), int)
-    pads = graph.constants[node.inputs[1]]
-    value = graph.constants.get(node.input(2), np.zeros(()))
-    axes = graph.constants.get(node.input(3), np.arange(len(widths)))
-    if value.size != 1 or pads.size != 2 * axes.size:
-        raise Unsupported("it needs one value, and two pads for each axis")
-    widths[axes.ravel()] = pads.reshape(2, -1).T
-    mode = node.attributes.get("mode", b"constant").decode(errors="replace")
-    return _as(node, "pad", widths=widths, mode=mode, value=float(value.item()))
-
-
-_REWRITES = {
-    "BatchNormalization": _batch_normalization,
-    "Conv": _conv,
-    "Neg": lambda node, _: _affine(node, -1),
-    "Not": lambda node, _: _affine(node, -1, 1),
-    "Pad": _pad,
-    **dict.fromkeys(("Gemm", "MatMul"), _matmul),
-    **dict.fromkeys(("Add", "Sub", "Mul", "Div"), _arithmetic),
-}
-
-
-def _per_channel(values: np.ndarray, channels: int, axis: int) -> bool:
-    """Whether `values` varies only along `axis`, which counts from the end."""
-    return values.size == 1 or (
-        values.ndim >= -axis and values.size == values.shape[axis] == channels
-    )
-
-
-def _absorb(first: Node, second: Node, graph: Graph) -> bool:
-    """Makes `first` do the work of `second` too, if one task can."""
-    mine, theirs = first.attributes, second.attributes
-    if "activation" in mine:
+def _takes_phases(layer: Weighted, factors: tuple[int, ...]) -> bool:
+    if layer.conv is None or layer.phases or any(s.stride > 1 for s in layer.conv.sweeps):
         return False
-    if second.operator == "activation":
-        relu = theirs["activation"] is RELU and first.operator in _TAKES_RELU
-        if (relu and (first.operator != "Sum" or len(first.inputs) > 1)) or "weights" in mine:
-            mine["activation"] = theirs["activation"]
-            return True
-    elif second.operator == "affine" and "weights" in mine:
-        return _fold_into_weights(first, theirs["scale"], theirs["bias"])
-    elif second.operator == first.operator == "affine":
-        if not mine["bias"].any() and (theirs["scale"] == 1).all():
-            mine["bias"] = theirs["bias"]
-            return True
-    elif (first.operator, second.operator) == ("pad", "conv"):
-        return _fold_padding(first, second)
-    elif second.operator in _TAKES_SQUARES and _is_square(first, graph):
-        # The planar engine keeps the squares in 24 bits, where they cannot overflow.
-        first.operator, first.inputs = second.operator, [first.inputs[0], *second.inputs[1:]]
-        first.attributes = theirs | {"squared": True}
-        return True
-    return False
+    return len(layer.bias) // layer.conv.groups % math.prod(factors) == 0
 
 
-def _fold_padding(pad: Node, conv: Node) -> bool:
-    widths, settings = pad.attributes["widths"], conv.attributes
-    if (pad.attributes["mode"], pad.attributes["value"]) != ("constant", 0) or widths[:2].any():
-        return False
-    pads = widths[2:].T.ravel() + settings.get("pads", 0)
-    automatic = settings.get("auto_pad", b"").startswith(b"SAME")
-    if automatic or (widths < 0).any() or (pads > MAX_TAPS).any():
-        return False
-    pad.operator, pad.attributes = "conv", settings | {"pads": pads.tolist()}
-    return True
-
-
-def _is_square(node: Node, graph: Graph) -> bool:
-    if node.operator == "Pow":
-        return graph.constants[node.inputs[1]].tolist() in (2, [2]) and (
-            graph.shapes[node.inputs[0]] == graph.shapes[node.outputs[0]]
-        )
-    return node.operator == "Mul" and node.inputs[0] == node.inputs[1]
-
-
-def _fold_into_weights(node: Node, scale: np.ndarray, bias: np.ndarray) -> bool:
-    weights = node.attributes["weights"]
-    if not all(_per_channel(values, len(weights), 1 - weights.ndim) for values in (scale, bias)):
-        return False
-    if scale.size == 1 and not 2**-RANGE_SHIFT < abs(scale.item()) < 2**RANGE_SHIFT:
-        return False
-    scale, bias = scale.ravel(), node.attributes["bias"] * scale.ravel() + bias.ravel()
-    scale = scale * node.attributes["scale"]
-    peaks = abs(weights).max(axis=tuple(range(1, weights.ndim))) * abs(scale)
-    if not (peaks.max() <= FP16_MAX and abs(bias).max() <= FP16_MAX / 2):
-        return False  # the bias is a term of the sum, which ends at 32768
-    node.attributes |= {"scale": scale, "bias": bias}
-    return True
+def _fold_into_weights(
+    layer: Weighted, shape: op.Shape, scale: np.ndarray, bias: np.ndarray
+) -> Weighted | None:
+    axis = 1 - len(shape) if layer.conv else -1
+    scales, biases = (_per_channel(values, shape, axis) for values in (scale, bias))
+    if scales is None or biases is None:
+        return None
+    if np.ptp(scales) == 0 and not 2**-RANGE_SHIFT < abs(scales[0]) < 2**RANGE_SHIFT:
+        return None
+    scales, biases = (values.repeat(math.prod(layer.phases)) for values in (scales, biases))
+    folded = replace(layer, scale=layer.scale * scales, bias=layer.bias * scales + biases)
+    if not abs(folded.bias).max() <= FP16_MAX / 2:
+        return None  # the bias is a term of the sum, which ends at 32768
+    if (abs(scales) <= 1).all():
+        return folded
+    peaks = abs(layer.weights.data).max(axis=tuple(range(1, layer.weights.rank)))
+    return folded if (peaks * abs(folded.scale)).max() <= FP16_MAX else None

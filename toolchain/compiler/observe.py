@@ -1,41 +1,60 @@
-"""Compiles a model so that the host can read every layer's result after the job."""
+"""Compiles a network so that the host can read every layer's result after the job."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from ...hdl.config import Config
 from ..formats.tensor import SCRATCH_BAR
-from .allocate import allocate
-from .emit import emit
-from .fuse import fuse
-from .importer import import_model
-from .layout import View
-from .lower import lower
-from .onnx_library import ModelSource, load_model
-from .signature import Arrays, Shapes
+from ..network import Network, Node, Value
+from .passes import Compilation
 
-__all__ = ["ObservedProgram"]
+__all__ = ["Layer", "ObservedProgram"]
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """The nodes of the user's network from one readable result back to those before it."""
+
+    name: str
+    description: str
+    nodes: tuple[Node, ...]
 
 
 class ObservedProgram:
-    """The tasks of `compile_model`, and so its bits, but each layer's result is kept in DRAM."""
+    """The arithmetic of `compile_network`, and so its bits, but each result is kept in DRAM.
 
-    def __init__(self, model: ModelSource, shapes: Shapes, inputs: Arrays, config: Config) -> None:
-        self.graph = import_model(load_model(model), shapes, inputs)
-        fuse(self.graph)
-        schedule = lower(self.graph, config)
-        self._views = {name: v for name, v in schedule.values.items() if isinstance(v, View)}
-        allocation = allocate(schedule, observed={view.buffer for view in self._views.values()})
-        self._places = allocation.places
-        self.program = emit(schedule, allocation)
-        self.task_layers = [step.layer for step in schedule.steps]  # indices into `graph.nodes`
+    `values` are the network's results that can be read. `task_layers` gives each task's index in
+    `layers`, or their number for a task that only delivers an output.
+    """
 
-    def results(self, buffers: Mapping[int, np.ndarray]) -> dict[str, np.ndarray]:
-        """Each tensor that is on the chip, as float32, from the bytes behind each BAR."""
-        return {name: self._read(view, buffers) for name, view in self._views.items()}
+    def __init__(self, network: Network, config: Config) -> None:
+        compilation = Compilation(network, config, tiled=False)
+        lowered, images = compilation.schedule, compilation.values
+        self._views = {
+            old: lowered.views[new]
+            for old, new in images.items()
+            if new.node and new in lowered.views
+        }
+        self.values = self._views.keys()
+        observed = {view.buffer.root for view in self._views.values()}
+        self.program, self._places = compilation.finish(observed=observed)
 
-    def _read(self, view: View, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
+        order = {node: index for index, node in enumerate(network.nodes)}
+        self.layers = [self._layer(value, order) for value in self.values]
+        numbers = {images[value]: index for index, value in reversed([*enumerate(self.values)])}
+        for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
+            for value in node.inputs:
+                numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
+        nodes = (draft.label.node for draft in lowered.drafts)
+        self.task_layers = [
+            numbers.get(n.output, len(self.layers)) if n else len(self.layers) for n in nodes
+        ]
+
+    def read(self, value: Value, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
+        """A result as float32, from the bytes behind each BAR."""
+        view = self._views[value]
         place = self._places[view.buffer]
         assert place.bar is not None
         memory = buffers[place.bar] if place.bar >= SCRATCH_BAR else self.program.kernel
@@ -43,3 +62,14 @@ class ObservedProgram:
         strides = [stride * (size > 1) for size, stride in zip(view.shape, strides, strict=True)]
         tensor = np.ndarray(view.shape, "<f2", memory, place.base + offset, strides)
         return tensor.astype(np.float32)
+
+    def _layer(self, result: Value, order: Mapping[Node, int]) -> Layer:
+        found, waiting = set(), [result]
+        while waiting:
+            if (node := waiting.pop().node) and node not in found:
+                found.add(node)
+                waiting += [value for value in node.inputs if value not in self.values]
+        nodes = tuple(sorted(found, key=order.__getitem__))
+        origins = dict.fromkeys(origin for node in nodes for origin in node.origins)
+        principal = next((node for node in nodes if not node.operator.moves), nodes[-1])
+        return Layer(principal.name, "+".join(origin.operator for origin in origins), nodes)

@@ -1,14 +1,13 @@
-"""The list of steps under construction, and the moves that operators are written in.
+"""The list of tasks under construction, and the moves that operators are lowered in.
 
-Each move takes values of any kind, shape and layout. It lays constants and inputs out as it needs
-them, copies a tensor only if no view of it will do, and cuts the work into tasks.
+Each move takes tensors of any shape and layout. It lays constants out as it needs them, copies a
+tensor only if no view of it will do, and cuts the work into tasks.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from itertools import accumulate
-from operator import mul
+from operator import le
 from typing import Any
 
 import numpy as np
@@ -16,38 +15,44 @@ import numpy as np
 from ...hdl.config import Config
 from ...hdl.registers import PlanarOpMode, TaskType
 from ..assembly.tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
-from ..formats.chain import MAX_TASKS
-from ..formats.kernel import table_kernel
+from ..formats.kernel import Kernel, table_kernel
+from ..network.folding import distinct
+from ..network.operators import require
 from .activations import Activation
-from .boundary import Boundary, HostArray
-from .graph import Graph, Unsupported
-from .layout import View, default_lane, loops, row_order, split
-from .step import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS, Step
+from .draft import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS, Draft, Label
+from .views import View, default_inner, limit_tasks, loops, matching_runs, row_order, split
 
-__all__ = ["Schedule", "Value", "to_fp16"]
+__all__ = ["MASK", "MAX_TENSOR_BYTES", "Schedule", "Tensor"]
 
-Value = View | HostArray | np.ndarray  # on the chip, on the host, or constant
+Tensor = View | np.ndarray  # on the chip, or constant
 
+MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
+MAX_TENSOR_BYTES = 1 << 29
 
-def to_fp16(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return values.astype(np.float16)
+_NARROW = 8  # an inner axis below this size leaves most lanes idle
+_LIMITS = {
+    "groups": MAX_GROUPS,
+    "channels": MAX_CHANNELS,
+    "rows": MAX_EXTENT,
+    "columns": MAX_EXTENT,
+}
 
 
 class Schedule:
-    """`values` holds the graph's tensors by name. New steps belong to node number `layer`."""
+    """New tasks take the `label`, or `transpose_label` if all they do is to change a layout.
 
-    def __init__(self, graph: Graph, config: Config) -> None:
-        self.graph = graph
+    `preference` holds the votes of `choose_layouts` for the axes of the result being lowered.
+    """
+
+    def __init__(self, config: Config) -> None:
         self.config = config
-        self.boundary = Boundary(graph)
-        self.values: dict[str, Value] = {n: HostArray(n, graph.shapes[n]) for n in graph.inputs}
-        self.values |= graph.constants
-        self.steps: list[Step] = []
-        self.layer = 0
-        self._layouts: dict[tuple[View | HostArray, int | None], View] = {}
+        self.drafts: list[Draft] = []
+        self.label = self.transpose_label = Label(None, "", "")
+        self.preference: Sequence[int] = ()
+        self.notes: list[str] = []
+        self.copies: dict[tuple[View, object], View] = {}  # by the original, and the kind of copy
         # Where channels are just a loop, take few enough that staging them needs little of L2.
-        self._channels = max(config.l2_bytes >> 10, 32)
+        self.loop_channels = max(config.l2_bytes >> 10, 32)
 
     def add(
         self,
@@ -56,168 +61,160 @@ class Schedule:
         result: View,
         *,
         output: Sequence[int] = (),
-        weights: View | None = None,
+        label: Label | None = None,
+        **options: Any,
     ) -> None:
-        """One task, on views of [group][C][H][W]."""
-        limits = {"groups": MAX_GROUPS, "channels": MAX_CHANNELS}
-        limits |= {"rows": MAX_EXTENT, "columns": MAX_EXTENT}
+        """One task, on views of [group][C][H][W]. The options are those of `Draft`."""
         for view in (*sources, result):
-            for size, (what, limit) in zip(view.shape, limits.items(), strict=True):
-                if size > limit:
-                    raise Unsupported(f"{size} {what} pass the limit of {limit}")
+            for size, (what, limit) in zip(view.shape, _LIMITS.items(), strict=True):
+                require(size <= limit, f"{size} {what} pass the limit of {limit}")
+            size = view.buffer.rows * view.buffer.pitch()
+            require(size < MAX_TENSOR_BYTES, f"a tensor of {size >> 20} MiB must be under 512 MiB")
         extents = Shape(*(output or result.shape)[1:])
-        step = Step(self.layer, make, tuple(sources), result, extents, weights)
-        if (needed := staging_bytes(step.task({}))) >= self.config.l2_bytes:
-            raise Unsupported(f"one tile needs {needed} bytes, and L2 has {self.config.l2_bytes}")
-        if len(self.steps) == MAX_TASKS:
-            raise Unsupported(f"the program passes the limit of {MAX_TASKS} tasks")
-        self.steps.append(step)
+        draft = Draft(label or self.label, make, tuple(sources), result, extents, **options)
+        needed, held = staging_bytes(draft.blank), self.config.l2_bytes
+        require(needed < held, f"one tile needs {needed} bytes of L2, which has {held}")
+        limit_tasks(len(self.drafts) + 1)
+        self.drafts.append(draft)
 
-    def place(self, value: Value, lane: int | None) -> View:
-        """`value` on the chip, contiguous along the axis `lane`."""
-        lane = None if lane is None or value.shape[lane] == 1 else lane % len(value.shape)
-        if isinstance(value, np.ndarray):
-            view = View.dense(value.shape, lane)
-            view.buffer.data = to_fp16(value).transpose(row_order(value.shape, lane))
-            return view
-        if isinstance(value, View) and value.lane == lane:
-            return value
-        if (value, lane) not in self._layouts:
-            lay_out = self.compact if isinstance(value, View) else self.boundary.send
-            self._layouts[value, lane] = lay_out(value, lane)  # type: ignore[arg-type]
-        return self._layouts[value, lane]
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self.label.layer!r} ({self.label.operator}): {text}")
 
-    def view(self, value: Value) -> View:
-        """`value` on the chip, in any layout."""
-        return value if isinstance(value, View) else self.place(value, default_lane(value.shape))
+    def in_fp16(self, values: np.ndarray | float) -> np.ndarray:
+        """Rounds constants, and notes any that FP16 cannot hold."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            given = np.asarray(values)
+            rounded = given.astype(np.float16, copy=False)
+        if rounded is not given and np.isinf(rounded).any():
+            for lost in given[np.isinf(rounded) & np.isfinite(given) & (given > MASK)][:1]:
+                self.note(f"the constant {lost:g} becomes infinite in FP16, which ends at 65504")
+        return rounded
 
-    def compact(self, view: View, lane: int | None) -> View:
+    def cores(self, channels: int) -> int:
+        return min(self.config.cores, 1 << (channels - 1).bit_length())
+
+    def votes(self, axis: int | None) -> int:
+        return 0 if axis is None or axis >= len(self.preference) else self.preference[axis]
+
+    def choose(self, inners: Iterable[int | None]) -> int | None:
+        """The inner axis with the most votes, or else the first."""
+        return max(inners, key=lambda axis: (axis is not None, self.votes(axis)))
+
+    def place(self, tensor: Tensor, inner: int | None) -> View:
+        """`tensor` on the chip, contiguous along the axis `inner` unless it repeats there."""
+        core = tensor.distinct() if isinstance(tensor, View) else distinct(tensor)
+        inner = None if inner is None or core.shape[inner] == 1 else inner % len(core.shape)
+        if isinstance(core, View):
+            view = core if core.inner == inner else self.compact(core, inner)
+        else:
+            view = View.dense(core.shape, inner)
+            view.buffer.data = self.in_fp16(core).transpose(row_order(core.shape, inner))
+            view.buffer.fixed = True
+        return view.broadcast(tensor.shape)
+
+    def view(self, tensor: Tensor) -> View:
+        """`tensor` on the chip, in any layout."""
+        if isinstance(tensor, View):
+            return tensor
+        return self.place(tensor, default_inner(distinct(tensor).shape))
+
+    def solid(self, tensor: Tensor, inner: int | None) -> View:
+        """Like `place`, but with every repeat written out, as the cores cannot broadcast."""
+        inner = None if inner is None or tensor.shape[inner] == 1 else inner % len(tensor.shape)
+        view = self.place(tensor, inner)
+        return self.compact(view, inner) if view.repeats else view
+
+    def compact(self, view: View, inner: int | None) -> View:
         """A dense copy."""
-        self.copy(view, result := View.dense(view.shape, lane))
-        return result
+        if (view, inner) not in self.copies:
+            self.copy(view, result := View.dense(view.shape, inner))
+            self.copies[view, inner] = result
+        return self.copies[view, inner]
 
-    def copy(self, source: View, result: View) -> None:
-        """Between lanes that differ, a copy transposes, at one element a cycle."""
-        if source.repeats:  # only the planar engine broadcasts
-            return self._pointwise(partial(PlanarTask, type=TaskType.UNARY), [source], result)
-        if source.lane == result.lane:
-            return self._pointwise(NeuralTask, [source], result)
-        lanes = [result.lane, source.lane]
-        for piece in loops([source, result], lanes, [MAX_GROUPS, MAX_EXTENT]):
-            for part in split(piece, 2, self._channels):
-                for old, new in split(part, 3, MAX_EXTENT):
-                    old, new = old.transpose([0, 2, 1, 3]), new.transpose([0, 3, 1, 2])
-                    self.add(partial(NeuralTask, transpose=True), [old], new, output=old.shape)
+    def copy(self, tensor: Tensor, result: View) -> None:
+        """Between inner axes that differ, a copy transposes."""
+        if not isinstance(tensor, View) or tensor.repeats:
+            tensor = self.place(tensor, result.inner)
+        if tensor.repeats:  # only the planar engine broadcasts
+            return self.pointwise(partial(PlanarTask, type=TaskType.UNARY), [tensor], result)
+        if tensor.inner == result.inner:
+            return self.pointwise(NeuralTask, [tensor], result)
+        exchanged = [result.inner, tensor.inner]
+        for piece in loops([tensor, result], exchanged, [MAX_GROUPS, MAX_EXTENT]):
+            for part in split(piece, 2, self.loop_channels):
+                for views in split(part, 3, MAX_EXTENT):
+                    old, new = (view.transpose([0, 2, 1, 3]) for view in views)
+                    make = partial(NeuralTask, kernel=Kernel(cores=self.cores(old.shape[1])))
+                    self.add(make, [old], new, label=self.transpose_label)
 
-    def transpose(self, value: Value, axes: Sequence[int]) -> Value:
-        if isinstance(value, HostArray):
-            return self.boundary.transpose(value, axes)
-        return value.transpose(axes)
-
-    def reshape(self, value: Value, shape: Sequence[int]) -> Value:
-        if math.prod(shape) != math.prod(value.shape):
-            raise Unsupported(f"{list(value.shape)} cannot take the shape {list(shape)}")
-        if tuple(shape) == value.shape:
-            return value
-        if isinstance(value, HostArray):
-            return self.boundary.apply("reshape", [value], shape, shape=list(shape))
-        return value.reshape(shape) if isinstance(value, np.ndarray) else self.fold(value, shape)
-
-    def fold(self, view: View, shape: Sequence[int]) -> View:
-        """Reshapes a view. If it takes a copy, that has for its lane an axis which both share."""
+    def reshape(self, view: View, shape: Sequence[int]) -> View:
+        """If strides cannot say it, the inner axis moves out of the way of the axes that change."""
         if reshaped := view.reshape(shape):
             return reshaped
-        kept = set(zip(accumulate(shape, mul), shape, strict=True))
-        ends = zip(accumulate(view.shape, mul), view.shape, strict=True)
-        shared = [size if (end, size) in kept else 1 for end, size in ends]
-        lane = (
-            view.lane if view.lane is not None and shared[view.lane] > 1 else default_lane(shared)
-        )
-        reshaped = self.compact(view, lane).reshape(shape)
+        inner = default_inner(view.shape) if view.repeats and view.inner is None else view.inner
+        if not View.dense(view.shape, inner).reshape(shape):
+            runs = matching_runs(view.shape, shape)
+            kept = {old[0] for old, new in runs if len(old) == len(new) == 1}
+            old, new = next(run for run in runs if inner in run[0])
+            inner = default_inner([n if a in kept else 1 for a, n in enumerate(view.shape)])
+            if len(runs) > len(kept) + 1 and (inner is None or view.shape[inner] < _NARROW):
+                run = view.shape[old[0] : old[-1] + 1]  # first change all other axes
+                return self.reshape(
+                    self.reshape(view, [*shape[: new[0]], *run, *shape[new[-1] + 1 :]]), shape
+                )
+        reshaped = self.compact(view, inner).reshape(shape)
         assert reshaped is not None
         return reshaped
 
-    def slice(self, value: Value, axis: int, start: int, count: int, step: int = 1) -> View:
-        view = self.view(value)
+    def slice(self, tensor: Tensor, axis: int, start: int, count: int, step: int = 1) -> View:
+        view = self.view(tensor)
+        if step < 0:
+            limit_tasks(count)
         if not view.slice(axis, start, count, step).aligned:
-            view = self.place(value, default_lane(view.shape, avoid=axis))
+            view = self.place(view, default_inner(view.shape, avoid=axis))
         view = view.slice(axis, start, count, step)
-        return self.compact(view, view.lane) if step < 0 else view
+        return self.compact(view, view.inner) if step < 0 else view
 
-    def activate(self, value: Value, activation: Activation) -> View:
-        source, (table, scale) = self.view(value), activation
+    def activate(self, tensor: Tensor, activation: Activation) -> View:
+        view, (table, scale) = self.view(tensor), activation
+        source = view.distinct()
         settings: dict[str, Any] = {"kernel": table_kernel(table)} if table else {"relu": True}
-        result = View.dense(source.shape, source.lane)
-        self._pointwise(partial(NeuralTask, post_scale=scale, **settings), [source], result)
-        return result
+        result = View.dense(source.shape, source.inner)
+        self.pointwise(partial(NeuralTask, post_scale=scale, **settings), [source], result)
+        return result.broadcast(view.shape)
 
-    def planar(self, *values: Value, shape: Sequence[int] = (), **settings: Any) -> View:
-        """A task of the planar engine on one or two values, which broadcast as in NumPy."""
-        try:
-            shape = np.broadcast_shapes(tuple(shape), *(value.shape for value in values))
-        except ValueError:
-            raise Unsupported(f"{[list(v.shape) for v in values]} do not broadcast") from None
-        whole = [v for v in values if isinstance(v, View) and v.size == math.prod(shape)]
-        lanes = [view.broadcast(shape).lane for view in whole] or [default_lane(shape)]
-        lane = next((lane for lane in lanes if lane is not None), None)
+    def planar(self, *tensors: Tensor, **settings: Any) -> View:
+        """A task of the planar engine on one or two tensors, which broadcast as in NumPy."""
+        whole = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
+        cores = [t.distinct() if isinstance(t, View) else distinct(t) for t in tensors]
+        shape = np.broadcast_shapes(*(core.shape for core in cores))
+        full = [core for core in cores if isinstance(core, View) and core.size == math.prod(shape)]
+        inner = self.choose(
+            [view.broadcast(shape).inner for view in full] or [default_inner(shape)]
+        )
         sources = []
-        for value in values:
-            own = -1 if lane is None else lane - len(shape) + len(value.shape)
-            sources.append(self.place(value, own if own >= 0 else None).broadcast(shape))
-        kind = TaskType.BINARY if len(values) == 2 else TaskType.UNARY
-        result = View.dense(shape, lane)
-        self._pointwise(partial(PlanarTask, type=kind, **settings), sources, result)
-        return result
+        for core in cores:
+            own = -1 if inner is None else inner - len(shape) + len(core.shape)
+            sources.append(self.place(core, own if own >= 0 else None).broadcast(shape))
+        kind = TaskType.BINARY if len(tensors) == 2 else TaskType.UNARY
+        result = View.dense(shape, inner)
+        self.pointwise(partial(PlanarTask, type=kind, **settings), sources, result)
+        return result.broadcast(whole)
 
-    def multiply(self, a: Value, b: Value, **settings: Any) -> View:
+    def multiply(self, a: Tensor, b: Tensor, **settings: Any) -> View:
         return self.planar(a, b, operation=PlanarOpMode.MULTIPLY, **settings)
 
-    def reducible(self, value: Value, axes: Sequence[int]) -> View:
-        """`value` with no lane outside `axes`: the planar engine always folds W."""
-        folded = [size if axis in axes else 1 for axis, size in enumerate(value.shape)]
-        if isinstance(value, View) and (
-            value.lane in axes or (value.lane is None and math.prod(folded) <= MAX_EXTENT)
-        ):
-            return value
-        return self.place(value, default_lane(folded))
-
-    def reduce(
-        self, value: Value, axes: Sequence[int], *, squared: bool = False, **settings: Any
-    ) -> View:
-        """Folds `axes` to size 1, with one rounding, or two if no task can hold a whole plane."""
-        folded = [size if axis in axes else 1 for axis, size in enumerate(value.shape)]
-        source = self.reducible(value, axes)
-        lane = source.lane
-        kept = [axis for axis in range(len(folded)) if axis not in axes]
-        outer = [source.shape[axis] for axis in kept]
-        width = 1 if lane is None else folded[lane]
-        source = source.transpose([*kept, *(a for a in sorted(axes) if a != lane), lane])
-        plane = [*outer, math.prod(folded) // width, width]
-        source = source.reshape(plane) or self.fold(self.compact(source, source.lane), plane)
-
-        bands = split([source], -2, MAX_EXTENT)
-        parts = [part for band in bands for (part,) in split(band, -1, MAX_EXTENT)]
-        if len(parts) > 1:
-            source = View.dense([*outer, len(parts), 1], None)
-            for index, part in enumerate(parts):
-                totals = source.slice(-2, index, 1)
-                self._reduce_planes(part, totals, squared, settings | {"reciprocal": False})
-            squared, settings = False, settings | {"final_scale": 1.0}
-        result = View.dense([n // m for n, m in zip(value.shape, folded, strict=True)], None)
-        self._reduce_planes(source, result.transpose([*kept, None, None]), squared, settings)
-        return result
-
-    def _reduce_planes(
-        self, source: View, result: View, squared: bool, settings: dict[str, Any]
-    ) -> None:
-        operation = PlanarOpMode.MULTIPLY if squared else PlanarOpMode.ADD
-        make = partial(PlanarTask, type=TaskType.REDUCE, operation=operation, **settings)
-        plane = range(len(source.shape))[-2:]
-        for planes, totals in loops([source, result], plane, [MAX_GROUPS, self._channels]):
-            self.add(make, [planes] * (1 + squared), totals, output=planes.shape)
-
-    def _pointwise(self, make: Callable[..., Task], sources: list[View], result: View) -> None:
-        limits = [MAX_GROUPS, self._channels, MAX_EXTENT]
-        for piece in loops([*sources, result], [result.lane], limits):
+    def pointwise(self, make: Callable[..., Task], sources: list[View], result: View) -> None:
+        """An image keeps its channels and rows, so that the task can be chained to its maker."""
+        views, limits = [*sources, result], [MAX_GROUPS, self.loop_channels, MAX_EXTENT]
+        free = [axis for axis, size in enumerate(result.shape) if size > 1 and axis != result.inner]
+        free.sort(key=lambda axis: -result.strides[axis])
+        if len(result.shape) == 4 and free == [1] and result.shape[2] == 1:
+            free = [1, 2]
+        fits = len(free) == 2 and all(map(le, (result.shape[axis] for axis in free), limits[1:]))
+        pieces: Iterable[list[View]] = loops(views, [result.inner], limits)
+        if fits and all(stride >= 0 for view in views for stride in view.strides):
+            pieces = [[view.transpose([None, *free, result.inner]) for view in views]]
+        for piece in pieces:
             for *operands, part in split(piece, 3, MAX_EXTENT):
-                self.add(make, operands, part)
+                self.add(make, operands, part, pointwise=True)

@@ -1,16 +1,19 @@
-"""What the host does around a compiled program: it gathers, casts and lays out, and no more."""
+"""What the host does around a compiled program: it looks up, casts and works on integers."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ...hdl.errors import InputError
+from ..network import operators as op
+from ..network.blockers import Unsupported
+from ..network.graph import compute
 from .tensor import MAX_MEMORY_BYTES
 
-__all__ = ["Cursor", "HostPlan", "HostStep", "Port", "State"]
+__all__ = ["HOST_OPERATIONS", "Cursor", "HostPlan", "HostStep", "Port", "Require", "State"]
 
 _MAX_ELEMENTS = MAX_MEMORY_BYTES // 2
 _PORT_DTYPES = (
@@ -40,32 +43,25 @@ def _bound(shape: Iterable[int]) -> None:
         raise InputError(f"an array on the host is past the limit of {_MAX_ELEMENTS} elements")
 
 
-def _gather(table: np.ndarray, indices: np.ndarray, *, axis: int = 0) -> np.ndarray:
-    rows = table.shape[axis]
-    outside = indices[(indices < -rows) | (indices >= rows)]
-    if outside.size:
-        raise InputError(f"index {outside[0]} is outside a table of {rows} rows")
-    _bound((indices.size, table.size // rows))
-    return np.take(table, indices, axis)
+@dataclass(frozen=True)
+class Require(op.Operator):
+    """An input, which must equal the value for which the program was compiled."""
+
+    moves = True
+
+    def evaluate(self, array: np.ndarray, compiled: np.ndarray) -> np.ndarray:
+        if not np.array_equal(array, compiled.astype(array.dtype), equal_nan=True):
+            raise InputError("the program was compiled for another value of this input")
+        return array
 
 
-def _cast(array: np.ndarray, *, dtype: str) -> np.ndarray:
-    with np.errstate(over="ignore", invalid="ignore"):
-        return array.astype(Port("a cast", (), dtype).dtype)
-
-
-def _require(array: np.ndarray, compiled: np.ndarray) -> np.ndarray:
-    if not np.array_equal(array, _cast(compiled, dtype=array.dtype.name), equal_nan=True):
-        raise InputError("the program was compiled for another value of this input")
-    return array
-
-
-_OPERATIONS: dict[str, Callable[..., np.ndarray]] = {
-    "cast": _cast,
-    "gather": _gather,
-    "require": _require,
-    "reshape": lambda array, *, shape: array.reshape(shape),
-    "transpose": lambda array, *, axes: array.transpose(axes),
+# A step's options are the fields of its operator.
+HOST_OPERATIONS: dict[str, type[op.Operator]] = {
+    kind.__name__.lower(): kind
+    for kind in (
+        *(op.Unary, op.Binary, op.Select, op.Cast, op.Reduce, op.ArgMax, op.MatMul, op.Gather),
+        *(op.Reshape, op.Transpose, op.Expand, op.Slice, op.Concat, op.Pad, Require),
+    )
 }
 
 
@@ -79,7 +75,7 @@ class HostStep:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.operation not in _OPERATIONS:
+        if self.operation not in HOST_OPERATIONS:
             raise InputError(f"the host has no operation {self.operation!r}")
 
     def __str__(self) -> str:
@@ -89,8 +85,12 @@ class HostStep:
     def apply(self, arrays: dict[str, np.ndarray]) -> None:
         try:
             operands = [arrays[name] for name in self.inputs]
-            arrays[self.output] = np.asarray(_OPERATIONS[self.operation](*operands, **self.options))
-        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            operator = HOST_OPERATIONS[self.operation](**self.options)
+            _bound(operator.result_shape(*(array.shape for array in operands)))
+            kinds = (op.FLOAT if array.dtype.kind == "f" else array.dtype for array in operands)
+            dtype = Port(self.output, (), operator.result_type(*kinds).name).dtype
+            arrays[self.output] = compute(operator, operands, np.dtype(dtype))
+        except (ArithmeticError, LookupError, TypeError, ValueError, Unsupported) as error:
             raise InputError(f"host step {str(self)!r} failed: {error}") from None
 
 

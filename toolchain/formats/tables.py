@@ -1,7 +1,8 @@
 """Lookup tables: the 128-byte block that gives a core its activation function.
 
-The knots of every table here are computed. The clamps and tails of TANH and SIGMOID are Apple's,
-from Eileen Yoon's article (https://eiln.github.io/posts/ane.html) and tinygrad's `sigmoid.hwx`.
+The clamps and tails of TANH and SIGMOID are Apple's, from Eileen Yoon's article
+(https://eiln.github.io/posts/ane.html) and tinygrad's `sigmoid.hwx`. So are all numbers of GELU and
+SILU, from programs published in eiln/ane and joshuaswarren/mil-hwx-compiler. The rest is computed.
 """
 
 import struct
@@ -16,11 +17,13 @@ from ...hdl.arith.lut import Mode, Symmetry
 __all__ = [
     "EXP2",
     "FRACTION",
+    "GELU",
     "INTEGER_PART",
     "LOG2",
     "RECIPROCAL",
     "RSQRT",
     "SIGMOID",
+    "SILU",
     "SQRT",
     "TANH",
     "Mode",
@@ -28,6 +31,8 @@ __all__ = [
     "Table",
     "fit_table",
     "line_table",
+    "sampled_table",
+    "step_table",
 ]
 
 Function = Callable[[np.ndarray], np.ndarray]
@@ -69,7 +74,7 @@ def _positions(mode: Mode, resolution: int) -> np.ndarray:
     return steps * 2.0**-resolution + (0.5 if mode in (Mode.RECIPROCAL, Mode.LOG2) else 0)
 
 
-def _sampled(function: Function, mode: Mode, resolution: int, symmetry: Symmetry) -> Table:
+def sampled_table(function: Function, mode: Mode, resolution: int, symmetry: Symmetry) -> Table:
     knots = tuple(_fp16(function(_positions(mode, resolution))).tolist())
     return Table(mode=mode, symmetry=symmetry, resolution=resolution, knots=knots)
 
@@ -89,6 +94,14 @@ def line_table(low: Line, high: Line, limits: tuple[float, float] = (-inf, inf))
     )
 
 
+def step_table(last: float, low: float, high: float, symmetry: Symmetry = Symmetry.PLAIN) -> Table:
+    """`low` up to the input `last`, and `high` from the next FP16 number on."""
+    with np.errstate(over="ignore"):
+        following = float(np.nextafter(np.float16(last), np.float16(inf)))
+    limits = (last, following)
+    return Table(mode=Mode.CENTRED, symmetry=symmetry, limits=limits, at_limits=(low, high))
+
+
 def fit_table(function: Function) -> Table:
     """The table that follows `function` most closely over all finite FP16 inputs.
 
@@ -105,7 +118,7 @@ def fit_table(function: Function) -> Table:
         if np.allclose(exact, -exact[::-1], rtol=1e-9, atol=1e-12):
             layouts = [(Mode.FROM_ZERO, Symmetry.ODD)]
         candidates = [
-            _with_tails(function, _sampled(function, mode, resolution, symmetry))
+            _with_tails(function, sampled_table(function, mode, resolution, symmetry))
             for mode, symmetry in layouts
             for resolution in range(-1, 7)
         ]
@@ -149,34 +162,57 @@ def _from_half(function: Function) -> Function:
 
 
 TANH = replace(
-    _sampled(np.tanh, Mode.FROM_ZERO, 3, Symmetry.ODD),
+    sampled_table(np.tanh, Mode.FROM_ZERO, 3, Symmetry.ODD),
     limits=(0, 4),
     at_limits=(0, 1),
     high_line=(0, 1),
 )
 SIGMOID = replace(
-    _sampled(lambda x: 1 / (1 + np.exp(-x)), Mode.CENTRED, 1, Symmetry.PLAIN),
+    sampled_table(lambda x: 1 / (1 + np.exp(-x)), Mode.CENTRED, 1, Symmetry.PLAIN),
     limits=(-9.9375, 8.3203125),
     at_limits=(0, 1),
     low_line=(0.0001731, 0.00172),
     high_line=(0.001524, 0.9873),
 )
+# fmt: off
+GELU = Table(
+    mode=Mode.CENTRED, resolution=2, limits=(-4.3984, inf), at_limits=(0, inf), high_line=(1, 0),
+    knots=(
+        0, -0.00039911, -0.00075531, -0.001792, -0.0038757, -0.0079422, -0.015129, -0.027039,
+        -0.044891, -0.069641, -0.10004, -0.13245, -0.15991, -0.17236, -0.15674, -0.10638,
+        -0.00075388, 0.14355, 0.34326, 0.57764, 0.83984, 1.1172, 1.4004, 1.6807,
+        1.9551, 2.2227, 2.4844, 2.7422, 2.9961, 3.248, 3.5, 3.75, 4,
+    ),
+)
+SILU = Table(
+    mode=Mode.CENTRED, resolution=1, limits=(-10.203, inf), at_limits=(0, inf),
+    low_line=(-0.0010653, -0.010872), high_line=(1, -0.0039062),
+    knots=(
+        -0.0023441, -0.0042648, -0.0062447, -0.0096359, -0.01461, -0.02211, -0.033051, -0.048981,
+        -0.071167, -0.10187, -0.1416, -0.18945, -0.23938, -0.27734, -0.27344, -0.20361,
+        -0.0017042, 0.29639, 0.72656, 1.2227, 1.7607, 2.3105, 2.8574, 3.3984,
+        3.9297, 4.4492, 4.9688, 5.4766, 5.9844, 6.4922, 6.9922, 7.4961, 7.9961,
+    ),
+)
+# fmt: on
 FRACTION = Table(mode=Mode.FRACTION, symmetry=Symmetry.ODD, at_limits=(0, 0))
 INTEGER_PART = Table(mode=Mode.WHOLE, symmetry=Symmetry.ODD, resolution=5)
 SQRT = replace(
-    _sampled(_from_half(np.sqrt), Mode.SQRT, 4, Symmetry.POSITIVE),
+    sampled_table(_from_half(np.sqrt), Mode.SQRT, 4, Symmetry.POSITIVE),
     limits=(0, inf),
     at_limits=(0, inf),
 )
 RSQRT = replace(
-    _sampled(_from_half(lambda x: x**-0.5), Mode.RSQRT, 4, Symmetry.POSITIVE),
+    sampled_table(_from_half(lambda x: x**-0.5), Mode.RSQRT, 4, Symmetry.POSITIVE),
     limits=(0, inf),
     at_limits=(inf, 0),
 )
 RECIPROCAL = replace(
-    _sampled(np.reciprocal, Mode.RECIPROCAL, 6, Symmetry.ODD), limits=(0, inf), at_limits=(inf, 0)
+    sampled_table(np.reciprocal, Mode.RECIPROCAL, 6, Symmetry.ODD),
+    limits=(0, inf),
+    at_limits=(inf, 0),
 )
-LOG2 = replace(_sampled(np.log2, Mode.LOG2, 6, Symmetry.POSITIVE), limits=(0, inf))
+LOG2 = replace(sampled_table(np.log2, Mode.LOG2, 6, Symmetry.POSITIVE), limits=(0, inf))
 EXP2 = replace(
-    _sampled(np.exp2, Mode.EXP2, 5, Symmetry.PLAIN), limits=(-25, 16), at_limits=(0, inf)
+    sampled_table(np.exp2, Mode.EXP2, 5, Symmetry.PLAIN), limits=(-25, 16), at_limits=(0, inf)
 )

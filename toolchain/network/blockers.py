@@ -54,7 +54,7 @@ def group_blockers(blockers: Iterable[Blocker]) -> list[list[Blocker]]:
 
 
 class Refusal(InputError):
-    """A model cannot be compiled. The message has a line for each operator at fault."""
+    """A model cannot be compiled. `lines` is the message, with one for each operator at fault."""
 
     def __init__(self, blockers: Iterable[Blocker]) -> None:
         self.blockers = list(blockers)
@@ -62,7 +62,8 @@ class Refusal(InputError):
         count = sum(map(len, groups))
         lines = [f"{len(g)} nodes like {g[0]}" if len(g) > 1 else str(g[0]) for g in groups]
         head = f"cannot compile {count} node{'s' * (count > 1)}:"
-        super().__init__((" " if len(lines) == 1 else "\n  ").join([head, *lines]))
+        super().__init__(f"{head} {'; '.join(lines)}")
+        self.lines = [head, *lines] if len(lines) > 1 else [str(self)]
 
     def __reduce__(self) -> tuple[type, tuple[list[Blocker]]]:
         return type(self), (self.blockers,)

@@ -124,12 +124,10 @@ class Builder:
 
     def finish(self) -> Network:
         """The network, without the nodes that nothing needs."""
-        needed, live = set(self.network.results()), []
-        for node in reversed(self.network.nodes):
-            if node.output in needed:
-                needed.update(node.inputs)
-                live.append(node)
-        self.network.nodes = live[::-1]
+        if self.network.blockers:
+            read = self.network.readers()
+            self.network.stranded += [n.output for n in self.network.nodes if not read[n.output]]
+        self.network.prune()
         return self.network
 
     def apply(self, operator: Operator, *operands: Operand) -> Value:

@@ -9,7 +9,7 @@ from .graph import Value, compute
 from .operators import Binary, Cast, Expand, Operator, Reshape, Select, Slice, Transpose, Unary
 from .weights import Weights
 
-__all__ = ["distinct", "fold"]
+__all__ = ["distinct", "fold", "number"]
 
 _FREE_ELEMENTS = 1 << 24  # a constant may grow to this size, and beyond it only a little
 _GROWTH = 4
@@ -18,6 +18,13 @@ _GROWTH = 4
 def distinct(array: np.ndarray) -> np.ndarray:
     """`array` with a size of 1 on the axes along which it only repeats."""
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
+def number(value: Value) -> float | None:
+    """The one number that a constant holds everywhere, as far as its layout tells."""
+    if isinstance(value.stored, np.ndarray) and (held := distinct(value.stored)).size == 1:
+        return float(held.item())
+    return None
 
 
 def fold(operator: Operator, inputs: Sequence[Value], result: Value) -> np.ndarray | Weights | None:

@@ -1,6 +1,7 @@
 """A network: typed values, the nodes that compute them, and their evaluation in FP32."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -94,9 +95,24 @@ class Network:
     fixed: dict[str, np.ndarray] = field(default_factory=dict)  # inputs that were compiled in
     blockers: list[Blocker] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # what a user should hear, though it compiles
+    stranded: list[Value] = field(default_factory=list)  # what only refused nodes would have read
 
     def results(self) -> list[Value]:
-        return [output.value for output in self.outputs] + [state.after for state in self.states]
+        outputs = (output.value for output in self.outputs)
+        return [*outputs, *(state.after for state in self.states), *self.stranded]
+
+    def prune(self) -> None:
+        """Drops the nodes that lead to no result."""
+        needed, live = set(self.results()), []
+        for node in reversed(self.nodes):
+            if node.output in needed:
+                needed.update(node.inputs)
+                live.append(node)
+        self.nodes = live[::-1]
+
+    def readers(self) -> Counter[Value]:
+        """How many nodes read each value. A result counts as read."""
+        return Counter([*self.results(), *(v for node in self.nodes for v in set(node.inputs))])
 
     def constants(self) -> list[Value]:
         operands = (value for node in self.nodes for value in node.inputs)

@@ -130,7 +130,8 @@ class Reduce(Operator):
         return tuple(1 if axis in self.axes else size for axis, size in enumerate(shapes[0]))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
-        empty = {"max": {"initial": -np.inf}, "min": {"initial": np.inf}}
+        low, high = (False, True) if x.dtype == BOOL else (-np.inf, np.inf)
+        empty = {"max": {"initial": low}, "min": {"initial": high}}
         options = {} if x.size else empty.get(self.function, {})
         return REDUCTIONS[self.function](x, tuple(self.axes), keepdims=True, **options)
 

@@ -1,7 +1,6 @@
 """Builds a network anew, with some of its nodes replaced."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 
 from .builder import Builder
 from .graph import Network, Node, State, Value
@@ -18,13 +17,21 @@ def rewrite(network: Network, rule: Rule) -> tuple[Network, Mapping[Value, Value
     Inputs, states and constants are shared between the two networks.
     """
     b, new = Builder(), dict[Value, Value]()
-    b.network = replace(network, nodes=[], blockers=[*network.blockers], notes=[*network.notes])
+    b.network = copy = Network(
+        network.inputs, fixed=network.fixed, blockers=[*network.blockers], notes=[*network.notes]
+    )
     for node in network.nodes:
-        operands = [new.get(value, value) for value in node.inputs]
+        operands, built = [new.get(value, value) for value in node.inputs], len(copy.nodes)
         with b.source(*node.origins[0]):
-            result = new[node.output] = rule(b, node, operands) or b.apply(node.operator, *operands)
-            if result.node and result.node.origins == node.origins[:1]:
-                result.name, result.node.origins = node.output.name, node.origins
-    b.network.outputs = [o._replace(value=new.get(o.value, o.value)) for o in network.outputs]
-    b.network.states = [State(name, old, new.get(last, last)) for name, old, last in network.states]
-    return b.finish(), new
+            new[node.output] = rule(b, node, operands) or b.apply(node.operator, *operands)
+        if node.output not in new:
+            new[node.output] = b.unknown(node.output.shape, node.output.dtype)
+            copy.stranded += operands
+        for made in copy.nodes[built:]:
+            made.output.name = node.output.name
+            made.origins = node.origins if made.origins == node.origins[:1] else made.origins
+    copy.outputs = [o._replace(value=new.get(o.value, o.value)) for o in network.outputs]
+    copy.states = [State(name, old, new.get(last, last)) for name, old, last in network.states]
+    copy.stranded += [new.get(value, value) for value in network.stranded]
+    copy.prune()
+    return copy, new

@@ -56,7 +56,7 @@ def test_reductions_longer_than_a_descriptor_counts(net):
 
 def test_more_output_channels_than_a_descriptor_counts(net):
     net.Gemm(net.input(1, 2), net.random(2, 140_000), net.random(140_000))
-    assert len(net.agrees().report.tasks) == 2
+    assert net.agrees().report.macs == 280_000
 
 
 def test_small_factors_keep_their_bits(net):
@@ -95,13 +95,7 @@ def test_gathers_on_the_host_and_on_the_chip(net):
     embedded = net.Gather(net.random(11, 6), net.input(values=np.array([[3, -1, 0, 10]])))
     net.Gather(net.Relu(embedded), [[2, 0], [-1, 2]], axis=2)
     steps = net.agrees().report.host_steps
-    assert [step.split(" = ")[1].split("(")[0] for step in steps] == [
-        "gather",
-        "cast",
-        "reshape",
-        "transpose",
-        "cast",
-    ]
+    assert [step.split(" = ")[1].split("(")[0] for step in steps] == ["gather", "cast"]
 
 
 def test_rows_longer_than_a_descriptor_allows(net):

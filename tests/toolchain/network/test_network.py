@@ -56,7 +56,7 @@ def test_blockers_are_collected_and_grouped():
             b.matmul(x, x)
     with b.source("l" * 70000, "Loop"):
         raise Unsupported("it branches at run time", m1_lacks=True)
-    head, products, loop = str(pickle.loads(pickle.dumps(Refusal(b.network.blockers)))).split("\n")
+    head, products, loop = pickle.loads(pickle.dumps(Refusal(b.network.blockers))).lines
     assert head == "cannot compile 51 nodes:"
     assert "50 nodes like 'm0' (MatMul): it multiplies 3 columns by 2 rows" in products
     assert loop.endswith("[a limit of the M1]") and len(loop) < 200

@@ -1,23 +1,36 @@
 """Where a tensor's elements lie: buffers of rows, and strided views of them.
 
 The chip reads a tensor with one contiguous axis, W. Every other stride, and the start, must be
-aligned. So a view has at most one axis of stride 1, its *lane*, and all else is a multiple of a
-line. Any axis may be the lane. A view with no lane spends a row on each element: that is slow,
-but every reshape and slice of it is aligned, which makes it the layout of last resort.
+aligned. So a view has at most one axis of stride 1, its *inner* axis, and all else is a multiple
+of a line. Any axis may be the inner one. A view with none spends a row on each element: that is
+slow, but every reshape and slice of it is aligned, which makes it the layout of last resort.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import accumulate, product
+from operator import mul
 from typing import Self
 
 import numpy as np
 
 from ...hdl.config import LINE_BYTES
-from .graph import Unsupported
+from ..assembly.tasks import align
+from ..formats.chain import MAX_TASKS
+from ..network.operators import require
 
-__all__ = ["LINE", "Buffer", "View", "default_lane", "loops", "row_order", "split"]
+__all__ = [
+    "LINE",
+    "Buffer",
+    "View",
+    "default_inner",
+    "limit_tasks",
+    "loops",
+    "matching_runs",
+    "row_order",
+    "split",
+]
 
 LINE = LINE_BYTES // 2  # in elements
 _RAGGED = 1 << 40
@@ -25,12 +38,32 @@ _RAGGED = 1 << 40
 
 @dataclass(eq=False)
 class Buffer:
-    """FP16 rows of `shape[-1]` elements. Their padding is decided when the buffer is placed."""
+    """Rows of `shape[-1]` elements. Their padding is decided when the buffer is placed."""
 
     shape: tuple[int, ...]
+    dtype: str = "float16"
     data: np.ndarray | None = None  # of a constant
-    port: str = ""  # the name by which the host knows an input or an output
+    fixed: bool = False  # it has an address of its own in DRAM: a port, a state or a constant
+    within: "tuple[Buffer, int] | None" = None  # it is a part of this one, from that row on
     coefficients: bool = False  # a task reads it as its kernel
+    interleave: int = 1  # channels that alternate along a row
+    hot: bool = False  # many tasks pass over it, so it gets L2 ahead of the others
+
+    @property
+    def root(self) -> "Buffer":
+        """The buffer that owns the memory."""
+        buffer = self
+        while buffer.within:
+            buffer = buffer.within[0]
+        return buffer
+
+    @property
+    def element_bytes(self) -> int:
+        return 2 if self.dtype == "float16" else 1
+
+    def pitch(self, step: int = LINE_BYTES) -> int:
+        """The bytes from row to row, if rows start at multiples of `step`."""
+        return align(self.shape[-1] * self.element_bytes, step)
 
     @property
     def rows(self) -> int:
@@ -45,15 +78,30 @@ class Buffer:
         return _RAGGED if self.shape[-1] % LINE else self.shape[-1]
 
 
-def row_order(shape: Sequence[int], lane: int | None) -> list[int]:
+def row_order(shape: Sequence[int], inner: int | None) -> list[int]:
     """The axes of a dense tensor, from the slowest to the fastest."""
-    return sorted(range(len(shape)), key=lambda axis: axis == lane)
+    return sorted(range(len(shape)), key=lambda axis: axis == inner)
 
 
-def default_lane(shape: Sequence[int], avoid: int | None = None) -> int | None:
+def default_inner(shape: Sequence[int], avoid: int | None = None) -> int | None:
     """The last axis that is wide enough to fill a line, or else the widest."""
     axes = [axis for axis, size in enumerate(shape) if size > 1 and axis != avoid]
     return max(reversed(axes), key=lambda axis: min(shape[axis], LINE), default=None)
+
+
+def matching_runs(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], list[int]]]:
+    """The shortest runs of axes that a reshape turns into each other, without those of size 1."""
+    ends = set(accumulate(old, mul)) & set(accumulate(new, mul))
+    runs: dict[int, tuple[list[int], list[int]]] = {end: ([], []) for end in sorted(ends - {1})}
+    for side, shape in enumerate((old, new)):
+        for axis, done in enumerate(accumulate(shape, mul)):
+            if shape[axis] > 1:
+                runs[min(end for end in runs if end >= done)][side].append(axis)
+    return list(runs.values())
+
+
+def limit_tasks(count: int) -> None:
+    require(count <= MAX_TASKS, f"the program passes the limit of {MAX_TASKS} tasks")
 
 
 @dataclass(frozen=True)
@@ -66,16 +114,21 @@ class View:
     offset: int = 0
 
     @classmethod
-    def dense(cls, shape: Sequence[int], lane: int | None) -> Self:
+    def dense(cls, shape: Sequence[int], inner: int | None) -> Self:
         """All of a new buffer."""
-        order = row_order(shape, lane)
+        order = row_order(shape, inner)
         sizes = [shape[axis] for axis in order]
-        spread = lane is None and sizes[-1:] != [1]
+        spread = inner is None and sizes[-1:] != [1]
         buffer = Buffer((*sizes, 1) if spread else tuple(sizes))
         strides, step = [1] * len(shape), buffer.span
         for axis in reversed(order if spread else order[:-1]):
             strides[axis], step = step, step * shape[axis]
         return cls(buffer, tuple(shape), tuple(strides))
+
+    @classmethod
+    def row_major(cls, shape: Sequence[int]) -> Self:
+        """All of a new buffer, in the order in which the host holds an array."""
+        return cls.dense(shape, len(shape) - 1 if shape else None)
 
     @property
     def size(self) -> int:
@@ -86,7 +139,7 @@ class View:
         return [axis for axis in zip(self.shape, self.strides, strict=True) if axis[0] > 1]
 
     @property
-    def lane(self) -> int | None:
+    def inner(self) -> int | None:
         return next((a for a, n in enumerate(self.shape) if n > 1 and self.strides[a] == 1), None)
 
     @property
@@ -98,6 +151,21 @@ class View:
         """Whether a task can address the view."""
         steps = [stride for _, stride in self._axes() if stride != 1]
         return not any(step % LINE for step in (self.offset, *steps))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it takes in each element of its buffer once."""
+        return self.size == math.prod(self.buffer.shape) and not self.repeats
+
+    def lies_like(self, other: "View") -> bool:
+        """Whether both reach the same places, each in its own buffer."""
+        mine, theirs = ((v.shape, v.offset, v.buffer.shape[-1], v._axes()) for v in (self, other))
+        return mine == theirs
+
+    def distinct(self) -> Self:
+        """The view with a size of 1 on the axes along which it only repeats."""
+        sizes = zip(self.shape, self.strides, strict=True)
+        return replace(self, shape=tuple(size if stride else 1 for size, stride in sizes))
 
     def transpose(self, axes: Sequence[int | None]) -> Self:
         """None adds an axis of size 1, and an axis that is left out stays at its start."""
@@ -114,10 +182,6 @@ class View:
 
     def broadcast(self, shape: Sequence[int]) -> Self:
         view = self.transpose([*[None] * (len(shape) - len(self.shape)), *range(len(self.shape))])
-        if len(view.shape) > len(shape) or any(
-            mine not in (1, size) for mine, size in zip(view.shape, shape, strict=True)
-        ):
-            raise Unsupported(f"{list(self.shape)} does not broadcast to {list(shape)}")
         strides = tuple(s * (n > 1) for n, s in zip(view.shape, view.strides, strict=True))
         return replace(self, shape=tuple(shape), strides=strides)
 
@@ -170,9 +234,10 @@ def loops(
     sizes = tuple(size for size, _ in merged)
     nests = []
     for index, view in enumerate(views):
-        inner, outer = view.transpose(kept), tuple(strides[index] for _, strides in merged)
-        nests.append(replace(view, shape=sizes + inner.shape, strides=outer + inner.strides))
+        body, outer = view.transpose(kept), tuple(strides[index] for _, strides in merged)
+        nests.append(replace(view, shape=sizes + body.shape, strides=outer + body.strides))
     unrolled = len(merged) - len(limits)
+    limit_tasks(math.prod(sizes[:unrolled]))
     for position in product(*map(range, sizes[:unrolled])):
         pieces = [[_fix(nest, position) for nest in nests]]
         for axis, limit in enumerate(limits):

@@ -1,0 +1,92 @@
+"""The operators that stand for what one task computes. The passes make them from the network's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..network import Value
+from ..network.operators import FLOAT, MatMul, Operator, Reduce, Shape
+from ..network.windows import Conv, DepthToSpace
+from .activations import Activation
+
+__all__ = ["POINTWISE", "Activate", "Affine", "Combine", "Fold", "Magnitude", "Product", "Weighted"]
+
+
+class _Fused(Operator):
+    def result_type(self, *dtypes: np.dtype) -> np.dtype:
+        return FLOAT
+
+
+@dataclass(frozen=True)
+class Activate(_Fused):
+    activation: Activation
+
+
+@dataclass(frozen=True)
+class Magnitude(_Fused):
+    """The absolute value."""
+
+
+@dataclass(frozen=True)
+class Affine(_Fused):
+    """`x * scale + bias`, where the second and third operands are constants."""
+
+    relu: bool = False
+
+
+@dataclass(frozen=True)
+class Combine(_Fused):
+    """Two operands, joined by "add", "sub", "mul", "max" or "min"."""
+
+    function: str
+    relu: bool = False
+
+
+POINTWISE = (Activate, Magnitude, Affine, Combine)
+
+
+@dataclass(frozen=True)
+class Fold(Reduce):
+    """A reduction of the operand or its squares, plus `epsilon`, and then perhaps an `inverse`."""
+
+    squared: bool = False
+    centred: bool = False  # the operand is a difference, as in a variance
+    epsilon: float = 0.0
+    inverse: str = ""  # "reciprocal" or "rsqrt"
+
+
+@dataclass(frozen=True)
+class Product(MatMul):
+    """A product of two tensors that are only known at run time, times `post_scale`."""
+
+    post_scale: float = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Weighted(_Fused):
+    """`activation(post_scale * (scale * sums + bias))`, stored as `dtype`.
+
+    `weights` are [output][input][taps...], and `scale` and `bias` have an entry for each output.
+    Without a `conv`, the sums run over the operand's last axis. With `phases`, the outputs are
+    then shuffled as by `DepthToSpace`.
+    """
+
+    weights: Value
+    conv: Conv | None
+    scale: np.ndarray
+    bias: np.ndarray
+    post_scale: float = 1.0
+    activation: Activation | None = None
+    edge: bool = False  # the padding repeats the nearest pixel
+    phases: tuple[int, ...] = ()
+    dtype: str = "float16"
+
+    @classmethod
+    def plain(cls, weights: Value, conv: Conv | None = None) -> "Weighted":
+        return cls(weights, conv, np.ones(weights.shape[0]), np.zeros(weights.shape[0]))
+
+    def result_shape(self, *shapes: Shape) -> Shape:
+        if self.conv is None:
+            return (*shapes[0][:-1], self.weights.shape[0])
+        shape = self.conv.result_shape(shapes[0], self.weights.shape)
+        return DepthToSpace(self.phases).result_shape(shape) if self.phases else shape

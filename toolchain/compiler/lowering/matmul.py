@@ -1,0 +1,138 @@
+"""Matrix products. Each is a 1×1 convolution: the summed axis becomes the input channels."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from ...assembly.tasks import NeuralTask
+from ...formats.kernel import Kernel
+from ..draft import MAX_EXTENT, MAX_GROUPS
+from ..fused import Product, Weighted
+from ..schedule import Schedule, Tensor
+from ..views import LINE, View, default_inner, loops, split
+from .kernels import Geometry, weighted_tasks
+from .registry import lower_operator
+
+__all__ = ["linear"]
+
+_INTERLEAVE = 4  # channels in a block of coefficients that the program writes itself
+_SEGMENT = 16
+
+
+def linear(s: Schedule, layer: Weighted, x: Tensor) -> View:
+    depth, x = len(x.shape) - 1, s.view(x)
+    pixels = default_inner(x.shape, avoid=depth)
+    if pixels is not None and x.inner not in (None, depth):
+        wide = x.shape[x.inner or 0] >= min(_SEGMENT, x.shape[pixels])
+        pixels = x.inner if wide else pixels
+    source = s.solid(x, pixels)
+    columns = 1 if pixels is None else x.shape[pixels]
+    tasks = weighted_tasks(s, layer, Geometry((x.size // x.shape[depth] // columns, columns)))
+    turns = s.votes(depth) > s.votes(pixels) and not any(part.start % LINE for part, _ in tasks)
+    result = View.dense(layer.result_shape(x.shape), depth if turns else pixels)
+    for part, make in tasks:
+        views = [source, result.slice(depth, part.start, len(part))]
+        for piece in loops(views, [depth, pixels], [MAX_EXTENT]):
+            for strip in split(piece, 2, MAX_EXTENT):
+                rows, sums = (view.transpose([None, 1, 0, 2]) for view in strip)
+                s.add(make, [rows], sums)
+    return result
+
+
+def _swapped(tensor: Tensor) -> Tensor:
+    axes = range(len(tensor.shape))
+    return tensor.transpose([*axes[:-2], *reversed(axes[-2:])])
+
+
+@lower_operator.register
+def _product(product: Product, s: Schedule, a: Tensor, b: Tensor) -> View:
+    """Either operand can be the kernel, as the product of the transposes is the transpose."""
+    shape = product.result_shape(a.shape, b.shape)
+    gain = s.votes(len(shape) - 1) - s.votes(len(shape) - 2)
+    turned = math.prod(shape)  # the cost of a result with the wrong inner axis
+    if _cost(s, a, b) + turned * (gain < 0) <= _cost(s, _swapped(b), _swapped(a)) + turned * (
+        gain > 0
+    ):
+        return _apply_kernel(s, a, b, product.post_scale)
+    result = _apply_kernel(s, _swapped(b), _swapped(a), product.post_scale)
+    return result.transpose([*range(len(shape) - 2), -1, -2])
+
+
+def _cost(s: Schedule, kernel: Tensor, x: Tensor) -> float:
+    """The work of `kernel @ x`, in elements copied. A kernel goes to DRAM and back."""
+    config = s.config
+    turned = [
+        t.size
+        for t in (kernel, x)
+        if isinstance(t, View) and t.shape[-1] > 1 and t.inner != len(t.shape) - 1
+    ]
+    batch = math.prod(np.broadcast_shapes(kernel.shape[:-2], x.shape[:-2]))
+    rounds, units = -(-kernel.shape[-2] // config.cores), -(-x.shape[-1] // config.lanes)
+    cycles = batch * rounds * units * kernel.shape[-1]
+    return 2 * kernel.size + sum(turned) + cycles * config.beat_elements
+
+
+def _rounds(s: Schedule, channels: int, depth: int) -> Iterator[tuple[int, int, int, int]]:
+    """Runs of channels that are dealt alike: their start, rounds, cores and block."""
+    start, cores = 0, s.config.cores
+    fits = depth <= MAX_EXTENT and 2 * depth * _INTERLEAVE <= s.config.kmem_bytes
+    for block in (_INTERLEAVE, 1) if fits else (1,):
+        if rounds := (channels - start) // (cores * block):
+            yield start, rounds, cores, block
+            start += rounds * cores * block
+    if start < channels:
+        yield start, 1, channels - start, 1
+
+
+def _apply_kernel(s: Schedule, kernel: Tensor, x: Tensor, scale: float) -> View:
+    """`kernel @ x`, with coefficients that the program writes itself.
+
+    A block is a few rows of `kernel`, interleaved, and a copy deals the blocks to the cores. A
+    stream has no padding between the rounds of a group, while a copy starts each block on a line.
+    So unless blocks fill whole lines, each round is a group of its own.
+    """
+    (channels, depth), width = kernel.shape[-2:], x.shape[-1]
+    batch = np.broadcast_shapes(kernel.shape[:-2], x.shape[:-2])
+    rows = _matrices(s, kernel).broadcast([*batch, channels, depth])
+    source = _matrices(s, x).transpose([*range(len(x.shape) - 2), None, -2, -1])
+    result = View.dense([*batch, channels, width], len(batch) + 1)
+    make = partial(NeuralTask, post_scale=scale)
+    for start, rounds, cores, block in _rounds(s, channels, depth):
+        outer = [*batch, rounds if depth * block % LINE else 1]
+        count = rounds * cores * block
+        weights, sums = (
+            s.reshape(view.slice(-2, start, count), [*outer, count // outer[-1], view.shape[-1]])
+            for view in (rows, result)
+        )
+        views = [weights, source.broadcast([*outer, depth, width]), sums]
+        for dealt, *others in loops(views, [len(outer), len(outer) + 1], [MAX_GROUPS]):
+            streams = _deal(s, dealt, cores, block)
+            for part in split(others, 2, MAX_EXTENT):
+                pixels, totals = (view.transpose([0, 1, None, 2]) for view in part)
+                s.add(make, [pixels], totals, weights=streams)
+    return result
+
+
+def _matrices(s: Schedule, tensor: Tensor) -> View:
+    """`tensor` with its last axis inner. It may repeat from matrix to matrix, but not in one."""
+    view = s.place(tensor, -1)
+    core = view.distinct().broadcast([*view.distinct().shape[:-2], *view.shape[-2:]])
+    return s.solid(core, -1).broadcast(view.shape)
+
+
+def _deal(s: Schedule, weights: View, cores: int, block: int) -> View:
+    """A stream for each core, from rows of [group][channel][depth]. Tiles share the streams."""
+    if (weights, (cores, block)) not in s.copies:
+        groups, channels, depth = weights.shape
+        rounds = channels // (cores * block)
+        streams = View.dense([cores, groups, rounds, depth * block], 3)
+        streams.buffer.coefficients, streams.buffer.interleave = True, block
+        source = s.reshape(weights, [groups, rounds, cores * block, depth]).transpose([0, 2, 1, 3])
+        planes = streams.transpose([1, 0, 2, 3])
+        target = View(streams.buffer, source.shape, planes.strides)
+        for old, new in split([source, target], 3, MAX_EXTENT):
+            s.add(partial(NeuralTask, kernel=Kernel(cores=s.cores(cores))), [old], new)
+        s.copies[weights, (cores, block)] = streams
+    return s.copies[weights, (cores, block)]

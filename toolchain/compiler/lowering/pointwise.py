@@ -1,0 +1,84 @@
+"""Operators that work element by element."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ....hdl.registers import PlanarOpMode
+from ...network import FP16_MAX
+from ...network.folding import distinct
+from ..fused import Activate, Affine, Combine, Magnitude
+from ..schedule import MASK, Schedule, Tensor
+from ..views import View
+from .registry import lower_operator
+
+__all__: list[str] = []
+
+_POWERS = (-24, 15)  # of two, that FP16 holds
+_OPERATIONS = {
+    "add": PlanarOpMode.ADD,
+    "sub": PlanarOpMode.ADD,
+    "mul": PlanarOpMode.MULTIPLY,
+    "max": PlanarOpMode.MAX,
+    "min": PlanarOpMode.MIN,
+}
+
+
+def _power_of_two(exponent: int) -> float:
+    return 2.0 ** min(max(exponent, _POWERS[0]), _POWERS[1])
+
+
+def _factors(s: Schedule, scale: float) -> dict[str, Any]:
+    """A factor as the planar engine's two FP16 factors, which reach further than one."""
+    if 2**-14 <= abs(scale) <= FP16_MAX or not MASK < scale < math.inf or not scale:
+        return {"scale": scale}
+    power = _power_of_two(math.frexp(scale)[1] // 2)
+    return {"pre_scale": power, "scale": float(s.in_fp16(scale / power))}
+
+
+def _normalized(factors: np.ndarray) -> tuple[np.ndarray, float]:
+    """Factors that are all small, or too large, and the power of two that is taken out of them."""
+    held = distinct(factors).astype(np.float32)
+    peak = float(abs(held).max(where=np.isfinite(held) & (held > MASK), initial=0))
+    exponent = math.frexp(peak)[1]
+    power = _power_of_two(exponent - _POWERS[1] if peak > FP16_MAX else min(exponent, 0))
+    with np.errstate(over="ignore"):
+        return np.broadcast_to(held / power, factors.shape), power
+
+
+@lower_operator.register
+def _activate(operator: Activate, s: Schedule, x: Tensor) -> View:
+    return s.activate(x, operator.activation)
+
+
+@lower_operator.register
+def _magnitude(_: Magnitude, s: Schedule, x: Tensor) -> View:
+    return s.planar(x, absolute=True)
+
+
+@lower_operator.register
+def _affine(operator: Affine, s: Schedule, x: Tensor, scale: np.ndarray, bias: np.ndarray) -> View:
+    last: dict[str, Any] = {"relu": operator.relu}
+    if bias.size == 1:
+        last["bias"] = float(s.in_fp16(bias).item())
+    first = last if bias.size == 1 else {}
+    if scale.size > 1:
+        factors, power = _normalized(scale)
+        x = s.multiply(x, factors, pre_scale=power, **first)
+    elif "pre_scale" in (split := _factors(s, scale.item())) or bias.size == 1:
+        x = s.planar(x, **split, **first)
+    else:
+        return s.planar(x, bias, pre_scale=scale.item(), **last)
+    return x if bias.size == 1 else s.planar(x, bias, **last)
+
+
+@lower_operator.register
+def _combine(operator: Combine, s: Schedule, x: Tensor, y: Tensor) -> View:
+    function, settings = operator.function, {"relu": operator.relu}
+    x, y = (y, x) if function == "mul" and isinstance(x, np.ndarray) else (x, y)
+    if function == "mul" and isinstance(y, np.ndarray):
+        factors, power = _normalized(y)
+        return s.multiply(x, factors, pre_scale=power, **settings)
+    operation = _OPERATIONS[function]
+    return s.planar(x, y, operation=operation, negate_second=function == "sub", **settings)

@@ -1,0 +1,118 @@
+"""Reductions and the softmax, in the tasks that Apple's compiler gives them."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from ....hdl.registers import PlanarOpMode, Reduction, TaskType
+from ...assembly.tasks import NeuralTask, PlanarTask
+from ...formats import tables
+from ...formats.kernel import table_kernel
+from ...network.operators import Softmax
+from ..activations import EXP, Activation
+from ..draft import MAX_EXTENT, MAX_GROUPS
+from ..fused import Fold
+from ..schedule import Schedule, Tensor
+from ..views import View, default_inner, loops, split
+from .registry import lower_operator
+
+__all__ = ["reduce"]
+
+_WIDE = 16  # columns, from which on the cores take a softmax across rows faster than a transpose
+_LAST_STEPS = ("epsilon", "reciprocal", "square_root")
+_MAXIMUM = ("reduction", "scale", "final_scale")  # a minimum is the negated maximum of negations
+
+
+@lower_operator.register
+def _fold(fold: Fold, s: Schedule, x: Tensor) -> View:
+    settings: dict[str, Any] = {"epsilon": fold.epsilon, "reciprocal": bool(fold.inverse)}
+    settings["square_root"] = fold.inverse == "rsqrt"
+    if fold.function == "mean":
+        settings["final_scale"] = 1 / math.prod(x.shape[axis] for axis in fold.axes)
+    elif fold.function != "sum":
+        sign = -1.0 if fold.function == "min" else 1.0
+        settings |= {"reduction": Reduction.MAX, "scale": sign, "final_scale": sign}
+    if fold.squared and fold.inverse and not fold.centred:  # an RMS norm
+        settings |= {"type": TaskType.BINARY_REDUCE, "operation": PlanarOpMode.MULTIPLY}
+    elif fold.squared:
+        settings["square"] = True
+    return reduce(s, x, fold.axes, **settings)
+
+
+@lower_operator.register
+def _softmax(softmax: Softmax, s: Schedule, x: Tensor) -> View:
+    """Five tasks: the maximum, the difference, 2^x, the reciprocal of the sum, and the product."""
+    axis, x = softmax.axis, s.view(x)
+    across = x.inner not in (None, axis) and x.shape[x.inner or 0] >= _WIDE
+    if across := across and x.shape[axis] <= 8 * s.loop_channels:
+        x = s.solid(x, x.inner)
+        peak = _across(s, x, axis, maximum=True, unicast_inputs=x.shape[axis])
+    else:
+        x = _foldable(s, x, [axis])
+        peak = reduce(s, x, [axis], reduction=Reduction.MAX)
+    differences = s.planar(x, peak, negate_second=True, scale=EXP.scale)
+    powers = s.activate(differences, Activation(EXP.table))
+    if across:
+        share = _across(s, powers, axis, unit_weights=True, kernel=table_kernel(tables.RECIPROCAL))
+    else:
+        share = reduce(s, powers, [axis], reciprocal=True)
+    result = s.multiply(powers, share)
+    for view in (x, peak, differences, powers, share, result):
+        view.buffer.hot = True
+    return result
+
+
+def _across(s: Schedule, x: View, axis: int, **settings: Any) -> View:
+    """Folds `axis` on the cores, as their input channels. The inner axis stays."""
+    result = View.dense([1 if a == axis else size for a, size in enumerate(x.shape)], x.inner)
+    for piece in loops([x, result], [axis, x.inner], [MAX_GROUPS, MAX_EXTENT]):
+        for part in split(piece, 3, MAX_EXTENT):
+            source, totals = (view.transpose([0, 2, 1, 3]) for view in part)
+            s.add(partial(NeuralTask, **settings), [source], totals)
+    return result
+
+
+def _foldable(s: Schedule, x: Tensor, axes: Sequence[int]) -> View:
+    """`x` with no inner axis outside `axes`: the planar engine always folds W."""
+    folded = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
+    x = s.view(x)
+    stays = x.inner in axes or (x.inner is None and math.prod(folded) <= MAX_EXTENT)
+    return s.solid(x, x.inner if stays and not x.repeats else default_inner(folded))
+
+
+def reduce(s: Schedule, x: Tensor, axes: Sequence[int], **settings: Any) -> View:
+    """Folds `axes` to size 1, with one rounding, or two if no task can hold a whole plane.
+
+    The settings are those of `PlanarTask`.
+    """
+    folded = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
+    source = _foldable(s, x, axes)
+    inner = source.inner
+    kept = [axis for axis in range(len(folded)) if axis not in axes]
+    outer = [source.shape[axis] for axis in kept]
+    width = 1 if inner is None else folded[inner]
+    source = source.transpose([*kept, *(a for a in sorted(axes) if a != inner), inner])
+    source = s.reshape(source, [*outer, math.prod(folded) // width, width])
+
+    bands = split([source], -2, MAX_EXTENT)
+    parts = [part for band in bands for (part,) in split(band, -1, MAX_EXTENT)]
+    if len(parts) > 1:
+        source = View.dense([*outer, len(parts), 1], None)
+        last = {name: settings.pop(name) for name in _LAST_STEPS if name in settings}
+        for index, part in enumerate(parts):
+            _fold_planes(s, part, source.slice(-2, index, 1), settings)
+        if settings.get("reduction") == Reduction.MAX:
+            last |= {name: settings[name] for name in settings.keys() & _MAXIMUM}
+        settings = last
+    result = View.dense([n // m for n, m in zip(x.shape, folded, strict=True)], None)
+    _fold_planes(s, source, result.transpose([*kept, None, None]), settings)
+    return result
+
+
+def _fold_planes(s: Schedule, source: View, result: View, settings: dict[str, Any]) -> None:
+    make = partial(PlanarTask, **{"type": TaskType.REDUCE} | settings)
+    count = 1 + (settings.get("type") == TaskType.BINARY_REDUCE)
+    plane = range(len(source.shape))[-2:]
+    for planes, totals in loops([source, result], plane, [MAX_GROUPS, s.loop_channels]):
+        s.add(make, [planes] * count, totals, output=planes.shape)
