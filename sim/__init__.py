@@ -1,4 +1,4 @@
-"""Running the chip. `Model` is the way in."""
+"""Running the chip. `Model` is the way in, and `Session` for models with a state."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from .errors import JobError, JobFault, JobTimeout
     from .model import Model, Run
     from .report import Report
+    from .session import Session
 
-__all__ = ["Driver", "JobError", "JobFault", "JobTimeout", "Model", "Report", "Run"]
+__all__ = ["Driver", "JobError", "JobFault", "JobTimeout", "Model", "Report", "Run", "Session"]
 
 _HOMES = dict.fromkeys(__all__, "errors")
 _HOMES |= {"Driver": "device.driver", "Model": "model", "Run": "model", "Report": "report"}
+_HOMES |= {"Session": "session"}
 
 keep_importing(
     __name__,

@@ -3,12 +3,12 @@ import warnings
 import numpy as np
 import pytest
 
+from anesim.sim import Model
 from anesim.toolchain.frontends import read_model
 from anesim.toolchain.network import Weights
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = (RANDOM.standard_normal((32, 64)) / 8).astype(np.float32)
-X = RANDOM.standard_normal((2, 64)).astype(np.float16)
 
 UNIFORM = {"mode": "uniform", "nbits": 4}
 INT8, HALF = {"mode": "linear_symmetric"}, {"target_sparsity": 0.5}
@@ -86,3 +86,16 @@ def test_compressed_weights_keep_their_form_and_their_values(ct, compressed, tar
     assert isinstance(weights.stored, Weights)
     assert weights.stored.form == form
     np.testing.assert_allclose(weights.data, expected, rtol=2e-3, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_4_bit_package_reads_under_a_third_of_the_kernel_bytes(compressed, save):
+    weights = (RANDOM.standard_normal((512, 1024)) / 32).astype(np.float32)
+    x, reports = RANDOM.standard_normal((2, 1024)).astype(np.float16), []
+    for steps in ({}, {"palettize": UNIFORM}):
+        path = save(compressed("iOS16", weights, **steps))
+        with Model(path, "native") as model:
+            run = model.run([x])
+        np.testing.assert_allclose(*run.outputs.values(), x @ matrix(path).data, atol=0.01)
+        reports.append(run.report)
+    assert reports[1].kernel_bytes <= 0.3 * reports[0].kernel_bytes

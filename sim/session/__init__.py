@@ -1,0 +1,198 @@
+"""`Session`: a model whose weights and state stay in the device's memory between jobs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from os import PathLike
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ...hdl.config import Config
+from ...hdl.errors import InputError
+from ...toolchain.frontends import ModelSource, Shapes, is_model, open_model
+from ...toolchain.frontends.signature import as_arrays, by_name
+from ..report import Report, summarise
+from ..runners.arrays import Arrays, Inputs
+from ..runners.base import RunOptions
+from ..runners.installed import Installed, Run, open_runner
+from .cache import Cache
+from .ports import Ports
+from .programs import Programs
+from .states import StateMemory
+
+__all__ = ["Session"]
+
+
+class _Checkpoint(NamedTuple):
+    """The host's copy of the states after the last step that ended well."""
+
+    states: Mapping[str, np.ndarray]
+    length: int = 0
+
+
+class Session:
+    """A decoder or another stateful model, ready to run step by step.
+
+        with Session("decoder.onnx", capacity=256) as session:
+            (logits,) = session.predict([prompt])
+            (logits,) = session.predict([[logits[0, -1].argmax()]])
+
+    `model` is a Core ML model with states, or a model with its KV cache as past inputs and present
+    outputs. The session keeps such a cache of up to `capacity` tokens, leaves it out of the inputs
+    and outputs, and supplies the attention mask and the positions. `mask` and `positions` name
+    those inputs if their names contain no "mask" and "pos". A step may bring any number of tokens,
+    which go through the chip in jobs of `block`. The other arguments are those of `Model`.
+
+    A step that fails or is interrupted changes nothing, and can be repeated.
+    """
+
+    def __init__(
+        self,
+        model: ModelSource,
+        engine: str = "auto",
+        config: Config | None = None,
+        *,
+        capacity: int | None = None,
+        block: int = 16,
+        shapes: Shapes | None = None,
+        mask: str | None = None,
+        positions: str | None = None,
+    ) -> None:
+        if isinstance(model, str | PathLike) and not is_model(model):
+            raise InputError(
+                f"{model}: a session compiles its own programs from .onnx or .mlpackage"
+            )
+        self._runner = open_runner(engine, config)
+        self.engine, self.config = self._runner.name, self._runner.config
+        self._model, self._shapes = open_model(model), shapes or {}
+        self._cache: Cache | None = None
+        if not self._model.states:
+            ports = Ports(self._model, self._shapes, mask, positions)
+            self._cache = Cache(self._model, ports, capacity, block)
+        elif capacity is not None:
+            raise InputError("a model with states of its own has its own capacity")
+        self._programs = Programs(self._runner)
+        self._checkpoint = _Checkpoint({})
+        self._memory: StateMemory | None = None
+        self._memory_is_current = False
+
+    @property
+    def capacity(self) -> int | None:
+        """The tokens that the cache can hold. It is None for Core ML's states."""
+        return self._cache.capacity if self._cache else None
+
+    @property
+    def length(self) -> int:
+        """The tokens in the cache. It stays 0 for Core ML's states."""
+        return self._checkpoint.length
+
+    @property
+    def states(self) -> dict[str, np.ndarray]:
+        """A copy of each state by name, or of each cache by the name of its past input."""
+        states = {name: array.copy() for name, array in self._checkpoint.states.items()}
+        return self._cache.as_pasts(states) if self._cache else states
+
+    def predict(self, inputs: Inputs) -> list[np.ndarray]:
+        """One step's outputs for `inputs`: a list in the model's order, or a mapping by name."""
+        return list(self.run(inputs).outputs.values())
+
+    def run(self, inputs: Inputs, **options: Any) -> Run:
+        """Like `predict`, but with the report too. The options apply to each job of the step."""
+        watching, arrays = RunOptions(**options), as_arrays(inputs)
+        if self._cache:
+            run, length = self._decode(self._cache, arrays, watching)
+        else:
+            read = partial(self._model.network, shapes=self._shapes, inputs=arrays)
+            run, length = self._job(self._programs.get(arrays, read), arrays, watching, 0, True), 0
+        assert self._memory
+        states = self._memory.read(length)
+        self._checkpoint = _Checkpoint(states, length)
+        self._memory_is_current = True
+        return run
+
+    def reset(self, states: Mapping[str, Any] | None = None) -> None:
+        """Starts again, from empty states or from a copy such as `states` gives."""
+        names = self._cache.names if self._cache else [state.name for state in self._model.states]
+        given = by_name(states or {}, names)
+        for name, array in given.items():
+            if array.dtype.kind not in "biuf":
+                raise InputError(f"state {name!r} must hold real numbers, not {array.dtype}")
+        given = {name: array.astype(np.float16) for name, array in given.items()}
+        checkpoint = _Checkpoint(given)
+        if self._cache and given:
+            checkpoint = _Checkpoint(*self._cache.from_pasts(given))
+        for declared in self._model.states:
+            if declared.name in given and given[declared.name].shape != declared.shape:
+                raise InputError(f"state {declared.name!r} must have shape {declared.shape}")
+        self._memory_is_current = False
+        self._checkpoint = checkpoint
+
+    def close(self) -> None:
+        """Ends the simulation. Another step would start one, with the states as they are."""
+        self._runner.close()
+        self._programs.free()
+        self._memory, self._memory_is_current = None, False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.close()
+
+    def _decode(self, cache: Cache, arrays: Arrays, options: RunOptions) -> tuple[Run, int]:
+        tokens, length = cache.tokens(arrays, self.length), self.length
+        runs, blocks = [], []
+        while length < tokens.end:
+            block = cache.block(tokens, length)
+            installed = self._programs.get(block.inputs, partial(cache.network, block), block.past)
+            if block.padding and not cache.answers_each_token(installed.program.plan, block):
+                continue  # in smaller blocks, now that the cache knows
+            shift = length + block.size
+            runs.append(self._job(installed, block.inputs, options, shift, first=not runs))
+            blocks.append(block)
+            length += block.size - block.padding
+        outputs = cache.joined([run.outputs for run in runs], blocks)
+        return Run(outputs, _together([run.report for run in runs]), runs[-1].buffers), length
+
+    def _job(
+        self, installed: Installed, inputs: Arrays, options: RunOptions, shift: int, first: bool
+    ) -> Run:
+        program, arrays = installed.program, installed.prepare(inputs)
+        if first and not (self._memory_is_current and self._memory and self._memory.suits(program)):
+            self._restore(StateMemory(self._runner, program.plan.states, self.capacity))
+        assert self._memory
+        self._memory_is_current = False  # until the step has ended well
+        return installed.run(arrays, options, self._memory.bars(program, shift))
+
+    def _restore(self, memory: StateMemory) -> None:
+        memory.write(*self._checkpoint)
+        old, self._memory = self._memory, memory
+        if old:
+            old.free()
+
+
+def _together(reports: Sequence[Report]) -> Report:
+    """The report of several jobs, as if they were one."""
+    total = reports[0]
+    for report in reports[1:]:
+        first = len(total.tasks)
+        total = replace(
+            total,
+            **summarise([total.as_counts(), report.as_counts()], total.config),
+            sim_seconds=total.sim_seconds + report.sim_seconds,
+            host_copy_bytes=total.host_copy_bytes + report.host_copy_bytes,
+            tasks=(*total.tasks, *(replace(t, index=first + t.index) for t in report.tasks)),
+            assumptions=_united(total.assumptions, report.assumptions, first),
+            unknown_bits=_united(total.unknown_bits, report.unknown_bits, first),
+        )
+    return total
+
+
+def _united(
+    earlier: Mapping[Any, Sequence[int]], later: Mapping[Any, Sequence[int]], first: int
+) -> dict[Any, list[int]]:
+    return {
+        key: [*earlier.get(key, ()), *(first + task for task in later.get(key, ()))]
+        for key in {**earlier, **later}
+    }

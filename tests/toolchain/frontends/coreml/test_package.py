@@ -1,0 +1,133 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from anesim.hdl.errors import InputError
+from anesim.sim import Model
+from anesim.toolchain.frontends import open_model, read_model
+
+RANDOM = np.random.default_rng(0)
+KERNEL = (RANDOM.standard_normal((4, 3, 3, 3)) / 4).astype(np.float32)
+PICTURE = RANDOM.integers(0, 256, (6, 8, 3), np.uint8)
+ROOT = "Data/com.apple.CoreML"
+
+
+@pytest.fixture(scope="module")
+def classifier(ct, mb, convert, save):
+    def body(image):
+        scores = mb.reduce_mean(x=mb.conv(x=image, weight=KERNEL), axes=[2, 3])
+        return mb.softmax(x=scores, name="scores")
+
+    image = ct.ImageType("image", (1, 3, 6, 8), 1 / 128, [-1, 0, 1], ct.colorlayout.BGR)
+    options = {"inputs": [image], "classifier_config": ct.ClassifierConfig(list("abcd"))}
+    return save(convert(body, (1, 3, 6, 8), target="iOS16", fp16=True, **options))
+
+
+def scores_of(planes):
+    x = planes / 128 + np.reshape([-1, 0, 1], (3, 1, 1))
+    seen = np.lib.stride_tricks.sliding_window_view(x, (3, 3), (1, 2))
+    powers = np.exp(np.einsum("chwyx,ocyx->o", seen, KERNEL) / 24)
+    return powers[None] / powers.sum()
+
+
+def test_a_classifier_takes_raw_pixels_as_planes_or_as_a_picture(classifier):
+    planes, model = PICTURE[..., ::-1].transpose(2, 0, 1), Model(classifier, "reference")
+    for pixels in (planes[None], planes, PICTURE):
+        (scores,) = model.predict([pixels])
+        np.testing.assert_allclose(scores, scores_of(planes), atol=3e-3)
+    assert open_model(classifier).labels == list("abcd")
+
+
+def test_the_files_of_a_package_are_known(classifier):
+    assert {p for p in classifier.rglob("*") if p.is_file()} <= open_model(classifier).files()
+
+
+def test_a_flexible_input_has_its_default_shape_or_one_in_its_range(ct, mb, convert, save):
+    rows = ct.RangeDim(1, 5, default=2)
+    spec, inputs = (rows.symbol, 3), [ct.TensorType("x", (rows, 3))]
+    path = save(convert(lambda x: mb.reshape(x=mb.relu(x=x), shape=[-1]), spec, inputs=inputs))
+    model = Model(path, "reference")
+    assert model.program.plan.inputs[0].shape == (2, 3)
+    assert model.predict([[[-1, 2, 3]] * 4])[0].tolist() == [0, 2, 3] * 4
+    with pytest.raises(InputError, match=r"'x' cannot have the shape \[6, 3\].* from 1 to 5"):
+        model.predict([np.ones((6, 3))])
+
+
+def test_the_default_function_is_the_one_that_runs(ct, mb, convert, save, tmp_path):
+    functions = ct.utils.MultiFunctionDescriptor()
+    functions.add_function(str(save(convert(lambda x: mb.relu(x=x), (2,)))), "main", "main")
+    functions.add_function(str(save(convert(lambda x: mb.abs(x=x), (2,)))), "main", "size")
+    functions.default_function_name = "size"
+    ct.utils.save_multifunction(functions, str(path := tmp_path / "two.mlpackage"))
+    assert Model(path, "reference").predict([[-2, 3]])[0].tolist() == [2, 3]
+
+
+def test_an_integer_input_that_decides_a_shape_is_compiled_in(ct, mb, convert, save):
+    end = mb.TensorSpec((1,), ct.converters.mil.mil.types.int32)
+    path = save(convert(lambda x, n: mb.slice_by_index(x=mb.abs(x=x), begin=[0], end=n), (4,), end))
+    model = Model(path, "reference")
+    assert [model.predict([[1, -2, 3, 4], [n]])[0].tolist() for n in (1, 2)] == [[1], [1, 2]]
+    assert "value of input 'n' at compile time" in read_model(path).blockers[0].reason
+
+
+def test_every_blocker_is_named_with_whose_limit_it_is(mb, convert):
+    def body(x):
+        grid = np.zeros((1, 2, 2, 2), np.float32)
+        settings = {"sampling_mode": "bilinear", "padding_mode": "border", "padding_value": 0.0}
+        settings |= {"coordinates_mode": "unnormalized", "align_corners": True}
+        return mb.argsort(x=mb.relu(x=mb.resample(x=x, coordinates=grid, **settings)))
+
+    blockers = read_model(convert(body, (1, 1, 4, 4))).blockers
+    assert [(b.operator, b.m1_lacks) for b in blockers] == [("resample", True), ("argsort", False)]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("old.mlmodel", "legacy Core ML .mlmodel .*convert_to='mlprogram'"),
+        ("built.mlmodelc", "compiled Core ML .mlmodelc .* the .mlpackage"),
+        ("zipped.mlpackage", "is a folder, and this is a file"),
+    ],
+)
+def test_another_format_is_named_with_the_way_out(tmp_path, name, message):
+    (tmp_path / name).write_bytes(b"\x08\x04")
+    with pytest.raises(InputError, match=message):
+        read_model(tmp_path / name)
+
+
+OUTSIDE = json.dumps({"rootModelIdentifier": "a", "itemInfoEntries": {"a": {"path": "../../x"}}})
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("Manifest.json", None, "Manifest.json: No such file"),
+        ("Manifest.json", lambda data: b"[]", "names no root model"),
+        ("Manifest.json", lambda data: OUTSIDE.encode(), "outside the package"),
+        (f"{ROOT}/model.mlmodel", lambda data: data[:-9], "model.mlmodel: it is damaged"),
+        (f"{ROOT}/model.mlmodel", lambda data: b"\xa2\x1f\x00", "a neuralNetwork; convert"),
+        (f"{ROOT}/weights/weight.bin", None, "weight.bin: No such file"),
+        (f"{ROOT}/weights/weight.bin", lambda data: data[:-9], "weight.bin: it is truncated"),
+        (f"{ROOT}/weights/weight.bin", lambda data: bytes(len(data)), "weight.bin: it is damaged"),
+    ],
+)
+def test_a_damaged_package_is_refused(classifier, tmp_path, file, change, message):
+    damaged = shutil.copytree(classifier, tmp_path / "damaged.mlpackage") / file
+    damaged.write_bytes(change(damaged.read_bytes())) if change else damaged.unlink()
+    with pytest.raises(InputError, match=message):
+        read_model(tmp_path / "damaged.mlpackage")
+
+
+def test_no_changed_byte_gives_anything_but_a_network_or_a_refusal(classifier, tmp_path):
+    package = shutil.copytree(classifier, tmp_path / "changed.mlpackage")
+    whole, refused = (package / ROOT / "model.mlmodel").read_bytes(), 0
+    for at in RANDOM.choice(len(whole), 400, replace=False):
+        changed = bytes([whole[at] ^ 1 << RANDOM.integers(8)])
+        (package / ROOT / "model.mlmodel").write_bytes(whole[:at] + changed + whole[at + 1 :])
+        try:
+            refused += bool(read_model(package).blockers)
+        except InputError:
+            refused += 1
+    assert 100 < refused < 400
