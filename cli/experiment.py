@@ -1,6 +1,7 @@
 """`anesim experiment`."""
 
 import time
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -61,15 +62,21 @@ def command(name: str, folder: Path, engine: str) -> None:
             results = module.measure(lab)
         write_csv(folder / f"{each}.csv", Row._fields, results.rows)
         _plot(folder / f"{each}.png", EXPERIMENTS[each], module, results)
-        rows = [
-            (r.quantity, r.unit, _figure(r.published), _figure(r.simulated))
-            for r in results.findings
-        ]
-        print_table(["", "", "published", "simulated"], rows, labels=2)
+        _print_findings(results.findings)
         elapsed = time.monotonic() - started
         print(
             f"  {elapsed:.0f} s on {lab.engine}; wrote {folder / each}.png and .csv\n", flush=True
         )
+
+
+def _print_findings(findings: Sequence[Row]) -> None:
+    headings = ["", "", "published", "simulated"]
+    rows = [[r.quantity, r.unit, _figure(r.published), _figure(r.simulated)] for r in findings]
+    if any(row.role for row in findings):
+        headings += ["error", "role", "the chip's cycles went on"]
+        for cells, row in zip(rows, findings, strict=True):
+            cells += [f"{row.error:+.0%}" if row.published else "", row.role, row.note]
+    print_table(headings, rows, labels=2)
 
 
 def _figure(value: float | None) -> str:

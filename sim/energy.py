@@ -1,7 +1,7 @@
 """Energy from the chip's activity counters.
 
-The RTL counts the events; what each one costs is fitted, not simulated. `python -m tools.energy`
-repeats the fit, and docs/predictions.md gives its method and its errors.
+The RTL counts the events; what each one costs is fitted, not simulated. tools/calibration/energy.py
+repeats the fit, and docs/predictions.md gives its errors.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The article's claim that going from 10 to 25 tokens per second takes 2.5 times the bandwidth."""
+"""The memory bandwidth that decoding needs, and where the cores become the limit instead."""
 
 from dataclasses import replace
 
@@ -32,7 +32,6 @@ def measure(lab: Lab) -> Results:
     slow, fast = np.interp([_SLOW, _FAST], rates, _GBPS, left=np.nan, right=np.nan)
     results.add(f"bandwidth for {_SLOW} tokens/s", slow, "GB/s")
     results.add(f"bandwidth for {_FAST} tokens/s", fast, "GB/s")
-    results.add("ratio of the two", fast / slow, "×", published=2.5)
     results.add("fastest decode", rates.max(), "tokens/s")
     return results
 

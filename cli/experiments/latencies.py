@@ -1,51 +1,94 @@
-"""Whole jobs that ANEForge timed from the host, on an M1 Max. No parameter is fitted to them."""
+"""Whole jobs that others timed or metered on real chips, beside what the RTL predicts."""
 
-from functools import partial
+from collections.abc import Sequence
+from functools import cache
 
+import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...sim.report import HOST_DISPATCH_SECONDS
+from ...hdl.config import LINE_BYTES, PROFILES
+from ...sim.report import Counters, Report
+from ...toolchain.compiler import compile_network
 from .lab import Lab
-from .results import Results
-from .style import BLUE, GREY, ORANGE
-from .workloads import convolutions, matrix_product
+from .measured import CHECK, COUNTERS, FIT, LATENCIES, POWERS, WORKLOADS, HardwareCounters
+from .results import Results, Row
+from .style import BLUE, GREY
 
-__all__ = ["draw", "measure"]
+__all__ = ["add_counters", "draw", "measure", "simulate", "stalls"]
 
-_DISPATCH_MS = HOST_DISPATCH_SECONDS * 1e3
-_JOBS = {  # each with its measured milliseconds
-    "16 layers of 3×3": (partial(convolutions, [64] + [256] * 16, 32), 1.918),
-    "GEMM 128×1024×1024": (partial(matrix_product, 128, 1024, 1024), 0.405),
-    "3×3, 16 to 64 channels": (partial(convolutions, [16, 64], 32), 0.191),
-    "GEMM 64×256×256": (partial(matrix_product, 64, 256, 256), 0.164),  # the dispatch constant
-}
+_UNITS = {"time": "ms", "energy": "mJ"}
+_M1_LANES = 256  # MACs of one core in one of the M1's own cycles
+
+
+def simulate(lab: Lab, workload: str, profile: str) -> Report:
+    config = PROFILES[profile]
+    return lab.run(compile_network(WORKLOADS[workload](), config), config).report
+
+
+def stalls(counters: Counters) -> str:
+    """The three causes that took the most cycles."""
+    causes = sorted((counters.cycles_by_cause or {}).items(), key=lambda cause: -cause[1])
+    return ", ".join(f"{cause} {n / (counters.cycles or 1):.0%}" for cause, n in causes[:3])
 
 
 def measure(lab: Lab) -> Results:
     results = Results()
-    for name, (build, measured) in _JOBS.items():
-        device = lab.time(build()) * 1e3
-        results.add(f"{name}: on the chip", device, "ms")
-        results.add(f"{name}: with dispatch", device + _DISPATCH_MS, "ms", published=measured)
+    report_of = cache(lambda workload, profile: simulate(lab, workload, profile))
+    for row in LATENCIES:
+        report = report_of(row.workload, row.profile)
+        name, ms = f"{row.workload}, {row.profile}", row.predicted_ms(report)
+        results.add(name, ms, "ms", published=row.ms, role=row.role, note=stalls(report))
+    for power in POWERS:
+        name = f"{power.workload}, energy of a call"
+        millijoules = power.predicted_millijoules(report_of(power.workload, "m1"))
+        results.add(name, millijoules, "mJ", published=power.millijoules, role=power.role)
+    for workload, counters in COUNTERS.items():
+        add_counters(results, workload, report_of(workload, "m1"), counters)
+    for what, unit in _UNITS.items():
+        errors = [abs(row.error) for row in _rows(results, unit) if row.role == CHECK]
+        results.add(f"{what}: median error of the checks", 100 * float(np.median(errors)), "%")
+        results.add(f"{what}: worst error of the checks", 100 * max(errors), "%")
     return results
 
 
+def add_counters(results: Results, name: str, report: Report, m1: HardwareCounters) -> None:
+    """Our busy cycles and traffic beside the M1's counters."""
+    assert report.activity and report.dram_read_bytes and report.dram_write_bytes
+    busy = report.activity["core_steps"] * report.config.lanes / _M1_LANES
+    for what, unit, ours, theirs in (
+        ("cores busy", "M cycles", busy, m1.busy_cycles),
+        ("read", "MB", report.dram_read_bytes, m1.lines_read * LINE_BYTES),
+        ("written", "MB", report.dram_write_bytes, m1.lines_written * LINE_BYTES),
+    ):
+        results.add(f"{name}: {what}", ours / 1e6, unit, published=theirs / 1e6)
+    results.add(f"{name}: lanes busy", 100 * (report.utilisation or 0), "%")
+
+
+def _rows(results: Results, unit: str) -> list[Row]:
+    return [row for row in results.findings if row.role and row.unit == unit]
+
+
 def draw(results: Results, figure: Figure) -> None:
-    axes = figure.subplots()
-    for place, (name, (_, measured)) in enumerate(_JOBS.items()):
-        device = results[f"{name}: on the chip"].simulated
-        total = results[f"{name}: with dispatch"].simulated
-        bars = [
-            axes.barh(place - 0.2, measured, 0.38, color=ORANGE),
-            axes.barh(place + 0.2, _DISPATCH_MS, 0.38, color=GREY),
-            axes.barh(place + 0.2, device, 0.38, left=_DISPATCH_MS, color=BLUE),
-        ]
-        axes.bar_label(bars[0], [f"{measured:.3f}"], padding=3)
-        miss = f"{total / measured - 1:+.1%}".replace("-", "−")
-        axes.bar_label(bars[2], [f"{total:.3f} ({miss})"], padding=3)
-    axes.set_yticks(range(len(_JOBS)), list(_JOBS))
+    panels = [_rows(results, unit) for unit in _UNITS.values()]
+    figure.set_figheight(7.5)
+    for axes, rows in zip(
+        figure.subplots(2, sharex=True, height_ratios=list(map(len, panels))), panels, strict=True
+    ):
+        _draw_errors(axes, rows)
+    figure.axes[0].legend(loc="best")
+    figure.axes[1].set(xlabel="predicted over measured, less one (%)")
+
+
+def _draw_errors(axes: Axes, rows: Sequence[Row]) -> None:
+    for role, colour in ((CHECK, BLUE), (FIT, GREY)):
+        chosen = {place: row for place, row in enumerate(rows) if row.role == role}
+        errors = [100 * row.error for row in chosen.values()]
+        bars = axes.barh(list(chosen), errors, color=colour, label=role)
+        labels = [f"{r.simulated:.3g} for {r.published:.3g} {r.unit}" for r in chosen.values()]
+        axes.bar_label(bars, labels, padding=3, fontsize=8)
+    axes.axvline(0, color=GREY, linewidth=1)
+    axes.set_yticks(range(len(rows)), [row.quantity for row in rows], fontsize=9)
     axes.invert_yaxis()
-    axes.grid(False)
-    axes.set(xlabel="latency (ms)", xlim=(0, 2.5))
-    labels = ["measured on an M1 Max", "host dispatch, a stated constant", "simulated on the chip"]
-    axes.legend(bars, labels, loc="lower right")
+    axes.margins(x=0.35, y=0.01)
+    axes.grid(axis="y", visible=False)

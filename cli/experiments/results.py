@@ -16,6 +16,14 @@ class Row(NamedTuple):
     published: float | None
     simulated: float
     unit: str
+    role: str = ""  # "fit" if the published value chose a setting, and "check" if it may not
+    note: str = ""
+
+    @property
+    def error(self) -> float:
+        """Relative to the published value."""
+        assert self.published, f"{self.quantity} has no published value"
+        return self.simulated / self.published - 1
 
 
 class Series(NamedTuple):
@@ -36,8 +44,10 @@ class Results:
         *,
         published: float | None = None,
         at: tuple[float | None, str] = (None, ""),
+        role: str = "",
+        note: str = "",
     ) -> None:
-        self.rows.append(Row(quantity, *at, published, float(simulated), unit))
+        self.rows.append(Row(quantity, *at, published, float(simulated), unit, role, note))
 
     @property
     def findings(self) -> list[Row]:

@@ -1,0 +1,1 @@
+"""Repeats the fits behind the profiles and the energy table. Only rows marked for fitting count."""
