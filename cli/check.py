@@ -1,38 +1,45 @@
 """What `anesim run --check` prints."""
 
-from collections.abc import Mapping
-from pathlib import Path
+from ..sim.check import Check
+from ..sim.check.diagnosis import percent
+from ..sim.report import Report
+from .display import counted, print_table, printable
 
-import numpy as np
+__all__ = ["check_lines", "print_layers"]
 
-from ..hdl.config import Config
-from ..sim.check import check_model
-from .display import print_table
-
-__all__ = ["run_check"]
+_FINDINGS = 2  # that one screen has room for
 
 
-def run_check(
-    path: Path,
-    inputs: Mapping[str, np.ndarray],
-    *,
-    shapes: Mapping[str, tuple[int, ...]],
-    engine: str,
-    config: Config,
-) -> None:
-    check = check_model(path, inputs, shapes=shapes, engine=engine, config=config)
+def check_lines(check: Check, report: Report, *, full: bool) -> list[str]:
+    """The verdict, and then the findings."""
+    error = f"the outputs' error against FP32 is {percent(check.error)}"
     if not check.findings:
-        worst = max((layer.error for layer in check.layers), default=0)
-        print(
-            f"check: nothing found in {len(check.layers)} layers; the largest error is {worst:.2%}"
-        )
-        return
+        lines = [f"check: nothing found in {counted(len(check.layers), 'layer')}; {error}"]
+        if report.overflowed and check.masked:
+            lines.append(
+                f"the {report.overflowed:,} infinite planar results are masks, as intended"
+            )
+        return lines
+    lines = [f"check: {counted(len(check.findings), 'problem')} found; {error}"]
+    shown = check.findings if full else check.findings[:_FINDINGS]
+    for index, finding in enumerate(shown):
+        lines.append(f"{'also in' if index else 'first in'} {finding}")
+        if full and len(finding.steps) > 1:
+            lines += [f"  step: {step}" for step in finding.steps]
+        if full and len(finding.others) > 1:
+            lines.append(f"  layers: {', '.join(map(repr, finding.others))}")
+    if len(shown) < len(check.findings):
+        lines.append(f"and {len(check.findings) - len(shown)} more, which --full prints")
+    return lines
+
+
+def print_layers(check: Check) -> None:
     print("check: each layer against FP32")
     rows = [
         [
-            repr(layer.name),
-            layer.operators,
-            f"{layer.error:.2%}" if layer.error < 100 else f"{layer.error:.2g}",
+            printable(layer.name),
+            printable(layer.operators),
+            percent(layer.error),
             *(f"{count:,}" for count in (layer.saturated, layer.vanished, layer.overflowed)),
         ]
         for layer in check.layers
@@ -40,5 +47,3 @@ def run_check(
     print_table(
         ["layer", "operators", "error", "saturated", "vanished", "infinite"], rows, labels=2
     )
-    for index, finding in enumerate(check.findings):
-        print("also in" if index else "first in", finding)

@@ -4,13 +4,13 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from rich import progress
 from rich.console import Console
 from rich.table import Table
 
-__all__ = ["counted", "print_table", "printable", "quantity", "showing_progress"]
+__all__ = ["counted", "print_table", "printable", "quantity", "showing_progress", "showing_status"]
 
 _LOG_INTERVAL = 10  # seconds between lines of progress, where there is no terminal for a bar
 _PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
@@ -34,6 +34,11 @@ def showing_progress(engine: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(
             task, description=pace.describe(done, total), completed=done, total=total
         )
+
+
+def showing_status(text: str) -> AbstractContextManager[object]:
+    """A spinner on standard error, if that is a terminal."""
+    return Console(stderr=True).status(text)
 
 
 class _Pace:

@@ -7,12 +7,11 @@ from pathlib import Path
 from types import ModuleType
 
 import click
-from rich.console import Console
 
 from ..sim.engines import ENGINES, available_engines
 from ..toolchain.formats.files import check_writable, naming, replacing
 from .csv_files import write_csv
-from .display import print_table
+from .display import print_table, showing_status
 from .experiments import EXPERIMENTS
 from .experiments.lab import Lab
 from .experiments.results import Results, Row
@@ -58,7 +57,7 @@ def command(name: str, folder: Path, engine: str) -> None:
     for each, module in modules.items():
         print(f"{each}: {EXPERIMENTS[each]}", flush=True)
         started = time.monotonic()
-        with Console(stderr=True).status(f"simulating on {lab.engine}"):
+        with showing_status(f"simulating on {lab.engine}"):
             results = module.measure(lab)
         write_csv(folder / f"{each}.csv", Row._fields, results.rows)
         _plot(folder / f"{each}.png", EXPERIMENTS[each], module, results)

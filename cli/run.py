@@ -116,8 +116,14 @@ def command(
     if report:
         with replacing(report) as file:
             file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
-    print_summary(run, full=full)
-    if check:
-        from .check import run_check  # needs the onnx extra
+    if not check:
+        print_summary(run, full=full)
+        return
+    from ..sim.check import check_model  # slow to import, and often not needed
+    from .check import check_lines, print_layers
 
-        run_check(path, inputs, shapes=shapes, engine=engine, config=config)
+    with display.showing_status("checking each layer against FP32"):
+        checked = check_model(path, inputs, shapes=shapes, engine="reference", config=config)
+    print_summary(run, full=full, checked=check_lines(checked, run.report, full=full))
+    if full:
+        print_layers(checked)

@@ -10,9 +10,9 @@ import click
 from ...hdl.config import PROFILES, Config
 from ...hdl.errors import InputError
 from ...sim.runners.arrays import bind
-from ...toolchain.formats.program import Program
+from ...toolchain.frontends import is_model, read_model
 from ..display import counted, print_table, quantity
-from ..loading import is_onnx, load_job
+from ..loading import load_job
 from ..options import (
     FILE,
     engine_option,
@@ -22,7 +22,7 @@ from ..options import (
     shape_option,
 )
 from .grid import Grid
-from .job import Job, Outcome
+from .job import Job, Outcome, portable
 from .table import Table
 from .workers import on_cluster, on_processes
 
@@ -88,7 +88,9 @@ def command(
     )
     bind(program.plan.inputs, inputs)  # a bad input is refused once, not at every point
     job = Job(
-        program=_portable(path, program),
+        program=portable(read_model(path, shapes=shapes, inputs=inputs))
+        if is_model(path)
+        else program,
         inputs=inputs,
         shapes=shapes,
         engine=engine,
@@ -118,14 +120,6 @@ def command(
             f"{len(failed)} of {len(grid.points)} points failed, the first at "
             f"{_name(grid, failed[0])}: {table.rows[failed[0]]['error']}"
         )
-
-
-def _portable(path: Path, program: Program) -> Program | bytes:
-    if not is_onnx(path):
-        return program
-    from ...toolchain.compiler.onnx_library import load_model  # needs the onnx extra
-
-    return load_model(path).SerializeToString(deterministic=True)
 
 
 def _name(grid: Grid, config: Config) -> str:

@@ -1,6 +1,7 @@
 """What a worker gets, and what it makes of one point."""
 
 import hashlib
+import pickle
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -13,9 +14,11 @@ from ...hdl.config import Config
 from ...sim.engines.cache import source_digest
 from ...sim.model import Model
 from ...sim.report import CAUSES, Counters
+from ...toolchain.compiler import compile_network
 from ...toolchain.formats.program import Program
+from ...toolchain.network import Network
 
-__all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure"]
+__all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure", "portable"]
 
 Outcome = dict[str, Any]  # by column; those that are missing stay empty
 
@@ -46,7 +49,7 @@ def _sources() -> str:
 class Job:
     """Holds no path, because a worker may be on another machine."""
 
-    program: Program | bytes  # the bytes of an ONNX model, which each point compiles for itself
+    program: Program | bytes  # a `portable` network, which each point compiles for itself
     inputs: Mapping[str, np.ndarray]
     shapes: Mapping[str, tuple[int, ...]]
     engine: str
@@ -82,12 +85,13 @@ class Job:
     def _program_for(self, config: Config) -> Program:
         if isinstance(self.program, Program):
             return self.program
-        import onnx  # needs the onnx extra
+        _, network = pickle.loads(self.program)
+        return compile_network(network, config)
 
-        from ...toolchain.compiler import compile_model
 
-        model = onnx.load_from_string(self.program)
-        return compile_model(model, shapes=self.shapes, inputs=self.inputs, config=config)
+def portable(network: Network) -> bytes:
+    """The nodes go first and in order, or pickle would recurse through the network's depth."""
+    return pickle.dumps((network.nodes, network))
 
 
 def _plan(program: Program) -> Iterable[bytes]:

@@ -1,17 +1,15 @@
-"""Compares each layer of an ONNX model with FP32, and finds where the chip's arithmetic fails."""
+"""Compares each layer of a model with FP32, finds what spoils the outputs, and tries remedies."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...hdl.config import Config
-from ...toolchain.compiler.observe import ObservedProgram
-from ...toolchain.compiler.onnx_library import ModelSource
-from ...toolchain.compiler.signature import Arrays, Shapes, by_name
-from ..model import Model
-from .comparison import Comparison
-from .diagnosis import Finding, LayerCheck, diagnose
+from ...toolchain.frontends import Arrays, ModelSource, Shapes, input_names, open_model
+from ...toolchain.frontends.signature import by_name
+from ...toolchain.network import Network
+from .comparison import Comparison, LayerCheck
+from .diagnosis import Finding, diagnose
 
 __all__ = ["Check", "Finding", "LayerCheck", "check_model"]
 
@@ -19,31 +17,37 @@ __all__ = ["Check", "Finding", "LayerCheck", "check_model"]
 @dataclass(frozen=True)
 class Check:
     layers: list[LayerCheck]
-    findings: list[Finding]  # in the order of the layers
+    findings: list[Finding]  # overflows in the order of the layers, then losses by their harm
+    error: float = 0.0  # the relative L2 error of the worst output
+    masked: int = (
+        0  # infinite elements of the layers' results that are masks, and so as they should
+    )
 
 
 def check_model(
-    model: ModelSource,
+    model: ModelSource | Network,
     inputs: Arrays,
     *,
     shapes: Shapes | None = None,
     engine: str = "auto",
     config: Config | None = None,
 ) -> Check:
-    """Runs `model` on `engine`, and in onnx's reference evaluator."""
-    config = config or Config()
-    observed = ObservedProgram(model, shapes or {}, inputs, config)
-    graph = observed.graph
-    with Model(observed.program, engine, config) as chip, warnings.catch_warnings(action="ignore"):
-        run = chip.run(inputs)  # its warning about inputs beyond FP16 becomes a finding
-    counts = np.zeros((len(graph.nodes) + 1, 3), int)
-    for index, task in zip(observed.task_layers, run.report.tasks, strict=True):
-        counts[index] += task.saturated, task.vanished, task.overflowed
-
-    comparison = Comparison(graph, by_name(inputs, graph.inputs), observed.results(run.buffers))
-    layers = {
-        node: LayerCheck(node.name, node.description, comparison.error(node.outputs[0]), *counters)
-        for node, counters in zip(graph.nodes, counts.tolist(), strict=False)
-        if node.outputs[0] in comparison.actual
-    }
-    return Check(list(layers.values()), diagnose(layers, comparison))
+    """Runs `model` on `engine` and in FP32. Remedies are tried on the reference engine."""
+    if isinstance(model, Network):
+        network, arrays = model, by_name(inputs, [terminal.name for terminal in model.inputs])
+    else:
+        opened = open_model(model)
+        network = opened.network(shapes=shapes, inputs=inputs)
+        arrays = by_name(
+            inputs, input_names(opened), [each.name for each in opened.optional_inputs]
+        )
+    comparison = Comparison(network, arrays, engine, config or Config())
+    results = (value for layer in comparison.layers for value in layer.results[-1:])
+    masked = sum(
+        np.count_nonzero(
+            np.isinf(comparison.actual(v)) & comparison.masked(v, comparison.expected[v])
+        )
+        for v in results
+    )
+    layers = [layer.check for layer in comparison.layers]
+    return Check(layers, diagnose(comparison), comparison.error, int(masked))

@@ -1,76 +1,169 @@
-"""The chip's tensors beside those of an FP32 evaluation of the same graph."""
+"""The chip's tensors beside those of an FP32 evaluation of the same network."""
 
-from collections import ChainMap
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from ...hdl.errors import InputError
-from ...toolchain.compiler.graph import Graph, Node, Unsupported
-from ...toolchain.compiler.onnx_library import evaluate
-from .pooling import POOLS, pool
+from ...hdl.config import Config
+from ...toolchain.compiler.observe import ObservedProgram
+from ...toolchain.network import Network, Node, Value
+from ..model import Model
+from .structure import forward, is_product, mask_carriers
 
-__all__ = ["MASK", "Comparison", "misses", "relative_error"]
+__all__ = ["ROUNDS_TO_INFINITY", "Comparison", "Layer", "LayerCheck", "Tensors"]
 
-MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
+Tensors = Mapping[Value, np.ndarray]
 
-Tensors = Mapping[str, np.ndarray]
-
-
-def misses(actual: np.ndarray, expected: np.ndarray) -> np.ndarray:
-    """The distance at each element. The chip has no NaN to be compared with one."""
-    with np.errstate(invalid="ignore"):
-        expected = np.where(expected < MASK, -np.inf, expected).astype(float)
-        return np.where((actual == expected) | np.isnan(expected), 0, abs(actual - expected))
+ROUNDS_TO_INFINITY = 65520
+_MASK = -9000  # exporters write a mask as -10,000 or anything below
+_HUGE = 1e8  # stands for infinity, wherever it is and whatever its sign
 
 
-def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
-    size = float(np.linalg.norm(expected[np.isfinite(expected) & (expected > MASK)].astype(float)))
-    return float(np.linalg.norm(misses(actual, expected).ravel())) / max(size, 1e-30)
+@dataclass(frozen=True)
+class LayerCheck:
+    """`error` is the relative L2 distance from FP32. The rest are the chip's counters."""
+
+    name: str
+    operators: str
+    error: float
+    saturated: int
+    vanished: int
+    overflowed: int
 
 
-def _wide(array: np.ndarray) -> np.ndarray:
-    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+@dataclass(frozen=True, eq=False)
+class Layer:
+    check: LayerCheck
+    nodes: tuple[Node, ...]
+    results: tuple[Value, ...]  # those that can be read from the chip
 
 
 class Comparison:
-    """`actual` holds what the chip computed, and `expected` every tensor in FP32."""
+    """Runs `network` on the chip and in FP32.
 
-    def __init__(self, graph: Graph, inputs: Tensors, actual: Tensors) -> None:
-        self.graph, self.actual = graph, actual
-        given = {}
-        for name, array in inputs.items():
-            dtype = np.float32 if graph.dtypes[name].kind == "f" else graph.dtypes[name]
-            given[name] = array.reshape(graph.shapes[name]).astype(dtype)
-        self.expected = self._evaluate(graph.nodes, graph.constants | given)
+    `error` is the worst relative error among the `truth`: FP32's outputs, unless it is given.
+    """
 
-    def error(self, name: str) -> float:
-        return relative_error(self.actual[name], self.expected[name])
+    def __init__(
+        self,
+        network: Network,
+        arrays: Mapping[str, np.ndarray],
+        engine: str,
+        config: Config,
+        truth: Tensors | None = None,
+    ) -> None:
+        self.network, self.arrays, self.config = network, arrays, config
+        self._observed = observed = ObservedProgram(network, config)
+        self.readable = {value for value in observed.values if value.node}
+        with (
+            Model(observed.program, engine, config) as chip,
+            warnings.catch_warnings(action="ignore"),  # inputs beyond FP16 become a finding
+        ):
+            self._run = chip.run(arrays)
+        counts = np.zeros((len(observed.layers) + 1, 3), int)
+        for index, task in zip(observed.task_layers, self._run.report.tasks, strict=True):
+            counts[index] += task.saturated, task.vanished, task.overflowed
 
-    def wrong_infinities(self, name: str) -> np.ndarray:
-        if name not in self.actual:
-            return np.zeros((), bool)
-        return np.isinf(self.actual[name]) & (misses(self.actual[name], self.expected[name]) > 0)
+        self._carriers = mask_carriers(network)
+        self._outputs = {output.value: output.name for output in network.outputs}
+        self.given = {s.before: np.zeros(s.before.shape, np.float32) for s in network.states}
+        for name, value, _ in network.inputs:
+            with np.errstate(over="ignore"):
+                self.given[value] = np.reshape(arrays[name], value.shape).astype(value.dtype)
+        self.expected: dict[Value, np.ndarray] = {}  # of what can be compared
+        self.peaks = {value: self.peak(value, array) for value, array in self.given.items()}
+        self.nans = {value for value, array in self.given.items() if np.isnan(array).any()}
+        self.sum_bounds: dict[Node, float] = {}  # on the running sums of layers that saturated
+        judged = self._judged() if truth is None else [v for v in truth if self._can_read(v)]
+        saturating = zip(observed.layers, counts[:, 0], strict=False)
+        self._evaluate({*judged}, {node for layer, n in saturating if n for node in layer.nodes})
 
-    def resume(self, nodes: Sequence[Node]) -> Tensors:
-        """FP32 results of `nodes`, which start from the chip's results of all other nodes."""
-        return self._evaluate(nodes, {**self.expected, **self.actual})
+        self.truth = {value: (truth or self.expected)[value] for value in judged}
+        self.error = max(
+            (self.distance(v, self.actual(v), t) for v, t in self.truth.items()), default=0
+        )
+        self.layers = []
+        for layer, counters in zip(observed.layers, counts.tolist(), strict=False):
+            results = tuple(node.output for node in layer.nodes if node.output in self.readable)
+            if any(counters) or not all(node.operator.moves for node in layer.nodes):
+                last = results[-1]
+                error = self.distance(last, self.actual(last), self.expected[last])
+                check = LayerCheck(layer.name, layer.description, error, *counters)
+                self.layers.append(Layer(check, tuple(layer.nodes), results))
 
-    def _evaluate(self, nodes: Sequence[Node], given: dict[str, np.ndarray]) -> Tensors:
-        tensors = ChainMap({}, given)
-        for proto in (proto for node in nodes for proto in node.origin):
-            operands = {name: _wide(tensors[name]) for name in proto.input if name}
-            try:
-                if proto.op_type in POOLS:
-                    shape = self.graph.shapes[proto.output[0]]
-                    results = {proto.output[0]: pool(proto, operands[proto.input[0]], shape)}
-                else:
-                    results = evaluate(proto, self.graph.opset, operands)
-                if any(a.shape != self.graph.shapes.get(n, a.shape) for n, a in results.items()):
-                    raise Unsupported("onnx's evaluator and its shape inference disagree")
-            except Unsupported as error:
-                raise InputError(
-                    f"cannot check {proto.name!r} ({proto.op_type}): {error}"
-                ) from None
-            tensors.update({name: _wide(array) for name, array in results.items()})
-        return tensors
+    def actual(self, value: Value) -> np.ndarray:
+        if value in self.readable:
+            return self._observed.read(value, self._run.buffers)
+        return self._run.outputs[self._outputs[value]].reshape(value.shape).astype(np.float32)
+
+    def masked(self, value: Value, array: np.ndarray) -> np.ndarray:
+        """The elements that stand for infinity, so that only their sign and great size matter."""
+        if value in self._carriers:
+            return (array < _MASK) | (array > _HUGE)
+        return array < -_HUGE
+
+    def peak(self, value: Value, array: np.ndarray) -> float:
+        """The greatest magnitude, masks apart."""
+        if array.dtype.kind != "f":
+            return 0.0
+        peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
+        if peak < -_MASK:
+            return peak
+        counted = np.isfinite(array)
+        if value in self._carriers:
+            counted &= ~self.masked(value, array.astype(np.float32))
+        return float(abs(array).max(where=counted, initial=0))
+
+    def misses(self, value: Value, got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """`got - wanted`, but zero where a mask is as good as another, or FP32 has a NaN."""
+        with np.errstate(all="ignore"):
+            agree = self.masked(value, wanted) & (got * np.sign(wanted) > -_MASK)
+            agree |= (got == wanted) | np.isnan(wanted)
+            return np.where(agree, 0, np.where(np.isnan(got), np.inf, got - wanted))
+
+    def distance(self, value: Value, got: np.ndarray, wanted: np.ndarray) -> float:
+        wanted = wanted.astype(np.float32, copy=False)
+        counted = wanted[np.isfinite(wanted) & ~self.masked(value, wanted)]
+        return _norm(self.misses(value, got, wanted)) / max(_norm(counted), 1e-30)
+
+    def wrong_infinities(self, value: Value) -> np.ndarray:
+        actual = self.actual(value)
+        if not (infinite := np.isinf(actual)).any():
+            return infinite
+        return infinite & (self.misses(value, actual, self.expected[value]) != 0)
+
+    def _can_read(self, value: Value) -> bool:
+        floating = value.dtype.kind == "f" and value.node is not None
+        return floating and (value in self.readable or value in self._outputs)
+
+    def _judged(self) -> list[Value]:
+        """The results, or for one such as a class number the tensors that it is made from."""
+        wanted = dict.fromkeys(self.network.results())
+        for node in reversed(self.network.nodes):
+            if node.output in wanted and not self._can_read(node.output):
+                wanted |= dict.fromkeys(node.inputs)
+        return [value for value in wanted if self._can_read(value)]
+
+    def _evaluate(self, judged: set[Value], saturating: set[Node]) -> None:
+        def record(node: Node, live: Tensors, result: np.ndarray) -> np.ndarray:
+            value = node.output
+            self.peaks[value] = self.peak(value, result)
+            if np.isnan(result).any():
+                self.nans.add(value)
+            if node in saturating and is_product(node):
+                sizes = (
+                    abs(v.data if v.is_constant else live[v]).astype(np.float32)
+                    for v in node.inputs
+                )
+                self.sum_bounds[node] = self.peak(value, node.operator.evaluate(*sizes))
+            if value in self.readable or value in judged or node in self.sum_bounds:
+                self.expected[value] = result.astype(np.float32, copy=False)
+            return result
+
+        forward(self.network, self.given, record)
+
+
+def _norm(array: np.ndarray) -> float:
+    return float(np.linalg.norm(array.astype(float).ravel()))

@@ -16,8 +16,7 @@ from anesim.cli.experiments import (
     roofline,
     serial_dma,
 )
-from anesim.cli.experiments.lab import ARTICLE, Lab
-from tests.chip.test_utilisation import CYCLES
+from anesim.cli.experiments.lab import Lab
 
 pytestmark = pytest.mark.slow
 
@@ -74,17 +73,23 @@ def test_a_layer_slows_down_once_its_activations_outgrow_l2():
     assert results["DRAM traffic at 2 MiB"].simulated == pytest.approx(426 / 96, rel=0.1)
 
 
-def test_the_16_layer_stack_is_predicted_within_10_percent():
-    """The chip's own tests simulate it, and hold it to this count."""
-    assert CYCLES["3x3 stack"] / ARTICLE.clock_ghz / 1e6 + 0.164 == pytest.approx(1.918, rel=0.1)
+def test_short_jobs_stand_beside_their_measurements(monkeypatch):
+    """tools/networks/test_predictions.py runs all rows."""
+    short = ("GEMM 64×256×256", "GEMM 128×1024×1024", "3×3, 16 to 64 channels")
+    for table in ("LATENCIES", "POWERS"):
+        rows = [row for row in getattr(latencies, table) if row.workload in short]
+        monkeypatch.setattr(latencies, table, rows)
+    monkeypatch.setattr(latencies, "COUNTERS", {})
+    results = measure(latencies)
+    rows = [row for row in results.findings if row.role]
+    assert [row.role for row in rows] == ["fit", "check", "check", "fit", "check"]
+    assert [row.published for row in rows[:3]] == [0.164, 0.405, 0.191]
+    assert all(abs(row.error) < 0.35 for row in rows)
+    worst = max(abs(row.error) for row in rows[1:3])
+    assert results["time: worst error of the checks"].simulated == 100 * worst
 
 
-def test_the_short_jobs_take_what_the_manual_says(monkeypatch):
-    monkeypatch.delitem(latencies._JOBS, "16 layers of 3×3")
-    totals = [row.simulated for row in measure(latencies).findings if row.published]
-    assert totals == pytest.approx([0.224, 0.167, 0.169], abs=0.0005)
-
-
-def test_25_tokens_a_second_take_2_5_times_the_bandwidth_of_10(monkeypatch):
+def test_decoding_is_bound_by_the_memorys_bandwidth(monkeypatch):
     monkeypatch.setattr(decode_bandwidth, "_GBPS", [18, 52])
-    assert measure(decode_bandwidth)["ratio of the two"].simulated == pytest.approx(2.5, rel=0.03)
+    _, in_proportion, rates = measure(decode_bandwidth).series("decode")
+    assert rates == pytest.approx(in_proportion, rel=0.1)

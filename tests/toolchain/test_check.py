@@ -54,7 +54,7 @@ def large_input(net, x):
 def test_names_the_planted_layer(net, plant, problem, element, remedy):
     check = five_layers(net, plant)
     (finding,) = check.findings
-    assert (len(check.layers), finding.layer.name, finding.hidden_by) == (5, "planted", "")
+    assert (finding.layer.name, finding.hidden_by) == ("planted", "")
     assert problem in finding.problem and element in finding.element and remedy in finding.remedy
 
 

@@ -1,0 +1,186 @@
+"""Changes to a network that keep its meaning and suit the chip better, each with its recipe."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...toolchain.compiler.fuse import RANGE_SHIFT
+from ...toolchain.network import Builder, Network, Node, Value, rewrite
+from ...toolchain.network import operators as op
+from ...toolchain.network.windows import Pool
+from .comparison import ROUNDS_TO_INFINITY, Comparison
+from .curves import FORMULAS, Curve
+from .structure import function_of, is_product
+
+__all__ = ["Remedy", "rescaled", "respelt"]
+
+_ROOM = 2**14  # a scaled tensor stays below this, and so within the accumulator's range
+_MAX_RAISE = 14  # in powers of two, so that the factor which undoes it is a normal FP16 number
+# Scaling all operands of these scales the result alike.
+_LINEAR = ("add", "sub", "max", "min", "sum", "mean", "abs", "neg", "relu", "leaky_relu")
+_POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0}
+
+
+@dataclass(frozen=True)
+class Remedy:
+    steps: Sequence[str]
+    network: Network
+    new: Mapping[Value, Value]  # the new network's value for each old one
+    shifts: Mapping[Value, float] = field(default_factory=dict)  # see `_Rescaler`
+
+    def tried(self, before: Comparison) -> Comparison:
+        """The new network on the reference engine, held to the outputs of the original."""
+        arrays = dict(before.arrays)
+        for name, value, _ in before.network.inputs:
+            if self.shifts.get(value):
+                arrays[name] = before.given[value] * 2.0 ** -self.shifts[value]
+        truth = {self.new[v]: t * 2.0 ** -self.shifts.get(v, 0) for v, t in before.truth.items()}
+        return Comparison(self.network, arrays, "reference", before.config, truth)
+
+
+def respelt(network: Network, curves: Sequence[Curve]) -> Remedy | None:
+    """Replaces `curves`, which are of one function, by a formula."""
+    name = curves[0].function.function
+    if name not in FORMULAS:
+        return None
+    by_result, new = {curve.result: curve for curve in curves}, dict[Value, Value]()
+
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        new.update(zip(node.inputs, operands, strict=True))
+        if curve := by_result.get(node.output):
+            y = FORMULAS[name].build(b, new[curve.operand], *curve.function.parameters)
+            return b.reshape(y, node.output.shape)
+        return None
+
+    return Remedy([f"write {name}(x) as {FORMULAS[name].text}"], *rewrite(network, rule))
+
+
+def rescaled(comparison: Comparison, nodes: Collection[Node], *, upward: bool) -> Remedy | None:
+    """Brings what `nodes` compute into range or, if `upward`, their products clear of zero."""
+    rescaler = _Rescaler(comparison, nodes, upward)
+    network, new = rewrite(comparison.network, rescaler.rebuild)
+    steps, shifts = rescaler.steps, rescaler.shifts
+    for name, value, _ in comparison.network.outputs:
+        if shifts.get(value):
+            steps.append(_step(f"the output {name!r}", -shifts[value]) + " on the host")
+    if not steps or any(shifts.get(state.after) for state in comparison.network.states):
+        return None
+    return Remedy(list(dict.fromkeys(steps)), network, new, shifts)
+
+
+class _Rescaler:
+    """Holds a tensor divided by 2^shift for as long as its true values would not fit FP16."""
+
+    def __init__(self, comparison: Comparison, nodes: Collection[Node], upward: bool) -> None:
+        self._comparison, self._nodes, self._upward = comparison, nodes, upward
+        self.shifts: dict[Value, float] = {}
+        self.steps: list[str] = []
+        used = {value for node in nodes for value in node.inputs}
+        for name, value, _ in comparison.network.inputs:
+            if value in used and not self._fits(value):
+                self.shifts[value] = _shift(self._peak(value))
+                self.steps.append(_step(repr(name), self.shifts[value]) + " on the host")
+
+    def rebuild(self, b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        held = [self.shifts.get(value, 0) for value in node.inputs]
+        if node.output.dtype.kind != "f" and not any(held):
+            return None
+        if node not in self._nodes and not any(held):
+            return None
+        wanted, shift = self._plan(node, held)
+        for index, (value, now, then) in enumerate(zip(node.inputs, held, wanted, strict=True)):
+            if then != now:
+                operands[index] = _scaled(b, operands[index], then - now)
+                self.steps.append(_step(self._label(node, value), then - now))
+        if function_of(node) == "exp" and shift:
+            operands[0] = b.sub(operands[0], shift * math.log(2))
+            self.steps.append(f"subtract {shift * math.log(2):.4f} ahead of {node.name!r}")
+        result = b.apply(node.operator, *operands)
+        if shift and self._fits(node.output):
+            self.steps.append(_step(f"the result of {node.name!r}", -shift))
+            return _scaled(b, result, -shift)
+        self.shifts[node.output] = shift
+        return result
+
+    def _plan(self, node: Node, held: list[float]) -> tuple[list[float], float]:
+        """The shift that each operand should have, and the one that the result then has."""
+        function, inputs = function_of(node), node.inputs
+        wanted = [
+            shift or (0 if self._fits(value) else _shift(self._peak(value)))
+            for value, shift in zip(inputs, held, strict=True)
+        ]
+        needed = 0 if self._fits(node.output) else _shift(self._peak(node.output))
+        if is_product(node):
+            bound = max(self._comparison.sum_bounds.get(node, 0), self._peak(node.output))
+            needed = _shift(bound) if bound > 2 * _ROOM else 0
+            if self._upward and not needed:
+                return self._plan_upward(node, wanted)
+        if is_product(node) or function == "mul":
+            if (missing := needed - sum(wanted)) > 0 and inputs[0] is inputs[1]:
+                wanted = [max(math.ceil(needed / 2), RANGE_SHIFT)] * 2
+            elif missing > 0:
+                wanted[self._scalable(node, max)] += max(missing, RANGE_SHIFT)
+            return wanted, sum(wanted)
+        if function == "div":
+            wanted[0] += max(needed - wanted[0] + wanted[1], 0) if needed else 0
+            return wanted, wanted[0] - wanted[1]
+        if function == "pow" and inputs[1].is_constant and inputs[1].size == 1:
+            power = float(inputs[1].data.item())
+            base = max(
+                wanted[0], _shift(2 ** (needed / power) * _ROOM) if needed and power > 0 else 0
+            )
+            return [base, 0], base * power
+        if function in _POWERS:
+            return wanted, wanted[0] * _POWERS[function]
+        if (
+            function in _LINEAR
+            or node.operator.moves
+            or isinstance(node.operator, op.Select | Pool)
+        ):
+            shift = max(needed, *wanted)
+            return [shift * (value.dtype.kind == "f") for value in inputs], shift
+        return [0] * len(inputs), needed if function == "exp" else 0
+
+    def _plan_upward(self, node: Node, wanted: list[float]) -> tuple[list[float], float]:
+        index = self._scalable(node, min)
+        # A running sum may pass the final one, so that keeps a margin of its own.
+        peak = max(4 * self._peak(node.output), self._peak(node.inputs[index]), 1e-30)
+        if (room := min(math.floor(math.log2(_ROOM / peak)), _MAX_RAISE)) >= RANGE_SHIFT:
+            wanted[index] -= room
+        return wanted, sum(wanted)
+
+    def _scalable(self, node: Node, choose: Callable[..., int]) -> int:
+        """Which of two operands to scale: a constant costs nothing."""
+        constants = [index for index, value in enumerate(node.inputs) if value.is_constant]
+        return choose(constants or (0, 1), key=lambda index: self._peak(node.inputs[index]))
+
+    def _label(self, node: Node, value: Value) -> str:
+        if not value.is_constant:
+            return f"{value.name!r} where it enters {node.name!r}"
+        if is_product(node):
+            return f"{'the weights' if self._fits(value) else repr('weights')} of {node.name!r}"
+        return f"the constant of {node.name!r}"
+
+    def _peak(self, value: Value) -> float:
+        peaks = self._comparison.peaks
+        if value not in peaks:
+            peaks[value] = self._comparison.peak(value, value.data)
+        return peaks[value]
+
+    def _fits(self, value: Value) -> bool:
+        return self._peak(value) < ROUNDS_TO_INFINITY
+
+
+def _shift(peak: float) -> int:
+    """Large enough for the compiler to keep the factor apart from the weights."""
+    return max(math.ceil(math.log2(peak / _ROOM)), RANGE_SHIFT)
+
+
+def _scaled(b: Builder, value: Value, shift: float) -> Value:
+    return b.mul(value, np.float32(2.0**-shift))
+
+
+def _step(what: str, shift: float) -> str:
+    return f"{'divide' if shift > 0 else 'multiply'} {what} by {2.0 ** abs(shift):.10g}"

@@ -1,0 +1,146 @@
+"""What is wrong with a run, and where: a NaN, an overflow, or the main loss of accuracy."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...toolchain.network import FP16_MAX, Value
+from ...toolchain.network import operators as op
+from .attribution import Source, main_sources
+from .comparison import ROUNDS_TO_INFINITY, Comparison, Layer
+from .structure import is_product
+
+__all__ = ["LOST_PRECISION", "Symptom", "find_loss", "find_nan", "find_overflows", "hider"]
+
+LOST_PRECISION = "lost precision: FP16 rounds to 11 bits, and loses all below 2^-25"
+_HARMFUL = 0.01  # a layer's own relative error, from an operand that FP16 cannot hold
+
+
+@dataclass(frozen=True)
+class Symptom:
+    kind: str
+    layer: Layer
+    problem: str
+    element: str
+    sources: Sequence[Source] = ()
+
+
+def find_nan(comparison: Comparison) -> Symptom | None:
+    """The origin of a NaN that reaches FP32's outputs. The chip has none, and gives a number."""
+    value = next((value for value in comparison.truth if value in comparison.nans), None)
+    layer_of = {node.output: layer for layer in comparison.layers for node in layer.nodes}
+    found = None
+    while value and value.node:
+        found = layer_of.get(value, found)
+        value = next((v for v in value.node.inputs if v in comparison.nans), None)
+    if found is None:
+        return None
+    result = found.results[-1]
+    wanted = comparison.expected[result]
+    where = f"the input {value.name!r} holds a NaN" if value else "FP32 makes a NaN here"
+    element = _element(result, np.isnan(wanted), comparison.actual(result), wanted)
+    return Symptom("nan", found, f"{where}, which the chip turns into a number", element)
+
+
+def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterator[Symptom]:
+    """Each layer that leaves the chip's range. One behind another may only suffer from that."""
+    own = {source.value: source for source in sources if not source.curve}
+    for layer in comparison.layers:
+        errors = [own[value] for value in layer.results if value in own]
+        infinite = next((e for e in errors if np.isinf(e.misses).any()), None)
+        wrong = infinite or any(
+            comparison.distance(e.value, e.wanted + e.misses, e.wanted) > _HARMFUL for e in errors
+        )
+        result = infinite.value if infinite else layer.results[-1]
+        masks = comparison.masked(result, comparison.expected[result]).any()
+        saturated = layer.check.saturated and (wrong or not masks)
+        if (wrong or saturated) and (element := _beyond_fp16(comparison, layer)):
+            problem = f"a weight or input lies beyond {FP16_MAX:.0f}, and is infinite in FP16"
+            yield Symptom("operand", layer, problem, element)
+        elif saturated or infinite or (wrong and _outgrows_fp16(comparison, layer)):
+            yield _overflow(comparison, layer, result)
+
+
+def _outgrows_fp16(comparison: Comparison, layer: Layer) -> bool:
+    """Whether an infinity arose and went within the layer, as a norm's variance can."""
+    peak = max(comparison.peaks[node.output] for node in layer.nodes)
+    return peak >= ROUNDS_TO_INFINITY
+
+
+def _beyond_fp16(comparison: Comparison, layer: Layer) -> str:
+    for node in layer.nodes:
+        for value in node.inputs:
+            array = value.data if value.is_constant else comparison.given.get(value)
+            if array is None or (peak := comparison.peak(value, array)) < ROUNDS_TO_INFINITY:
+                continue
+            name = value.name
+            if value.is_constant and is_product(node):  # as the chip holds them: output first
+                name = "weights"
+                array = array.swapaxes(-1, -2) if isinstance(node.operator, op.MatMul) else array
+            index = _largest(abs(array) == peak)
+            return f"{name!r}{list(index)} is {array[index]:.6g}"
+    return ""
+
+
+def _overflow(comparison: Comparison, layer: Layer, result: Value) -> Symptom:
+    got, wanted = comparison.actual(result), comparison.expected[result]
+    infinite, check = comparison.wrong_infinities(result), layer.check
+    misses = abs(comparison.misses(result, got, wanted))
+    element = _element(result, infinite if infinite.any() else misses, got, wanted)
+    if check.saturated:
+        problem = f"{check.saturated:,} saturated, as a running sum ends at 32768"
+        sums = [comparison.expected[n.output] for n in layer.nodes if n in comparison.sum_bounds]
+        if sums and sums[-1].shape == result.shape and not infinite.any():
+            element = _element(result, abs(sums[-1]), got, wanted)
+            peak = abs(sums[-1]).max()
+            element += f", from a sum of {peak:.6g} whose overflow the result does not show"
+        return Symptom("accumulator", layer, f"accumulator overflow: {problem}", element)
+    where = f"the planar engine: {check.overflowed:,} infinite" if check.overflowed else "the cores"
+    return Symptom("result", layer, f"FP16 overflow in {where}", element)
+
+
+def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | None:
+    if not (blamed := main_sources(comparison, sources)):
+        return None
+    worst = blamed[0]
+    if worst.curve:
+        misses = np.concatenate([source.misses.ravel() for source in blamed])
+        mean, size = float(misses.mean()), float(abs(misses).mean())
+        problem = f"the table for {worst.kind} is off by up to {abs(misses).max():.2g}"
+        if abs(mean) > size / 2:
+            problem += f", and mostly too {'high' if mean > 0 else 'low'}, which adds up"
+    elif worst.kind == "sums":
+        count = sum(layer.check.vanished for layer in {source.layer for source in blamed})
+        problem = f"vanished products: {count:,} fell below the accumulator's step of 2^-16"
+    else:
+        problem = LOST_PRECISION
+    distance = abs(worst.misses)
+    lost = np.where(distance > abs(worst.wanted) / 2, distance, 0)
+    got = worst.wanted + worst.misses if worst.curve else comparison.actual(worst.value)
+    element = _element(worst.value, lost if lost.any() else distance, got, worst.wanted)
+    return Symptom(worst.kind, worst.layer, problem, element, blamed)
+
+
+def hider(comparison: Comparison, results: Collection[Value]) -> str:
+    """The first layer that takes in a wrong infinity which stems from `results`, and gives none."""
+    carriers = {value for value in results if comparison.wrong_infinities(value).any()}
+    layer_of = {node: layer for layer in comparison.layers for node in layer.nodes}
+    for node in comparison.network.nodes:
+        if carriers.isdisjoint(node.inputs):
+            continue
+        if node.output not in comparison.readable or comparison.wrong_infinities(node.output).any():
+            carriers.add(node.output)
+        elif not node.operator.moves and node in layer_of:
+            return layer_of[node].check.name
+    return ""
+
+
+def _element(value: Value, scores: np.ndarray, got: np.ndarray, wanted: np.ndarray) -> str:
+    index = _largest(scores)
+    place = f"{value.name!r}{list(index)}"
+    return f"{place} is {got[index]:.6g} on the chip and {wanted[index]:.6g} in FP32"
+
+
+def _largest(scores: np.ndarray) -> tuple[int, ...]:
+    return tuple(map(int, np.unravel_index(np.argmax(scores), scores.shape)))
