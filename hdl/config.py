@@ -94,8 +94,8 @@ class Config:
 
     @property
     def pass_channels(self) -> int:
-        """Output channels that a core sums at once, while its other accumulators drain."""
-        return self.accumulators // 2
+        """Output channels that a lane sums in one bank of accumulators while the other drains."""
+        return self.accumulators
 
     def structure(self) -> dict[str, int]:
         """The settings that shape the RTL: two configurations that agree on them share a build."""

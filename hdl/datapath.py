@@ -13,11 +13,11 @@ from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
 from .interface import Cause, DatapathPort, Phase, blame
 from .l2.memory import L2
-from .l2.writer import ResultWriter
+from .l2.results import ResultPath
 from .logic import lowest_set, named
 from .neural.engine import NeuralEngine
 from .planar.engine import PlanarEngine
-from .registers import Placement
+from .schedule.checks import is_chained
 from .schedule.dispatcher import Dispatcher
 from .streams import fires
 
@@ -27,8 +27,8 @@ __all__ = ["Datapath"]
 class Datapath(wiring.Component):
     """Runs the tasks that come from `control`, through the `kernel`, `tile` and `result` ports.
 
-        TileDMASrc -> L2 -> cores  -> writer -> L2 or TileDMADst      KernelDMA -> cores
-                      L2 -> planar -> writer -> L2 or TileDMADst
+        TileDMASrc -> L2 -> cores  -> results -> L2 or TileDMADst      KernelDMA -> cores
+                      L2 -> planar -> results -> L2 or TileDMADst
 
     One task, or one chained pair, runs at a time, and the next starts when its last write has been
     acknowledged. Between tasks the engines are held in reset.
@@ -42,8 +42,7 @@ class Datapath(wiring.Component):
         self.l2 = L2(config, readers=5, writers=4)
         self.neural = NeuralEngine(config)
         self.planar = PlanarEngine(config)
-        self.neural_writer = ResultWriter(config)
-        self.planar_writer = ResultWriter(config)
+        self.results = ResultPath(config)
         super().__init__(
             {
                 "control": In(DatapathPort),
@@ -70,8 +69,7 @@ class Datapath(wiring.Component):
         m.submodules.l2 = self.l2
         m.submodules.neural = neural
         m.submodules.planar = planar
-        m.submodules.neural_writer = ResetInserter(~neural.run)(self.neural_writer)
-        m.submodules.planar_writer = ResetInserter(~planar.run)(self.planar_writer)
+        m.submodules.results = ResetInserter(~running)(self.results)
         m.submodules.result_dma = ResetInserter(~running)(self.result_dma)
 
         connect(m, flipped(control.task), dispatcher.i)
@@ -87,27 +85,22 @@ class Datapath(wiring.Component):
             planar.sources[0].eq(dispatcher.planar.source1),
             planar.sources[1].eq(dispatcher.planar.source2),
             planar.task.eq(dispatcher.planar.planar),
-            self.source_dma.run.eq(running),
             dispatcher.finished.eq(self.source_dma.done & self.result_dma.done),
         ]
         readers = self.kernel_dma.l2, neural.l2, *planar.l2
-        writers = *self.source_dma.l2, self.neural_writer.l2, self.planar_writer.l2
+        writers = *self.source_dma.l2, *self.results.l2
         for client, port in zip(
             readers + writers, [*self.l2.reads[1:], *self.l2.writes], strict=True
         ):
             connect(m, client, port)
 
-        # In a chained pair, the half that does not lead takes its source from the other.
-        chained = dispatcher.neural.source1.placement == Placement.CHAINED
-        neural_leads = named(m, "neural_leads", dispatcher.run_neural & ~chained)
-        neural_ends = named(
-            m, "neural_ends", dispatcher.run_neural & (chained | ~dispatcher.run_planar)
-        )
+        ends_pair = is_chained(neural.source) | ~dispatcher.run_planar
+        neural_ends = named(m, "neural_ends", dispatcher.run_neural & ends_pair)
         self._feed_kernels(m)
-        self._feed_sources(m, neural_leads)
+        self._feed_sources(m)
         self._take_results(m, neural_ends)
         self._serve_debug_reads(m)
-        self._report_faults(m, neural_leads, neural_ends)
+        self._report_faults(m, neural_ends)
         self._report_activity(m, running)
         return m
 
@@ -124,39 +117,50 @@ class Datapath(wiring.Component):
             dma.in_use.eq(dispatcher.holds_kernels),
         ]
 
-    def _feed_sources(self, m: Module, neural_leads: Signal) -> None:
-        dma, neural, planar = self.source_dma, self.neural, self.planar
+    def _feed_sources(self, m: Module) -> None:
+        """Connects each source's reader to whoever fills its ring: a loader or the other engine."""
+        dma, dispatcher, neural, planar = self.source_dma, self.dispatcher, self.neural, self.planar
         connect(m, dma.dram, flipped(self.tile))
-        connect(m, dma.rings[1], planar.rings[1])
         m.d.comb += [
+            dma.run.eq(dispatcher.loading & ~self.control.flush),
+            dma.ahead.eq(dispatcher.loads_ahead),
             dma.tuning.eq(self.control.tuning),
             dma.starved.eq(neural.status.starved | planar.status.starved),
-            dma.sweeps[0].eq(Mux(neural_leads, neural.sweep, planar.sweep)),
-            dma.sources[0].eq(Mux(neural_leads, neural.source, planar.sources[0])),
-            dma.sweeps[1].eq(planar.sweep),
-            dma.sources[1].eq(Mux(self.dispatcher.run_planar, planar.sources[1], 0)),
+            dispatcher.loaded.eq(dma.done),
         ]
-        with m.If(neural_leads):
-            connect(m, dma.rings[0], neural.ring)
-            connect(m, self.neural_writer.ring, planar.rings[0])
+        for index, load in enumerate(dispatcher.loads):
+            m.d.comb += [dma.sweeps[index].eq(load.sweep), dma.sources[index].eq(load.source)]
+
+        def wire(*consumers: Any) -> None:
+            for producer, consumer in zip((*dma.rings, self.results.ring), consumers, strict=True):
+                connect(m, producer, consumer)
+
+        with m.If(~dispatcher.run_neural | is_chained(neural.source)):
+            wire(planar.rings[0], planar.rings[1], neural.ring)
+        with m.Elif(is_chained(planar.sources[0])):
+            wire(neural.ring, planar.rings[1], planar.rings[0])
         with m.Else():
-            connect(m, dma.rings[0], planar.rings[0])
-            connect(m, self.planar_writer.ring, neural.ring)
+            wire(neural.ring, planar.rings[0], planar.rings[1])
 
     def _take_results(self, m: Module, neural_ends: Signal) -> None:
-        dma = self.result_dma
+        results, dma, dispatcher = self.results, self.result_dma, self.dispatcher
+        connect(m, results.dram, dma.i)
         connect(m, dma.dram, flipped(self.result))
-        halves = (
-            (self.neural, self.neural_writer, self.dispatcher.neural, neural_ends),
-            (self.planar, self.planar_writer, self.dispatcher.planar, ~neural_ends),
-        )
-        for engine, writer, plan, ends in halves:
-            connect(m, engine.o, writer.i)
-            m.d.comb += [writer.sweep.eq(plan.sweep), writer.result.eq(plan.result)]
-            with m.If(ends):
-                connect(m, writer.dram, dma.i)
-        done = (writer.done | ~engine.run for engine, writer, *_ in halves)
-        m.d.comb += dma.finish.eq(next(done) & next(done))
+        m.d.comb += dma.finish.eq(results.done)
+
+        def route(ender: Any, plan: Any, producer: Any, producer_plan: Any) -> None:
+            connect(m, ender.o, results.i)
+            connect(m, producer.o, results.linked)
+            m.d.comb += [
+                results.result.eq(plan.result),
+                results.sweep.eq(producer_plan.sweep),
+                results.link.eq(Mux(producer.run, producer_plan.result, 0)),
+            ]
+
+        with m.If(neural_ends):
+            route(self.neural, dispatcher.neural, self.planar, dispatcher.planar)
+        with m.Else():
+            route(self.planar, dispatcher.planar, self.neural, dispatcher.neural)
 
     def _serve_debug_reads(self, m: Module) -> None:
         read, word, l2 = self.control.debug_read, self.control.debug_word, self.l2.reads[0]
@@ -176,39 +180,32 @@ class Datapath(wiring.Component):
         with m.Elif(l2.request.valid):
             m.d.sync += in_l2.eq(1)
 
-    def _report_faults(self, m: Module, neural_leads: Signal, neural_ends: Signal) -> None:
-        kernels, sources, dispatcher = self.kernel_dma, self.source_dma, self.dispatcher
-        cores, planar = self.neural.status, self.planar.status
-        neural_task, planar_task = dispatcher.neural.index, dispatcher.planar.index
-        leader = Mux(neural_leads, neural_task, planar_task)
-        ender = Mux(neural_ends, neural_task, planar_task)
+    def _report_faults(self, m: Module, neural_ends: Signal) -> None:
+        kernels, dispatcher, cores = self.kernel_dma, self.dispatcher, self.neural.status
+        neural_task = dispatcher.neural.index
+        ender = Mux(neural_ends, neural_task, dispatcher.planar.index)
         owner = Mux(kernels.ahead, self.control.task.payload.index, neural_task)
         fault = self.control.fault
         m.d.comb += fault.eq(dispatcher.fault)
 
-        def report(happens: Value, cause: Cause, path: str, task: Value, lane: Any = 0) -> None:
+        def report(happens: Value, cause: Cause, path: str, task: Value, core: Any = 0) -> None:
             """If two faults meet in one cycle, the later call wins."""
             with m.If(happens):
-                m.d.comb += blame(fault, cause, path, task, lane)
+                m.d.comb += blame(fault, cause, path, task, core)
 
         report(cores.bad_table, Cause.UNIMPLEMENTED, "NE.MACCfg.NonlinearMode", neural_task)
         short, size = cores.short_kernel, "KernelDMASrc.CoeffBfrSize[0].MemBfrSize"
         report(short.any(), Cause.SHORT_KERNEL, size, neural_task, lowest_set(short))
-        for happens, path, task in (
-            (self.planar_writer.outside, "L2.ResultBase.Addr", planar_task),
-            (self.neural_writer.outside, "L2.ResultBase.Addr", neural_task),
-            (sources.outside[1] | planar.outside[1], "L2.Src2Base.Addr", planar_task),
-            (planar.outside[0], "L2.SourceBase.Addr", planar_task),
-            (cores.outside, "L2.SourceBase.Addr", neural_task),
-            (sources.outside[0], "L2.SourceBase.Addr", leader),
+        report(self.result.error, Cause.BUS_ERROR, "TileDMADst.BaseAddr.Addr", ender)
+        for failed, load in reversed(
+            list(zip(self.source_dma.failed, dispatcher.loads, strict=True))
         ):
-            report(happens, Cause.OUTSIDE_L2, path, task)
-        for happens, path, task in (
-            (self.result.error, "TileDMADst.BaseAddr.Addr", ender),
-            (sources.failed[1], "TileDMASrc.Src2BaseAddr.Addr", planar_task),
-            (sources.failed[0], "TileDMASrc.BaseAddr.Addr", leader),
-        ):
-            report(happens, Cause.BUS_ERROR, path, task)
+            report(
+                failed & load.is_source2, Cause.BUS_ERROR, "TileDMASrc.Src2BaseAddr.Addr", load.task
+            )
+            report(
+                failed & ~load.is_source2, Cause.BUS_ERROR, "TileDMASrc.BaseAddr.Addr", load.task
+            )
         base = "KernelDMASrc.CoeffBaseAddr[0].Addr"
         report(kernels.outside, Cause.OUTSIDE_L2, base, owner, kernels.lane)
         report(kernels.failed, Cause.BUS_ERROR, base, owner, kernels.lane)
@@ -238,8 +235,16 @@ class Datapath(wiring.Component):
             activity.overflowed.eq(planar.overflowed),
             activity.kernel_line.eq(kernels.moved & ~kernels.ahead),
             activity.prefetch_line.eq(kernels.moved & kernels.ahead),
-            activity.source_line.eq(self.tile.response.valid),
+            activity.source_line.eq(self.tile.response.valid & ~self.source_dma.ahead),
+            activity.early_line.eq(self.tile.response.valid & self.source_dma.ahead),
             activity.result_line.eq(fires(self.result.write)),
             activity.cores.eq(cores.stepped),
             activity.planar.eq(planar.stepped),
+            activity.zero_macs.eq(cores.zero_macs),
+            activity.l1_reads.eq(cores.l1_reads),
+            activity.kmem_lines.eq(cores.kmem_lines),
+            activity.l2_granules.eq(self.l2.granules),
+            activity.lookups.eq(cores.lookups),
+            activity.bus_beat.eq(fires(self.neural.o)),
+            activity.planar_elements.eq(planar.elements),
         ]

@@ -3,7 +3,16 @@
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data
 
-__all__ = ["BIAS", "FRACTION_BITS", "INFINITY", "ONE", "Float16", "unpack", "widen_byte"]
+__all__ = [
+    "BIAS",
+    "FRACTION_BITS",
+    "INFINITY",
+    "ONE",
+    "Float16",
+    "byte_value",
+    "unpack",
+    "widen_byte",
+]
 
 BIAS = 15
 FRACTION_BITS = 10
@@ -42,3 +51,12 @@ def widen_byte(byte: Value, is_signed: Value) -> Value:
     """An 8-bit integer as the subnormal with its sign and magnitude, which the lanes multiply."""
     negative = byte[7] & is_signed
     return Cat(Mux(negative, -byte, byte)[:8], Const(0, 7), negative)
+
+
+def byte_value(word: Value) -> Value:
+    """The FP16 number that equals an integer from `widen_byte`."""
+    number: Value = Const(0, 15)
+    for top in range(8):
+        fraction = Cat(Const(0, FRACTION_BITS - top), word[:top])
+        number = Mux(word[top], Cat(fraction, Const(BIAS + top, 5)), number)
+    return Cat(number, word[15])

@@ -6,12 +6,17 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .logic import minimum, named
-from .registers import Format, Placement
+from .config import GRANULE_BYTES
+from .logic import minimum, named, nest
+from .registers import Format, PaddingMode, Placement, field
 from .streams import Stage, fires
 
 __all__ = [
-    "STRIP_ALIGNMENT",
+    "CHANNEL_BITS",
+    "EXTENT_BITS",
+    "GROUP_BITS",
+    "TAP_BITS",
+    "WHOLE_ROWS",
     "Axis",
     "Result",
     "Source",
@@ -19,34 +24,41 @@ __all__ = [
     "StripWalker",
     "Surface",
     "Sweep",
+    "by_dma",
     "first_staged_column",
+    "granule_start",
     "is_staged",
     "size_shift",
-    "strip_lead",
+    "stays_in_l2",
     "window_start",
 ]
 
-STRIP_ALIGNMENT = 16  # columns: a whole number of granules in every format
+EXTENT_BITS = field("Common.InDim.Win").width
+CHANNEL_BITS = field("Common.Cin.Cin").width
+GROUP_BITS = field("Common.GroupConvCfg.NumGroups").width
+TAP_BITS = field("Common.ConvCfg.Kw").width + 1  # a window may be rounded up to its stride
+WHOLE_ROWS = 1 << EXTENT_BITS  # a strip wider than any tensor
 
 
 class Axis(data.Struct):
-    """A window that slides along rows or columns."""
+    """A window that slides along rows or columns, in `output` steps."""
 
-    output: 15
-    kernel: 5
-    pad: 5
+    output: EXTENT_BITS
+    kernel: TAP_BITS
+    pad: field("Common.ConvCfg.Px").width
     stride2: 1
 
 
 class Sweep(data.Struct):
     """The loops that a task's loaders and its engine share."""
 
-    groups: 13
-    planes: 17  # a reduction sweeps each channel on its own; other tasks have one plane
-    strip_width: 16  # output columns
-    tile_rows: 15  # output rows
+    groups: GROUP_BITS
+    planes: CHANNEL_BITS  # a reduction sweeps each channel on its own; other tasks have one plane
+    strip_width: EXTENT_BITS + 1  # output columns
+    tile_rows: EXTENT_BITS  # output rows
     x: Axis
     y: Axis
+    depth: EXTENT_BITS
 
 
 class Surface(data.Struct):
@@ -56,44 +68,52 @@ class Surface(data.Struct):
     row: 32
     channel: 32
     group: 32
+    depth: 32
 
 
 class Source(data.Struct):
-    """An input. Unless it is resident, `l2` is a ring of rows that a producer fills."""
+    """An input, as it lies in memory. If it is staged, `l2` is a ring that a producer fills."""
 
     l2: Surface
     dram: Surface
     placement: 2
     element: 2  # a Format
-    width: 17  # elements outside these extents read as padding
-    height: 15
-    channels: 17
+    width: CHANNEL_BITS  # elements outside these extents read as padding
+    height: EXTENT_BITS
+    channels: CHANNEL_BITS
     splat: 1  # one element of a row stands for all its columns
-    staged_channels: 17  # in each row of the ring
-    staged_rows: 15  # that pass through the ring for each strip
-    ring_rows: 15
+    staged_channels: CHANNEL_BITS  # that a producer delivers for each row
+    staged_rows: EXTENT_BITS  # that it delivers for each strip
+    ring_rows: EXTENT_BITS
+    one_channel: 1  # the first channel stands for all
+    transposed: 1  # its columns are the task's channels, and its channels the task's columns
+    padding: 2  # a PaddingMode, which is NEUTRAL only under a maximum
+    interleave_log2: 2  # in DRAM
 
 
 class Result(data.Struct):
-    """An output: in DRAM, resident in L2, or the ring of a chained consumer."""
+    """An output. If it is chained, `l2` is the ring of its consumer."""
 
-    surface: Surface
+    l2: Surface
+    dram: Surface
     placement: 2
     element: 2  # a Format
     transposed: 1
-    ring_rows: 15
+    ring_rows: EXTENT_BITS
+    interleave_log2: 2  # in DRAM
 
 
 class Strip(data.Struct):
-    """The output columns from `start` to just before `stop`, of one group and plane."""
+    """The output columns from `start` to just before `stop`, of one group, plane and depth."""
 
-    group: 13
-    plane: 17
-    start: 15
-    stop: 15
+    group: GROUP_BITS
+    plane: CHANNEL_BITS
+    start: EXTENT_BITS
+    stop: EXTENT_BITS
     odd: 1  # toggles from each strip to the next
     closes_plane: 1
     last: 1
+    z: EXTENT_BITS
 
 
 def size_shift(tensor: Source | Result) -> Value:
@@ -101,8 +121,16 @@ def size_shift(tensor: Source | Result) -> Value:
     return tensor.element == Format.FP16
 
 
+def by_dma(tensor: Source | Result) -> Value:
+    return tensor.placement.matches(Placement.DMA, Placement.KEPT)
+
+
+def stays_in_l2(tensor: Source | Result) -> Value:
+    return tensor.placement.matches(Placement.RESIDENT, Placement.KEPT)
+
+
 def is_staged(source: Source) -> Value:
-    return source.placement != Placement.RESIDENT
+    return ~stays_in_l2(source)
 
 
 def window_start(axis: Axis, output: Value) -> Value:
@@ -110,19 +138,21 @@ def window_start(axis: Axis, output: Value) -> Value:
     return (output << axis.stride2) - axis.pad
 
 
-def strip_lead(axis: Axis) -> Value:
-    """Columns staged ahead of a strip: its padding, rounded up so that granules stay aligned."""
-    return (axis.pad + STRIP_ALIGNMENT - 1) & ~(STRIP_ALIGNMENT - 1)
+def granule_start(tensor: Source | Result, column: Value) -> Value:
+    """The first column of the granule that holds `column`."""
+    return column & Mux(size_shift(tensor), -(GRANULE_BYTES // 2), -GRANULE_BYTES)
 
 
 def first_staged_column(sweep: Sweep, source: Source, strip: Strip) -> Value:
     """The input column at the start of each row of the ring."""
-    column = (strip.start << sweep.x.stride2) - strip_lead(sweep.x)
-    return Mux((column < 0) | source.splat | ~is_staged(source), 0, column)[:16]
+    column = window_start(sweep.x, strip.start)
+    repeats_edge = (source.padding == PaddingMode.EDGE) & (column >= source.width)
+    first = granule_start(source, Mux(repeats_edge, source.width - 1, column))
+    return Mux((column < 0) | source.splat | ~is_staged(source), 0, first)[: EXTENT_BITS + 1]
 
 
 class StripWalker(wiring.Component):
-    """Lists a task's strips on `o`: for each group, for each plane, from left to right.
+    """Lists a task's strips on `o`: for each group, plane and depth, from left to right.
 
     It starts when it leaves reset. Latency: one cycle. Throughput: one strip a cycle.
     """
@@ -136,16 +166,22 @@ class StripWalker(wiring.Component):
         wiring.connect(m, output.o, wiring.flipped(self.o))
         sweep, strip = self.sweep, output.i.payload
 
-        group, plane, start = Signal(13), Signal(17), Signal(15)
+        group, plane = Signal(GROUP_BITS), Signal(CHANNEL_BITS)
+        z, start = Signal(EXTENT_BITS), Signal(EXTENT_BITS)
         odd, done = Signal(), Signal()
         stop = named(m, "stop", start + sweep.strip_width)
-        closes_plane = named(m, "closes_plane", stop >= sweep.x.output)
-        closes_group = named(m, "closes_group", closes_plane & (plane + 1 == sweep.planes))
-        last = named(m, "last", closes_group & (group + 1 == sweep.groups))
+        loops = [
+            (start, sweep.strip_width, stop >= sweep.x.output),
+            (z, 1, z + 1 == sweep.depth),
+            (plane, 1, plane + 1 == sweep.planes),
+            (group, 1, group + 1 == sweep.groups),
+        ]
+        _, closes_plane, _, last = nest(m, loops, advance=fires(output.i))
         m.d.comb += [
             output.i.valid.eq(~done),
             strip.group.eq(group),
             strip.plane.eq(plane),
+            strip.z.eq(z),
             strip.start.eq(start),
             strip.stop.eq(minimum(stop, sweep.x.output)),
             strip.odd.eq(odd),
@@ -153,11 +189,5 @@ class StripWalker(wiring.Component):
             strip.last.eq(last),
         ]
         with m.If(fires(output.i)):
-            m.d.sync += [
-                start.eq(Mux(closes_plane, 0, stop)),
-                plane.eq(Mux(closes_group, 0, plane + closes_plane)),
-                group.eq(group + closes_group),
-                odd.eq(~odd),
-                done.eq(last),
-            ]
+            m.d.sync += [odd.eq(~odd), done.eq(last)]
         return m

@@ -57,16 +57,16 @@ class Fault(data.Struct):
     bit: 5  # the lowest bit of its field
 
 
-def blame(fault: data.View, cause: Cause, path: str, task: Value, lane: Any = 0) -> list[Any]:
+def blame(fault: data.View, cause: Cause, path: str, task: Value, core: Any = 0) -> list[Any]:
     """The assignments that make `fault` name a cause, a descriptor field and a task.
 
-    For a register that each KernelDMA lane has, `path` names lane 0's.
+    For a register that KernelDMA has for each core, `path` names core 0's.
     """
     culprit = field(path)
     return [
         fault.cause.eq(cause),
         fault.task.eq(task),
-        fault.register.eq(culprit.address + 4 * lane),
+        fault.register.eq(culprit.address + 4 * core),
         fault.bit.eq(culprit.lsb),
     ]
 

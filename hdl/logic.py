@@ -2,7 +2,17 @@
 
 from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
 
-__all__ = ["clamp", "low_bits", "lowest_set", "minimum", "named", "nest", "popcount", "total"]
+__all__ = [
+    "clamp",
+    "highest_set",
+    "low_bits",
+    "lowest_set",
+    "minimum",
+    "named",
+    "nest",
+    "popcount",
+    "total",
+]
 
 
 def named(m: Module, name: str, value: ValueLike) -> Signal:
@@ -29,10 +39,21 @@ def low_bits(count: Value, width: int) -> Value:
 
 def lowest_set(bits: Value) -> Value:
     """The position of the lowest set bit. Meaningless if there is none."""
-    position: Value = Const(len(bits) - 1)
-    for index in reversed(range(len(bits) - 1)):
-        position = Mux(bits[index], index, position)
-    return position
+    return _find_set(bits, highest=False)
+
+
+def highest_set(bits: Value) -> Value:
+    """The position of the highest set bit. Meaningless if there is none."""
+    return _find_set(bits, highest=True)
+
+
+def _find_set(bits: Value, *, highest: bool) -> Value:
+    """A tree, so that its depth grows with the logarithm of the width."""
+    if len(bits) == 1:
+        return Const(0)
+    half = 1 << (len(bits) - 1).bit_length() - 1
+    low, high = (_find_set(part, highest=highest) for part in (bits[:half], bits[half:]))
+    return Mux(bits[half:].any() if highest else ~bits[:half].any(), high | half, low)
 
 
 def total(terms: list[Value]) -> Value:

@@ -86,7 +86,12 @@ class JobCounters(wiring.Component):
         ]
 
         stalled = Signal(32)
-        lines = activity.kernel_line, activity.prefetch_line, activity.source_line
+        lines = (
+            activity.kernel_line,
+            activity.prefetch_line,
+            activity.source_line,
+            activity.early_line,
+        )
         moves = Cat(*lines, activity.result_line, activity.cores, activity.planar, self.parsing)
         m.d.sync += stalled.eq(Mux(moves.any() | self.task_ends | self.chosen, 0, stalled + 1))
 

@@ -1,4 +1,9 @@
-"""What a core is told: once for a task, with each operand vector, and to drain its sums."""
+"""What a core is told: once for a task, with each operand vector, and to drain its sums.
+
+A block has one column of coefficients for each output phase of each of its channels. A pass sums
+a few of the columns. On narrow rows the lanes split into two or four slices that hold the same
+pixels, and column n of the pass goes to accumulator n div slices of slice n mod slices.
+"""
 
 import enum
 
@@ -8,7 +13,17 @@ from ..arith.postprocess import PostSetup
 from ..config import Config
 from ..fp16 import Float16
 
-__all__ = ["CoreSetup", "DrainCommand", "OperandTag", "Seek", "Term", "operand_layout"]
+__all__ = [
+    "MAX_SLICES",
+    "CoreSetup",
+    "DrainCommand",
+    "OperandTag",
+    "Seek",
+    "Term",
+    "operand_layout",
+]
+
+MAX_SLICES = 4
 
 
 class CoreSetup(data.Struct):
@@ -19,17 +34,28 @@ class CoreSetup(data.Struct):
     integer_input: 1
     integer_sum: 1  # both operands are integers, and so is the accumulator
     bypass: 1
-    pass_channels: 4  # the most that one pass sums
+    pass_channels: 6  # the most that one pass sums
+    maximum: 1  # with `bypass`: keep the largest operand
+    integer_point: 1  # BinaryPoint.INTEGER_KERNEL
+    has_scales: 1
+    palettised: 1
+    index_bits_log2: 2  # of the palette
+    masks_only: 1  # a set bit stands for the palette's first entry
+    slot_rounding: 2  # a compressed tap's slots are a multiple of this plus one
+    phases_log2: 2
+    slices_log2: 2
+    both_banks: 1  # a pass takes all the accumulators, so none can drain meanwhile
 
 
 class Term(enum.Enum):
     """What an operand vector is multiplied by."""
 
     ACC_BIAS = 0  # the task's one bias
-    BIAS = 1  # each channel's bias, from the front of the block
-    TAP = 2  # each channel's next coefficient
+    BIAS = 1  # each column's bias, from the front of the block
+    TAP = 2  # each column's next coefficient
     PADDING = 3  # nothing: these slots only round the kernel up to its stride
     THROUGH = 4  # one: the task has no coefficients
+    SCALE = 5  # nothing: each column's scale is put aside for the drain
 
 
 class Seek(enum.Enum):
@@ -49,7 +75,9 @@ class OperandTag(data.Struct):
     offset: 5
     seek: Seek
     revisits_group: 1  # a later tile reads this group's coefficients again
-    pixels: 9  # lanes that hold an output
+    pixels: 9  # lanes of a slice that hold an output
+    zero_pixels: 9  # those whose operand is zero
+    closes_round: 1  # no later work unit reads this block
 
 
 def operand_layout(config: Config) -> data.StructLayout:
@@ -62,7 +90,11 @@ def operand_layout(config: Config) -> data.StructLayout:
 class DrainCommand(data.Struct):
     """Post-process one beat of one accumulator of the oldest finished pass."""
 
-    channel: 3  # within the pass
+    channel: 3  # the accumulator, within the pass
     beat: 4  # the beat's first lane, over the elements in a beat
     count: 5
     closes: 1  # the pass's accumulators are free afterwards
+    octet: 2  # adds eight to `channel` for each
+    switches: 1  # the accumulator is not the previous command's, which beat 0 implies
+    slice: 2
+    skipped_quads: 2  # groups of four lanes at the start of the beat that are another slice's

@@ -7,8 +7,9 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
+from ..logic import minimum, named
 from ..streams import Queue, fires
-from .commands import OperandTag, operand_layout
+from .commands import CoreSetup, OperandTag, operand_layout
 
 __all__ = ["L1", "TaggedBlock"]
 
@@ -16,46 +17,59 @@ _VECTORS = 4  # lets cores that skip different zeros drift apart without stallin
 
 
 class TaggedBlock(data.Struct):
+    """An operand's tag, and this core's block in columns."""
+
     tag: OperandTag
-    channels: 6  # in this core's block
+    columns: 8
+    masked_slots: 8  # of a compressed tap
+    first: 7  # the columns that the pass sums
+    stop: 8
 
 
 class L1(wiring.Component):
-    """A FIFO whose vectors come out two cycles after their tags.
+    """A FIFO whose tags run ahead of their vectors.
 
-    Operands enter on `i`, with `channels` beside them. `o` gives the tags. `fetch` in the cycle
-    after a tag was at the head puts its vector on `vector` in the cycle after that, which is when
-    the coefficient that the tag led to reaches the lanes.
+    Operands enter on `i`, with the block's `channels` beside them. `o` gives the tags. `fetch`
+    puts on `vector` the one that was oldest in the cycle before, and `release` drops the oldest.
 
-    Latency: one cycle to the tag. Throughput: one vector a cycle.
+    Latency: one cycle to the tag, and one from `fetch`. Throughput: one vector a cycle.
     """
 
     def __init__(self, config: Config) -> None:
         self.layout = operand_layout(config)
         super().__init__(
             {
+                "setup": In(CoreSetup),
                 "i": In(stream.Signature(self.layout)),
                 "channels": In(6),
                 "o": Out(stream.Signature(TaggedBlock)),
                 "fetch": In(1),
+                "release": In(1),
                 "vector": Out(self.layout["vector"].shape),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.tags = tags = Queue(TaggedBlock, depth=_VECTORS)
+        m.submodules.tags = tags = Queue(TaggedBlock, depth=_VECTORS, reserved=True)
         m.submodules.vectors = vectors = memory.Memory(
             shape=self.layout["vector"].width, depth=_VECTORS, init=[]
         )
         write, read = vectors.write_port(), vectors.read_port()
-        head = Signal(range(_VECTORS))
+        head, level = Signal(range(_VECTORS)), Signal(range(_VECTORS + 1))
         wiring.connect(m, tags.o, wiring.flipped(self.o))
+
+        setup, tag, block = self.setup, self.i.payload.tag, tags.i.payload
+        columns = named(m, "columns", (self.channels << setup.phases_log2)[:8])
+        stop = minimum(tag.offset + setup.pass_channels, self.channels)
         m.d.comb += [
-            tags.i.valid.eq(self.i.valid),
-            tags.i.payload.tag.eq(self.i.payload.tag),
-            tags.i.payload.channels.eq(self.channels),
-            self.i.ready.eq(tags.i.ready),
+            self.i.ready.eq(tags.i.ready & (level != _VECTORS)),
+            tags.i.valid.eq(fires(self.i)),
+            block.tag.eq(tag),
+            block.columns.eq(columns),
+            block.masked_slots.eq(((columns - 1) | setup.slot_rounding) + 1),
+            block.first.eq(tag.offset << setup.phases_log2),
+            block.stop.eq(stop << setup.phases_log2),
             write.en.eq(fires(self.i)),
             write.data.eq(self.i.payload.vector),
             read.en.eq(self.fetch),
@@ -63,7 +77,8 @@ class L1(wiring.Component):
         ]
         m.d.sync += [
             write.addr.eq(write.addr + write.en),
-            head.eq(head + fires(self.o)),
+            level.eq(level + write.en - self.release),
+            head.eq(head + self.release),
             read.addr.eq(head),
         ]
         return m

@@ -1,4 +1,4 @@
-"""KernelDMA: one lane for each core, behind one read port."""
+"""KernelDMA: one fetcher for each core, behind one read port."""
 
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from ..l2.memory import READ_LATENCY, L2ReadPort
 from ..logic import low_bits, lowest_set, named
 from ..replicate import Replicated
 from ..streams import Rejoin, Stage, fires
-from .kernel_lane import KernelBurst, KernelLane, KernelStream, KernelWindow
+from .kernel_fetcher import STREAM_LINE_BITS, KernelBurst, KernelFetcher, KernelStream, KernelWindow
 
 __all__ = ["KernelDma", "kernel_port"]
 
@@ -26,19 +26,19 @@ def kernel_port(config: Config) -> wiring.Signature:
             "window": Out(data.ArrayLayout(KernelWindow, config.cores)),
             "fill": Out(config.cores),  # this core writes `line` at the end of its window
             "line": Out(LINE_BITS),
-            "keep": In(data.ArrayLayout(26, config.cores)),
+            "keep": In(data.ArrayLayout(STREAM_LINE_BITS, config.cores)),
             "starved": In(1),
         }
     )
 
 
 class KernelDma(wiring.Component):
-    """Takes the lanes' bursts in turn, and hands each line that returns to its core.
+    """Takes the fetchers' bursts in turn, and hands each line that returns to its core.
 
-    `upcoming`, `prefetch`, `advance` and `in_use` go to the lanes: see `KernelLane`. `dram` reads
-    DRAM, and `l2` reads L2 if the configuration has that path. `moved` pulses for each line from
-    DRAM, `failed` for each that is an error, and `outside` for one past the end of L2. `lane` then
-    tells whose line it is, and `ahead` that it is the upcoming task's.
+    `upcoming`, `prefetch`, `advance` and `in_use` go to the fetchers: see `KernelFetcher`. `dram`
+    reads DRAM, and `l2` reads L2 if the configuration has that path. `moved` pulses for each line
+    from DRAM, `failed` for each that is an error, and `outside` for one past the end of L2. `lane`
+    then tells whose line it is, and `ahead` that it is the upcoming task's.
 
     Latency: three cycles on top of the memory's. Throughput: one line a cycle.
     """
@@ -59,7 +59,7 @@ class KernelDma(wiring.Component):
                 "moved": Out(1),
                 "failed": Out(1),
                 "outside": Out(1),
-                "lane": Out(4),
+                "lane": Out(4),  # the core, by its name in the released ports
                 "ahead": Out(1),
             }
         )
@@ -68,29 +68,29 @@ class KernelDma(wiring.Component):
         m = Module()
         cores = self.config.cores
         shared = ("flush", "tuning", "prefetch", "advance", "in_use")
-        m.submodules.lanes = lanes = Replicated(
-            partial(KernelLane, self.config), cores, name="lane", shared=shared
+        m.submodules.fetchers = fetchers = Replicated(
+            partial(KernelFetcher, self.config), cores, name="fetcher", shared=shared
         )
-        m.d.comb += [getattr(lanes, name).eq(getattr(self, name)) for name in shared]
+        m.d.comb += [getattr(fetchers, name).eq(getattr(self, name)) for name in shared]
         m.d.comb += [
-            lanes.upcoming.eq(self.upcoming),
-            lanes.keep.eq(self.cores.keep),
-            lanes.arrives.eq(self.cores.fill),
-            self.cores.window.eq(lanes.window),
+            fetchers.upcoming.eq(self.upcoming),
+            fetchers.keep.eq(self.cores.keep),
+            fetchers.arrives.eq(self.cores.fill),
+            self.cores.window.eq(fetchers.window),
             self.dram.urgent.eq(self.cores.starved),
         ]
 
-        choice = data.StructLayout({"burst": KernelBurst, "lane": 4})
+        choice = data.StructLayout({"burst": KernelBurst, "fetcher": 4})
         m.submodules.chosen = chosen = Stage(choice, arbitrated=True)
         turn = Signal(range(cores + 1))
-        asking = lanes.request.valid.as_value()
+        asking = fetchers.request.valid.as_value()
         in_turn = named(m, "in_turn", asking & ~low_bits(turn, cores))
         winner = named(m, "winner", lowest_set(named(m, "rivals", Mux(in_turn, in_turn, asking))))
         m.d.comb += [
             chosen.i.valid.eq(asking.any()),
-            chosen.i.payload.burst.eq(lanes.request.payload[winner]),
-            chosen.i.payload.lane.eq(winner),
-            lanes.request.ready.eq(chosen.i.ready << winner),
+            chosen.i.payload.burst.eq(fetchers.request.payload[winner]),
+            chosen.i.payload.fetcher.eq(winner),
+            fetchers.request.ready.eq(chosen.i.ready << winner),
         ]
         with m.If(fires(chosen.i)):
             m.d.sync += turn.eq(winner + 1)
@@ -100,7 +100,7 @@ class KernelDma(wiring.Component):
             request.valid.eq(chosen.o.valid & ~burst.from_l2),
             request.payload.line.eq(burst.line),
             request.payload.length.eq(burst.lines - 1),
-            request.payload.tag.eq(chosen.o.payload.lane),
+            request.payload.tag.eq(chosen.o.payload.fetcher),
             chosen.o.ready.eq(fires(request) | fires(self.l2.request)),
         ]
 
@@ -126,8 +126,8 @@ class KernelDma(wiring.Component):
                 ]
 
         m.d.comb += [
-            self.lane.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.lane)),
-            self.ahead.eq(lanes.ahead.as_value().bit_select(self.lane, 1)),
+            self.lane.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.fetcher)),
+            self.ahead.eq(fetchers.ahead.as_value().bit_select(self.lane, 1)),
         ]
         return ResetInserter(self.flush)(m)
 
@@ -141,7 +141,7 @@ class KernelDma(wiring.Component):
             self.l2.request.valid.eq(asking & ~past_end & reads.issue.ready),
             self.l2.request.payload.eq(burst.line * LINE_BYTES),
             reads.issue.valid.eq(fires(self.l2.request)),
-            reads.issue.payload.eq(chosen.payload.lane),
+            reads.issue.payload.eq(chosen.payload.fetcher),
             reads.answer.valid.eq(self.l2.response.valid),
             reads.answer.payload.eq(self.l2.response.payload),
         ]

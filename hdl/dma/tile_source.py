@@ -1,4 +1,4 @@
-"""TileDMASrc: a loader for each of the two sources, behind one read port."""
+"""TileDMASrc: two loaders behind one read port."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..bus.ports import ReadPort, ReadRequest
 from ..config import MAX_TILE_IN_FLIGHT, Config
-from ..geometry import Source, Sweep
+from ..geometry import WHOLE_ROWS, Source, Sweep, by_dma
 from ..interface import Tuning
 from ..l2.memory import L2Write
 from ..l2.ring import RingPort
@@ -23,9 +23,12 @@ __all__ = ["TileDmaSource"]
 class TileDmaSource(wiring.Component):
     """Loads whichever of the two `sources` come by DMA, while `run` is set.
 
-    Each source has its `sweeps`, `l2` and `rings` entry, and its bit of `outside` and `failed`:
-    see `TileLoader`. The loaders take turns on `dram` and share one limit on lines in flight.
-    `done` rises when both have finished.
+    Each source has its `sweeps`, `l2` and `rings` entry: see `TileLoader`. The loaders take turns
+    on `dram` and share one limit on lines in flight. `done` rises when both have finished, and a
+    source's bit of `failed` after an error from memory.
+
+    While `ahead` is set, the sources are the next task's. They are fetched as far as the loaders'
+    FIFOs reach, and the running task sees its own as complete.
 
     Throughput: `tuning.tile_in_flight` lines for each round trip to memory.
     """
@@ -35,6 +38,7 @@ class TileDmaSource(wiring.Component):
         super().__init__(
             {
                 "run": In(1),
+                "ahead": In(1),
                 "tuning": In(Tuning),
                 "sweeps": In(Sweep).array(2),
                 "sources": In(Source).array(2),
@@ -42,7 +46,6 @@ class TileDmaSource(wiring.Component):
                 "dram": Out(ReadPort),
                 "l2": Out(stream.Signature(L2Write)).array(2),
                 "rings": Out(RingPort).array(2),
-                "outside": Out(2),
                 "failed": Out(2),
                 "done": Out(1),
             }
@@ -51,26 +54,46 @@ class TileDmaSource(wiring.Component):
     def elaborate(self, platform: Any) -> Any:
         m = Module()
         response = self.dram.response
-        loaders, finished = [TileLoader(self.config) for _ in self.sources], Signal(2)
-        for index, loader in enumerate(loaders):
-            unused = self.sources[index].placement != Placement.DMA
-            m.submodules[f"source{index + 1}"] = ResetInserter(unused)(loader)
+        loaders = [TileLoader(self.config) for _ in self.sources]
+        finished, failed = Signal(2), Signal(2)
+        for index, (loader, source) in enumerate(zip(loaders, self.sources, strict=True)):
+            m.submodules[f"source{index + 1}"] = ResetInserter(~by_dma(source))(loader)
             connect(m, loader.l2, flipped(self.l2[index]))
             connect(m, loader.ring, flipped(self.rings[index]))
             m.d.comb += [
+                self.rings[index].complete.eq(loader.ring.complete | self.ahead),
                 loader.sweep.eq(self.sweeps[index]),
-                loader.source.eq(self.sources[index]),
+                loader.source.eq(source),
                 loader.tuning.eq(self.tuning),
+                loader.hold.eq(self.ahead),
                 loader.response.valid.eq(response.valid & (response.payload.tag == index)),
                 loader.response.payload.eq(response.payload.data),
-                self.outside[index].eq(loader.outside),
-                self.failed[index].eq(loader.response.valid & response.payload.error),
-                finished[index].eq(unused | loader.done),
+                finished[index].eq(~by_dma(source) | loader.done),
             ]
-        m.d.comb += [self.done.eq(finished.all()), self.dram.urgent.eq(self.starved)]
+            with m.If(source.placement == Placement.KEPT):
+                self._sweep_everything(m, loader.sweep)
+            with m.If(loader.response.valid & response.payload.error):
+                m.d.sync += failed[index].eq(1)
+        m.d.comb += [
+            self.done.eq(finished.all() | self.ahead),
+            self.failed.eq(Mux(self.ahead, 0, failed)),
+            self.dram.urgent.eq(self.starved),
+        ]
+        self._take_turns(m, *(loader.request for loader in loaders))
+        return ResetInserter(~self.run)(m)
 
+    def _sweep_everything(self, m: Module, sweep: Sweep) -> None:
+        """A kept source arrives whole, whatever part of it the task reads."""
+        m.d.comb += [
+            sweep.planes.eq(1),
+            sweep.strip_width.eq(WHOLE_ROWS),
+            sweep.x.eq(0),
+            sweep.x.output.eq(WHOLE_ROWS - 1),
+            sweep.x.kernel.eq(1),
+        ]
+
+    def _take_turns(self, m: Module, first: Any, second: Any) -> None:
         m.submodules.chosen = chosen = Stage(ReadRequest, arbitrated=True)
-        first, second = (loader.request for loader in loaders)
         seconds_turn = Signal()
         in_flight = Signal(range(MAX_TILE_IN_FLIGHT + 1))
         picks_second = named(m, "picks_second", second.valid & (seconds_turn | ~first.valid))
@@ -88,5 +111,4 @@ class TileDmaSource(wiring.Component):
         with m.If(fires(chosen.i)):
             m.d.sync += seconds_turn.eq(~picks_second)
         asked = Mux(fires(chosen.i), burst.length + 1, 0)
-        m.d.sync += in_flight.eq(in_flight + asked - response.valid)
-        return ResetInserter(~self.run)(m)
+        m.d.sync += in_flight.eq(in_flight + asked - self.dram.response.valid)

@@ -8,12 +8,12 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import LINE_BITS
 from ..config import GRANULE_BYTES, LINE_BYTES, Config
-from ..logic import named
+from ..logic import named, popcount
 from ..sram import Sram
 
 __all__ = ["ADDRESS_BITS", "L2", "READ_BITS", "READ_LATENCY", "L2ReadPort", "L2Write"]
 
-ADDRESS_BITS = 40  # no sum of index-times-stride wraps in this many bits, so a check sees it
+ADDRESS_BITS = 21  # L2 is a ring: addresses wrap at 2 MiB
 READ_BITS = 8 * 96  # 24 FP16 elements at stride 2
 READ_LATENCY = 2
 
@@ -31,7 +31,7 @@ class L2Write(data.Struct):
 
 L2ReadPort = wiring.Signature(
     {
-        "request": Out(stream.Signature(21)),  # any byte address
+        "request": Out(stream.Signature(ADDRESS_BITS)),  # any byte address
         "response": In(stream.Signature(READ_BITS, always_ready=True)),
     }
 )
@@ -41,8 +41,8 @@ class L2(wiring.Component):
     """Eight banks of 16-byte granules, interleaved by address.
 
     Each cycle it takes one request from `reads` and one from `writes`; a lower index wins.
-    Addresses wrap, so clients check their own. A read answers after two cycles, and sees every
-    write that was taken two or more cycles before it.
+    Addresses wrap. A read answers after two cycles, and sees every write that was taken two or
+    more cycles before it. `granules` counts those that the banks read and write in a cycle.
     """
 
     def __init__(self, config: Config, *, readers: int = 1, writers: int = 1) -> None:
@@ -51,6 +51,7 @@ class L2(wiring.Component):
             {
                 "reads": In(L2ReadPort).array(readers),
                 "writes": In(stream.Signature(L2Write)).array(writers),
+                "granules": Out(4),
             }
         )
 
@@ -61,6 +62,10 @@ class L2(wiring.Component):
             m.submodules[f"bank{index}"] = bank
         self._write_port(m, banks)
         self._read_port(m, banks)
+        written = Cat(bank.write_enable.any() for bank in banks)
+        m.d.sync += self.granules.eq(
+            popcount(m, written, name="written") + banks[0].read_enable * _BANKS
+        )
         return m
 
     def _write_port(self, m: Module, banks: list[Sram]) -> None:
@@ -83,7 +88,7 @@ class L2(wiring.Component):
                 m.d.comb += bank.write_enable.eq(write.strobe.word_select(word[:2], GRANULE_BYTES))
 
     def _read_port(self, m: Module, banks: list[Sram]) -> None:
-        address = Signal(21)
+        address = Signal(ADDRESS_BITS)
         offset = Signal(7, reset_less=True)
         aligned = Signal(READ_BITS, reset_less=True)
         reading = Signal(len(self.reads))

@@ -9,12 +9,12 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..geometry import Strip
+from ..geometry import EXTENT_BITS, Strip
 from ..logic import minimum, named
 
 __all__ = ["SEQUENCE_BITS", "RingCursor", "RingPort", "distance", "has_room", "strip_sequence"]
 
-SEQUENCE_BITS = 18  # the two ends are never more than two strips of 32,767 rows apart
+SEQUENCE_BITS = EXTENT_BITS + 3  # the two ends are never more than two strips apart
 
 
 class _Freed(data.Struct):
@@ -22,8 +22,8 @@ class _Freed(data.Struct):
     everything: 1  # the consumer has made its last read
 
 
-# As the producer sees it. The rows before `filled` are complete.
-RingPort = wiring.Signature({"filled": Out(SEQUENCE_BITS), "freed": In(_Freed)})
+# As the producer sees it. The rows before `filled` have arrived, or all of them if `complete`.
+RingPort = wiring.Signature({"filled": Out(SEQUENCE_BITS), "complete": Out(1), "freed": In(_Freed)})
 
 
 def distance(start: Value, end: Value) -> Value:
@@ -54,20 +54,20 @@ class RingCursor(wiring.Component):
     of rows from that one on.
     """
 
-    rows: In(15)
+    rows: In(EXTENT_BITS)
     follow: In(1)
     oldest: In(SEQUENCE_BITS)
     sequence: In(SEQUENCE_BITS)
-    slot: Out(15)
+    slot: Out(EXTENT_BITS)
     known: Out(1)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         position = Signal(SEQUENCE_BITS)
-        position_slot = Signal(15)
+        position_slot = Signal(EXTENT_BITS)
 
         def slot_after(name: str, rows: Value) -> Value:
-            unwrapped = named(m, name, position_slot + rows[:15])
+            unwrapped = named(m, name, position_slot + rows[:EXTENT_BITS])
             return Mux(unwrapped >= self.rows, unwrapped - self.rows, unwrapped)
 
         ahead = named(m, "ahead", distance(position, self.sequence))

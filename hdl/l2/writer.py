@@ -8,50 +8,33 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import LineWrite
 from ..config import Config
-from ..fp16 import Float16
-from ..geometry import Result, Strip, Sweep, size_shift
+from ..geometry import Result, Sweep, granule_start, size_shift
 from ..logic import low_bits, named
 from ..registers import Placement
 from ..streams import Stage, fires
+from .beats import Position, beat_layout
 from .memory import ADDRESS_BITS, L2Write
 from .ring import SEQUENCE_BITS, RingCursor, RingPort, has_room, strip_sequence
 
-__all__ = ["Place", "ResultWriter", "beat_layout"]
-
-
-class Place(data.Struct):
-    """Where a run of adjacent results belongs."""
-
-    strip: Strip
-    channel: 17
-    y: 15
-    x: 15
-    count: 5
-    commits: 1  # with this run, the first `complete_rows` rows of the strip are complete
-    complete_rows: 15
-    last: 1
-
-
-def beat_layout(config: Config) -> data.StructLayout:
-    elements = data.ArrayLayout(Float16, config.beat_elements)
-    return data.StructLayout({"answer": elements, "tag": Place})
+__all__ = ["ResultWriter"]
 
 
 class ResultWriter(wiring.Component):
-    """Sends the runs on `i` to `dram`, or to `l2` if the result is resident or chained.
+    """Writes the beats on `i` to one `target`: to `dram`, or through `l2` to a tensor or a ring.
 
-    A chained result waits for room in its consumer's `ring`. `outside` reports an element past
-    the end of L2, and `done` rises once the last run has left.
+    A CHAINED writer waits for room in its consumer's `ring`. `done` rises once the last beat has
+    left. A beat must not cross a line of DRAM.
 
-    Latency: three cycles. Throughput: one run a cycle, or one element a cycle if transposed.
+    Latency: three cycles. Throughput: one beat a cycle.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, *, target: Placement = Placement.DMA) -> None:
+        self.target = target
+        self._address_bits = 32 if target == Placement.DMA else ADDRESS_BITS
         self._cargo = data.StructLayout(
             {
                 "bytes": 16 * config.beat_elements,
-                "size": 6,
+                "strobe": 2 * config.beat_elements,
                 "sequence": SEQUENCE_BITS,
                 "filled": SEQUENCE_BITS,
                 "commits": 1,
@@ -66,7 +49,6 @@ class ResultWriter(wiring.Component):
                 "l2": Out(stream.Signature(L2Write)),
                 "dram": Out(stream.Signature(LineWrite)),
                 "ring": Out(RingPort),
-                "outside": Out(1),
                 "done": Out(1),
             }
         )
@@ -77,68 +59,66 @@ class ResultWriter(wiring.Component):
         return m
 
     def _pack(self, m: Module) -> Any:
-        """Packs elements into bytes. A transposed run leaves one element at a time."""
-        layout = {"group": 13, "channel": 17, "y": 15, "column": 17, "cargo": self._cargo}
-        m.submodules.packed = stage = Stage(data.StructLayout(layout))
-        result, place, packed = self.result, self.i.payload.tag, stage.i.payload
-        transposed, chained = result.transposed, result.placement == Placement.CHAINED
-
-        index = Signal(range(self.config.beat_elements))
-        final = named(m, "final", ~transposed | (index + 1 == place.count))
-        with m.If(fires(stage.i)):
-            m.d.sync += index.eq(Mux(final, 0, index + 1))
-
-        run = self.i.payload.answer
-        count = named(m, "count", Mux(transposed, 1, place.count))
-        chosen = Signal(data.ArrayLayout(16, len(run)))
-        m.d.comb += chosen.eq(Mux(transposed, run[index].as_value(), run.as_value()))
-        # Unused elements are zeroed, so that lines merge with an OR and no stale bit leaves.
-        kept = [Mux(count > at, element, 0) for at, element in enumerate(chosen)]
-        base = strip_sequence(m, place.strip, self.sweep.y.output, taken=fires(self.i))
-        x = place.x - Mux(chained, place.strip.start, 0)
+        """Packs elements into bytes."""
+        m.submodules.packed = stage = Stage(
+            data.StructLayout({"at": Position, "cargo": self._cargo})
+        )
+        at, elements, cargo = self.i.payload.tag, self.i.payload.answer, stage.i.payload.cargo
+        present = named(m, "present", low_bits(at.count, len(elements)) & ~at.holes)
+        present_bits = list(present)[: len(elements)]
+        # Absent elements are zeroed, so that lines merge with an OR and no stale bit leaves.
+        kept = [Mux(bit, each, 0) for bit, each in zip(present_bits, elements, strict=True)]
+        with m.If(size_shift(self.result)):
+            m.d.comb += cargo.bytes.eq(Cat(kept))
+            m.d.comb += cargo.strobe.eq(Cat(bit.replicate(2) for bit in present_bits))
+        with m.Else():
+            m.d.comb += [cargo.bytes.eq(Cat(each[:8] for each in kept)), cargo.strobe.eq(present)]
         m.d.comb += [
             stage.i.valid.eq(self.i.valid),
-            self.i.ready.eq(stage.i.ready & final),
-            packed.group.eq(place.strip.group),
-            packed.channel.eq(Mux(transposed, place.x + index, place.channel)),
-            packed.y.eq(place.y),
-            packed.column.eq(Mux(transposed, place.channel, x)),
-            packed.cargo.bytes.eq(Mux(size_shift(result), Cat(kept), Cat(e[:8] for e in kept))),
-            packed.cargo.size.eq(count << size_shift(result)),
-            packed.cargo.sequence.eq(base + place.y),
-            packed.cargo.filled.eq(base + place.complete_rows),
-            packed.cargo.commits.eq(place.commits),
-            packed.cargo.last.eq(place.last & final),
+            self.i.ready.eq(stage.i.ready),
+            stage.i.payload.at.eq(at),
+            cargo.commits.eq(at.commits),
+            cargo.last.eq(at.last),
         ]
+        if self.target == Placement.CHAINED:
+            base = strip_sequence(m, at.strip, self.sweep.y.output, taken=fires(self.i))
+            m.d.comb += [
+                stage.i.payload.at.x.eq(at.x - granule_start(self.result, at.strip.start)),
+                cargo.sequence.eq(base + at.y),
+                cargo.filled.eq(base + at.complete_rows),
+            ]
         return stage.o
 
     def _address(self, m: Module, i: Any) -> Any:
         """Multiplies out the strides in one stage and adds them up in the next."""
-        parts = ("base", "group", "channel", "row")
-        terms_layout = dict.fromkeys(parts, ADDRESS_BITS) | {"cargo": self._cargo}
+        parts, bits = ("base", "group", "channel", "row"), self._address_bits
+        terms_layout = dict.fromkeys(parts, bits) | {"cargo": self._cargo}
         m.submodules.terms = terms = Stage(data.StructLayout(terms_layout))
-        m.submodules.cursor = cursor = RingCursor()
-        result, packed, surface = self.result, i.payload, self.result.surface
-        chained = result.placement == Placement.CHAINED
+        result, at, cargo = self.result, i.payload.at, i.payload.cargo
+        surface = result.dram if self.target == Placement.DMA else result.l2
 
-        with m.If(fires(i) & packed.cargo.commits):
-            m.d.sync += cursor.oldest.eq(packed.cargo.filled)
-        located = named(m, "located", ~chained | cursor.known)
-        row = named(m, "row", Mux(chained, cursor.slot, packed.y))
+        located, row = Const(1), at.y
+        if self.target == Placement.CHAINED:
+            m.submodules.cursor = cursor = RingCursor()
+            located, row = cursor.known, cursor.slot
+            m.d.comb += [
+                cursor.rows.eq(result.ring_rows),
+                cursor.follow.eq(1),
+                cursor.sequence.eq(cargo.sequence),
+            ]
+            with m.If(fires(i) & cargo.commits):
+                m.d.sync += cursor.oldest.eq(cargo.filled)
         m.d.comb += [
-            cursor.rows.eq(result.ring_rows),
-            cursor.follow.eq(chained),
-            cursor.sequence.eq(packed.cargo.sequence),
             terms.i.valid.eq(i.valid & located),
             i.ready.eq(terms.i.ready & located),
-            terms.i.payload.base.eq(surface.base + (packed.column << size_shift(result))),
-            terms.i.payload.group.eq(packed.group * surface.group),
-            terms.i.payload.channel.eq(packed.channel * surface.channel),
-            terms.i.payload.row.eq(row * surface.row),
-            terms.i.payload.cargo.eq(packed.cargo),
+            terms.i.payload.base.eq(surface.base + (at.x << size_shift(result))),
+            terms.i.payload.group.eq(at.strip.group * surface.group[:bits]),
+            terms.i.payload.channel.eq(at.channel * surface.channel[:bits]),
+            terms.i.payload.row.eq(row * surface.row[:bits]),
+            terms.i.payload.cargo.eq(cargo),
         ]
 
-        layout = data.StructLayout({"address": ADDRESS_BITS, "cargo": self._cargo})
+        layout = data.StructLayout({"address": bits, "cargo": self._cargo})
         m.submodules.addressed = stage = Stage(layout)
         m.d.comb += [
             stage.i.valid.eq(terms.o.valid),
@@ -149,27 +129,24 @@ class ResultWriter(wiring.Component):
         return stage.o
 
     def _write(self, m: Module, i: Any) -> None:
-        """Places the bytes in a 64-byte window. A run is aligned, so it never crosses a line."""
-        result, address, cargo = self.result, i.payload.address, i.payload.cargo
-        by_dma = named(m, "by_dma", result.placement == Placement.DMA)
-        room = has_room(self.ring, cargo.sequence, result.ring_rows)
-        held_back = (result.placement == Placement.CHAINED) & ~room
-
-        offset = named(m, "offset", Mux(by_dma, address[:6], address[:4]))
-        window = named(m, "window", cargo.bytes << Cat(Const(0, 3), offset))
-        strobe = named(m, "strobe", low_bits(cargo.size, len(cargo.bytes) // 8) << offset)
+        """Places the bytes in a 64-byte window, which starts at a line or a granule."""
+        address, cargo = i.payload.address, i.payload.cargo
+        room = Signal(init=1)
+        if self.target == Placement.DMA:
+            port, offset = self.dram, address[:6]
+            m.d.comb += port.payload.line.eq(address[6:])
+        else:
+            port, offset = self.l2, address[:4]
+            m.d.comb += port.payload.granule.eq(address[4:])
+        if self.target == Placement.CHAINED:
+            m.d.comb += room.eq(has_room(self.ring, cargo.sequence, self.result.ring_rows))
+            with m.If(i.ready & cargo.commits):
+                m.d.sync += self.ring.filled.eq(cargo.filled)
         m.d.comb += [
-            self.outside.eq(i.valid & ~by_dma & (address + cargo.size > self.config.l2_bytes)),
-            self.dram.valid.eq(i.valid & by_dma),
-            self.dram.payload.line.eq(address[6:]),
-            self.l2.valid.eq(i.valid & ~by_dma & ~held_back & ~self.outside),
-            self.l2.payload.granule.eq(address[4:]),
-            i.ready.eq(fires(self.dram) | fires(self.l2)),
+            port.valid.eq(i.valid & room & cargo.strobe.any()),
+            port.payload.data.eq(cargo.bytes << Cat(Const(0, 3), offset)),
+            port.payload.strobe.eq(cargo.strobe << offset),
+            i.ready.eq(fires(port) | i.valid & ~cargo.strobe.any()),
         ]
-        for port in self.dram, self.l2:
-            m.d.comb += [port.payload.data.eq(window), port.payload.strobe.eq(strobe)]
-
         with m.If(i.ready):
             m.d.sync += self.done.eq(cargo.last)
-            with m.If(cargo.commits):
-                m.d.sync += self.ring.filled.eq(cargo.filled)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any
 
-from amaranth.hdl import Cat, Module, ResetInserter
+from amaranth.hdl import Cat, Module, Mux, ResetInserter
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -12,11 +12,12 @@ from ..core.core import Core
 from ..dma.kernel import kernel_port
 from ..geometry import Source, Sweep
 from ..interface import DebugRead
+from ..l2.beats import beat_layout
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..l2.writer import beat_layout
 from ..logic import named, total
+from ..registers import NonlinearMode
 from ..replicate import Replicated
 from ..streams import Queue, fires
 from .collector import Collector
@@ -38,9 +39,12 @@ class _Status(data.Struct):
     saturated: 5
     draining: 1
     starved: 1  # of input rows
-    outside: 1
     short_kernel: 16  # a bit for each core
     bad_table: 1
+    zero_macs: 14
+    l1_reads: 5
+    kmem_lines: 6
+    lookups: 5
 
 
 class NeuralEngine(wiring.Component):
@@ -84,7 +88,7 @@ class NeuralEngine(wiring.Component):
 
         sequencer = add("sequencer", Sequencer(config))
         gather = add("gather", Gather(config))
-        reader = add("reader", RowReader(config, tag=Load, elements=load_elements(config)))
+        reader = add("reader", RowReader(tag=Load, elements=load_elements(config)))
         shifter = add("shifter", Shifter(config))
         collector = add("collector", Collector(config))
         to_shift = add("passes_to_shift", Queue(pass_layout(config), depth=_PASSES_IN_FLIGHT))
@@ -116,7 +120,7 @@ class NeuralEngine(wiring.Component):
         m.d.comb += [
             reader.sweep.eq(self.sweep),
             reader.source.eq(self.source),
-            shifter.integer_sum.eq(conv.core.integer_sum),
+            shifter.setup.eq(conv.core),
             shifter.o.ready.eq((cores.operand.ready.as_value() | ~takers).all()),
             cores.clear.eq(~self.run),
             cores.setup.eq(conv.core),
@@ -129,7 +133,7 @@ class NeuralEngine(wiring.Component):
             cores.fill.eq(self.kernel.fill),
             cores.line.eq(self.kernel.line),
             self.kernel.keep.eq(cores.keep),
-            collector.pass_channels.eq(conv.core.pass_channels),
+            collector.convolution.eq(conv),
             collector.finished.eq(cores.finished),
             collector.done.eq(cores.done),
             collector.results.eq(cores.results),
@@ -141,7 +145,7 @@ class NeuralEngine(wiring.Component):
         def each(name: str) -> list[Any]:
             return [core[name] for core in cores.status]
 
-        status = self.status
+        status, looks_up = self.status, conv.core.post.nonlinear == NonlinearMode.TABLE
         m.d.comb += [
             status.stepped.eq(Cat(each("stepped"))),
             status.macs.eq(total(each("macs"))),
@@ -149,7 +153,10 @@ class NeuralEngine(wiring.Component):
             status.saturated.eq(total(each("saturated"))),
             status.draining.eq(collector.busy),
             status.starved.eq(reader.starved),
-            status.outside.eq(reader.outside),
+            status.zero_macs.eq(total(each("zero_macs"))),
+            status.l1_reads.eq(total(each("l1_read"))),
+            status.kmem_lines.eq(total(each("kmem_lines"))),
+            status.lookups.eq(Mux(looks_up & collector.drain.any(), collector.command.count, 0)),
             status.short_kernel.eq(Cat(each("short_kernel"))),
             status.bad_table.eq(Cat(each("bad_table")).any()),
             self.kernel.starved.eq(Cat(each("starved")).any()),

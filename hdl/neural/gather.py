@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.commands import Term
-from ..geometry import Strip, Sweep, window_start
+from ..geometry import CHANNEL_BITS, EXTENT_BITS, TAP_BITS, Strip, Sweep, window_start
 from ..l2.reader import row_request_layout
 from ..logic import minimum, named, nest
 from ..streams import Stage, fires
@@ -45,8 +45,9 @@ class Load(data.Struct):
 class Gather(wiring.Component):
     """For each pass on `i`, asks on `o` for the rows under each of its windows.
 
-    The biases come first, and need no elements. Then, from slowest to fastest: input channel, row
-    phase, column phase, kernel row within the phase, and up to nine kernel columns of the phase.
+    Scales and biases come first, and need no elements. Then, from slowest to fastest: input
+    channel, row phase, column phase, kernel row within the phase, and up to nine kernel columns of
+    the phase.
 
     Latency: two cycles. Throughput: one request a cycle.
     """
@@ -64,8 +65,9 @@ class Gather(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        placed = {"channel": 18, "ky": 6, "kx": 6, "start": Segment, "segments": 5}
-        placed |= {"strip": Strip, "oldest_row": 15, "last": 1, "window": _Window}
+        placed = {"channel": CHANNEL_BITS + 1, "ky": TAP_BITS, "kx": TAP_BITS, "start": Segment}
+        placed |= {"segments": 5, "strip": Strip, "oldest_row": EXTENT_BITS}
+        placed |= {"last": 1, "window": _Window}
         m.submodules.windows = windows = Stage(data.StructLayout(placed))
         m.submodules.requests = requests = Stage(row_request_layout(Load))
         self._walk_kernel(m, windows.i)
@@ -76,8 +78,7 @@ class Gather(wiring.Component):
     def _walk_kernel(self, m: Module, windows: Any) -> None:
         conv, x, y, one = self.convolution, self.sweep.x, self.sweep.y, self.i.payload
         placed, window = windows.payload, windows.payload.window
-        past_acc_bias, past_bias = Signal(), Signal()
-        channel, phase_y, phase_x = Signal(17), Signal(), Signal()
+        channel, phase_y, phase_x = Signal(CHANNEL_BITS), Signal(), Signal()
         row, column = Signal(5), Signal(5)
 
         ky = named(m, "ky", (row << y.stride2) + phase_y)
@@ -87,20 +88,19 @@ class Gather(wiring.Component):
         loops = [
             (column, HALO + 1, columns <= HALO + 1),
             (row, 1, (row + 1) << y.stride2 >= y.kernel),
-            (phase_x, 1, phase_x == x.stride2 & conv.has_kernel),
-            (phase_y, 1, phase_y == y.stride2 & conv.has_kernel),
+            (phase_x, 1, phase_x == x.stride2 & (conv.has_kernel | (x.kernel != 1))),
+            (phase_y, 1, phase_y == y.stride2 & (conv.has_kernel | (y.kernel != 1))),
             (channel, 1, channel + 1 == conv.in_channels),
         ]
 
-        at_acc_bias = named(m, "at_acc_bias", conv.has_acc_bias & ~past_acc_bias)
-        at_bias = named(m, "at_bias", conv.has_bias & ~past_bias)
-        with m.If(at_acc_bias | at_bias):
-            m.d.comb += [
-                window.term.eq(Mux(at_acc_bias, Term.ACC_BIAS, Term.BIAS)),
-                window.taps.eq(1),
-            ]
+        openers_done = Signal(3)
+        wanted = Cat(conv.core.has_scales, conv.has_acc_bias, conv.has_bias)
+        openers = named(m, "openers", wanted & ~openers_done)
+        with m.If(openers != 0):
+            term = Mux(openers[0], Term.SCALE, Mux(openers[1], Term.ACC_BIAS, Term.BIAS))
+            m.d.comb += [window.term.eq(term), window.taps.eq(1)]
             with m.If(fires(windows)):
-                m.d.sync += [past_acc_bias.eq(1), past_bias.eq(~at_acc_bias)]
+                m.d.sync += openers_done.eq(openers_done | openers & -openers)
         with m.Else():
             *_, closes = nest(m, loops, advance=fires(windows))
             m.d.comb += [
@@ -110,13 +110,13 @@ class Gather(wiring.Component):
                 window.closes.eq(closes),
             ]
         with m.If(fires(self.i)):
-            m.d.sync += [past_acc_bias.eq(0), past_bias.eq(0)]
+            m.d.sync += openers_done.eq(0)
 
         in_channel = named(m, "in_channel", one.channel * conv.in_channel_step + channel)
         m.d.comb += [
             windows.valid.eq(self.i.valid),
             self.i.ready.eq(windows.ready & window.closes),
-            placed.channel.eq(in_channel[:17] | in_channel[17:].any() << 17),
+            placed.channel.eq(Cat(in_channel[:CHANNEL_BITS], in_channel[CHANNEL_BITS:].any())),
             placed.ky.eq(ky),
             placed.kx.eq(kx),
             placed.start.eq(one.unit.start),

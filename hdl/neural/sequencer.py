@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal
+from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.commands import Seek
-from ..geometry import StripWalker, Sweep
-from ..logic import clamp, low_bits, minimum, named
+from ..geometry import CHANNEL_BITS, EXTENT_BITS, StripWalker, Sweep
+from ..logic import low_bits, minimum, named
 from ..streams import Stage, fires
-from .work import Convolution, Segment, pass_layout, segment_after, unit_layout
+from .work import Convolution, Segment, in_slices, pass_layout, segment_after, unit_layout
 
 __all__ = ["Sequencer"]
 
@@ -47,7 +47,7 @@ class Sequencer(wiring.Component):
     def _walk_units(self, m: Module, strips: Any, units: Any) -> None:
         config, conv, strip, unit = self.config, self.convolution, strips.payload, units.payload
         height = self.sweep.y.output
-        tile, channel = Signal(15), Signal(17)
+        tile, channel = Signal(EXTENT_BITS), Signal(CHANNEL_BITS)
         resumes = Signal()  # the cursor is past the first segment of the round
         cursor, start = Signal(Segment), Signal(Segment)
         segments, pixels = Signal(range(config.segments)), Signal(9)
@@ -61,15 +61,15 @@ class Sequencer(wiring.Component):
         count, following = segment_after(m, config, strip, segment, name="segment")
 
         tile_end = named(m, "tile_end", minimum(tile + self.sweep.tile_rows, height))
-        left = named(m, "channels_left", (conv.out_channels - channel)[:17])
-        even_share = ((left - 1)[:17] >> conv.cores_log2) + 1
-        share = named(m, "share", minimum(even_share, 1 << conv.block_log2)[:6])
-        last_round = named(m, "last_round", share << conv.cores_log2 >= left)
+        left = named(m, "channels_left", (conv.out_channels - channel)[:CHANNEL_BITS])
+        full_round = named(m, "full_round", 1 << conv.block_log2 << conv.cores_log2)[:10]
+        last_round = named(m, "last_round", left <= full_round)
+        dealt = named(m, "dealt", Mux(last_round, left, full_round)[:10])
         closes_round = named(m, "closes_round", following.y == tile_end)
         closes_unit = named(m, "closes_unit", closes_round | (segments == config.segments - 1))
         last_tile = named(m, "last_tile", tile_end == height)
         closes_strip = closes_round & last_round & last_tile
-        lanes = low_bits(count, config.segment_lanes) << (segments * config.segment_lanes)
+        lanes = self._in_every_slice(m, count) << (segments * config.segment_lanes)
 
         with m.If(later_unit):
             m.d.comb += unit.seek.eq(Seek.SAME_BLOCK)
@@ -88,8 +88,9 @@ class Sequencer(wiring.Component):
             unit.start.eq(Mux(segments == 0, segment, start)),
             unit.segments.eq(segments + 1),
             unit.channel.eq(channel),
-            unit.channels_left.eq(left),
-            unit.share.eq(share),
+            unit.share.eq(dealt >> conv.cores_log2),
+            unit.extra.eq(dealt & low_bits(conv.cores_log2, 4)),
+            unit.closes_round.eq(closes_round),
             unit.revisits_group.eq(~(last_tile & strip.closes_plane)),
             unit.oldest_row.eq(Mux(last_round, unit.start.y, tile)),
             unit.complete_rows.eq(Mux(last_round, following.y, tile)),
@@ -117,24 +118,30 @@ class Sequencer(wiring.Component):
             with m.If(closes_round & last_round):
                 m.d.sync += [channel.eq(0), tile.eq(Mux(last_tile, 0, tile_end))]
             with m.Elif(closes_round):
-                m.d.sync += channel.eq(channel + (share << conv.cores_log2))
+                m.d.sync += channel.eq(channel + full_round)
+
+    def _in_every_slice(self, m: Module, pixels: Value) -> Value:
+        """The lanes of a segment that hold one of its `pixels`."""
+        size = self.config.segment_lanes
+        first = low_bits(pixels, size)
+        return named(m, "held", in_slices(first, self.convolution.core.slices_log2))
 
     def _split_passes(self, m: Module, units: Any, passes: Any) -> None:
         """Under unicast every channel has its own inputs, so a pass is one channel of one core."""
         conv, unit, one = self.convolution, units.payload, passes.payload
         offset, core = Signal(5), Signal(4)
 
+        def channels_of(index: Value | int) -> Value:
+            return (unit.share + (unit.extra > index))[:6]
+
         for index, block in enumerate(one.blocks):
-            left = unit.channels_left - index * unit.share
-            channels = named(m, f"core{index}_channels", clamp(left, unit.share))
+            channels = named(m, f"core{index}_channels", channels_of(index))
             chosen = Mux(conv.unicast, core == index, index >> conv.cores_log2 == 0)
             m.d.comb += block.eq(Mux(chosen & (channels > offset), channels, 0))
 
-        position = named(m, "position", core * unit.share + offset)
+        position = named(m, "position", core * unit.share + minimum(core, unit.extra) + offset)
         more_cores = conv.unicast & ((core + 1) >> conv.cores_log2 == 0)
-        more_cores = named(
-            m, "more_cores", more_cores & (position + unit.share < unit.channels_left)
-        )
+        more_cores = named(m, "more_cores", more_cores & (channels_of(core + 1) > offset))
         following = named(m, "following_offset", offset + conv.core.pass_channels)
         m.d.comb += [
             passes.valid.eq(units.valid),
@@ -143,7 +150,7 @@ class Sequencer(wiring.Component):
             one.core.eq(core),
             one.channel.eq(unit.channel + position),
             one.offset.eq(offset),
-            one.closes_unit.eq(~more_cores & (following >= unit.share)),
+            one.closes_unit.eq(~more_cores & (following >= channels_of(0))),
         ]
         with m.If(offset != 0):
             m.d.comb += one.unit.seek.eq(Seek.SAME_BLOCK)

@@ -3,7 +3,7 @@
 From the outside in, the loops run over groups, strips, tiles, rounds, work units and passes. A
 round deals the next output channels to the cores, one block of coefficients each. A work unit is
 as many segments of the tile, in raster order, as the lanes hold. A pass sums as many of a block's
-channels as one bank of accumulators holds.
+channels as one bank of accumulators holds, in all the slices of the lanes.
 """
 
 from amaranth.hdl import Cat, Module, Mux, Value
@@ -11,16 +11,16 @@ from amaranth.lib import data
 
 from ..config import Config
 from ..core.commands import CoreSetup, Seek
-from ..geometry import Strip
+from ..geometry import CHANNEL_BITS, EXTENT_BITS, Strip
 from ..logic import minimum, named
 
-__all__ = ["Convolution", "Segment", "pass_layout", "segment_after", "unit_layout"]
+__all__ = ["Convolution", "Segment", "in_slices", "pass_layout", "segment_after", "unit_layout"]
 
 
 class Convolution(data.Struct):
     core: CoreSetup
-    out_channels: 17
-    in_channels: 17  # that each output sums
+    out_channels: CHANNEL_BITS
+    in_channels: CHANNEL_BITS  # that each output sums
     in_channel_step: 16  # unicast: how far apart the inputs of neighbouring outputs lie
     block_log2: 3
     cores_log2: 3
@@ -28,25 +28,35 @@ class Convolution(data.Struct):
     has_acc_bias: 1
     has_bias: 1
     has_kernel: 1
+    two_columns: 1  # output phases for each step
+    two_rows: 1
 
 
 class Segment(data.Struct):
     """The first of the adjacent output pixels that one segment of lanes holds."""
 
-    y: 15
-    x: 15
+    y: EXTENT_BITS
+    x: EXTENT_BITS
 
 
 def segment_after(
     m: Module, config: Config, strip: Strip, segment: Segment, *, name: str
 ) -> tuple[Value, Segment]:
     """The number of pixels in a segment, and the segment that follows it."""
-    left = named(m, f"{name}_columns_left", (strip.stop - segment.x)[:15])
+    left = named(m, f"{name}_columns_left", (strip.stop - segment.x)[:EXTENT_BITS])
     wraps = left <= config.segment_lanes
-    y = named(m, f"{name}_next_y", (segment.y + wraps)[:15])
-    x = named(m, f"{name}_next_x", Mux(wraps, strip.start, segment.x + config.segment_lanes)[:15])
+    y = named(m, f"{name}_next_y", (segment.y + wraps)[:EXTENT_BITS])
+    x = named(
+        m, f"{name}_next_x", Mux(wraps, strip.start, segment.x + config.segment_lanes)[:EXTENT_BITS]
+    )
     pixels = named(m, f"{name}_pixels", minimum(left, config.segment_lanes)[:5])
     return pixels, Segment(Cat(y, x))
+
+
+def in_slices(segment: Value, slices_log2: Value) -> Value:
+    """What a segment of lanes holds once each slice has a copy of the first."""
+    halves, quarters = (segment[: len(segment) // count].replicate(count) for count in (2, 4))
+    return Mux(slices_log2 == 0, segment, Mux(slices_log2 == 1, halves, quarters))
 
 
 def unit_layout(config: Config) -> data.StructLayout:
@@ -57,13 +67,14 @@ def unit_layout(config: Config) -> data.StructLayout:
             "strip": Strip,
             "start": Segment,
             "segments": 5,
-            "channel": 17,  # the round's first
-            "channels_left": 17,
+            "channel": CHANNEL_BITS,  # the round's first
             "share": 6,  # channels that the round deals to each core
+            "extra": 4,  # cores, from the first on, that take one more
             "seek": Seek,
             "revisits_group": 1,
-            "oldest_row": 15,  # output rows above it are finished before this unit
-            "complete_rows": 15,  # and so many are after it
+            "oldest_row": EXTENT_BITS,  # output rows above it are finished before this unit
+            "complete_rows": EXTENT_BITS,  # and so many are after it
+            "closes_round": 1,
             "last": 1,
         }
     )
@@ -75,7 +86,7 @@ def pass_layout(config: Config) -> data.StructLayout:
             "unit": unit_layout(config),
             "blocks": data.ArrayLayout(6, config.cores),  # channels; zero if the core sits out
             "core": 4,  # the first that takes part
-            "channel": 17,  # the first that it sums
+            "channel": CHANNEL_BITS,  # the first that it sums
             "offset": 5,  # of the pass's channels in each block
             "closes_unit": 1,
         }

@@ -9,20 +9,18 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ..arith.planar_alu import PlanarAlu
 from ..arith.reducer import Reducer
 from ..config import Config
-from ..fp16 import INFINITY, Float16
-from ..geometry import Source, Sweep
+from ..fp16 import INFINITY, Float16, byte_value
+from ..geometry import Source, Sweep, size_shift
+from ..l2.beats import Position, beat_layout
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..l2.writer import Place, beat_layout
 from ..logic import low_bits, minimum, named, popcount
 from ..streams import Queue, Rejoin, fires
 from .pool import WindowMaximum
 from .walker import Chunk, PlanarTask, PlanarWalker
 
 __all__ = ["PlanarEngine"]
-
-_MINUS_INFINITY = 0x8000 | INFINITY
 
 
 class _Extent(data.Struct):
@@ -36,7 +34,7 @@ class _Status(data.Struct):
     stepped: 1
     overflowed: 5
     starved: 1  # of input rows
-    outside: 2  # a bit for each source
+    elements: 5  # that entered the ALU
 
 
 class PlanarEngine(wiring.Component):
@@ -69,13 +67,15 @@ class PlanarEngine(wiring.Component):
         m = Module()
         config, task, width = self.config, self.task, self.config.beat_elements
         m.submodules.walker = walker = PlanarWalker(config)
-        m.submodules.reader1 = reader1 = RowReader(config, tag=Chunk, elements=2 * width)
-        m.submodules.reader2 = reader2 = RowReader(config, tag=1, elements=2 * width)
+        m.submodules.reader1 = reader1 = RowReader(tag=Chunk, elements=2 * width)
+        m.submodules.reader2 = reader2 = RowReader(tag=1, elements=2 * width)
         m.submodules.pool = pool = WindowMaximum(config)
         m.submodules.alu = alu = PlanarAlu(width)
         m.submodules.reducer = reducer = Reducer(width)
         beat = data.ArrayLayout(Float16, width)
-        m.submodules.beats = beats = Rejoin(Place, beat, latency=alu.LATENCY + reducer.LATENCY + 1)
+        m.submodules.beats = beats = Rejoin(
+            Position, beat, latency=alu.LATENCY + reducer.LATENCY + 1
+        )
 
         for index, reader in enumerate((reader1, reader2)):
             connect(m, reader.l2, flipped(self.l2[index]))
@@ -84,7 +84,6 @@ class PlanarEngine(wiring.Component):
                 walker.sources[index].eq(self.sources[index]),
                 reader.source.eq(self.sources[index]),
                 reader.sweep.eq(self.sweep),
-                self.status.outside[index].eq(reader.outside),
             ]
         connect(m, walker.first, reader1.i)
         connect(m, walker.second, reader2.i)
@@ -93,10 +92,11 @@ class PlanarEngine(wiring.Component):
         m.d.comb += [
             walker.sweep.eq(self.sweep),
             walker.task.eq(task),
-            reader1.padding.eq(Mux(task.pools, _MINUS_INFINITY, 0)),
             alu.setup.eq(task.alu),
             reducer.maximum.eq(task.maximum),
             reducer.reciprocal.eq(task.reciprocal),
+            reducer.square_root.eq(task.square_root),
+            reducer.epsilon.eq(task.epsilon),
             reducer.final_scale.eq(task.final_scale),
             self.status.stepped.eq(alu.valid),
             self.status.starved.eq(reader1.starved | reader2.starved),
@@ -124,52 +124,54 @@ class PlanarEngine(wiring.Component):
         return ResetInserter(~self.run)(m)
 
     def _issue(
-        self, m: Module, first: Any, second: Any, alu: PlanarAlu, places: Any, extents: Any
+        self, m: Module, first: Any, second: Any, alu: PlanarAlu, positions: Any, extents: Any
     ) -> None:
         """Joins the two sources' chunks and feeds them to the ALU a beat at a time."""
         task, width, chunk = self.task, self.config.beat_elements, first.payload.tag
         upper, channel_bias = Signal(), Signal(Float16)
         is_bias = named(m, "is_bias", second.valid & second.payload.tag)
         with m.If(is_bias):
-            m.d.sync += channel_bias.eq(second.payload.elements[0])
+            word = second.payload.elements[0].as_value()
+            word = named(m, "bias", Mux(size_shift(self.sources[1]), word, byte_value(word)))
+            # Every NaN is +infinity, so it has to become that before its sign can change.
+            word = Mux(word[:15] > INFINITY, INFINITY, word)
+            m.d.sync += channel_bias.eq(word ^ task.negates_bias << 15)
 
         left = named(m, "elements_left", (chunk.count - upper * width)[:6])
         final = named(m, "final_beat", left <= width)
         has_second = ~task.has_source2 | second.valid & ~is_bias
-        steps = named(m, "steps", first.valid & has_second & places.ready)
-        extent, place = extents.payload, places.payload
+        steps = named(m, "steps", first.valid & has_second & positions.ready)
+        extent, at = extents.payload, positions.payload
         m.d.comb += [
             first.ready.eq(steps & final),
             second.ready.eq(is_bias | first.ready),
             extents.valid.eq(steps),
             extent.count.eq(minimum(left, width)),
             extent.closes_plane.eq(chunk.closes_plane & final),
-            places.valid.eq(steps & (~task.reduces | extent.closes_plane)),
-            place.eq(chunk.place),
-            place.x.eq(chunk.place.x + upper * width),
-            place.count.eq(extent.count),
-            place.commits.eq(chunk.place.commits & final),
-            place.last.eq(chunk.place.last & final),
+            positions.valid.eq(steps & (~task.reduces | extent.closes_plane)),
+            at.eq(chunk.at),
+            at.x.eq(chunk.at.x + upper * width),
+            at.count.eq(extent.count),
+            at.commits.eq(chunk.at.commits & final),
+            at.last.eq(chunk.at.last & final),
         ]
         with m.If(task.reduces):
-            m.d.comb += [place.y.eq(0), place.x.eq(0), place.count.eq(1)]
+            m.d.comb += [at.y.eq(0), at.x.eq(0), at.count.eq(1)]
 
-        def operand(row: Any, source: Source) -> Value:
+        def operand(name: str, row: Any, source: Source) -> Value:
             elements = row.payload.elements.as_value()
-            return Mux(
-                source.splat,
-                elements[:16].replicate(width),
-                elements.word_select(upper, 16 * width),
-            )
+            one, beat = elements[:16].replicate(width), elements.word_select(upper, 16 * width)
+            words = named(m, name, Mux(source.splat | source.transposed, one, beat))
+            numbers = Cat(byte_value(words.word_select(index, 16)) for index in range(width))
+            return Mux(size_shift(source), words, numbers)
 
         a, b = Signal(16 * width, reset_less=True), Signal(16 * width, reset_less=True)
         m.d.comb += [alu.a.eq(a), alu.b.eq(b)]
-        m.d.sync += alu.valid.eq(steps)
+        m.d.sync += [alu.valid.eq(steps), self.status.elements.eq(Mux(steps, extent.count, 0))]
         with m.If(steps):
             m.d.sync += [
                 upper.eq(~final),
-                a.eq(operand(first, self.sources[0])),
+                a.eq(operand("first", first, self.sources[0])),
                 alu.channel_bias.eq(channel_bias),
+                b.eq(Mux(task.has_source2, operand("second", second, self.sources[1]), 0)),
             ]
-            with m.If(task.has_source2):
-                m.d.sync += b.eq(operand(second, self.sources[1]))

@@ -2,24 +2,18 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
-from ..fp16 import INFINITY
+from ..core.lane import rank
 from ..l2.reader import row_layout
 from ..logic import named
 from ..streams import fires
 from .walker import Chunk
 
 __all__ = ["WindowMaximum"]
-
-
-def _rank(word: Value) -> Value:
-    """An unsigned key that orders FP16 words as numbers, with every NaN on top."""
-    negative = word[15] & (word[:15] <= INFINITY)
-    return Mux(negative, Cat(~word[:15], 0), Cat(word[:15], 1))
 
 
 class WindowMaximum(wiring.Component):
@@ -43,7 +37,7 @@ class WindowMaximum(wiring.Component):
         for index in range(self.width):
             old = held.elements[index].as_value()
             new = named(m, f"tap{index}", self.i.payload.elements[index])
-            maxima.append(Mux(_rank(new) > _rank(old), new, old))
+            maxima.append(Mux(rank(new) > rank(old), new, old))
 
         m.d.comb += [self.i.ready.eq(~self.o.valid | self.o.ready), self.o.payload.eq(held)]
         with m.If(fires(self.o)):

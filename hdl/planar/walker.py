@@ -8,9 +8,9 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..arith.planar_alu import Operation, PlanarSetup
 from ..config import Config
-from ..geometry import Source, StripWalker, Sweep, window_start
+from ..geometry import CHANNEL_BITS, EXTENT_BITS, Source, StripWalker, Sweep, window_start
+from ..l2.beats import Position
 from ..l2.reader import row_request_layout
-from ..l2.writer import Place
 from ..logic import minimum, named, nest
 from ..streams import Stage, fires
 
@@ -20,18 +20,22 @@ __all__ = ["Chunk", "PlanarTask", "PlanarWalker"]
 class PlanarTask(data.Struct):
     alu: PlanarSetup
     final_scale: 32
-    channels: 17  # in each plane of the sweep
+    channels: CHANNEL_BITS  # in each plane of the sweep
     has_source2: 1
     pools: 1
     reduces: 1
     maximum: 1
     reciprocal: 1
+    square_root: 1
+    epsilon: 16
+    negates_bias: 1
+    one_by_one: 1  # a transposed source has no two of a row's elements side by side
 
 
 class Chunk(data.Struct):
-    """Up to two beats of one row. `place` describes the whole chunk, but for its count."""
+    """Up to two beats of one row. `at` describes the whole chunk, but for its count."""
 
-    place: Place
+    at: Position
     count: 6
     closes_window: 1
     closes_plane: 1
@@ -69,11 +73,11 @@ class PlanarWalker(wiring.Component):
         connect(m, second.o, flipped(self.second))
         strip = strips.o.payload
 
-        y, channel, column = Signal(15), Signal(17), Signal(15)
+        y, channel, column = Signal(EXTENT_BITS), Signal(CHANNEL_BITS), Signal(EXTENT_BITS)
         ky, kx, has_bias = Signal(5), Signal(5), Signal()
-        x = named(m, "x", (strip.start + column)[:15])
-        left = named(m, "columns_left", (strip.stop - x)[:15])
-        step = named(m, "step", Mux(task.pools, width, 2 * width))
+        x = named(m, "x", (strip.start + column)[:EXTENT_BITS])
+        left = named(m, "columns_left", (strip.stop - x)[:EXTENT_BITS])
+        step = named(m, "step", Mux(task.one_by_one, 1, Mux(task.pools, width, 2 * width)))
         per_channel = named(m, "per_channel", task.alu.operation == Operation.SCALE_BIAS)
         at_bias = named(m, "at_bias", per_channel & ~has_bias)
         steps = named(m, "steps", strips.o.valid & first.i.ready & second.i.ready)
@@ -94,31 +98,36 @@ class PlanarWalker(wiring.Component):
         with m.If(steps):
             m.d.sync += has_bias.eq(at_bias)
 
-        chunk, place = first.i.payload.tag, first.i.payload.tag.place
+        chunk, at = first.i.payload.tag, first.i.payload.tag.at
         m.d.comb += [
             strips.o.ready.eq(fires(first.i) & closes_strip),
             chunk.count.eq(minimum(left, step)),
             chunk.closes_window.eq(closes_window),
             chunk.closes_plane.eq(closes_strip & strip.closes_plane),
-            place.strip.eq(strip),
-            place.channel.eq(strip.plane | channel),
-            place.y.eq(y),
-            place.x.eq(x),
-            place.commits.eq(closes_row),
-            place.complete_rows.eq(y + 1),
-            place.last.eq(closes_strip & strip.last),
+            at.strip.eq(strip),
+            at.channel.eq(strip.plane | channel),
+            at.y.eq(y),
+            at.x.eq(x),
+            at.commits.eq(closes_row),
+            at.complete_rows.eq(y + 1),
+            at.last.eq(closes_strip & strip.last),
         ]
         for request, source in zip((first.i.payload, second.i.payload), self.sources, strict=True):
             m.d.comb += [
                 request.strip.eq(strip),
-                request.channel.eq(place.channel),
+                request.channel.eq(at.channel),
                 request.oldest_y.eq(window_start(sweep.y, y)),
                 request.y.eq(request.oldest_y + ky),
                 request.x.eq(Mux(source.splat, 0, window_start(sweep.x, x) + kx)),
                 request.count.eq(Mux(source.splat, 1, chunk.count)),
-                request.last.eq(place.last & ~at_bias),
+                request.last.eq(at.last & ~at_bias),
             ]
+            with m.If(source.transposed):
+                m.d.comb += [
+                    request.channel.eq(x),
+                    request.x.eq(Mux(source.splat, 0, at.channel)),
+                    request.count.eq(1),
+                ]
         with m.If(per_channel):
-            request = second.i.payload
-            m.d.comb += [request.y.eq(has_bias), request.x.eq(channel), request.tag.eq(at_bias)]
+            m.d.comb += [second.i.payload.y.eq(has_bias), second.i.payload.tag.eq(at_bias)]
         return m

@@ -4,31 +4,21 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import partial, reduce
 from operator import getitem
+from typing import Any
 
 from amaranth.hdl import Cat, Const, Mux, Value
 
 from ..config import Config
+from ..geometry import by_dma
 from ..interface import Cause, Task
-from ..registers import (
-    AfterReduction,
-    Format,
-    NeuralOpMode,
-    NonlinearMode,
-    Placement,
-    PlanarOpMode,
-    Reduction,
-    SecondSource,
-    TaskType,
-)
+from ..registers import BinaryPoint, Format, NeuralOpMode, Placement, Reduction, TaskType, field
 from .plan import Plan
 
-__all__ = ["Violation", "chain_mismatch", "depends_on", "violations"]
+__all__ = ["Violation", "chain_mismatch", "depends_on", "is_chained", "violations"]
 
 Violation = tuple[Cause, str, Value]  # the cause, the field to blame, and whether it holds
 _Finding = tuple[str, Value]
 
-_BINARY_POINT = 28  # the only value that has been characterised
-_LARGEST_BLOCK_LOG2 = 5
 _ALWAYS = Const(1)
 _DIMENSIONS = (
     *("InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin"),
@@ -37,20 +27,22 @@ _DIMENSIONS = (
 )
 
 
-def violations(config: Config, task: Task, plan: Plan, cramped: Value) -> list[Violation]:
-    """Every rule, the most telling first."""
+def violations(
+    config: Config, task: Task, plan: Plan, kernels: Any, *, cramped: Value, outside: Value
+) -> list[Violation]:
+    """Every rule, the most telling first. `cramped` and `outside` are the fitter's."""
+    strides = (f"L2.{area}ChannelStride.Stride" for area in ("Source", "Src2"))
+    bases = (f"L2.{area}Base.Addr" for area in ("Source", "Src2", "Result"))
     rules = (
         (Cause.ZERO_DIMENSION, _zero_sizes(task, plan)),
         (Cause.UNIMPLEMENTED, _unknown_modes(task, plan)),
-        (Cause.UNIMPLEMENTED, _unknown_neural_modes(config, task, plan)),
+        (Cause.UNIMPLEMENTED, _unknown_neural_modes(config, task, plan, kernels)),
         (Cause.UNIMPLEMENTED, _unknown_planar_modes(task, plan)),
         (Cause.DMA_DISABLED, _disabled_transfers(task, plan)),
+        (Cause.STAGING_TOO_SMALL, zip(strides, cramped, strict=True)),
+        (Cause.OUTSIDE_L2, zip(bases, outside, strict=True)),
     )
-    return [
-        *((cause, path, holds) for cause, found in rules for path, holds in found),
-        (Cause.STAGING_TOO_SMALL, "L2.SourceChannelStride.Stride", cramped[0]),
-        (Cause.STAGING_TOO_SMALL, "L2.Src2ChannelStride.Stride", cramped[1]),
-    ]
+    return [(cause, path, holds) for cause, found in rules for path, holds in found]
 
 
 def _read(task: Task, path: str) -> Value:
@@ -58,74 +50,87 @@ def _read(task: Task, path: str) -> Value:
     return reduce(getitem, keys, task.registers)
 
 
-def _unless(task: Task, path: str, used: Value, allowed: Iterable[int]) -> _Finding:
-    """A field that is used, and holds none of the allowed values."""
-    return path, used & ~_read(task, path).matches(*allowed)
+def _illegal(task: Task, path: str, used: Value, legal: Iterable[int] | None = None) -> _Finding:
+    """A field that is used, and holds none of the legal values: by default, the schema's."""
+    return path, used & ~_read(task, path).matches(*(legal or field(path).legal))
 
 
 def _zero_sizes(task: Task, plan: Plan) -> Iterator[_Finding]:
-    convolves, pools = plan.neural & plan.convolution.has_kernel, plan.planar.pools
+    pools = plan.planar.pools
+    combines = plan.neural & (task.registers.NE.MACCfg.OpMode != NeuralOpMode.BYPASS)
     sizes = dict.fromkeys(_DIMENSIONS, _ALWAYS)
-    sizes |= dict.fromkeys(("ConvCfg.Kw", "ConvCfg.Kh"), convolves | pools)
+    sizes |= dict.fromkeys(("ConvCfg.Kw", "ConvCfg.Kh"), combines | pools)
     sizes |= dict.fromkeys(("ConvCfg.Sx", "ConvCfg.Sy"), plan.neural | pools)
-    sizes["GroupConvCfg.UnicastCin"] = convolves & plan.convolution.unicast
+    sizes["GroupConvCfg.UnicastCin"] = combines & plan.convolution.unicast
     for name, used in sizes.items():
         yield f"Common.{name}", used & (_read(task, f"Common.{name}") == 0)
 
 
 def _unknown_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
-    unless = partial(_unless, task)
-    yield unless("Common.Cfg.TaskType", _ALWAYS, TaskType)
-    yield unless("Common.InDepth.Din", _ALWAYS, [1])
-    yield unless("Common.OutDepth.Dout", _ALWAYS, [1])
-    for name in "InFmt", "OutFmt":
-        yield unless(f"Common.ChCfg.{name}", plan.neural, Format)
-        yield unless(f"Common.ChCfg.{name}", ~plan.neural, [Format.FP16])
-    for name in "Sx", "Sy":
-        yield unless(f"Common.ConvCfg.{name}", plan.neural | plan.planar.pools, [1, 2])
-    yield unless("L2.SourceCfg.SourceType", _ALWAYS, Placement)
-    yield unless("L2.ResultCfg.ResultType", _ALWAYS, Placement)
-    for block, operand in ("TileDMASrc", plan.source1), ("TileDMADst", plan.result):
-        moves = (operand.placement == Placement.DMA) & _has_format(task, block)
-        yield unless(f"{block}.Fmt.Interleave", moves, [1])
-    yield unless("L2.L2Cfg.InputReLU", _ALWAYS, [0])
-    yield unless("Common.GroupConvCfg.ElemMultMode", _ALWAYS, [0])
+    illegal, common = partial(_illegal, task), task.registers.Common
+    yield illegal("Common.Cfg.TaskType", _ALWAYS)
+    yield illegal("Common.InDepth.Din", ~plan.planar.reduces, [1])
+    yield "Common.OutDepth.Dout", common.OutDepth.Dout != common.InDepth.Din
+    yield illegal("Common.ChCfg.InFmt", _ALWAYS)
+    yield illegal("Common.ChCfg.OutFmt", _ALWAYS)
+    yield illegal("Common.ChCfg.OutFmt", ~plan.neural, [Format.FP16])
+    for path in "Common.ConvCfg.Sx", "Common.ConvCfg.Sy", "L2.L2Cfg.PaddingMode":
+        yield illegal(path, plan.neural | plan.planar.pools)
+    for block, moves in _transfers(plan).items():
+        yield illegal(f"{block}.Fmt.Interleave", moves & _has_format(task, block))
+    yield illegal("L2.L2Cfg.InputReLU", _ALWAYS)
+    yield illegal("Common.GroupConvCfg.ElemMultMode", _ALWAYS)
 
 
-def _unknown_neural_modes(config: Config, task: Task, plan: Plan) -> Iterator[_Finding]:
-    unless, neural = partial(_unless, task), plan.neural
-    convolves = neural & plan.convolution.has_kernel
-    bypasses = neural & plan.convolution.core.bypass
-    yield unless("Common.ConvCfg.Ox", neural, [1])
-    yield unless("Common.ConvCfg.Oy", neural, [1])
-    yield unless("Common.ConvCfg.OCGSize", neural, range(_LARGEST_BLOCK_LOG2 + 1))
-    yield unless("Common.Cfg.ActiveNE", neural, range(config.cores.bit_length()))
-    yield unless("NE.MACCfg.OpMode", neural, NeuralOpMode)
-    yield unless("NE.MACCfg.OpMode", convolves, [NeuralOpMode.CONVOLVE])
-    yield unless("NE.MACCfg.BiasMode", bypasses, [0])
-    yield unless("NE.MACCfg.BinaryPoint", neural & ~bypasses, [_BINARY_POINT])
-    yield unless("NE.AccBias.AccBiasShift", neural & ~bypasses, [0])
-    yield unless("NE.KernelCfg.KernelFmt", convolves, Format)
-    yield unless("NE.KernelCfg.PalettizedEn", convolves, [0])
-    yield unless("NE.MACCfg.MatrixBiasEn", neural, [0])
-    yield unless("NE.MACCfg.PostScaleMode", neural, [0])
-    yield unless("NE.MACCfg.NonlinearMode", neural, NonlinearMode)
+def _unknown_neural_modes(
+    config: Config, task: Task, plan: Plan, kernels: Any
+) -> Iterator[_Finding]:
+    illegal, neural, core = partial(_illegal, task), plan.neural, plan.convolution.core
+    convolves, sums = neural & plan.convolution.has_kernel, neural & ~core.bypass
+    for name in "Ox", "Oy", "OCGSize":
+        yield illegal(f"Common.ConvCfg.{name}", neural)
+    yield illegal("Common.Cfg.ActiveNE", neural, range(config.cores.bit_length()))
+    yield illegal("NE.MACCfg.OpMode", neural)
+    yield illegal("NE.MACCfg.OpMode", convolves, [NeuralOpMode.CONVOLVE])
+    for name in "BiasMode", "PostScaleMode":
+        yield illegal(f"NE.MACCfg.{name}", neural & core.bypass, [0])
+    integer_kernel = convolves & (core.kernel_format != Format.FP16)
+    yield illegal("NE.MACCfg.BinaryPoint", sums)
+    yield illegal("NE.MACCfg.BinaryPoint", sums & ~integer_kernel, [BinaryPoint.Q16])
+    yield illegal("NE.AccBias.AccBiasShift", sums)
+    yield illegal("NE.KernelCfg.KernelFmt", convolves)
+    yield illegal("NE.KernelCfg.PalettizedBits", neural & core.palettised)
+    yield illegal("NE.KernelCfg.SparseBinary", neural & core.sparse & ~core.palettised, [0])
+    yield illegal("NE.MACCfg.MatrixBiasEn", neural)
+    yield illegal("NE.MACCfg.NonlinearMode", neural)
     if not config.l2_to_kmem:
-        for lane in range(config.cores):
-            path = f"KernelDMASrc.CoeffDMAConfig[{lane}]"
-            yield unless(f"{path}.FromL2", neural & _read(task, f"{path}.En"), [0])
+        for index, kernel in enumerate(kernels):
+            path = f"KernelDMASrc.CoeffDMAConfig[{index}].FromL2"
+            yield illegal(path, neural & (kernel.lines != 0), [0])
 
 
 def _unknown_planar_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
-    unless, planar = partial(_unless, task), plan.planar
+    illegal, planar = partial(_illegal, task), plan.planar
     kind = task.registers.Common.Cfg.TaskType
-    may_combine = kind.matches(TaskType.BINARY, TaskType.REDUCE)
-    yield unless("PE.Cfg.FirstSrc", ~plan.neural, [0])
-    yield unless("PE.Cfg.SecSrc", may_combine, SecondSource)
-    yield unless("PE.Cfg.OpMode", may_combine & planar.has_source2, PlanarOpMode)
-    yield unless("PE.Cfg.Reduction", planar.reduces, Reduction)
-    yield unless("PE.Cfg.AfterReduction", planar.reduces, AfterReduction)
-    yield unless("L2.SourceCfg.Src2Type", kind == TaskType.SCALE_BIAS, [0])
+    may_combine = (kind == TaskType.BINARY) | planar.reduces
+    yield illegal("PE.Cfg.SecSrc", may_combine)
+    yield illegal("PE.Cfg.OpMode", may_combine & planar.has_source2)
+    yield illegal("Common.ChCfg.Src2Fmt", planar.has_source2)
+    yield illegal("PE.Cfg.Reduction", planar.reduces)
+    yield illegal("PE.Cfg.Reduction", planar.pools, [Reduction.MAX])
+    yield illegal("PE.Cfg.AfterReduction", planar.reduces)
+    yield illegal("L2.SourceCfg.Src2Type", kind == TaskType.SCALE_BIAS, [Placement.RESIDENT])
+    for name, source in ("Src1", plan.source1), ("Src2", plan.source2):
+        moved = source.placement != Placement.RESIDENT
+        yield f"Common.Broadcast.{name}Transposed", source.transposed & moved
+
+
+def _transfers(plan: Plan) -> dict[str, Value]:
+    """Whether the task needs each of the tile DMA engines."""
+    return {
+        "TileDMASrc": by_dma(plan.source1) | by_dma(plan.source2),
+        "TileDMADst": by_dma(plan.result),
+    }
 
 
 def _has_format(task: Task, block: str) -> Value:
@@ -133,32 +138,35 @@ def _has_format(task: Task, block: str) -> Value:
 
 
 def _disabled_transfers(task: Task, plan: Plan) -> Iterator[_Finding]:
-    first, second, result = (
-        operand.placement == Placement.DMA for operand in (plan.source1, plan.source2, plan.result)
-    )
-    yield "TileDMASrc.DMAConfig.En", (first | second) & ~task.registers.TileDMASrc.DMAConfig.En
-    yield "TileDMASrc.Fmt.FmtMode", (first | second) & ~_has_format(task, "TileDMASrc")
-    yield "TileDMADst.DMAConfig.En", result != task.registers.TileDMADst.DMAConfig.En
-    yield "TileDMADst.Fmt.FmtMode", result & ~_has_format(task, "TileDMADst")
+    loads, stores = _transfers(plan).values()
+    yield "TileDMASrc.DMAConfig.En", loads & ~task.registers.TileDMASrc.DMAConfig.En
+    yield "TileDMASrc.Fmt.FmtMode", loads & ~_has_format(task, "TileDMASrc")
+    yield "TileDMADst.DMAConfig.En", stores != task.registers.TileDMADst.DMAConfig.En
+    yield "TileDMADst.Fmt.FmtMode", stores & ~_has_format(task, "TileDMADst")
 
 
-def chain_mismatch(producer: Plan, consumer: Plan, task: Task) -> Value:
-    """Whether `consumer`, decoded from `task`, cannot take `producer`'s result as it streams by."""
-    made, taken, source = producer.sweep, consumer.sweep, consumer.source1
-    common = task.registers.Common
+def is_chained(operand: Any) -> Value:
+    return operand.placement == Placement.CHAINED
+
+
+def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: Task) -> Value:
+    """Whether `consumer`, decoded from `task`, cannot take `producer`'s result as its `source`."""
+    made, taken = producer.sweep, consumer.sweep
     channels = Mux(producer.neural, producer.convolution.out_channels, producer.planar.channels)
-    broadcast = common.Broadcast
+    broadcast = task.registers.Common.Broadcast
+    along_rows = Mux(is_chained(consumer.source1), broadcast.Src1H, broadcast.Src2H)
     pointwise = [
         (axis.kernel == 1) & (axis.pad == 0) & ~axis.stride2 & (axis.output == theirs.output)
         for axis, theirs in ((taken.x, made.x), (taken.y, made.y))
     ]
     agrees = [
-        source.placement == Placement.CHAINED,
-        consumer.result.placement != Placement.CHAINED,
+        is_chained(consumer.source1) != is_chained(consumer.source2),
+        ~is_chained(consumer.result),
         consumer.neural != producer.neural,
-        consumer.neural | ~(broadcast.Src1W | broadcast.Src1H | broadcast.Src1C),
+        ~(source.splat | source.one_channel | ~consumer.neural & along_rows),
         ~(producer.planar.reduces | consumer.planar.reduces | consumer.planar.pools),
         ~producer.result.transposed,
+        ~producer.neural | (producer.convolution.core.phases_log2 == 0),
         source.width == made.x.output,
         source.height == made.y.output,
         source.channels == channels,

@@ -3,143 +3,185 @@
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import data
 
 from ..config import GRANULE_BYTES, LINE_BYTES
 from ..geometry import (
-    STRIP_ALIGNMENT,
+    CHANNEL_BITS,
+    EXTENT_BITS,
+    GROUP_BITS,
     Result,
     Source,
     Surface,
     Sweep,
+    by_dma,
     is_staged,
     size_shift,
-    strip_lead,
     window_start,
 )
 from ..interface import Task
-from ..logic import clamp, minimum, named
-from ..registers import Placement, TaskType
+from ..l2.memory import ADDRESS_BITS
+from ..logic import clamp, highest_set, minimum, named
+from ..registers import NeuralOpMode, PaddingMode, TaskType
 
-__all__ = ["plan_kernels", "plan_result", "plan_source"]
+__all__ = ["Footprint", "plan_kernels", "plan_result", "plan_source", "reduces"]
 
-_WHOLE_ROWS = 1 << 15  # a strip wider than any tensor
+_AXES = ("row", "channel", "group", "depth")
+
+
+class Footprint(data.Struct):
+    """How far an operand reaches along each axis in L2."""
+
+    row: EXTENT_BITS + 1
+    channel: CHANNEL_BITS
+    group: GROUP_BITS
+    depth: EXTENT_BITS
+    bytes: CHANNEL_BITS + 1  # of a row
+    room: ADDRESS_BITS  # the bytes that the strides leave for a row
+
+
+def reduces(task: Task) -> Value:
+    return task.registers.Common.Cfg.TaskType.matches(TaskType.REDUCE, TaskType.BINARY_REDUCE)
 
 
 def _in_dram(m: Module, block: Any, prefix: str, bar: Value, *, name: str) -> Surface:
     surface = Signal(Surface, name=f"{name}_dram")
-    m.d.comb += [
-        surface.base.eq(bar + block[f"{prefix}BaseAddr"].Addr * LINE_BYTES),
-        surface.row.eq(block[f"{prefix}RowStride"].Stride * LINE_BYTES),
-        surface.channel.eq(block[f"{prefix}PlaneStride"].Stride * LINE_BYTES),
-        surface.group.eq(block[f"{prefix}GroupStride"].Stride * LINE_BYTES),
-    ]
+    m.d.comb += surface.base.eq(bar + block[f"{prefix}BaseAddr"].Addr * LINE_BYTES)
+    for axis in _AXES:
+        register = "Plane" if axis == "channel" else axis.title()
+        m.d.comb += surface[axis].eq(block[f"{prefix}{register}Stride"].Stride * LINE_BYTES)
     return surface
 
 
 def _in_l2(m: Module, block: Any, base: str, strides: str, *, name: str) -> Surface:
     surface = Signal(Surface, name=f"{name}_l2")
-    m.d.comb += [
-        surface.base.eq(block[f"{base}Base"].Addr * GRANULE_BYTES),
-        surface.row.eq(block[f"{strides}RowStride"].Stride * GRANULE_BYTES),
-        surface.channel.eq(block[f"{strides}ChannelStride"].Stride * GRANULE_BYTES),
-        surface.group.eq(block[f"{strides}GroupStride"].Stride * GRANULE_BYTES),
-    ]
+    m.d.comb += surface.base.eq(block[f"{base}Base"].Addr * GRANULE_BYTES)
+    for axis in _AXES:
+        m.d.comb += surface[axis].eq(block[f"{strides}{axis.title()}Stride"].Stride * GRANULE_BYTES)
     return surface
+
+
+def _interleave_log2(block: Any, tensor: Source | Result) -> Value:
+    interleave = block.Fmt.Interleave
+    return Mux(by_dma(tensor) & (interleave != 0), highest_set(interleave), 0)
 
 
 def plan_source(
     m: Module, task: Task, sweep: Sweep, *, second: bool, used: Value
-) -> tuple[Source, Value]:
-    """A source, and the widest strip that its staging area holds."""
+) -> tuple[Source, Footprint]:
     registers, common = task.registers, task.registers.Common
-    name, kind = "source2" if second else "source1", common.Cfg.TaskType
-    if second:
-        dram = _in_dram(m, registers.TileDMASrc, "Src2", task.source2_bar, name=name)
-        l2 = _in_l2(m, registers.L2, "Src2", "Src2", name=name)
-        placement = Mux(
-            used & registers.L2.SourceCfg.Src2Type[1], Placement.DMA, Placement.RESIDENT
-        )
-        broadcasts = kind != TaskType.SCALE_BIAS
-    else:
-        dram = _in_dram(m, registers.TileDMASrc, "", task.source1_bar, name=name)
-        l2 = _in_l2(m, registers.L2, "Source", "Source", name=name)
-        placement = registers.L2.SourceCfg.SourceType
-        broadcasts = ~kind.matches(TaskType.NEURAL, TaskType.POOL)
-    along_w, along_h, along_c = (
-        named(
-            m,
-            f"{name}_along_{axis.lower()}",
-            broadcasts & common.Broadcast[f"Src{1 + second}{axis}"],
-        )
-        for axis in "WHC"
-    )
+    name, kind, cfg = f"source{1 + second}", common.Cfg.TaskType, registers.L2.SourceCfg
+    prefix, bar = ("Src2", task.source2_bar) if second else ("", task.source1_bar)
+    dram = _in_dram(m, registers.TileDMASrc, prefix, bar, name=name)
+    l2 = _in_l2(m, registers.L2, prefix or "Source", prefix or "Source", name=name)
+    slides = kind.matches(TaskType.NEURAL, TaskType.POOL)
+    per_channel = (kind == TaskType.SCALE_BIAS) & second  # a row of biases and a row of scales
 
-    # A broadcast is a stride of zero. So are the axes that a staging area holds one index of.
-    source = Signal(Source, name=name)
-    staged = named(m, f"{name}_staged", placement != Placement.RESIDENT)
-    one_channel = along_c | staged & (kind == TaskType.REDUCE)
-    width = named(m, f"{name}_width", Mux(along_w, 1, common.InDim.Win))
-    height = named(m, f"{name}_height", Mux(along_h, sweep.y.output, common.InDim.Hin))
+    def flag(suffix: str) -> Value:
+        return ~slides & common.Broadcast[f"Src{1 + second}{suffix}"]
+
+    transposed = named(m, f"{name}_transposed", flag("Transposed"))
+    task_columns = flag("W") | per_channel, common.InDim.Win, common.OutDim.Wout
+    task_channels = flag("C"), common.Cin.Cin, common.Cout.Cout
+    along_w, width, _ = _either(transposed, task_channels, task_columns)
+    along_c, channels, out_channels = _either(transposed, task_columns, task_channels)
+    along_h = named(m, f"{name}_along_h", flag("H") & ~per_channel)
+
+    source, footprint = Signal(Source, name=name), Signal(Footprint, name=f"{name}_footprint")
+    placed = Signal(Source, name=f"{name}_placed")  # the fields that the others depend on
+    m.d.comb += [
+        placed.placement.eq(Mux(used, cfg.Src2Type if second else cfg.SourceType, 0)),
+        placed.element.eq(common.ChCfg.Src2Fmt if second else common.ChCfg.InFmt),
+        placed.width.eq(Mux(along_w, 1, width)),
+        placed.height.eq(Mux(per_channel, 2, Mux(along_h, sweep.y.output, common.InDim.Hin))),
+        placed.padding.eq(_padding(task, slides)),
+        source.eq(placed),
+    ]
+    staged = named(m, f"{name}_staged", is_staged(placed))
+    one_channel = named(m, f"{name}_one_channel", along_c | staged & reduces(task))
     tile_rows = ((sweep.tile_rows - 1) << sweep.y.stride2) + sweep.y.kernel
-    rows_read = window_start(sweep.y, sweep.y.output - 1) + sweep.y.kernel
+    rows_read = named(
+        m, f"{name}_rows_read", window_start(sweep.y, sweep.y.output - 1) + sweep.y.kernel
+    )
+    rows_read = Mux(rows_read <= 0, placed.padding == PaddingMode.EDGE, rows_read)
+    stored_rows = named(m, f"{name}_stored_rows", Mux(along_h, 1, placed.height))
     m.d.comb += [
-        source.placement.eq(placement),
-        source.element.eq(common.ChCfg.InFmt),
         source.splat.eq(along_w),
-        source.width.eq(width),
-        source.height.eq(height),
-        source.channels.eq(Mux(along_c, common.Cout.Cout, common.Cin.Cin)),
-        source.staged_channels.eq(Mux(one_channel, 1, common.Cin.Cin)),
-        source.staged_rows.eq(clamp(named(m, f"{name}_rows_read", rows_read), height)),
-        source.ring_rows.eq(Mux(along_h, 1, minimum(tile_rows, height))),
+        source.one_channel.eq(along_c),
+        source.transposed.eq(transposed),
+        source.interleave_log2.eq(_interleave_log2(registers.TileDMASrc, placed)),
+        source.channels.eq(Mux(along_c, out_channels, channels)),
+        source.staged_channels.eq(Mux(one_channel, 1, channels)),
+        source.staged_rows.eq(Mux(staged, clamp(rows_read, placed.height), stored_rows)),
+        source.ring_rows.eq(Mux(staged, minimum(tile_rows, stored_rows), stored_rows)),
         source.dram.base.eq(dram.base),
-        source.dram.row.eq(Mux(along_h, 0, dram.row)),
-        source.dram.channel.eq(Mux(along_c, 0, dram.channel)),
-        source.dram.group.eq(dram.group),
         source.l2.base.eq(l2.base),
-        source.l2.row.eq(Mux(along_h, 0, l2.row)),
-        source.l2.channel.eq(Mux(one_channel, 0, l2.channel)),
-        source.l2.group.eq(Mux(staged, 0, l2.group)),
+        footprint.row.eq(source.ring_rows),
+        footprint.channel.eq(source.staged_channels),
+        footprint.group.eq(sweep.groups),
+        footprint.depth.eq(sweep.depth),
+        footprint.bytes.eq(placed.width << size_shift(placed)),
+        footprint.room.eq(minimum(l2.channel, l2.row)),
     ]
-    if second:
-        with m.If(kind == TaskType.SCALE_BIAS):  # a row of biases and a row of scales
-            m.d.comb += [
-                source.splat.eq(1),
-                source.width.eq(common.Cin.Cin),
-                source.height.eq(2),
-                source.l2.channel.eq(0),
-            ]
-
-    x = sweep.x
-    columns = named(m, f"{name}_columns", minimum(l2.channel, l2.row)[:21] >> size_shift(source))
-    overhang = named(m, f"{name}_overhang", x.kernel - 1 - x.stride2 - x.pad)
-    spare = named(m, f"{name}_spare", columns - strip_lead(x) - Mux(overhang < 0, 0, overhang))
-    strip = Mux(spare < 0, 0, spare >> x.stride2)[:15] & -STRIP_ALIGNMENT
-    whole = ~is_staged(source) | (width <= columns)
-    return source, named(m, f"{name}_strip", Mux(whole, _WHOLE_ROWS, strip)[:16])
+    # A broadcast is a stride of zero. So are the axes that a staging area holds one index of.
+    for axis, broadcast, single in (
+        ("row", along_h, along_h),
+        ("channel", along_c, one_channel),
+        ("group", 0, staged),
+        ("depth", flag("D"), flag("D") | staged),
+    ):
+        m.d.comb += source.dram[axis].eq(Mux(broadcast, 0, dram[axis]))
+        m.d.comb += source.l2[axis].eq(Mux(single, 0, l2[axis]))
+    return source, footprint
 
 
-def plan_result(m: Module, task: Task, result: Result) -> None:
-    """The dispatcher replaces a chained result's surface with its consumer's ring."""
-    registers, cfg = task.registers, task.registers.Common.Cfg
-    placement = registers.L2.ResultCfg.ResultType
-    dram = _in_dram(m, registers.TileDMADst, "", task.result_bar, name="result")
-    l2 = _in_l2(m, registers.L2, "Result", "ConvResult", name="result")
+def _either(condition: Value, chosen: tuple[Value, ...], other: tuple[Value, ...]) -> list[Value]:
+    return [Mux(condition, a, b) for a, b in zip(chosen, other, strict=True)]
+
+
+def _padding(task: Task, slides: Value) -> Value:
+    registers = task.registers
+    mode, pools = registers.L2.L2Cfg.PaddingMode, registers.Common.Cfg.TaskType == TaskType.POOL
+    sums = ~pools & (registers.NE.MACCfg.OpMode != NeuralOpMode.MAXIMUM)
+    return Mux(~slides | sums & (mode == PaddingMode.NEUTRAL), PaddingMode.ZERO, mode)
+
+
+def plan_result(m: Module, task: Task, *, phases: tuple[Value, Value]) -> tuple[Result, Footprint]:
+    """`phases` tells whether a step gives two columns, and two rows."""
+    registers, common = task.registers, task.registers.Common
+    result, footprint = Signal(Result, name="result"), Signal(Footprint, name="result_footprint")
+    placed = Signal(Result, name="result_placed")
+    neural = common.Cfg.TaskType == TaskType.NEURAL
+    transposed = Mux(neural, common.Cfg.OutputTranspose, common.Broadcast.ResultTransposed)
+    width, height = (
+        Mux(reduces(task), 1, extent << doubled)
+        for extent, doubled in zip((common.OutDim.Wout, common.OutDim.Hout), phases, strict=True)
+    )
     m.d.comb += [
-        result.placement.eq(placement),
-        result.surface.eq(Mux(placement == Placement.DMA, dram, l2)),
-        result.element.eq(registers.Common.ChCfg.OutFmt),
-        result.transposed.eq(cfg.OutputTranspose & (cfg.TaskType == TaskType.NEURAL)),
+        placed.placement.eq(registers.L2.ResultCfg.ResultType),
+        placed.element.eq(common.ChCfg.OutFmt),
+        result.eq(placed),
+        result.dram.eq(_in_dram(m, registers.TileDMADst, "", task.result_bar, name="result")),
+        result.l2.eq(_in_l2(m, registers.L2, "Result", "ConvResult", name="result")),
+        result.transposed.eq(transposed),
+        result.interleave_log2.eq(_interleave_log2(registers.TileDMADst, placed)),
+        footprint.row.eq(height),
+        footprint.channel.eq(Mux(transposed, width, common.Cout.Cout)),
+        footprint.group.eq(common.GroupConvCfg.NumGroups),
+        footprint.depth.eq(1),
+        footprint.bytes.eq(Mux(transposed, common.Cout.Cout, width) << size_shift(placed)),
     ]
+    return result, footprint
 
 
-def plan_kernels(m: Module, task: Task, kernels: Any) -> None:
+def plan_kernels(m: Module, task: Task, kernels: Any, *, used: Value) -> None:
+    """`used` has a bit for each core that reads its stream."""
     block = task.registers.KernelDMASrc
-    for lane, kernel in enumerate(kernels):
-        config = block.CoeffDMAConfig[lane]
+    for core, kernel in enumerate(kernels):
+        config = block.CoeffDMAConfig[core]
         base = Mux(config.FromL2, 0, task.kernel_bar[6:])
         m.d.comb += [
-            kernel.line.eq(base + block.CoeffBaseAddr[lane].Addr),
-            kernel.lines.eq(Mux(config.En, block.CoeffBfrSize[lane].MemBfrSize, 0)),
+            kernel.line.eq(base + block.CoeffBaseAddr[core].Addr),
+            kernel.lines.eq(Mux(config.En & used[core], block.CoeffBfrSize[core].MemBfrSize, 0)),
             kernel.from_l2.eq(config.FromL2),
         ]

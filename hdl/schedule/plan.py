@@ -2,31 +2,35 @@
 
 from typing import Any
 
-from amaranth.hdl import Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from ..arith.planar_alu import Operation
 from ..arith.postprocess import SumKind
 from ..config import Config
-from ..dma.kernel_lane import KernelStream
+from ..dma.kernel_fetcher import KernelStream
 from ..geometry import Result, Source, Sweep
 from ..interface import Task
-from ..logic import minimum, named
+from ..l2.corner_turn import LINE_CHANNELS
+from ..logic import highest_set, minimum, named
 from ..neural.work import Convolution
 from ..planar.walker import PlanarTask
 from ..registers import (
     AfterReduction,
+    BinaryPoint,
     Format,
     NeuralOpMode,
+    NonlinearMode,
     PlanarOpMode,
     Reduction,
     SecondSource,
     TaskType,
 )
-from .operands import plan_kernels, plan_result, plan_source
+from .operands import Footprint, plan_kernels, plan_result, plan_source, reduces
 
-__all__ = ["Plan", "Planner"]
+__all__ = ["Draft", "Plan", "Planner", "has_stream"]
 
 _OPERATIONS = {
     PlanarOpMode.ADD: Operation.ADD,
@@ -51,66 +55,94 @@ class Plan(data.Struct):
     tid: 16
 
 
-class Planner(wiring.Component):
-    """Gives the `plan` and the cores' `kernels` for `task`.
+class Draft(data.Struct):
+    """A plan that has yet to be fitted to its staging areas and to the lanes."""
 
-    `cramped` has a bit for each source whose staging area cannot hold the narrowest strip.
-    It is combinational.
-    """
+    plan: Plan
+    footprints: data.ArrayLayout(Footprint, 3)  # of the two sources and the result
+
+
+def has_stream(conv: Convolution) -> Value:
+    """Whether the cores read anything from KMem."""
+    has_table = conv.core.post.nonlinear == NonlinearMode.TABLE
+    return conv.has_kernel | conv.has_bias | conv.core.has_scales | has_table
+
+
+class Planner(wiring.Component):
+    """Gives the `draft` and the cores' `kernels` for `task`. It is combinational."""
 
     def __init__(self, config: Config) -> None:
         self.config = config
         super().__init__(
             {
                 "task": In(Task),
-                "plan": Out(Plan),
+                "draft": Out(Draft),
                 "kernels": Out(data.ArrayLayout(KernelStream, config.cores)),
-                "cramped": Out(2),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        registers, plan = self.task.registers, self.plan
+        task, common, plan = self.task, self.task.registers.Common, self.draft.plan
         # The parts are signals of their own, because later ones are worked out from earlier ones.
         conv, planar = Signal(Convolution), Signal(PlanarTask)
-        neural = named(m, "neural", registers.Common.Cfg.TaskType == TaskType.NEURAL)
+        neural = named(m, "neural", common.Cfg.TaskType == TaskType.NEURAL)
         self._convolution(m, conv)
         self._planar(m, planar)
-        has_window = Mux(neural, conv.has_kernel, planar.pools)
-        sweep = self._sweep(m, planar, slides=neural | planar.pools, has_window=has_window)
-        source1, strip1 = plan_source(m, self.task, sweep, second=False, used=Const(1))
-        source2, strip2 = plan_source(m, self.task, sweep, second=True, used=planar.has_source2)
-        plan_result(m, self.task, plan.result)
-        plan_kernels(m, self.task, self.kernels)
+        sweep = self._sweep(m, conv, planar, neural)
+        source1, first = plan_source(m, task, sweep, second=False, used=Const(1))
+        source2, second = plan_source(m, task, sweep, second=True, used=planar.has_source2)
+        phases = neural & conv.two_columns, neural & conv.two_rows
+        result, third = plan_result(m, task, phases=phases)
+
+        streams = named(m, "streams", has_stream(conv))
+        at_work = (
+            (conv.out_channels > core) & (conv.cores_log2 >= core.bit_length())
+            for core in range(self.config.cores)
+        )
+        plan_kernels(m, task, self.kernels, used=Cat(streams & each for each in at_work))
+
+        def gathers(source: Source) -> Value:
+            return source.transposed & ~source.one_channel
+
         m.d.comb += [
             plan.sweep.eq(sweep),
-            plan.sweep.strip_width.eq(minimum(strip1, strip2)),
             plan.source1.eq(source1),
             plan.source2.eq(source2),
+            plan.result.eq(result),
             plan.convolution.eq(conv),
             plan.planar.eq(planar),
+            plan.planar.one_by_one.eq(gathers(source1) | planar.has_source2 & gathers(source2)),
             plan.neural.eq(neural),
-            plan.index.eq(self.task.index),
-            plan.tid.eq(registers.Header.Id.TID),
-            self.cramped[0].eq(strip1 == 0),
-            self.cramped[1].eq(strip2 == 0),
+            plan.index.eq(task.index),
+            plan.tid.eq(task.registers.Header.Id.TID),
+            self.draft.footprints.eq(Cat(first, second, third)),
         ]
+        # Without streams it cannot matter which core takes a channel. So a round of a turned
+        # result takes as many as fill a line.
+        with m.If(~streams & (result.transposed | (result.interleave_log2 != 0))):
+            m.d.comb += [
+                plan.convolution.cores_log2.eq(exact_log2(self.config.cores)),
+                plan.convolution.block_log2.eq(exact_log2(LINE_CHANNELS // self.config.cores)),
+            ]
         return m
 
     def _convolution(self, m: Module, conv: Any) -> None:
         common, ne = self.task.registers.Common, self.task.registers.NE
-        core, post, groups = conv.core, conv.core.post, common.GroupConvCfg
+        core, post, groups, kernel = conv.core, conv.core.post, common.GroupConvCfg, ne.KernelCfg
         has_kernel = ~ne.MACCfg.KernelMode
-        bypass = ne.MACCfg.OpMode == NeuralOpMode.BYPASS
+        sums, copies = (
+            ne.MACCfg.OpMode == each for each in (NeuralOpMode.CONVOLVE, NeuralOpMode.BYPASS)
+        )
         integer_input = common.ChCfg.InFmt != Format.FP16
-        integer_sum = integer_input & has_kernel & (ne.KernelCfg.KernelFmt != Format.FP16)
-        unicast = groups.UnicastEn | ~has_kernel
-        own_inputs = Mux(has_kernel, groups.UnicastCin, 1)
-        with m.If(bypass):
-            m.d.comb += post.source.eq(Mux(integer_input, SumKind.BYTE, SumKind.FLOAT))
-        with m.Else():
+        integer_sum = integer_input & has_kernel & (kernel.KernelFmt != Format.FP16)
+        unicast = groups.UnicastEn | copies
+        own_inputs = Mux(copies, 1, groups.UnicastCin)
+        two_columns, two_rows = common.ConvCfg.Ox == 2, common.ConvCfg.Oy == 2
+        with m.If(sums):
             m.d.comb += post.source.eq(Mux(integer_sum, SumKind.INTEGER, SumKind.FIXED))
+        with m.Else():
+            m.d.comb += post.source.eq(Mux(integer_input, SumKind.BYTE, SumKind.FLOAT))
         m.d.comb += [
             conv.out_channels.eq(common.Cout.Cout),
             conv.in_channels.eq(Mux(unicast, own_inputs, common.Cin.Cin)),
@@ -118,16 +150,25 @@ class Planner(wiring.Component):
             conv.block_log2.eq(common.ConvCfg.OCGSize),
             conv.cores_log2.eq(common.Cfg.ActiveNE),
             conv.unicast.eq(unicast),
-            conv.has_acc_bias.eq(~bypass & (ne.AccBias.AccBias != 0)),
+            conv.has_acc_bias.eq(sums & (ne.AccBias.AccBias != 0)),
             conv.has_bias.eq(ne.MACCfg.BiasMode),
             conv.has_kernel.eq(has_kernel),
+            conv.two_columns.eq(two_columns),
+            conv.two_rows.eq(two_rows),
             core.acc_bias.eq(ne.AccBias.AccBias),
-            core.kernel_format.eq(ne.KernelCfg.KernelFmt),
-            core.sparse.eq(ne.KernelCfg.SparseFmt),
+            core.kernel_format.eq(kernel.KernelFmt),
+            core.sparse.eq(has_kernel & kernel.SparseFmt),
             core.integer_input.eq(integer_input),
             core.integer_sum.eq(integer_sum),
-            core.bypass.eq(bypass),
-            core.pass_channels.eq(Mux(unicast, 1, self.config.pass_channels)),
+            core.bypass.eq(~sums),
+            core.maximum.eq(ne.MACCfg.OpMode == NeuralOpMode.MAXIMUM),
+            core.integer_point.eq(sums & (ne.MACCfg.BinaryPoint == BinaryPoint.INTEGER_KERNEL)),
+            core.has_scales.eq(ne.MACCfg.PostScaleMode),
+            core.palettised.eq(has_kernel & kernel.PalettizedEn),
+            core.index_bits_log2.eq(highest_set(kernel.PalettizedBits)),
+            core.masks_only.eq(~has_kernel | kernel.SparseFmt & kernel.SparseBinary),
+            core.slot_rounding.eq(Mux(common.Cfg.SmallSourceMode, 3, 1)),
+            core.phases_log2.eq(two_columns + two_rows),
             post.scale.eq(ne.PostScale.PostScale),
             post.right_shift.eq(ne.PostScale.PostRightShift),
             post.nonlinear.eq(ne.MACCfg.NonlinearMode),
@@ -136,47 +177,59 @@ class Planner(wiring.Component):
 
     def _planar(self, m: Module, planar: Any) -> None:
         common, pe, alu = self.task.registers.Common, self.task.registers.PE, planar.alu
-        kind, second = common.Cfg.TaskType, pe.Cfg.SecSrc
-        reduces, per_channel = kind == TaskType.REDUCE, kind == TaskType.SCALE_BIAS
-        combines = kind.matches(TaskType.BINARY, TaskType.REDUCE) & (second != SecondSource.NONE)
+        kind, second, after = common.Cfg.TaskType, pe.Cfg.SecSrc, pe.Cfg.AfterReduction
+        per_channel, pools = kind == TaskType.SCALE_BIAS, kind == TaskType.POOL
+        combines = ((kind == TaskType.BINARY) | reduces(self.task)) & (second != SecondSource.NONE)
         with m.If(per_channel):
             m.d.comb += alu.operation.eq(Operation.SCALE_BIAS)
         with m.Elif(combines), m.Switch(pe.Cfg.OpMode):
             for mode, operation in _OPERATIONS.items():
                 with m.Case(mode):
                     m.d.comb += alu.operation.eq(operation)
+        with m.Elif(~pools & (pe.Cfg.OpMode == PlanarOpMode.SQUARED_SUM)):
+            m.d.comb += alu.operation.eq(Operation.SUM_SQUARED)  # with a second operand of zero
         m.d.comb += [
             alu.negate.eq(combines & (second == SecondSource.NEGATED)),
+            alu.negate_first.eq(pe.Cfg.FirstSrc),
+            alu.adds_first.eq(1),
             alu.absolute.eq(pe.Cfg.Cond),
             alu.relu.eq(pe.Cfg.ReluEn),
             alu.pre_scale.eq(pe.PreScale.PreScale),
             alu.scale.eq(pe.BiasScale.Scale),
             alu.bias.eq(pe.BiasScale.Bias),
             planar.final_scale.eq(pe.FinalScale.FinalScale),
-            planar.channels.eq(Mux(reduces, 1, common.Cout.Cout)),
+            planar.epsilon.eq(pe.PreScale.Epsilon),
+            planar.channels.eq(Mux(reduces(self.task), 1, common.Cout.Cout)),
             planar.has_source2.eq(combines | per_channel),
-            planar.pools.eq(kind == TaskType.POOL),
-            planar.reduces.eq(reduces),
+            planar.negates_bias.eq(second == SecondSource.NEGATED),
+            planar.pools.eq(pools),
+            planar.reduces.eq(reduces(self.task)),
             planar.maximum.eq(pe.Cfg.Reduction == Reduction.MAX),
-            planar.reciprocal.eq(pe.Cfg.AfterReduction == AfterReduction.RECIPROCAL),
+            planar.reciprocal.eq(after != AfterReduction.NONE),
+            planar.square_root.eq(after == AfterReduction.RECIPROCAL_SQRT),
         ]
 
-    def _sweep(self, m: Module, planar: PlanarTask, *, slides: Value, has_window: Value) -> Sweep:
+    def _sweep(self, m: Module, conv: Convolution, planar: PlanarTask, neural: Value) -> Sweep:
         common, sweep = self.task.registers.Common, Signal(Sweep)
-        cfg = common.ConvCfg
+        cfg, slides = common.ConvCfg, neural | planar.pools
+        has_window = Mux(neural, ~conv.core.bypass | conv.core.maximum, planar.pools)
+        # Output phases move a kernel into the slots that round it up to its stride.
+        fills_stride = neural & conv.has_kernel & (conv.core.phases_log2 != 0)
         for axis, output, kernel, stride, pad in (
             (sweep.x, common.OutDim.Wout, cfg.Kw, cfg.Sx, cfg.Px),
             (sweep.y, common.OutDim.Hout, cfg.Kh, cfg.Sy, cfg.Py),
         ):
+            stride2 = slides & (stride == 2)
             m.d.comb += [
                 axis.output.eq(output),
-                axis.kernel.eq(Mux(has_window, kernel, 1)),
-                axis.stride2.eq(slides & (stride == 2)),
+                axis.kernel.eq(Mux(has_window, kernel + (fills_stride & stride2 & kernel[0]), 1)),
+                axis.stride2.eq(stride2),
                 axis.pad.eq(Mux(slides, pad, 0)),
             ]
         m.d.comb += [
             sweep.groups.eq(common.GroupConvCfg.NumGroups),
             sweep.planes.eq(Mux(planar.reduces, common.Cout.Cout, 1)),
+            sweep.depth.eq(common.InDepth.Din),
             sweep.tile_rows.eq(minimum(common.TileCfg.TileHeight, common.OutDim.Hout)),
         ]
         return sweep

@@ -13,7 +13,7 @@ from anesim.hdl.config import MAX_BURST_LINES, Config
 from anesim.hdl.control.fetcher import Fetcher
 from anesim.hdl.control.host_port import HostPort
 from anesim.hdl.dma.kernel import KernelDma
-from anesim.hdl.dma.kernel_lane import KernelBurst
+from anesim.hdl.dma.kernel_fetcher import KernelBurst
 from anesim.hdl.dma.tile_source import TileDmaSource
 
 from .harness import Harness

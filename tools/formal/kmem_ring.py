@@ -10,7 +10,7 @@ The ring here has 16 lines, the smallest that a configuration allows, and a stre
 from amaranth.hdl import Mux, Signal, signed
 
 from anesim.hdl.config import MAX_BURST_LINES, MAX_KERNEL_IN_FLIGHT, Config
-from anesim.hdl.dma.kernel_lane import KernelLane
+from anesim.hdl.dma.kernel_fetcher import KernelFetcher
 
 from .harness import Harness
 
@@ -21,7 +21,7 @@ _STREAM_LINES = 256
 
 def build(h: Harness) -> None:
     m = h.m
-    lane = h.add("lane", KernelLane(Config(kmem_bytes=1024)))
+    lane = h.add("lane", KernelFetcher(Config(kmem_bytes=1024)))
     window, capacity, tuning = lane.window, lane.capacity, lane.tuning
     first, stop = window.first, window.stop
     asked, in_flight = h.inside("lane.asked"), h.inside("lane.in_flight")

@@ -69,7 +69,7 @@ BUGS = (
         "~self.o.valid | self.o.ready", "1", _STREAMS),
     Bug("a burst crosses 4 KiB", "dma/bursts.py",
         "_PAGE_LINES = 4096", "_PAGE_LINES = 8192", _DMA),
-    Bug("the KMem ring overwrites a kept line", "dma/kernel_lane.py",
+    Bug("the KMem ring overwrites a kept line", "dma/kernel_fetcher.py",
         "keep + self.capacity - asked", "keep + self.capacity + 1 - asked", _DMA),
     Bug("the loader's row and plane strides are swapped", "dma/tile_loader.py",
         "row_offset + source.dram.row", "row_offset + source.dram.channel", _DMA),

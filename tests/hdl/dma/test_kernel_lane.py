@@ -5,7 +5,7 @@ from collections import deque
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.hdl.dma.kernel_lane import KernelLane
+from anesim.hdl.dma.kernel_fetcher import KernelFetcher
 from anesim.testbench import Monitor
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
@@ -16,7 +16,7 @@ FIRST, SECOND = 1000, 5000  # the streams' first lines in DRAM
 
 class Rig:
     def __init__(self, open_bench):
-        self.bench = open_bench(lambda: KernelLane(Config(kmem_bytes=64 * CAPACITY)))
+        self.bench = open_bench(lambda: KernelFetcher(Config(kmem_bytes=64 * CAPACITY)))
         self.dut = dut = self.bench.dut
         self.kmem, self.fetched, self.due = [None] * CAPACITY, [], deque()
         dut.tuning.kernel_in_flight.value, dut.tuning.burst_lines.value = IN_FLIGHT, 2

@@ -10,7 +10,7 @@ from anesim.hdl.control.parser import PacketParser
 from anesim.hdl.control.word_counter import WordCounter
 from anesim.hdl.core.lane import MacLane
 from anesim.hdl.dma.bursts import burst_length
-from anesim.hdl.dma.kernel_lane import KernelLane
+from anesim.hdl.dma.kernel_fetcher import KernelFetcher
 from tools.formal import PROOFS
 from tools.formal.solver import Verdict, prove_lemmas, reach_covers
 
@@ -25,7 +25,7 @@ BUGS = {
     "page_ignored": ("axi", burst_length, "minimum(longest, to_page_end)", "longest"),
     "one_line_too_far": (
         "kmem_ring",
-        KernelLane.elaborate,
+        KernelFetcher.elaborate,
         "capacity - asked",
         "capacity - asked + 1",
     ),

@@ -1,4 +1,4 @@
-"""One lane of KernelDMA, which keeps one core's KMem filled."""
+"""One fetcher of KernelDMA, which keeps one core's KMem filled."""
 
 from typing import Any
 
@@ -9,19 +9,30 @@ from amaranth.lib.wiring import In, Out
 from ..config import LINE_BYTES, MAX_KERNEL_IN_FLIGHT, Config
 from ..interface import Tuning
 from ..logic import minimum, named
+from ..registers import field
 from ..streams import fires
 from .bursts import burst_length
 
-__all__ = ["KernelBurst", "KernelLane", "KernelStream", "KernelWindow"]
+__all__ = [
+    "STREAM_LINE_BITS",
+    "KernelBurst",
+    "KernelFetcher",
+    "KernelLane",
+    "KernelStream",
+    "KernelWindow",
+]
 
-_POSITION = signed(29)  # lines from the start of the current stream; the next one follows it
+STREAM_LINE_BITS = field("KernelDMASrc.CoeffBfrSize[0].MemBfrSize").width
+_POSITION = signed(
+    STREAM_LINE_BITS + 3
+)  # lines from the start of the current stream; the next one follows it
 
 
 class KernelStream(data.Struct):
-    """One core's coefficients for one task. A lane that is off has no lines."""
+    """One core's coefficients for one task. A fetcher that is off has no lines."""
 
     line: 26
-    lines: 26
+    lines: STREAM_LINE_BITS
     from_l2: 1
 
 
@@ -36,15 +47,15 @@ class KernelWindow(data.Struct):
 
     first: _POSITION
     stop: _POSITION
-    lines: 26  # the whole stream's
+    lines: STREAM_LINE_BITS  # the whole stream's
     origin: 14  # stream line n lies in KMem line `origin + n`, which wraps
 
 
-class KernelLane(wiring.Component):
+class KernelFetcher(wiring.Component):
     """Treats KMem as a ring that holds a window on the core's stream.
 
-    The lane fetches onward, into the `upcoming` task's stream too, as far as it can without
-    overwriting line `keep`. The core moves `keep`. If it moves outside the window, the lane lets
+    The fetcher fetches onward, into the `upcoming` task's stream too, as far as it can without
+    overwriting line `keep`. The core moves `keep`. If it moves outside the window, the fetcher lets
     its requests return and starts again from there. That one rule fetches a stream that fits
     once, a longer one once a tile, and a block that does not fit once a pass. It also discards
     surplus coefficients.
@@ -66,7 +77,7 @@ class KernelLane(wiring.Component):
                 "prefetch": In(1),  # `upcoming` is known, and no unfinished task writes it
                 "advance": In(1),
                 "in_use": In(1),
-                "keep": In(26),
+                "keep": In(STREAM_LINE_BITS),
                 "request": Out(stream.Signature(KernelBurst)),
                 "arrives": In(1),
                 "window": Out(KernelWindow),
@@ -100,7 +111,7 @@ class KernelLane(wiring.Component):
         limit = self.tuning.kernel_in_flight
         burst = burst_length(m, line, wanted, burst=self.tuning.burst_lines, in_flight=limit)
         length = named(m, "length", Mux(source.from_l2, 1, burst))
-        # L2 and DRAM answer at different speeds, so a lane never waits on both at once.
+        # L2 and DRAM answer at different speeds, so a fetcher never waits on both at once.
         exclusive = source.from_l2 | request.payload.from_l2
         may_ask = Mux(exclusive, in_flight == 0, in_flight + length <= limit)
         has_work = ~lost & (wanted > 0) & (self.prefetch | ~beyond) & ~self.advance
@@ -130,3 +141,6 @@ class KernelLane(wiring.Component):
         with m.If(self.advance):
             m.d.sync += [current.eq(self.upcoming), origin.eq(origin + current.lines)]
         return ResetInserter(self.flush)(m)
+
+
+KernelLane = KernelFetcher  # the name under which it was released

@@ -1,0 +1,52 @@
+"""Puts the two column phases of an output side by side."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Signal
+from amaranth.lib import stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+
+from ..config import Config
+from ..l2.beats import beat_layout
+from ..logic import minimum, named
+from ..streams import fires
+
+__all__ = ["Zipper"]
+
+
+class Zipper(wiring.Component):
+    """While `enable` is set, the beats on `i` come in pairs: the even columns, then the odd ones.
+
+    Both are positioned in steps. They leave on `o` as one or two beats of adjacent columns.
+
+    Latency: none. Throughput: one beat a cycle, or two in three cycles while it zips.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.width = config.beat_elements
+        beats = stream.Signature(beat_layout(config))
+        super().__init__({"enable": In(1), "i": In(beats), "o": Out(beats)})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        odd, at, width = self.i.payload.answer, self.i.payload.tag, self.width
+        even, has_even, upper = Signal.like(odd, name="even", reset_less=True), Signal(), Signal()
+        connect(m, flipped(self.i), flipped(self.o))
+        with m.If(self.enable & ~has_even):
+            m.d.comb += [self.i.ready.eq(1), self.o.valid.eq(0)]
+            m.d.sync += [has_even.eq(self.i.valid), even.eq(odd)]
+        with m.Elif(self.enable):
+            zipped = Cat(Cat(pair) for pair in zip(even, odd, strict=True))
+            left = named(m, "columns_left", (2 * at.count - upper * width)[:6])
+            final = named(m, "final", left <= width)
+            m.d.comb += [
+                self.i.ready.eq(self.o.ready & final),
+                self.o.payload.answer.eq(zipped.word_select(upper, 16 * width)),
+                self.o.payload.tag.x.eq(2 * at.x + upper * width),
+                self.o.payload.tag.count.eq(minimum(left, width)),
+                self.o.payload.tag.commits.eq(at.commits & final),
+                self.o.payload.tag.last.eq(at.last & final),
+            ]
+            with m.If(fires(self.o)):
+                m.d.sync += [upper.eq(~final), has_even.eq(~final)]
+        return m

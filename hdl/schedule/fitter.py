@@ -1,0 +1,153 @@
+"""Fits a task to its staging areas and to the lanes. None of its choices changes a result."""
+
+from typing import Any
+
+from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.lib import wiring
+from amaranth.lib.wiring import In, Out
+
+from ..config import GRANULE_BYTES, LINE_BYTES, Config
+from ..geometry import (
+    EXTENT_BITS,
+    WHOLE_ROWS,
+    Source,
+    Surface,
+    granule_start,
+    is_staged,
+    size_shift,
+    stays_in_l2,
+)
+from ..l2.corner_turn import TURN_TILES
+from ..l2.memory import ADDRESS_BITS
+from ..logic import minimum, named, total
+from ..registers import Format
+from .operands import Footprint
+from .plan import Draft, Plan
+
+__all__ = ["Fitter"]
+
+_MOST_FOLDS = 2  # which take a ring from one granule to a line
+
+
+class Fitter(wiring.Component):
+    """Completes a `draft` into a `plan`: its strips and tiles, and the slices and banks of a pass.
+
+    `cramped` has a bit for each source whose staging area cannot hold the narrowest strip.
+    `outside` has one for each source, and the result, that does not fit L2. It is combinational.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {"draft": In(Draft), "plan": Out(Plan), "cramped": Out(2), "outside": Out(3)}
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        draft, plan, footprints = self.draft.plan, self.plan, self.draft.footprints
+        m.d.comb += plan.eq(draft)
+
+        turns = draft.result.transposed | (draft.result.interleave_log2 != 0)
+        strip: Value = Mux(
+            turns & ~draft.neural, TURN_TILES * self.config.beat_elements, WHOLE_ROWS
+        )
+        tile_rows = draft.sweep.tile_rows
+        for index, name in enumerate(("source1", "source2")):
+            source, footprint = draft[name], footprints[index]
+            m.d.comb += self.cramped[index].eq(self._strip(m, name, source, footprint.room) == 0)
+            folds = self._fold(m, name, source, footprint, plan[name])
+            strip = minimum(
+                self._strip(m, f"{name}_folded", source, footprint.room << folds), strip
+            )
+            tile_rows = Mux(folds, minimum(tile_rows, source.ring_rows >> folds), tile_rows)
+
+            row_bytes = Mux(
+                is_staged(source), minimum(footprint.bytes, footprint.room), footprint.bytes
+            )
+            used = draft.planar.has_source2 if index else 1
+            m.d.comb += self.outside[index].eq(
+                used & self._overruns(source.l2, footprint, row_bytes)
+            )
+        overruns = self._overruns(draft.result.l2, footprints[2], footprints[2].bytes)
+        m.d.comb += self.outside[2].eq(stays_in_l2(draft.result) & overruns)
+
+        strip = named(m, "strip", strip[: EXTENT_BITS + 1])
+        m.d.comb += [plan.sweep.strip_width.eq(strip), plan.sweep.tile_rows.eq(tile_rows)]
+        self._shape_passes(m, strip)
+        return m
+
+    def _fold(
+        self, m: Module, name: str, source: Source, footprint: Footprint, folded: Source
+    ) -> Value:
+        """Halves a narrow ring's rows and doubles their width, so that a strip takes whole lines.
+
+        The ring stays inside its area. Returns how often it was folded.
+        """
+        y, room, l2 = self.draft.plan.sweep.y, footprint.room, source.l2
+        may_fold = is_staged(source) & (y.kernel == 1) & ~y.stride2
+        folds = Signal(range(_MOST_FOLDS + 1), name=f"{name}_folds")
+        for count in range(1, _MOST_FOLDS + 1):
+            before = room << count - 1
+            narrow = (before < LINE_BYTES) & (before < footprint.bytes)
+            with m.If(may_fold & narrow & (source.ring_rows >> count != 0)):
+                m.d.comb += folds.eq(count)
+        m.d.comb += [
+            folded.ring_rows.eq(source.ring_rows >> folds),
+            folded.l2.row.eq(l2.row << folds),
+            folded.l2.channel.eq(Mux(l2.channel <= l2.row, l2.channel << folds, l2.channel)),
+        ]
+        return folds
+
+    def _strip(self, m: Module, name: str, source: Source, room: Value) -> Value:
+        """The widest strip that `room` bytes hold: 8 or 16 columns, or a multiple of 32."""
+        x = self.draft.plan.sweep.x
+        columns = named(m, f"{name}_columns", room >> size_shift(source))
+        lead = -granule_start(source, -x.pad)  # the padding, up to a whole granule
+        overhang = named(m, f"{name}_overhang", x.kernel - 1 - x.stride2 - x.pad)
+        spare = named(m, f"{name}_spare", columns - (lead + Mux(overhang < 0, 0, overhang)))
+        most = named(m, f"{name}_most", Mux(spare < 0, 0, spare >> x.stride2)[:EXTENT_BITS])
+        narrow = Mux(most[4], GRANULE_BYTES, Mux(most[3] & size_shift(source), 8, 0))
+        whole = ~is_staged(source) | (source.width <= columns)
+        return named(
+            m, f"{name}_strip", Mux(whole, WHOLE_ROWS, Mux(most[5:], most[5:] << 5, narrow))
+        )
+
+    def _overruns(self, surface: Surface, footprint: Footprint, row_bytes: Value) -> Value:
+        """The whole of L2 is a ring, which only a tensor that meets its own start overruns."""
+        axes = "row", "channel", "group", "depth"
+        steps = {axis: (footprint[axis] - 1)[: len(footprint[axis])] for axis in axes}
+        reaches = [steps[axis] * surface[axis][4:ADDRESS_BITS] for axis in axes]
+        start = surface.base[:ADDRESS_BITS] if self.config.l2_bytes < 1 << ADDRESS_BITS else 0
+        far = sum(reach[ADDRESS_BITS - 4 :].any() << bit for bit, reach in enumerate(reaches))
+        near = total([*(reach[: ADDRESS_BITS - 4] << 4 for reach in reaches), row_bytes + start])
+        return (far != 0) | (near > self.config.l2_bytes)
+
+    def _shape_passes(self, m: Module, strip: Value) -> None:
+        """Narrow rows split the lanes. A block that KMem cannot keep takes both banks too."""
+        config, sweep, conv = self.config, self.draft.plan.sweep, self.draft.plan.convolution
+        core, shaped = conv.core, self.plan.convolution.core
+        shares = conv.has_kernel & ~conv.unicast
+
+        def at_most(columns: int) -> Value:
+            return (strip <= columns) | (sweep.x.output <= columns)
+
+        slices_log2 = Mux(at_most(config.segment_lanes // 4), 2, at_most(config.segment_lanes // 2))
+        slices_log2 = named(m, "slices_log2", Mux(shares, slices_log2, 0))
+        in_one_bank = named(
+            m, "in_one_bank", config.accumulators << slices_log2 >> core.phases_log2
+        )
+
+        plain_bits_log2 = Mux(core.kernel_format == Format.FP16, 4, 3)
+        bits_log2 = Mux(core.palettised, core.index_bits_log2, plain_bits_log2)
+        terms = conv.in_channels * (sweep.x.kernel * sweep.y.kernel)
+        # A quarter of KMem is left for masks, which the count of terms leaves out.
+        most_terms = 6 * config.kmem_bytes >> (bits_log2 + conv.block_log2 + core.phases_log2)
+        several_passes = (1 << conv.block_log2 > in_one_bank) & (
+            (conv.out_channels - 1) >> conv.cores_log2 >= in_one_bank
+        )
+        both_banks = named(m, "both_banks", shares & several_passes & (terms > most_terms))
+        m.d.comb += [
+            shaped.slices_log2.eq(slices_log2),
+            shaped.both_banks.eq(both_banks),
+            shaped.pass_channels.eq(Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, 32))),
+        ]
