@@ -33,19 +33,16 @@ class Allocation:
 
 @dataclass(eq=False)
 class _Life:
-    """Buffers that hold one piece of memory one after another, from turn `first` to `last`."""
+    """A buffer is in use from turn `first` to turn `last`."""
 
-    buffers: list[Buffer]
+    buffer: Buffer
     first: int
     last: int
     traffic: int = 0  # elements read and written
     staging: Counter[int] = field(default_factory=Counter)  # by turn, if it lies in DRAM
 
-    def extend(self, later: "_Life") -> None:
-        self.buffers += later.buffers
-        self.last = later.last
-        self.traffic += later.traffic
-        self.staging.update(later.staging)
+
+Lineage = list[_Life]  # buffers of one size, each of which can overwrite the one before it
 
 
 class _Memory:
@@ -55,16 +52,48 @@ class _Memory:
         self._blocks = np.zeros((4, capacity), np.int64)
         self._count = 0
 
-    def find(self, life: _Life, size: int) -> int:
+    def find(self, lineage: Lineage, size: int) -> int:
         first, last, start, stop = self._blocks[:, : self._count]
-        live = np.flatnonzero((first <= life.last) & (last >= life.first))
+        live = np.flatnonzero((first <= lineage[-1].last) & (last >= lineage[0].first))
         live = live[np.argsort(start[live])]
         candidates = np.maximum.accumulate(np.append(0, stop[live]))
         return int(candidates[np.append(start[live] - candidates[:-1] >= size, True).argmax()])
 
-    def take(self, life: _Life, start: int, size: int) -> None:
-        self._blocks[:, self._count] = life.first, life.last, start, start + size
+    def take(self, lineage: Lineage, start: int, size: int) -> None:
+        self._blocks[:, self._count] = lineage[0].first, lineage[-1].last, start, start + size
         self._count += 1
+
+
+class _L2:
+    """Resident buffers, and below them the `reserved` staging of each turn."""
+
+    def __init__(self, reserved: np.ndarray, places: Places, config: Config, buffers: int) -> None:
+        self.ceilings = np.full(len(reserved), config.l2_bytes)  # the lowest resident address
+        self._reserved, self._places, self._size = reserved, places, config.l2_bytes
+        self._memory = _Memory(buffers)
+
+    def keep(self, lineage: Lineage) -> bool:
+        """Places all of `lineage` at one address, if that leaves enough room for staging."""
+        buffer, span = lineage[0].buffer, slice(lineage[0].first, lineage[-1].last + 1)
+        pitch = buffer.pitch(LINE_BYTES if buffer.coefficients else GRANULE_BYTES)
+        size = align(buffer.rows * pitch, LINE_BYTES)
+        start, needed = self._memory.find(lineage, size), self._reserved[span].copy()
+        for turn, room in (entry for life in lineage for entry in life.staging.items()):
+            needed[turn - span.start] -= room
+        if (base := self._size - start - size) < needed.max():
+            return False
+        self._memory.take(lineage, start, size)
+        self._reserved[span], self.ceilings[span] = needed, np.minimum(self.ceilings[span], base)
+        self._places.update({life.buffer: Place(None, base, pitch) for life in lineage})
+        return True
+
+    def keep_most(self, lineage: Lineage) -> None:
+        """A lineage often fails only at an end, where it meets its neighbour in the network."""
+        if not lineage or self.keep(lineage):
+            return
+        if not (len(lineage) == 1 or self.keep(lineage[1:]) or self.keep(lineage[:-1])):
+            self.keep_most(lineage[: len(lineage) // 2])
+            self.keep_most(lineage[len(lineage) // 2 :])
 
 
 def allocate(schedule: Schedule, places: Places, observed: Collection[Buffer] = ()) -> Allocation:
@@ -75,41 +104,32 @@ def allocate(schedule: Schedule, places: Places, observed: Collection[Buffer] = 
     for buffer in lives.keys() & observed:
         lives[buffer].last = len(turns)
     eligible = {b: life for b, life in lives.items() if b not in observed and _suits_l2(b, config)}
-    l2, ceilings = _Memory(len(lives)), np.full(len(turns), config.l2_bytes)
-
-    def keep_in_l2(life: _Life) -> None:
-        buffer, span = life.buffers[0], slice(life.first, life.last + 1)
-        pitch = buffer.pitch(LINE_BYTES if buffer.coefficients else GRANULE_BYTES)
-        size = align(buffer.rows * pitch, LINE_BYTES)
-        start, needed = l2.find(life, size), reserved[span].copy()
-        for turn, room in life.staging.items():
-            needed[turn - life.first] -= room
-        if (base := config.l2_bytes - start - size) >= needed.max():
-            l2.take(life, start, size)
-            reserved[span], ceilings[span] = needed, np.minimum(ceilings[span], base)
-            places.update(dict.fromkeys(life.buffers, Place(None, base, pitch)))
-
-    for candidates in (_in_place(turns, eligible), eligible.values()):
-        for life in sorted(candidates, key=_priority):
-            if life.buffers[0] not in places:
-                keep_in_l2(life)
+    l2 = _L2(reserved, places, config, len(lives))
+    for lineage in sorted(_in_place(turns, eligible), key=_priority):
+        l2.keep_most(lineage)
+    for buffer, life in eligible.items():  # the staging that is still reserved has shrunk since
+        if buffer not in places:
+            l2.keep([life])
 
     scratch, scratch_bytes = _Memory(len(lives)), 0
     for buffer, life in lives.items():
         if buffer not in places:
             size = buffer.rows * buffer.pitch()
-            scratch.take(life, start := scratch.find(life, size), size)
+            scratch.take([life], start := scratch.find([life], size), size)
             places[buffer] = Place(SCRATCH_BAR, start, buffer.pitch())
             scratch_bytes = max(scratch_bytes, start + size)
-    return Allocation(stage_all(turns, places, ceilings.tolist(), config), scratch_bytes)
+    return Allocation(stage_all(turns, places, l2.ceilings.tolist(), config), scratch_bytes)
 
 
 def _suits_l2(buffer: Buffer, config: Config) -> bool:
     return buffer.interleave == 1 and (config.l2_to_kmem or not buffer.coefficients)
 
 
-def _priority(life: _Life) -> tuple[bool, int]:
-    return not any(buffer.hot for buffer in life.buffers), -life.traffic
+def _priority(lineage: Lineage) -> tuple[int, float]:
+    """Traffic counts by the turn, so that a tensor which mostly waits leaves L2 to others."""
+    turns = lineage[-1].last - lineage[0].first + 1
+    urgency = max(life.buffer.urgency for life in lineage)
+    return -urgency, -sum(life.traffic for life in lineage) / turns
 
 
 def _chain(
@@ -163,14 +183,14 @@ def _lives(
             reserved[index] += sum(staging)
             for view, room in zip((*draft.reads(), draft.result), (*staging, 0, 0), strict=False):
                 if (buffer := view.buffer.root) not in places:
-                    life = lives.setdefault(buffer, _Life([buffer], index, index))
+                    life = lives.setdefault(buffer, _Life(buffer, index, index))
                     life.last = index
                     life.traffic += view.distinct().size
                     life.staging[index] += room
     return lives, reserved
 
 
-def _in_place(turns: Sequence[Turn], lives: dict[Buffer, _Life]) -> list[_Life]:
+def _in_place(turns: Sequence[Turn], lives: dict[Buffer, _Life]) -> list[Lineage]:
     """The lives, joined wherever a result can overwrite the source that it is made from."""
     heirs: dict[Buffer, Buffer] = {}
     for index, turn in enumerate(turns):
@@ -187,9 +207,8 @@ def _in_place(turns: Sequence[Turn], lives: dict[Buffer, _Life]) -> list[_Life]:
         ]
         if dying and not result.buffer.coefficients:
             heirs[min(dying, key=lambda buffer: lives[buffer].first)] = result.buffer
-    joined: dict[Buffer, _Life] = {}  # by the buffer that is next to join
+    lineages: dict[Buffer, Lineage] = {}  # by the buffer that is next to join
     for buffer, life in lives.items():
-        whole = joined.pop(buffer, None) or _Life([], life.first, life.last)
-        whole.extend(life)
-        joined[heirs.get(buffer, buffer)] = whole
-    return list(joined.values())
+        lineage = lineages[heirs.get(buffer, buffer)] = lineages.pop(buffer, [])
+        lineage.append(life)
+    return list(lineages.values())

@@ -2,6 +2,7 @@
 
 pad -> conv -> scale and offset -> activation -> depth to space   one `Weighted`
 square -> mean -> plus epsilon -> reciprocal square root          one `Fold`
+a layer norm of a single plane                                    one `Standardize`
 product -> times a number                                         one `Product`
 add, subtract or multiply -> ReLU                                 one `Combine` or `Affine`
 """
@@ -17,8 +18,8 @@ from ..network import operators as op
 from ..network.folding import distinct, number
 from ..network.windows import Conv, DepthToSpace
 from .activations import ACTIVATIONS, RELU, Activation
-from .draft import MAX_TAPS
-from .fused import Activate, Affine, Combine, Fold, Product, Weighted
+from .draft import MAX_EXTENT, MAX_TAPS
+from .fused import Activate, Affine, Combine, Fold, Product, Standardize, Weighted
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 
@@ -123,13 +124,27 @@ class _Fusion:
         tensor, constant = (y, x) if x.is_constant else (x, y)
         arithmetic = function in ("add", "sub", "mul") and tensor.shape == self._node.output.shape
         if not (arithmetic and constant.is_constant):
-            return self._b.apply(Combine(function), x, y)
+            standardized = self._standardize(x, y) if function == "mul" else None
+            return standardized or self._b.apply(Combine(function), x, y)
         values, one = distinct(constant.data), np.ones(())
         if function == "mul":
             return self._affine(tensor, values, 0 * one)
         if function == "sub":
             return self._affine(tensor, *((one, -values) if tensor is x else (-one, values)))
         return self._affine(tensor, one, values)
+
+    def _standardize(self, deviations: Value, inverse: Value) -> Value | None:
+        fold, difference = self._maker(inverse), deviations.node
+        if not (isinstance(fold, Fold) and fold.centred and difference and inverse.node):
+            return None
+        x, mean = difference.inputs[0], difference.inputs[-1]
+        made_of = [(n.operator, n.inputs) for n in (mean.node, inverse.node) if n]
+        variance = replace(fold, function="mean", inverse="rsqrt")
+        if made_of != [(Fold("mean", fold.axes), (x,)), (variance, (deviations,))]:
+            return None
+        if inverse.size > 1 or len(fold.axes) > 2 or x.size > MAX_EXTENT:
+            return None
+        return self._merged(inverse, Standardize(fold.epsilon), x)
 
     def _affine(self, x: Value, scale: np.ndarray, bias: np.ndarray) -> Value:
         shifts, scales = bias.any(), (scale != 1).any()

@@ -9,7 +9,17 @@ from ..network.operators import FLOAT, MatMul, Operator, Reduce, Shape
 from ..network.windows import Conv, DepthToSpace
 from .activations import Activation
 
-__all__ = ["POINTWISE", "Activate", "Affine", "Combine", "Fold", "Magnitude", "Product", "Weighted"]
+__all__ = [
+    "POINTWISE",
+    "Activate",
+    "Affine",
+    "Combine",
+    "Fold",
+    "Magnitude",
+    "Product",
+    "Standardize",
+    "Weighted",
+]
 
 
 class _Fused(Operator):
@@ -53,6 +63,13 @@ class Fold(Reduce):
     centred: bool = False  # the operand is a difference, as in a variance
     epsilon: float = 0.0
     inverse: str = ""  # "reciprocal" or "rsqrt"
+
+
+@dataclass(frozen=True)
+class Standardize(_Fused):
+    """A layer norm over the whole of one plane, without gain or bias."""
+
+    epsilon: float
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from collections.abc import Callable, Iterator
 from ..network import Network, Node, Value
 from ..network import operators as op
 from ..network.windows import Pool
-from .fused import POINTWISE, Fold, Product, Weighted
+from .fused import POINTWISE, Fold, Product, Standardize, Weighted
 from .views import LINE, matching_runs
 
-__all__ = ["Preference", "choose_layouts"]
+__all__ = ["MANY_ROWS", "Preference", "choose_layouts"]
 
 Axis = tuple[Value, int]
 Preference = Callable[[Value], list[int]]  # the votes for each axis of a tensor
 
-_MANY_ROWS = 16
+MANY_ROWS = 16  # from here on, an axis fills enough lanes to be left as the inner one
 
 
 def choose_layouts(network: Network) -> Preference:
@@ -62,7 +62,7 @@ def _ties(node: Node) -> Iterator[tuple[Axis, Axis]]:
     elif isinstance(operator, op.Slice | op.Concat | op.Pad | op.Update | op.Softmax):
         parts = (part for part in node.inputs if part.rank == y.rank)
         yield from (((part, axis), (y, axis)) for part in parts for axis in range(y.rank))
-    elif isinstance(operator, POINTWISE):
+    elif isinstance(operator, (*POINTWISE, Standardize)):
         for whole in (operand for operand in node.inputs if operand.size == y.size):
             yield from (((whole, a), (y, a + y.rank - whole.rank)) for a in range(whole.rank))
 
@@ -81,7 +81,7 @@ def _votes(node: Node) -> Iterator[tuple[Value, int, int]]:
             yield from ((x, axis, 1) for axis in axes)
         case Product():  # one operand is the kernel, and the other's free axis fills the lanes
             other = node.inputs[1]
-            back = 2 if x.shape[-2] >= min(_MANY_ROWS, other.shape[-1]) else 1
+            back = 2 if x.shape[-2] >= min(MANY_ROWS, other.shape[-1]) else 1
             yield from ((operand, operand.rank - back, 1) for operand in (x, other))
         case op.Slice(axis, start, _, step) if start % LINE or step != 1:
             yield x, axis, -1

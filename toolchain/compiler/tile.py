@@ -8,12 +8,14 @@ holds whole rows of scores, so no sum is split and no bit changes.
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
 from ...hdl.config import Config
 from ..assembly.tasks import align
 from ..network import Builder, Network, Node, Value, rewrite
 from ..network.operators import Softmax
 from .fused import POINTWISE, Product
+from .layouts import MANY_ROWS
 from .views import LINE, limit_tasks
 
 __all__ = ["tile"]
@@ -80,9 +82,9 @@ def _joined(b: Builder, chain: list[Node], steps: Mapping[int, int], cuts: Cuts)
         return _one_tile(b, chain, cuts)
     axis, step = list(steps.items())[len(cuts)]
     whole = range(chain[-1].output.shape[axis])
-    parts = [
-        _joined(b, chain, steps, {**cuts, axis: whole[at : at + step]}) for at in whole[::step]
-    ]
+    least = MANY_ROWS if axis == -2 else 1  # a smaller rest joins the tile before it
+    edges = [*whole[: max(len(whole) - least + 1, 1) : step], len(whole)]
+    parts = [_joined(b, chain, steps, {**cuts, axis: range(*ends)}) for ends in pairwise(edges)]
     return b.concat(parts, axis)
 
 

@@ -47,7 +47,7 @@ class Buffer:
     within: "tuple[Buffer, int] | None" = None  # it is a part of this one, from that row on
     coefficients: bool = False  # a task reads it as its kernel
     interleave: int = 1  # channels that alternate along a row
-    hot: bool = False  # many tasks pass over it, so it gets L2 ahead of the others
+    urgency: int = 0  # the higher, the sooner it gets L2, whatever traffic that saves
 
     @property
     def root(self) -> "Buffer":

@@ -12,14 +12,14 @@ from ...formats.kernel import table_kernel
 from ...network.operators import Softmax
 from ..activations import EXP, Activation
 from ..draft import MAX_EXTENT, MAX_GROUPS
-from ..fused import Fold
+from ..fused import Fold, Standardize
+from ..layouts import MANY_ROWS
 from ..schedule import Schedule, Tensor
 from ..views import View, default_inner, loops, split
 from .registry import lower_operator
 
 __all__ = ["reduce"]
 
-_WIDE = 16  # columns, from which on the cores take a softmax across rows faster than a transpose
 _LAST_STEPS = ("epsilon", "reciprocal", "square_root")
 _MAXIMUM = ("reduction", "scale", "final_scale")  # a minimum is the negated maximum of negations
 
@@ -41,12 +41,33 @@ def _fold(fold: Fold, s: Schedule, x: Tensor) -> View:
 
 
 @lower_operator.register
+def _standardize(norm: Standardize, s: Schedule, x: Tensor) -> View:
+    """Three tasks: the mean and then the inverse deviation go to two rows, which the last reads."""
+    x = s.view(x)
+    x = s.solid(x, default_inner(x.shape) if x.inner is None else x.inner)
+    result, rows = View.dense(x.shape, x.inner), View.dense([1, 1, 2, 1], None)
+    rows.buffer.urgency = 2  # the last task can read them only from L2
+    outer = [axis for axis, size in enumerate(x.shape) if size > 1 and axis != x.inner]
+    plane, target = (v.transpose([None, None, None, *outer, x.inner][-4:]) for v in (x, result))
+    mean, inverse = rows.slice(2, 0, 1), rows.slice(2, 1, 1)
+    average = partial(PlanarTask, final_scale=1 / x.size)
+    s.add(partial(average, type=TaskType.REDUCE), [plane], mean, output=plane.shape)
+    squares = partial(average, type=TaskType.BINARY_REDUCE, operation=PlanarOpMode.SQUARED_SUM)
+    rsqrt = partial(squares, epsilon=norm.epsilon, reciprocal=True, square_root=True)
+    deviations = [mean.broadcast(plane.shape), plane]
+    s.add(partial(rsqrt, negate_first=True), deviations, inverse, output=plane.shape)
+    s.add(partial(PlanarTask, type=TaskType.SCALE_BIAS, negate_second=True), [plane, rows], target)
+    return result
+
+
+@lower_operator.register
 def _softmax(softmax: Softmax, s: Schedule, x: Tensor) -> View:
     """Five tasks: the maximum, the difference, 2^x, the reciprocal of the sum, and the product."""
     axis, x = softmax.axis, s.view(x)
-    across = x.inner not in (None, axis) and x.shape[x.inner or 0] >= _WIDE
+    inner = s.choose([x.inner, *(a for a in range(len(x.shape)) if s.votes(a) > 0)])
+    across = inner not in (None, axis) and x.shape[inner or 0] >= MANY_ROWS
     if across := across and x.shape[axis] <= 8 * s.loop_channels:
-        x = s.solid(x, x.inner)
+        x = s.solid(x, inner)
         peak = _across(s, x, axis, maximum=True, unicast_inputs=x.shape[axis])
     else:
         x = _foldable(s, x, [axis])
@@ -59,7 +80,7 @@ def _softmax(softmax: Softmax, s: Schedule, x: Tensor) -> View:
         share = reduce(s, powers, [axis], reciprocal=True)
     result = s.multiply(powers, share)
     for view in (x, peak, differences, powers, share, result):
-        view.buffer.hot = True
+        view.buffer.urgency = 1
     return result
 
 
