@@ -60,8 +60,9 @@ def own_errors(comparison: Comparison) -> list[Source]:
             result = result + misses
         if value in layer_of and value.dtype.kind == "f":
             actual = comparison.actual(value)
-            # If FP32 makes an infinity of the same inputs, as in log(0), those are at fault.
-            misses = np.where(np.isinf(result), 0, comparison.misses(value, actual, result))
+            # If FP32 makes an infinity only of the chip's inputs, as in log(0), those are at fault.
+            inherited = np.isinf(result) & ~np.isinf(comparison.expected[value])
+            misses = np.where(inherited, 0, comparison.misses(value, actual, result))
             if misses.any():
                 sources.append(Source(layer_of[value], value, result, misses))
             result = np.where(comparison.masked(value, result), result, actual)

@@ -12,10 +12,18 @@ from ...toolchain.network import Network, Node, Value
 from ..model import Model
 from .structure import forward, is_product, mask_carriers
 
-__all__ = ["ROUNDS_TO_INFINITY", "Comparison", "Layer", "LayerCheck", "Tensors"]
+__all__ = [
+    "ACCUMULATOR_LIMIT",
+    "ROUNDS_TO_INFINITY",
+    "Comparison",
+    "Layer",
+    "LayerCheck",
+    "Tensors",
+]
 
 Tensors = Mapping[Value, np.ndarray]
 
+ACCUMULATOR_LIMIT = 32768
 ROUNDS_TO_INFINITY = 65520
 _MASK = -9000  # exporters write a mask as -10,000 or anything below
 _HUGE = 1e8  # stands for infinity, wherever it is and whatever its sign

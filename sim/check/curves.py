@@ -16,6 +16,7 @@ from ..model import Model
 __all__ = ["FORMULAS", "Curve", "Formula", "find_curves", "table_error"]
 
 _EXACT = {*PREDICATES, "abs", "ceil", "clip", "floor", "neg", "relu", "round", "sign", "trunc"}
+_EXACT |= {"reciprocal", "rsqrt", "sqrt"}  # their tables err about as much as rounding does
 _SPELT_OUT = ("gelu", "gelu_tanh", "silu", "mish", "hard_swish")  # by exporters, as several nodes
 _SAMPLES = np.linspace(-5, 5, 41, dtype=np.float32)
 

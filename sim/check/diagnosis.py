@@ -6,10 +6,18 @@ from dataclasses import dataclass, replace
 from ...hdl.errors import InputError
 from ...toolchain.network import Value
 from .attribution import own_errors
-from .comparison import Comparison, LayerCheck
+from .comparison import ACCUMULATOR_LIMIT, ROUNDS_TO_INFINITY, Comparison, LayerCheck
 from .remedies import Remedy, rescaled, respelt
 from .structure import downstream
-from .symptoms import LOST_PRECISION, Symptom, find_loss, find_nan, find_overflows, hider
+from .symptoms import (
+    LOST_PRECISION,
+    Symptom,
+    find_loss,
+    find_nan,
+    find_overflows,
+    find_unexplained,
+    hider,
+)
 
 __all__ = ["TOLERANCE", "Finding", "LayerCheck", "diagnose", "percent"]
 
@@ -20,6 +28,7 @@ _ROUNDS = 4
 _STEPS = 4  # of a remedy, in its sentence
 _NO_REMEDY = {
     "nan": "none on the chip, which has no NaN; keep it from arising in the model",
+    "infinity": "none on the chip; keep infinities out of the model, masks apart",
     "rounding": "none known; the model magnifies differences that FP16 cannot hold",
 }
 
@@ -49,7 +58,9 @@ class Finding:
             lines.append(f"hidden: {self.hidden_by!r} turns this infinity into a finite number")
         lines.append(f"remedy: {self.remedy}")
         if self.errors:
-            lines.append(f"tried: with it, {_change(*self.errors)}")
+            before, after = self.errors
+            gone = "" if after < _HELPS * before else "the overflow is gone, and "
+            lines.append(f"tried: with it, {gone}{_change(before, after)}")
         return "\n  ".join(lines)
 
 
@@ -90,6 +101,8 @@ def diagnose(comparison: Comparison) -> list[Finding]:
             comparison, hopeless = after, {remedy.new[value] for value in hopeless}
         elif not overflows:
             break
+    if not findings and comparison.error > TOLERANCE:
+        return [_finding(comparison, find_unexplained(comparison))]
     return findings
 
 
@@ -105,7 +118,8 @@ def _is_healthy(comparison: Comparison) -> bool:
 def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatment:
     """Treats the first overflow, and with it those of its kind that FP32's values bear out."""
     first = overflows[0]
-    alike = [symptom.layer for symptom in overflows if symptom.kind == first.kind]
+    alike = [first.layer]
+    alike += [s.layer for s in overflows[1:] if s.kind == first.kind and _is_its_own(comparison, s)]
     remedy = rescaled(comparison, {node for layer in alike for node in layer.nodes}, upward=False)
     after = _try(remedy, comparison)
     finding = _finding(comparison, first)
@@ -115,12 +129,16 @@ def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatm
     left = [s.layer.check.name for s in find_overflows(after, own_errors(after))]
     if name in left or after.error > max(comparison.error, _NOTABLE):
         return _refuted(finding, remedy, comparison, after), None, None
-    changed = [
-        layer.check.name
-        for layer in alike[1:]
-        if any(repr(node.name) in step for node in layer.nodes for step in remedy.steps)
-    ]
-    return _proven(replace(finding, others=tuple(changed)), remedy, comparison, after)
+    others = tuple(layer.check.name for layer in alike[1:])
+    return _proven(replace(finding, others=others), remedy, comparison, after)
+
+
+def _is_its_own(comparison: Comparison, overflow: Symptom) -> bool:
+    """Whether the layer would overflow on FP32's inputs too."""
+    layer = overflow.layer
+    sums = any(comparison.sum_bounds.get(node, 0) >= ACCUMULATOR_LIMIT for node in layer.nodes)
+    results = any(comparison.peaks[value] >= ROUNDS_TO_INFINITY for value in layer.results)
+    return overflow.kind == "operand" or sums or results
 
 
 def _treat_loss(comparison: Comparison, loss: Symptom) -> _Treatment:

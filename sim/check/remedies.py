@@ -10,7 +10,7 @@ from ...toolchain.compiler.fuse import RANGE_SHIFT
 from ...toolchain.network import Builder, Network, Node, Value, rewrite
 from ...toolchain.network import operators as op
 from ...toolchain.network.windows import Pool
-from .comparison import ROUNDS_TO_INFINITY, Comparison
+from .comparison import ACCUMULATOR_LIMIT, ROUNDS_TO_INFINITY, Comparison
 from .curves import FORMULAS, Curve
 from .structure import function_of, is_product
 
@@ -71,14 +71,21 @@ def rescaled(comparison: Comparison, nodes: Collection[Node], *, upward: bool) -
 
 
 class _Rescaler:
-    """Holds a tensor divided by 2^shift for as long as its true values would not fit FP16."""
+    """Holds a tensor divided by 2^shift for as long as its true values would not fit FP16.
+
+    It scales back only between the nodes of the user's model, where the user can do so too.
+    """
 
     def __init__(self, comparison: Comparison, nodes: Collection[Node], upward: bool) -> None:
         self._comparison, self._nodes, self._upward = comparison, nodes, upward
         self.shifts: dict[Value, float] = {}
         self.steps: list[str] = []
+        network = comparison.network
+        self._between = {*network.results()} | {
+            value for node in network.nodes for value in node.inputs if not _is_inside(value, node)
+        }
         used = {value for node in nodes for value in node.inputs}
-        for name, value, _ in comparison.network.inputs:
+        for name, value, _ in network.inputs:
             if value in used and not self._fits(value):
                 self.shifts[value] = _shift(self._peak(value))
                 self.steps.append(_step(repr(name), self.shifts[value]) + " on the host")
@@ -98,7 +105,7 @@ class _Rescaler:
             operands[0] = b.sub(operands[0], shift * math.log(2))
             self.steps.append(f"subtract {shift * math.log(2):.4f} ahead of {node.name!r}")
         result = b.apply(node.operator, *operands)
-        if shift and self._fits(node.output):
+        if shift and node.output in self._between and self._peak(node.output) < ROUNDS_TO_INFINITY:
             self.steps.append(_step(f"the result of {node.name!r}", -shift))
             return _scaled(b, result, -shift)
         self.shifts[node.output] = shift
@@ -114,7 +121,7 @@ class _Rescaler:
         needed = 0 if self._fits(node.output) else _shift(self._peak(node.output))
         if is_product(node):
             bound = max(self._comparison.sum_bounds.get(node, 0), self._peak(node.output))
-            needed = _shift(bound) if bound > 2 * _ROOM else 0
+            needed = _shift(bound) if bound >= ACCUMULATOR_LIMIT else 0
             if self._upward and not needed:
                 return self._plan_upward(node, wanted)
         if is_product(node) or function == "mul":
@@ -157,6 +164,9 @@ class _Rescaler:
         return choose(constants or (0, 1), key=lambda index: self._peak(node.inputs[index]))
 
     def _label(self, node: Node, value: Value) -> str:
+        if _is_inside(value, node):
+            operator = function_of(node) or type(node.operator).__name__.lower()
+            return f"the operand of the {operator} inside {node.name!r}"
         if not value.is_constant:
             return f"{value.name!r} where it enters {node.name!r}"
         if is_product(node):
@@ -170,7 +180,14 @@ class _Rescaler:
         return peaks[value]
 
     def _fits(self, value: Value) -> bool:
-        return self._peak(value) < ROUNDS_TO_INFINITY
+        """What the chip never stores, such as a norm's squares, need not fit."""
+        stored = not value.node or is_product(value.node) or value in self._comparison.expected
+        return not stored or self._peak(value) < ROUNDS_TO_INFINITY
+
+
+def _is_inside(value: Value, reader: Node) -> bool:
+    """Whether one node of the user's model both makes and uses it."""
+    return value.node is not None and value.node.name == reader.name
 
 
 def _shift(peak: float) -> int:

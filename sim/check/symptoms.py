@@ -8,12 +8,21 @@ import numpy as np
 from ...toolchain.network import FP16_MAX, Value
 from ...toolchain.network import operators as op
 from .attribution import Source, main_sources
-from .comparison import ROUNDS_TO_INFINITY, Comparison, Layer
+from .comparison import ROUNDS_TO_INFINITY, Comparison, Layer, LayerCheck
 from .structure import is_product
 
-__all__ = ["LOST_PRECISION", "Symptom", "find_loss", "find_nan", "find_overflows", "hider"]
+__all__ = [
+    "LOST_PRECISION",
+    "Symptom",
+    "find_loss",
+    "find_nan",
+    "find_overflows",
+    "find_unexplained",
+    "hider",
+]
 
 LOST_PRECISION = "lost precision: FP16 rounds to 11 bits, and loses all below 2^-25"
+_BEYOND_FP16 = f"a weight or input lies beyond {FP16_MAX:.0f}, and is infinite in FP16"
 _HARMFUL = 0.01  # a layer's own relative error, from an operand that FP16 cannot hold
 
 
@@ -56,16 +65,9 @@ def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterato
         masks = comparison.masked(result, comparison.expected[result]).any()
         saturated = layer.check.saturated and (wrong or not masks)
         if (wrong or saturated) and (element := _beyond_fp16(comparison, layer)):
-            problem = f"a weight or input lies beyond {FP16_MAX:.0f}, and is infinite in FP16"
-            yield Symptom("operand", layer, problem, element)
-        elif saturated or infinite or (wrong and _outgrows_fp16(comparison, layer)):
+            yield Symptom("operand", layer, _BEYOND_FP16, element)
+        elif saturated or infinite:
             yield _overflow(comparison, layer, result)
-
-
-def _outgrows_fp16(comparison: Comparison, layer: Layer) -> bool:
-    """Whether an infinity arose and went within the layer, as a norm's variance can."""
-    peak = max(comparison.peaks[node.output] for node in layer.nodes)
-    return peak >= ROUNDS_TO_INFINITY
 
 
 def _beyond_fp16(comparison: Comparison, layer: Layer) -> str:
@@ -88,6 +90,9 @@ def _overflow(comparison: Comparison, layer: Layer, result: Value) -> Symptom:
     infinite, check = comparison.wrong_infinities(result), layer.check
     misses = abs(comparison.misses(result, got, wanted))
     element = _element(result, infinite if infinite.any() else misses, got, wanted)
+    if (np.isinf(wanted) & (misses > 0)).any():
+        problem = "FP32 has an infinity here, which the chip's arithmetic takes for 65536"
+        return Symptom("infinity", layer, problem, element)
     if check.saturated:
         problem = f"{check.saturated:,} saturated, as a running sum ends at 32768"
         sums = [comparison.expected[n.output] for n in layer.nodes if n in comparison.sum_bounds]
@@ -120,6 +125,20 @@ def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | No
     got = worst.wanted + worst.misses if worst.curve else comparison.actual(worst.value)
     element = _element(worst.value, lost if lost.any() else distance, got, worst.wanted)
     return Symptom(worst.kind, worst.layer, problem, element, blamed)
+
+
+def find_unexplained(comparison: Comparison) -> Symptom:
+    """The worst output, for an error that no layer accounts for."""
+    distances = {
+        v: comparison.distance(v, comparison.actual(v), t) for v, t in comparison.truth.items()
+    }
+    value = max(distances, key=distances.__getitem__)
+    got, wanted = comparison.actual(value), comparison.truth[value]
+    element = _element(value, abs(comparison.misses(value, got, wanted)), got, wanted)
+    layer = Layer(LayerCheck(value.name, "output", distances[value], 0, 0, 0), (), ())
+    if any(comparison.peaks[each] >= ROUNDS_TO_INFINITY for each in comparison.given):
+        return Symptom("operand", layer, _BEYOND_FP16, element)
+    return Symptom("unexplained", layer, "no layer's own error accounts for this", element)
 
 
 def hider(comparison: Comparison, results: Collection[Value]) -> str:
