@@ -1,7 +1,7 @@
 """The user's arrays: matching them to a program's inputs, and converting them to its types."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,13 @@ Inputs = Sequence[Any] | Mapping[str, Any]
 Arrays = list[np.ndarray] | dict[str, np.ndarray]
 
 
-def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
-    """One converted array for each port, from a list in the ports' order or a mapping by name."""
+def bind(
+    ports: Sequence[Port], inputs: Inputs, exact: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """One converted array for each port, from a list in the ports' order or a mapping by name.
+
+    The `exact` inputs keep their ports' types, even if those are wider than FP16.
+    """
     names = [port.name for port in ports]
     inputs = as_arrays(inputs)
     if isinstance(inputs, list):
@@ -30,7 +35,7 @@ def bind(ports: Sequence[Port], inputs: Inputs) -> dict[str, np.ndarray]:
     for port in ports:
         if port.name not in inputs:
             raise InputError(f"input {port.name!r} of shape {port.shape} is missing")
-    return {port.name: convert(port, inputs[port.name]) for port in ports}
+    return {port.name: convert(port, inputs[port.name], exact=port.name in exact) for port in ports}
 
 
 def shapes_of(arrays: Arrays) -> dict[str | int, tuple[int, ...]]:
@@ -63,7 +68,7 @@ def _listed(names: list[str]) -> str:
     return f"{count} ({', '.join(map(repr, names))})" if names else count
 
 
-def convert(port: Port, values: Any) -> np.ndarray:
+def convert(port: Port, values: Any, *, exact: bool = False) -> np.ndarray:
     """`values` in the port's shape: as FP16 for a floating port, exactly for an integer one.
 
     Axes of size 1 may be left out or added.
@@ -75,7 +80,7 @@ def convert(port: Port, values: Any) -> np.ndarray:
         raise InputError(f"{what} must have shape {port.shape}, not {array.shape}")
     array, floating = array.reshape(port.shape), port.dtype.startswith("float")
     with np.errstate(over="ignore", invalid="ignore"):
-        converted = array.astype(np.float16 if floating else port.dtype, order="C")
+        converted = array.astype(np.float16 if floating and not exact else port.dtype, order="C")
     if not floating:
         if (misfits := array[converted != array]).size:
             raise InputError(f"{what} is of type {port.dtype}, which cannot hold {misfits[0]}")

@@ -12,7 +12,7 @@ from ...hdl.interface import Cause
 from ...toolchain.analysis.bindings import misfits
 from ...toolchain.analysis.review import Review
 from ...toolchain.formats.descriptor import Descriptor
-from ...toolchain.formats.host import Cursor, Port
+from ...toolchain.formats.host import Cursor, HostPlan, Port
 from ...toolchain.formats.program import KERNEL_BAR, SCRATCH_BAR, Program
 from ...toolchain.formats.tensor import Tensor
 from ..errors import JobFault
@@ -60,7 +60,7 @@ class Installed:
     def prepare(self, inputs: Inputs) -> dict[str, np.ndarray]:
         """Checks the inputs and takes the host's steps ahead of the job. Gives all its arrays."""
         plan = self.program.plan
-        arrays = {**plan.constants, **bind(plan.inputs, inputs)}
+        arrays = {**plan.constants, **bind(plan.inputs, inputs, _sources_of_integers(plan))}
         for step in plan.before:
             step.apply(arrays)
         for cursor in plan.cursors:
@@ -141,6 +141,16 @@ class Installed:
 def _may_write_image(task: Descriptor) -> bool:
     to_buffer = task["Header.Bars.WBE"] and task["Header.Bars.WBase"] >= SCRATCH_BAR
     return task["TileDMADst.DMAConfig.En"] == 1 and not to_buffer
+
+
+def _sources_of_integers(plan: HostPlan) -> set[str]:
+    """Core ML often takes token numbers as floats, and FP16 would round those above 2,048."""
+    names: set[str] = set()
+    for step in reversed(plan.before):
+        to_integer = step.operation == "cast" and "int" in str(step.options.get("dtype"))
+        if to_integer or step.output in names:
+            names.update(step.inputs)
+    return names
 
 
 def _position(arrays: Mapping[str, np.ndarray], cursor: Cursor) -> int:
