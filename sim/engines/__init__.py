@@ -1,6 +1,6 @@
 """The simulators that run the RTL, behind one interface."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 from amaranth.lib import wiring
@@ -8,14 +8,23 @@ from amaranth.lib import wiring
 from ... import hdl
 from ...hdl.config import Config
 from ...hdl.errors import InputError
+from ..harness.catalogue import Catalogue
 from .amaranth import AmaranthEngine
-from .base import Engine, RtlAssertionError
-from .cache import edited_since_start, source_digest
+from .base import Engine, Factory, RtlAssertionError, While
+from .cache import cached, edited_since_start, source_digest
 from .compiled import CompiledEngine
 from .native import NativeEngine
 from .verilator import VerilatorEngine
 
-__all__ = ["ENGINES", "Engine", "RtlAssertionError", "available_engines", "open_engine"]
+__all__ = [
+    "ENGINES",
+    "Engine",
+    "RtlAssertionError",
+    "While",
+    "available_engines",
+    "list_signals",
+    "open_engine",
+]
 
 _COMPILED: dict[str, type[CompiledEngine]] = {"native": NativeEngine, "verilator": VerilatorEngine}
 _NEEDS = {"native": "a C compiler", "verilator": "Verilator 5, make and a C++ compiler"}
@@ -30,9 +39,7 @@ def available_engines() -> list[str]:
     return [name for name in ENGINES if name not in _COMPILED or _COMPILED[name].available()]
 
 
-def open_engine(
-    name: str, design: Config | Callable[[], wiring.Component], *, watch: Iterable[str] = ()
-) -> Engine:
+def open_engine(name: str, design: Config | Factory, *, watch: Iterable[str] = ()) -> Engine:
     """Starts a simulation on the named engine, or with "auto" on the fastest available.
 
     `design` is a function that makes a component, or a `Config` for the chip in its memory
@@ -45,19 +52,41 @@ def open_engine(
     if isinstance(design, wiring.Component):
         raise InputError("an engine takes a function that makes the component, not the component")
     watch = [watch] if isinstance(watch, str) else list(watch)
-    factory = _system(design) if isinstance(design, Config) else design
-    if name not in _COMPILED:
-        return AmaranthEngine(factory, watch)
-    if not _COMPILED[name].available():
+    if name in _COMPILED and not _COMPILED[name].available():
         raise InputError(f"the {name} engine needs {_NEEDS[name]} on PATH")
+    if not isinstance(design, Config):
+        return _COMPILED.get(name, AmaranthEngine)(design, watch)
 
-    key = None
-    if isinstance(design, Config) and not edited_since_start(*_SYSTEM_SOURCES):
-        key = f"{source_digest(*_SYSTEM_SOURCES)} {design.structure()}"
-    return _COMPILED[name](factory, watch, key=key)
+    if watch:  # so that a mistyped name fails before the build
+        list_signals(design).watched(watch)
+    if name not in _COMPILED:
+        return AmaranthEngine(_system(design), watch)
+    return _COMPILED[name](_system(design), watch, key=_key(design))
 
 
-def _system(config: Config) -> Callable[[], wiring.Component]:
+def list_signals(design: Config | Factory) -> Catalogue:
+    """The signals and memories of a design, without building it. The cache keeps the chip's."""
+    if not isinstance(design, Config):
+        return Catalogue.of(design())
+    if (key := _key(design)) is None:
+        return list_signals(_system(design))
+    if built := NativeEngine.built_catalogue(key):
+        return built
+
+    def write(folder: Path) -> None:
+        (folder / "catalogue.json").write_text(list_signals(_system(design)).to_json())
+
+    return Catalogue.from_json((cached(["catalogue", key], write) / "catalogue.json").read_text())
+
+
+def _key(config: Config) -> str | None:
+    """What the chip is built from, unless that may differ from what this process has imported."""
+    if edited_since_start(*_SYSTEM_SOURCES):
+        return None
+    return f"{source_digest(*_SYSTEM_SOURCES)} {config.structure()}"
+
+
+def _system(config: Config) -> Factory:
     def make() -> wiring.Component:
         from ..harness.system import System  # a cached start need not even import the chip
 

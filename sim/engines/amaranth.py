@@ -1,17 +1,17 @@
 """The engine that needs nothing installed: Amaranth's Python simulator."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from functools import cached_property
 
-from amaranth.hdl import Fragment, Signal
+from amaranth.hdl import Fragment, Signal, Value
 from amaranth.hdl._mem import MemoryInstance
-from amaranth.lib import wiring
 from amaranth.sim import Simulator
 
 from ...hdl.config import LINE_BYTES
+from ..harness.catalogue import Entry
 from ..harness.design import elaborate
-from ..harness.signals import Probe, select
-from ..waves.vcd import VcdWriter
-from .base import Engine, RtlAssertionError
+from ..harness.signals import memories, named_signals, select
+from .base import Engine, Factory, RtlAssertionError, Stretch
 
 __all__ = ["AmaranthEngine"]
 
@@ -19,11 +19,12 @@ __all__ = ["AmaranthEngine"]
 class AmaranthEngine(Engine):
     name = "amaranth"
 
-    def __init__(self, factory: Callable[[], wiring.Component], watch: Iterable[str] = ()) -> None:
+    def __init__(self, factory: Factory, watch: Iterable[str] = ()) -> None:
         component = factory()
         fragment, domain = elaborate(component, platform=None)
         selection = select(component, fragment, watch, reset=domain.rst)
-        super().__init__(selection.probes, selection.inputs())
+        super().__init__(factory, selection.probes, selection.inputs())
+        self._fragment = fragment
         self._signals = [slot.signal for slot in selection.slots]
         self._clock = domain.clk
         _spare_read_ports(fragment)
@@ -44,17 +45,29 @@ class AmaranthEngine(Engine):
     def _poke(self, slot: int, bits: int) -> None:
         self._drive(self._signals[slot], bits)
 
-    def _drive(self, signal: Signal, bits: int) -> None:
+    @cached_property
+    def _named(self) -> dict[str, Signal]:
+        return {slot.name: slot.signal for slot in named_signals(self._fragment)}
+
+    def _deposit(self, entry: Entry, row: int | None, bits: int) -> None:
+        self._settle()
+        if row is None:
+            self._drive(self._named[entry.whole][entry.probe.lsb :][: entry.width], bits)
+        else:
+            self._drive(Value.cast(dict(memories(self._fragment))[entry.whole][row]), bits)
+
+    def _drive(self, signal: Value, bits: int) -> None:
         self._kernel.set_value(signal, bits)
         self._settled = False
 
-    def _run(self, cycles: int, until: Probe | None, bits: int, vcd: VcdWriter | None) -> bool:
-        end = self._cycle + cycles
+    def _run(self, stretch: Stretch) -> bool:
+        end, until, bits, gate, recording = stretch
+        gate_bits = None if gate is None else self._peek(gate)
         while until is None or self._peek(until.slot) & until.mask != bits:
-            if self._cycle == end:
+            if self._cycle == end or (gate is not None and self._peek(gate) != gate_bits):
                 return False
-            if vcd is not None:
-                vcd.write(self._cycle, [(slot, self._peek(slot)) for slot in vcd.slots])
+            changes = [(slot, self._peek(slot)) for slot in recording.slots]
+            recording.record(range(self._cycle, self._cycle + 1), {self._cycle: changes})
             line = self._serve_store() if self._has_store else None
             self._tick()
             if line is not None:

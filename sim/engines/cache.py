@@ -1,5 +1,6 @@
-"""The folder of finished builds, safe against concurrent and interrupted builders."""
+"""The folder of finished builds, safe against concurrent, interrupted and damaged ones."""
 
+import errno
 import fcntl
 import hashlib
 import os
@@ -7,52 +8,59 @@ import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ...hdl.errors import InputError
 
-__all__ = ["cached", "edited_since_start", "source_digest"]
+__all__ = ["cached", "edited_since_start", "finished", "source_digest"]
 
 MAX_BUILDS = 400  # the least recently used go first
 
+_SEAL = "sha256"  # the file in each entry that vouches for its name and for all the others
 _SOURCE_SUFFIXES = {".py", ".c", ".cpp", ".h"}
 _STARTED = time.time()
 
 
 def cached(key: Iterable[str], build: Callable[[Path], None]) -> Path:
-    """The folder that `build` fills for a key. It runs only if no one has finished it before."""
-    root = _root()
-    entry = root / hashlib.sha256(repr(list(key)).encode()).hexdigest()[:32]
-    if entry.is_dir():
-        entry.touch()
-        return entry
+    """The folder that `build` fills for a key. It runs only if no one has finished it before.
 
-    try:
-        root.mkdir(parents=True, exist_ok=True)
-        lock = entry.with_suffix(".lock").open("w")
-    except OSError as error:
-        raise InputError(f"cannot use {root} as ANESIM_CACHE: {error.strerror}") from None
-    with lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not entry.is_dir():
-            for abandoned in root.glob(f"{entry.name}.partial*"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            scratch = Path(tempfile.mkdtemp(dir=root, prefix=f"{entry.name}.partial"))
-            try:
-                build(scratch)
-                scratch.rename(entry)
-            finally:
-                shutil.rmtree(scratch, ignore_errors=True)
-            _evict(root)
-    return entry
+    A damaged entry is built again. Where another user's entry or a folder that cannot be written
+    stands in the way, the user's own cache serves, or else a folder for temporary files.
+    """
+    name = _name(key)
+    for root in _roots():
+        entry = root / name
+        if _is_sound(entry):
+            return entry
+        if _is_foreign(entry):
+            continue
+        try:
+            root.mkdir(parents=True, exist_ok=True)
+            lock = entry.with_suffix(".lock").open("w")
+        except OSError as error:
+            if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+                continue
+            raise InputError(f"cannot use {root} as ANESIM_CACHE: {error.strerror}") from None
+        with lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if _is_sound(entry):
+                return entry
+            if os.access(root, os.W_OK) and _clear(entry):
+                _fill(entry, build)
+                return entry
+    raise InputError(f"cannot write to {_roots()[0]}; set ANESIM_CACHE to a folder of your own")
+
+
+def finished(key: Iterable[str]) -> Path | None:
+    """The folder for a key, if it needs no building."""
+    entry = _roots()[0] / _name(key)
+    return entry if _is_sound(entry) else None
 
 
 def source_digest(*paths: Path) -> str:
     """A hash of source files, and of those under folders, that is the same wherever they lie."""
-    digest = hashlib.sha256()
-    for file in _sources(paths):
-        digest.update(file.name.encode() + hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()
+    return _digest(_sources(paths))
 
 
 def edited_since_start(*paths: Path) -> bool:
@@ -65,9 +73,64 @@ def _sources(paths: Iterable[Path]) -> list[Path]:
     return [file for file in files if file.suffix in _SOURCE_SUFFIXES and file.is_file()]
 
 
-def _root() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "anesim"
-    return Path(os.environ.get("ANESIM_CACHE") or default).absolute()
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for file in files:
+        digest.update(os.fsencode(file.name) + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _name(key: Iterable[str]) -> str:
+    return hashlib.sha256(repr(list(key)).encode()).hexdigest()[:32]
+
+
+def _roots() -> list[Path]:
+    own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "anesim"
+    last = Path(tempfile.gettempdir(), f"anesim-{os.getuid()}")
+    return [Path(root).absolute() for root in (os.environ.get("ANESIM_CACHE") or own, own, last)]
+
+
+def _seal(name: str, folder: Path) -> bytes:
+    files = sorted(file for file in folder.iterdir() if file.name != _SEAL)
+    return f"{name} {_digest(files)}\n".encode()
+
+
+def _is_foreign(entry: Path) -> bool:
+    """A build is code that we run, so it must be the user's own or the administrator's."""
+    return os.path.lexists(entry) and entry.lstat().st_uid not in (0, os.getuid())
+
+
+def _is_sound(entry: Path) -> bool:
+    try:
+        if _is_foreign(entry) or (entry / _SEAL).read_bytes() != _seal(entry.name, entry):
+            return False
+    except OSError:
+        return False
+    with suppress(OSError):  # a cache that is only readable cannot note the use
+        os.utime(entry)
+    return True
+
+
+def _clear(entry: Path) -> bool:
+    """Removes what is left of earlier builds, and tells whether it could."""
+    for leftover in entry, *entry.parent.glob(f"{entry.name}.partial*"):
+        shutil.rmtree(leftover, ignore_errors=True)
+        with suppress(OSError):
+            leftover.unlink()
+    return not any(map(os.path.lexists, (entry, entry.with_suffix(".partial"))))
+
+
+def _fill(entry: Path, build: Callable[[Path], None]) -> None:
+    scratch = entry.with_suffix(".partial")
+    try:
+        scratch.mkdir(0o755)
+        build(scratch)
+        (scratch / _SEAL).write_bytes(_seal(entry.name, scratch))
+        scratch.rename(entry)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    with suppress(PermissionError):  # in a shared folder, some builds are other users' to remove
+        _evict(entry.parent)
 
 
 def _evict(root: Path) -> None:
@@ -77,8 +140,6 @@ def _evict(root: Path) -> None:
         entries = [
             each for each in root.glob("[0-9a-f]" * 32) if each.with_suffix(".lock").exists()
         ]
-        for entry in sorted(entries, key=lambda each: each.stat().st_mtime)[:-MAX_BUILDS]:
-            # Renamed first, so that an interruption cannot leave half of a build in its place.
-            doomed = entry.rename(entry.with_suffix(f".partial{os.getpid()}"))
-            shutil.rmtree(doomed, ignore_errors=True)
+        for entry in sorted(entries, key=lambda each: each.lstat().st_mtime)[:-MAX_BUILDS]:
+            shutil.rmtree(entry, ignore_errors=True)
             entry.with_suffix(".lock").unlink()

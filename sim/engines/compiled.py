@@ -4,24 +4,21 @@ import ctypes
 import enum
 import json
 import platform
-import shutil
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from ctypes import c_char_p, c_int, c_uint32, c_uint64, c_void_p
+from collections.abc import Iterable, Sequence
+from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
 import amaranth
 import numpy as np
-from amaranth.lib import wiring
 
 from ..harness.signals import Probe, Selection
-from ..verilog.hierarchy import Hierarchy
-from ..waves.vcd import VcdWriter
-from .base import Engine, RtlAssertionError
-from .cache import cached, source_digest
+from .base import Engine, Factory, RtlAssertionError, Stretch
+from .cache import source_digest
+from .recording import Changes, Recording
 from .store import STORE_PORTS
 
-__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine"]
+__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest"]
 
 RUNNER = Path(__file__).with_name("runner.c")
 # Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse this one.
@@ -41,6 +38,7 @@ class _Outcome(enum.IntEnum):
     LOG_FULL = 2
     CHUNK_MISSING = 3
     FAILED = 4
+    GATE_MOVED = 5
 
 
 class _Runner(ctypes.Structure):
@@ -56,12 +54,14 @@ class _Runner(ctypes.Structure):
         ("chunks", c_void_p),
         ("until_mask", c_char_p),
         ("until_bits", c_char_p),
+        ("gate_bits", c_char_p),
         ("traced", c_void_p),
         ("shadow", c_void_p),
         ("log", c_void_p),
         ("settled", c_uint32),
         ("missing_chunk", c_uint32),
         ("until_slot", c_uint32),
+        ("gate_slot", c_uint32),
         ("traced_count", c_uint32),
         ("shadow_valid", c_uint32),
         ("log_used", c_uint32),
@@ -70,7 +70,7 @@ class _Runner(ctypes.Structure):
 
 
 class CompiledEngine(Engine):
-    """An engine whose `build` compiles a design to the functions of model.h.
+    """An engine that compiles a design to the functions of model.h.
 
     `key` must change whenever the design does. Without one, the design is elaborated and hashed.
     """
@@ -87,26 +87,28 @@ class CompiledEngine(Engine):
 
     @classmethod
     @abstractmethod
-    def build(cls, component: wiring.Component, watch: Sequence[str], library: Path) -> Selection:
-        """Writes the shared library. Other files in its folder are discarded."""
+    def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
+        """The cache's folder with the library `model.so` and its `manifest` in `signals.json`."""
+
+    @classmethod
+    def cache_key(cls, *design: str) -> list[str]:
+        return [cls.name, *cls.recipe(), _SHARED_SOURCES, amaranth.__version__, *design]
 
     def __init__(
-        self,
-        factory: Callable[[], wiring.Component],
-        watch: Iterable[str] = (),
-        *,
-        key: str | None = None,
+        self, factory: Factory, watch: Iterable[str] = (), *, key: str | None = None
     ) -> None:
-        folder = self._fetch(factory, sorted(set(watch)), key)
-        manifest = json.loads((folder / "signals.json").read_text())
-        probes = (
-            Probe._make([*head, tuple(map(tuple, labels))]) for *head, labels in manifest["probes"]
-        )
-        super().__init__({probe.name: probe for probe in probes}, dict(manifest["inputs"]))
+        globs = sorted(set(watch))
+        self._folder = self.fetch(factory, globs, key)
+        self._library = _load(self._folder / "model.so")
+        self._runner = _Runner(model=self._library.model_new(), log_limit=_LOG_WORDS)
+        listed = json.loads((self._folder / "signals.json").read_text())
+        probes = {probe.name: probe for probe in map(Probe.from_json, listed["probes"])}
+        widths = listed["widths"]
+        self._add_slots(globs, probes, widths)
+        super().__init__(factory, probes, dict(listed["inputs"]))
 
-        self._bytes = [4 * -(-width // 32) for width in manifest["widths"]]
-        self._library = _load(folder / "model.so")
-        self._runner = _Runner(model=self._library.model_new())
+        self._bytes = [4 * -(-width // 32) for width in widths]
+        self._audience: list[object] = []
         self._runner.chunks = ctypes.addressof(self.memory.table)
         self._handle = ctypes.addressof(self._runner)
         self._buffers: dict[str, np.ndarray] = {}
@@ -117,23 +119,8 @@ class CompiledEngine(Engine):
         for slot, bits in self._inputs.items():
             self._poke(slot, bits)
 
-    @classmethod
-    def _fetch(
-        cls, factory: Callable[[], wiring.Component], watch: list[str], key: str | None
-    ) -> Path:
-        def build(folder: Path) -> None:
-            library = folder / "scratch" / "model.so"
-            library.parent.mkdir()
-            selection = cls.build(factory(), watch, library)
-            library.rename(folder / library.name)
-            shutil.rmtree(library.parent)
-            (folder / "signals.json").write_text(_manifest(selection))
-
-        if key is None:
-            hierarchy = Hierarchy(factory())
-            key = _manifest(hierarchy.expose(watch)) + hierarchy.rtlil("top", checks=True)
-        tools = [cls.name, *cls.recipe(), _SHARED_SOURCES, amaranth.__version__]
-        return cached([*tools, key, *watch], build)
+    def _add_slots(self, watch: list[str], probes: dict[str, Probe], widths: list[int]) -> None:
+        """Makes visible the watched signals that were not built into the library."""
 
     def _lend(self, field: str, words: Sequence[int] | np.ndarray) -> np.ndarray:
         """Points a field of the runner at a buffer that lives as long as the engine."""
@@ -152,57 +139,60 @@ class CompiledEngine(Engine):
     def _poke(self, slot: int, bits: int) -> None:
         self._library.runner_set(self._handle, slot, bits.to_bytes(self._bytes[slot], "little"))
 
-    def _run(self, cycles: int, until: Probe | None, bits: int, vcd: VcdWriter | None) -> bool:
-        runner = self._runner
-        runner.until_mask = None
+    def _run(self, stretch: Stretch) -> bool:
+        runner, (end, until, bits, gate, recording) = self._runner, stretch
+        runner.until_mask = runner.gate_bits = None
         if until is not None:
             runner.until_slot = until.slot
             runner.until_mask = until.mask.to_bytes(self._bytes[until.slot], "little")
             runner.until_bits = bits.to_bytes(self._bytes[until.slot], "little")
-        if vcd is not None and not runner.log:
-            self._prepare_log(vcd.slots)
+        if gate is not None:
+            runner.gate_slot = gate
+            runner.gate_bits = self._peek(gate).to_bytes(self._bytes[gate], "little")
+        if recording.audience != self._audience:
+            self._audience = recording.audience
+            self._prepare_log(recording.slots)
 
-        end = runner.cycle + cycles
         while True:
             first, runner.log_used = runner.cycle, 0
-            stop = min(end, first + _SLICE_CYCLES)
-            outcome = self._library.runner_run(self._handle, stop, vcd is not None)
-            if vcd is not None:
-                self._replay_log(first, vcd)
-                vcd = None if vcd.full else vcd
+            outcome = self._library.runner_run(self._handle, min(end, first + _SLICE_CYCLES))
+            if recording.slots or recording.vcd:
+                # The cycle in which an assertion fails is logged too.
+                self._replay_log(
+                    range(first, runner.cycle + (outcome == _Outcome.FAILED)), recording
+                )
             if outcome == _Outcome.FAILED:
                 message = runner.failure.decode(errors="replace").strip()
                 raise RtlAssertionError(f"cycle {runner.cycle}: {message}")
             if outcome == _Outcome.CHUNK_MISSING:
                 self.memory.allocate(runner.missing_chunk)
-            elif outcome == _Outcome.MET or runner.cycle == end:
+            elif outcome in (_Outcome.MET, _Outcome.GATE_MOVED) or runner.cycle == end:
                 return outcome == _Outcome.MET
+            elif recording.vcd and recording.vcd.full:
+                return False
 
     def _prepare_log(self, slots: list[int]) -> None:
         words = sum(self._bytes[slot] for slot in slots) // 4
         self._lend("traced", slots)
         self._lend("shadow", np.zeros(words))
-        self._lend("log", np.zeros(_LOG_WORDS + 1 + len(slots) + words))
-        self._runner.traced_count = len(slots)
-        self._runner.log_limit = _LOG_WORDS
+        self._lend("log", np.zeros(_LOG_WORDS + 2 * len(slots) + words))
+        self._runner.traced_count, self._runner.shadow_valid = len(slots), 0
 
-    def _replay_log(self, cycle: int, vcd: VcdWriter) -> None:
-        log = self._buffers["log"].data
+    def _replay_log(self, cycles: range, recording: Recording) -> None:
+        changes: dict[int, Changes] = {}
         at, used = 0, self._runner.log_used
+        log = self._buffers["log"].data if used else memoryview(b"")
         while at < used:
-            count, at, changes = log[at], at + 1, []
-            for _ in range(count):
-                slot, start = log[at], at + 1
-                at = start + self._bytes[slot] // 4
-                changes.append((slot, int.from_bytes(log[start:at], "little")))
-            vcd.write(cycle, changes)
-            cycle += 1
+            cycle, slot, start = cycles.start + log[at], log[at + 1], at + 2
+            at = start + self._bytes[slot] // 4
+            changes.setdefault(cycle, []).append((slot, int.from_bytes(log[start:at], "little")))
+        recording.record(cycles, changes)
 
     def _release(self) -> None:
         self._library.model_free(self._runner.model)
 
 
-def _manifest(selection: Selection) -> str:
+def manifest(selection: Selection) -> str:
     """What an engine must know of a design in order to run it without elaborating it."""
     return json.dumps(
         {
@@ -219,5 +209,5 @@ def _load(path: Path) -> ctypes.CDLL:
     library.model_free.argtypes = [c_void_p]
     library.runner_get.argtypes = [c_void_p, c_uint32]
     library.runner_set.argtypes = [c_void_p, c_uint32, c_char_p]
-    library.runner_run.argtypes = [c_void_p, c_uint64, c_int]
+    library.runner_run.argtypes = [c_void_p, c_uint64]
     return library

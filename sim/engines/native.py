@@ -1,28 +1,40 @@
 """The engine that runs C generated from the design's netlist."""
 
+import ctypes
+import json
 import os
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from amaranth.lib import wiring
+import numpy as np
 
 from ...hdl.errors import InputError
-from ..harness.signals import Selection
-from .cache import source_digest
-from .compiled import RUNNER, THIS_MACHINE, CompiledEngine
+from ..harness.catalogue import Catalogue, Entry
+from ..harness.signals import Probe
+from .base import Factory
+from .cache import cached, finished, source_digest
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest
+
+if TYPE_CHECKING:  # a plain start from the cache imports nothing of the compiler
+    from ..native.observer import Observer
 
 __all__ = ["NATIVE_FLAGS", "NativeEngine"]
 
 NATIVE_FLAGS = ("-std=gnu11", "-O1", "-fstrict-aliasing", "-w")
 
 _SOURCES = source_digest(Path(__file__), Path(__file__).parent.parent / "native")
+_CATALOGUE, _DESCRIPTION = "catalogue.json", "description.json"
 
 
 class NativeEngine(CompiledEngine):
-    """Compiles with the command in the environment variable `CC`, or else with `cc`."""
+    """Compiles with the command in the environment variable `CC`, or else with `cc`.
+
+    One build of a design serves every watch list.
+    """
 
     name = "native"
 
@@ -36,14 +48,66 @@ class NativeEngine(CompiledEngine):
         return [_SOURCES, *_command(), _compile("-dM", "-E", "-x", "c", os.devnull)]
 
     @classmethod
-    def build(cls, component: wiring.Component, watch: Sequence[str], library: Path) -> Selection:
-        from ..native import translate  # a cached start does not need the compiler
+    def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
+        if key is not None:
+            return cached(cls.cache_key(key), lambda folder: _build(_files(factory), folder))
+        files = _files(factory)
+        return cached(cls.cache_key(*files.values()), lambda folder: _build(files, folder))
 
-        text, selection = translate(component, watch)
-        source = library.with_suffix(".c")
-        source.write_text(text)
-        _compile("-shared", "-fPIC", "-I", RUNNER.parent, "-o", library, source, RUNNER)
-        return selection
+    @classmethod
+    def built_catalogue(cls, key: str) -> Catalogue | None:
+        """The catalogue of a design that is in the cache."""
+        folder = finished(cls.cache_key(key)) if cls.available() else None
+        return Catalogue.from_json((folder / _CATALOGUE).read_text()) if folder else None
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue.from_json((self._folder / _CATALOGUE).read_text())
+
+    @cached_property
+    def _observer(self) -> "Observer":
+        from ..native.observer import Observer
+
+        return Observer(json.loads((self._folder / _DESCRIPTION).read_text()))
+
+    def _add_slots(self, watch: list[str], probes: dict[str, Probe], widths: list[int]) -> None:
+        slots: dict[str, int] = {}
+        for entry in self.catalogue.watched(watch) if watch else ():
+            if entry.name not in probes:
+                slot = slots.setdefault(entry.whole, len(widths) + len(slots))
+                probes[entry.name] = entry.probe._replace(slot=slot)
+        if slots:
+            self._program = self._observer.program(list(slots))
+            widths += self._program.watched[:, 1].tolist()
+            arrays = (array.ctypes for array in self._program)
+            self._library.model_watch(ctypes.c_void_p(self._runner.model), *arrays)
+
+    def _deposit(self, entry: Entry, row: int | None, bits: int) -> None:
+        low = entry.probe.lsb
+        addresses = self._observer.addresses(entry.whole, row, range(low, low + entry.width))
+        changes = np.array([2 * at + (bits >> k & 1) for k, at in enumerate(addresses)], np.uint64)
+        model = ctypes.c_void_p(self._runner.model)
+        self._library.model_deposit(model, changes.ctypes, len(changes))
+
+
+def _files(factory: Factory) -> dict[str, str]:
+    from ..native import translate
+
+    translation = translate(factory())
+    return {
+        "model.c": translation.source,
+        "signals.json": manifest(translation.ports),
+        _CATALOGUE: translation.catalogue.to_json(),
+        _DESCRIPTION: json.dumps(translation.description, separators=(",", ":")),
+    }
+
+
+def _build(files: dict[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    source = folder / "model.c"
+    _compile("-shared", "-fPIC", "-I", RUNNER.parent, "-o", folder / "model.so", source, RUNNER)
+    source.unlink()
 
 
 def _command() -> list[str]:

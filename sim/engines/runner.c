@@ -6,7 +6,7 @@
 
 enum { LINE_BYTES = 64, LINE_WORDS = LINE_BYTES / 4, CHUNK_BITS = 20 };
 enum store_port { READ, READ_LINE, READ_DATA, WRITE, WRITE_LINE, WRITE_DATA, WRITE_STROBE };
-enum outcome { RAN, MET, LOG_FULL, CHUNK_MISSING, FAILED };
+enum outcome { RAN, MET, LOG_FULL, CHUNK_MISSING, FAILED, GATE_MOVED };
 
 /* Mirrored by `_Runner` in compiled.py. */
 struct runner {
@@ -22,13 +22,16 @@ struct runner {
     const uint32_t *until_mask; /* or NULL */
     const uint32_t *until_bits;
 
+    const uint32_t *gate_bits; /* the run pauses when `gate_slot` differs from them; or NULL */
+
     const uint32_t *traced; /* slots */
     uint32_t *shadow;       /* their values in the last logged cycle, end to end */
-    uint32_t *log;          /* for each cycle: a count, then that many of (slot, words) */
+    uint32_t *log;          /* for each change: its cycle within the run, its slot, its words */
 
     uint32_t settled;
     uint32_t missing_chunk;
     uint32_t until_slot;
+    uint32_t gate_slot;
     uint32_t traced_count;
     uint32_t shadow_valid;
     uint32_t log_used;
@@ -55,17 +58,21 @@ static int condition_holds(struct runner *r) {
     return 1;
 }
 
-static void log_changes(struct runner *r) {
-    uint32_t *count = &r->log[r->log_used++], *shadow = r->shadow;
-    *count = 0;
+static int gate_moved(struct runner *r) {
+    model_get(r->model, r->gate_slot, r->scratch);
+    return memcmp(r->scratch, r->gate_bits, 4 * r->words[r->gate_slot]);
+}
+
+static void log_changes(struct runner *r, uint32_t cycle) {
+    uint32_t *shadow = r->shadow;
     for (uint32_t i = 0; i < r->traced_count; i++) {
         uint32_t slot = r->traced[i], words = r->words[slot], *record = &r->log[r->log_used];
-        model_get(r->model, slot, record + 1);
-        if (!r->shadow_valid || memcmp(shadow, record + 1, 4 * words)) {
-            memcpy(shadow, record + 1, 4 * words);
-            record[0] = slot;
-            r->log_used += 1 + words;
-            ++*count;
+        model_get(r->model, slot, record + 2);
+        if (!r->shadow_valid || memcmp(shadow, record + 2, 4 * words)) {
+            memcpy(shadow, record + 2, 4 * words);
+            record[0] = cycle;
+            record[1] = slot;
+            r->log_used += 2 + words;
         }
         shadow += words;
     }
@@ -86,9 +93,12 @@ static int write_line(struct runner *r) {
     uint32_t data[LINE_WORDS], strobe[LINE_BYTES / 32];
     model_get(r->model, r->store[WRITE_DATA], data);
     model_get(r->model, r->store[WRITE_STROBE], strobe);
-    for (int i = 0; i < LINE_BYTES; i++)
-        if (strobe[i / 32] >> i % 32 & 1)
-            line[i] = ((const uint8_t *)data)[i];
+    if (!~(strobe[0] & strobe[1]))
+        memcpy(line, data, LINE_BYTES);
+    else
+        for (int i = 0; i < LINE_BYTES; i++)
+            if (strobe[i / 32] >> i % 32 & 1)
+                line[i] = ((const uint8_t *)data)[i];
     return 1;
 }
 
@@ -111,24 +121,26 @@ void runner_set(struct runner *r, uint32_t slot, const uint32_t *words) {
 }
 
 /* Runs up to cycle `end`. After LOG_FULL and CHUNK_MISSING, the caller makes room and calls again. */
-int runner_run(struct runner *r, uint64_t end, int tracing) {
-    for (;; r->cycle++) {
+int runner_run(struct runner *r, uint64_t end) {
+    for (uint64_t first = r->cycle;; r->cycle++) {
         if (r->until_mask && (settle(r), condition_holds(r)))
             return MET;
         if (r->cycle == end)
             return RAN;
-        if (tracing && r->log_used > r->log_limit)
+        if (r->log_used > r->log_limit)
             return LOG_FULL;
 
         settle(r);
+        if (r->gate_bits && gate_moved(r))
+            return GATE_MOVED;
         if (r->store && store_word(r, WRITE) && !write_line(r))
             return CHUNK_MISSING;
         uint32_t data[LINE_WORDS];
         int reads = r->store && store_word(r, READ);
         if (reads)
             read_line(r, data);
-        if (tracing)
-            log_changes(r);
+        if (r->traced_count)
+            log_changes(r, r->cycle - first);
 
         r->failure = model_tick(r->model);
         r->settled = 0;

@@ -5,17 +5,14 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from amaranth.lib import wiring
-
-from ..harness.signals import Selection
 from ..verilog.export import to_verilog
 from ..verilog.hierarchy import Hierarchy
+from .base import Factory
 from .cache import cached, source_digest
-from .compiled import RUNNER, THIS_MACHINE, CompiledEngine
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest
 
 __all__ = ["VERILATOR_FLAGS", "VerilatorEngine"]
 
@@ -53,8 +50,15 @@ class VerilatorEngine(CompiledEngine):
         return [_version(), _compiler(), _SOURCES, _EXPORTER]
 
     @classmethod
-    def build(cls, component: wiring.Component, watch: Sequence[str], library: Path) -> Selection:
-        hierarchy = Hierarchy(component)
+    def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
+        if key is None:
+            hierarchy = Hierarchy(factory())
+            key = manifest(hierarchy.expose(watch)) + hierarchy.rtlil("top", checks=True)
+        return cached(cls.cache_key(key, *watch), lambda folder: cls._build(factory, watch, folder))
+
+    @staticmethod
+    def _build(factory: Factory, watch: list[str], folder: Path) -> None:
+        hierarchy = Hierarchy(factory())
         selection = hierarchy.expose(watch)
         verilog = to_verilog(hierarchy.rtlil("top", checks=True))
         blocks = {
@@ -74,9 +78,9 @@ class VerilatorEngine(CompiledEngine):
         }
         # An edit that leaves the Verilog as it was, such as a comment, costs no compilation.
         key = [_version(), _compiler(), _SOURCES, *files.values()]
-        folder = cached(key, lambda folder: _compile(files, bool(blocks), folder / library.name))
-        shutil.copy(folder / library.name, library)
-        return selection
+        built = cached(key, lambda folder: _compile(files, bool(blocks), folder / "model.so"))
+        shutil.copy(built / "model.so", folder)
+        (folder / "signals.json").write_text(manifest(selection))
 
 
 def _copies(unit: Hierarchy) -> int:

@@ -1,5 +1,8 @@
 """Gives a component the one clock domain that the engines and the exporter support."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from amaranth.hdl import ClockDomain, Fragment
@@ -7,7 +10,19 @@ from amaranth.lib import wiring
 
 from ...hdl.errors import InputError
 
-__all__ = ["elaborate"]
+__all__ = ["elaborate", "no_collection"]
+
+
+@contextmanager
+def no_collection() -> Iterator[None]:
+    """A design can be millions of objects that all stay. Searching them doubles the time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def elaborate(component: wiring.Component, platform: Any) -> tuple[Fragment, ClockDomain]:

@@ -4,15 +4,13 @@ A port is named after its component: `chip.s_axil.awvalid`. Any other signal is 
 module that drives it. Fields and array elements add a level: `step.weight`, `lanes.x.3`.
 """
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import EnumMeta
-from fnmatch import translate
 from operator import index
 from typing import Any, NamedTuple, TypeVar
 
-from amaranth.hdl import Format, Fragment, ShapeLike, Signal, Value
+from amaranth.hdl import Format, Fragment, MemoryData, ShapeLike, Signal, Value
 from amaranth.hdl._ast import Slice
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.lib import data, wiring
@@ -21,10 +19,25 @@ from ...hdl.errors import InputError
 from ...hdl.fp16 import Float16
 from ...hdl.replicate import Replicated
 from ...hdl.sram import Sram
+from .globs import match
 
-__all__ = ["RESET", "Probe", "Selection", "Slot", "match", "origin", "ports", "select"]
+__all__ = [
+    "MAX_VISIBLE",
+    "RESET",
+    "Probe",
+    "Selection",
+    "Slot",
+    "arrays",
+    "fields",
+    "memories",
+    "named_signals",
+    "origin",
+    "ports",
+    "reset_name",
+    "select",
+]
 
-RESET = "rst"
+RESET = "sync.rst"  # the clock domain's, which is plain `rst` unless a port has that name
 MAX_VISIBLE = 50_000  # signals and fields
 
 _FLOAT16 = [(name, field.width) for name, field in Float16.as_shape()]
@@ -44,6 +57,11 @@ class Probe(NamedTuple):
     writable: bool = False
     kind: str = "integer"  # or "float16", or "aggregate" if its fields are probes too
     labels: tuple[tuple[int, str], ...] = ()  # of an enumeration or a state machine
+
+    @classmethod
+    def from_json(cls, items: list[Any]) -> "Probe":
+        *head, labels = items
+        return cls._make([*head, tuple(map(tuple, labels))])
 
     @property
     def mask(self) -> int:
@@ -70,6 +88,9 @@ class Slot(NamedTuple):
     copies: Copies = ()
     writable: bool = False
     shape: ShapeLike | None = None  # as a port declares it
+    kind: str = "wire"  # or "register", "input" or "output"
+    owner: type | None = None  # the class of the component that it belongs to
+    local: str = ""  # its name there
 
 
 @dataclass(frozen=True)
@@ -102,40 +123,32 @@ def select(
     """
     selection = Selection([], {})
 
-    def show(slot: Slot, fields: list[Probe]) -> None:
-        for field in fields:
+    def show(slot: Slot, parts: list[Probe]) -> None:
+        for field in parts:
             name = slot.name + field.name
             probe = field._replace(name=name, slot=len(selection.slots), writable=slot.writable)
             selection.probes.setdefault(name, probe)
         selection.slots.append(slot)
 
-    for slot in Slot(RESET, reset, writable=True), *_port_slots(component):
-        show(slot, list(_fields(slot)))
+    for slot in Slot(reset_name(component), reset, writable=True), *_port_slots(component):
+        show(slot, list(fields(slot)))
 
     if watch := list(watch):
-        inner = [slot for slot in _inner(fragment, inside) if slot.name not in selection.probes]
+        inner = [s for s in named_signals(fragment, inside) if s.name not in selection.probes]
         distinct = {id(slot.signal): slot for slot in inner}  # copies may share their signals
-        fields = {key: list(_fields(slot)) for key, slot in distinct.items()}
-        names = [slot.name + field.name for slot in inner for field in fields[id(slot.signal)]]
+        parts = {key: list(fields(slot)) for key, slot in distinct.items()}
+        names = [slot.name + field.name for slot in inner for field in parts[id(slot.signal)]]
         wanted = set(match([*selection.probes, *names], watch))
         if len(wanted) > MAX_VISIBLE:
-            raise InputError(f"{len(wanted)} signals match; at most {MAX_VISIBLE} can be watched")
+            raise InputError(f"too many signals match; at most {MAX_VISIBLE} can be watched")
         for slot in inner:
-            if chosen := [f for f in fields[id(slot.signal)] if slot.name + f.name in wanted]:
+            if chosen := [f for f in parts[id(slot.signal)] if slot.name + f.name in wanted]:
                 show(slot, chosen)
     return selection
 
 
-def match(names: Iterable[str], globs: Iterable[str]) -> list[str]:
-    """The names that match a glob or lie below one that does. A `*` crosses dots."""
-    names = list(names)
-    found: set[str] = set()
-    for glob in [globs] if isinstance(globs, str) else globs:
-        pattern = re.compile(f"{translate(glob)}|{translate(glob + '.*')}")
-        if not (matches := list(filter(pattern.match, names))):
-            raise InputError(f"no signal matches {glob!r}")
-        found.update(matches)
-    return [name for name in names if name in found]
+def reset_name(component: wiring.Component) -> str:
+    return RESET if "rst" in component.signature.members else "rst"
 
 
 def ports(component: wiring.Component) -> Iterator[tuple[str, Signal, bool]]:
@@ -152,35 +165,60 @@ def _port_slots(component: wiring.Component) -> Iterator[Slot]:
     for path, member, value in component.signature.flatten(component):
         if isinstance(signal := Value.cast(value), Signal):
             name = ".".join(map(str, path))
-            yield Slot(name, signal, writable=member.flow == wiring.In, shape=member.shape)
+            kind = "input" if member.flow == wiring.In else "output"
+            yield Slot(name, signal, writable=kind == "input", shape=member.shape, kind=kind)
 
 
-def _inner(top: Fragment, inside: Callable[[Replicated], Fragment] | None) -> Iterator[Slot]:
-    """Every named signal, the top's ports included."""
+def named_signals(
+    top: Fragment, inside: Callable[[Replicated], Fragment] | None = None
+) -> Iterator[Slot]:
+    """Every named signal, the top's ports included. `inside` is as for `select`."""
     modules = dict(_modules(top, ""))
+    components = {prefix: origin(module, wiring.Component) for prefix, module in modules.items()}
     owned = {
         prefix: {slot.name: slot for slot in _port_slots(component)}
-        for prefix, fragment in modules.items()
-        if (component := origin(fragment, wiring.Component)) is not None
+        for prefix, component in components.items()
+        if component is not None
     }
     named = {id(slot.signal) for slots in owned.values() for slot in slots.values()}
+    driven = {prefix: list(_driven(module)) for prefix, module in modules.items()}
+    registers = {id(signal) for each in driven.values() for signal, clocked in each if clocked}
 
     for prefix, fragment in modules.items():
         slots = owned.get(prefix, {})
-        for signal in _driven(fragment):
+        for signal, _ in driven[prefix]:
             if id(signal) not in named and signal.name[:1] not in ("", "$"):
                 named.add(id(signal))
                 name = _unique(signal.name.replace("__", "."), slots)
                 slots[name] = Slot(name, signal)
+        owner = type(components[prefix]) if prefix in owned else None
         for name, slot in slots.items():
-            yield slot._replace(name=prefix + name, writable=False)
+            kind = "register" if id(slot.signal) in registers else slot.kind
+            yield slot._replace(
+                name=prefix + name, writable=False, kind=kind, owner=owner, local=name
+            )
 
         if inside and (array := origin(fragment, Replicated)) is not None:
-            unit = list(_inner(inside(array), inside))
+            unit = list(named_signals(inside(array), inside))
             for copy in range(array.count):
                 for slot in unit:
                     name = f"{prefix}{array.name}{copy}.{slot.name}"
                     yield slot._replace(name=name, copies=((array, copy), *slot.copies))
+
+
+def arrays(top: Fragment) -> Iterator[tuple[str, Replicated]]:
+    """Each `Replicated` whose copies its platform kept out, with their name less their numbers."""
+    for prefix, fragment in _modules(top, ""):
+        array = origin(fragment, Replicated)
+        if array and not any(type(child) is Fragment for child, _, _ in fragment.subfragments):
+            yield prefix + array.name, array
+
+
+def memories(top: Fragment) -> Iterator[tuple[str, MemoryData]]:
+    for prefix, fragment in _modules(top, ""):
+        for position, (child, name, _) in enumerate(fragment.subfragments):
+            if isinstance(child, MemoryInstance) and child._data.depth:
+                yield f"{prefix}{name or f'unnamed{position}'}", child._data
 
 
 def _modules(fragment: Fragment, prefix: str) -> Iterator[tuple[str, Fragment]]:
@@ -191,15 +229,16 @@ def _modules(fragment: Fragment, prefix: str) -> Iterator[tuple[str, Fragment]]:
                 yield from _modules(child, f"{prefix}{name or f'unnamed{position}'}.")
 
 
-def _driven(fragment: Fragment) -> Iterator[Signal]:
+def _driven(fragment: Fragment) -> Iterator[tuple[Signal, bool]]:
+    """Each signal that a module drives, and whether it does so at the clock edge."""
     if origin(fragment, Sram) is not None:
         return  # its inside depends on the platform
-    for statements in fragment.statements.values():
-        yield from statements._lhs_signals()
+    for domain, statements in fragment.statements.items():
+        yield from ((signal, domain != "comb") for signal in statements._lhs_signals())
     for child, _, _ in fragment.subfragments:
         if isinstance(child, MemoryInstance):
             for port in child._read_ports:
-                yield from port._data._lhs_signals()
+                yield from ((s, port._domain != "comb") for s in port._data._lhs_signals())
 
 
 def _unique(name: str, taken: Mapping[str, Any]) -> str:
@@ -210,7 +249,7 @@ def _unique(name: str, taken: Mapping[str, Any]) -> str:
     return candidate
 
 
-def _fields(slot: Slot) -> Iterator[Probe]:
+def fields(slot: Slot) -> Iterator[Probe]:
     """A signal and its fields, named relative to it."""
     signal = slot.signal
     if signal.name.endswith("_state") and callable(signal.decoder):
@@ -229,13 +268,13 @@ def _walk(name: str, form: Any, value: Value, shape: Any) -> Iterator[Probe]:
         yield probe._replace(labels=tuple((int(each.value), each.name) for each in members))
     elif isinstance(form, Format.Struct | Format.Array):
         parts = form._fields
-        fields = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
-        if [(key, len(_formatted(field))) for key, field in fields] == _FLOAT16:
+        members = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
+        if [(key, len(_formatted(field))) for key, field in members] == _FLOAT16:
             yield probe._replace(kind="float16")
             return
         yield probe._replace(kind="aggregate")
         shapes = {} if shape is None else {str(key): f.shape for key, f in data.Layout.cast(shape)}
-        for key, field in fields:
+        for key, field in members:
             yield from _walk(f"{name}.{key}", field, _formatted(field), shapes.get(str(key)))
     else:
         yield probe

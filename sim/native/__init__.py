@@ -1,35 +1,35 @@
 """A compiler from Amaranth netlists to C. docs/native.md walks through it."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 from amaranth.lib import wiring
 
+from ..harness.catalogue import Catalogue
+from ..harness.design import no_collection
 from ..harness.signals import Selection, select
+from .describe import describe
 from .emit import emit
 from .lower import lower
 from .netlist import Definition
 
-__all__ = ["translate"]
+__all__ = ["Translation", "translate"]
 
 
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A netlist is millions of objects that all stay alive. Searching them doubles the time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+class Translation(NamedTuple):
+    source: str  # C for the functions of sim/engines/model.h
+    ports: Selection
+    catalogue: Catalogue
+    description: dict[str, Any]  # for an `Observer`
 
 
-@_no_collection()
-def translate(component: wiring.Component, watch: Sequence[str] = ()) -> tuple[str, Selection]:
-    """C source for the functions of sim/engines/model.h, and the signals that it makes visible."""
+@no_collection()
+def translate(component: wiring.Component) -> Translation:
     top = Definition(component)
-    selection = select(component, top.fragment, watch, reset=top.reset, inside=top.inside)
-    unit = lower(top, selection.slots[len(top.ports) :])
-    return emit(unit, selection.slots), selection
+    unit = lower(top)
+    source, layout = emit(unit)
+    return Translation(
+        source,
+        select(component, top.fragment, (), reset=top.reset),
+        Catalogue.of_top(component, top.fragment, top.inside),
+        describe(unit, layout),
+    )

@@ -6,7 +6,8 @@ Slices and concatenations are list operations, so they cost nothing until an ope
 from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 
-from .graph import Graph, Node
+from .graph import Graph
+from .nodes import Node
 from .storage import WORD, chunks, ones
 
 __all__ = ["Bits", "Wiring", "constant_bits", "resized"]

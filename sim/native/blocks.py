@@ -7,13 +7,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations
 
-from .graph import Node
+from .nodes import Node
 from .storage import Word
 from .unit import Effect, Phase, Unit, cone
 
-__all__ = ["FLAG_BITS", "Block", "merge_groups", "partition"]
+__all__ = ["Block", "merge_groups", "partition"]
 
-FLAG_BITS = 32  # in each word of a unit's `awake`, which has a bit for each block
 _ALIKE = 0.3  # blocks with this share of their logic in common are better as one
 
 
@@ -21,30 +20,27 @@ _ALIKE = 0.3  # blocks with this share of their logic in common are better as on
 class Block:
     phase: Phase
     effects: list[Effect]
-    number: int = 0  # of its bit in `awake`
     deferred: set[Word] = field(default_factory=set)  # later blocks need their old values
 
     def __post_init__(self) -> None:
         nodes = cone(self.effects)
+        self.across = self.effects[0].across
         self.reads = {word for node in nodes for word in node.words}
         self.writes = {word for effect in self.effects for word in effect.writes}
         self.logic = _bitset(nodes)
 
 
 def partition(unit: Unit) -> list[Block]:
-    """The blocks of a unit, in the order in which they run. Each phase has its own flag words."""
+    """The blocks of a unit, in the order in which they run."""
     blocks: list[Block] = []
     for phase in Phase:
         groups: dict[str, list[Effect]] = {}
-        single = phase is Phase.WATCH or (unit.vector and phase is Phase.EDGE)
         for effect in unit.effects:
             if effect.phase is phase:
+                single = effect.across and phase is not Phase.OUTPUT
                 groups.setdefault("" if single else effect.group, []).append(effect)
         found = [Block(phase, effects) for effects in groups.values()]
-        first = (blocks[-1].number // FLAG_BITS + 1) * FLAG_BITS if blocks else 0
-        for number, block in enumerate(found if phase is Phase.WIRE else _ordered(found), first):
-            block.number = number
-            blocks.append(block)
+        blocks += found if phase is Phase.WIRE else _ordered(found)
     return blocks
 
 

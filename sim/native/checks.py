@@ -3,9 +3,9 @@
 from typing import Any
 
 from .bits import resized
-from .graph import Node, literals
 from .logic import Logic
 from .netlist import place
+from .nodes import Node, literals
 from .storage import WORD, chunks
 from .unit import Check, Phase
 
@@ -20,13 +20,15 @@ def checks(logic: Logic, cell: Any) -> list[Check]:
         return []
     message = f"{_KINDS[cell.kind]} violated"
     values: list[Node] = []
+    signs: list[int] = []
     for chunk in (": ", *cell.format.chunks) if cell.format else (place(cell),):
         if isinstance(chunk, str):
             message += chunk.replace("%", "%%")
             continue
-        count = max(len(chunks(len(chunk.value))), 1)
-        bits = resized(logic.bits(chunk.value), count * WORD, signed=chunk.signed)
+        width, count = len(chunk.value), max(len(chunks(len(chunk.value))), 1)
+        bits = resized(logic.bits(chunk.value), count * WORD)
         values += reversed(logic.operators.words(bits))
+        signs += [chunk.signed << (width - 1) % WORD] + [0] * (count - 1)
         if count > 1 or chunk.format_desc.lower().endswith("x"):
             message += "0x%llx" + "%016llx" * (count - 1)
         else:
@@ -36,6 +38,7 @@ def checks(logic: Logic, cell: Any) -> list[Check]:
         group=logic.definition.module_of(cell),
         guard=literals(logic.word([cell.en])) + literals(logic.word([cell.test]), False),
         message=message,
-        values=logic.graph.node("table", tuple(values), WORD),
+        values=tuple(values),
+        signs=tuple(signs),
     )
     return [check]

@@ -1,6 +1,7 @@
-"""The C expression for each node. Uniform values are `u64`; varying ones are vectors."""
+"""The C expression for each node. Uniform values are `u64`; varying ones are vectors or masks."""
 
-from .graph import Node
+from .layout import Layout
+from .nodes import Node
 from .storage import WORD, Word, ones
 from .unit import Unit
 
@@ -21,6 +22,7 @@ _INFIX = {
 }
 _WRAPPING = ("add", "sub", "mul", "shl")
 _BITWISE = ("and", "or", "xor")
+_SHORT = 15  # bits in the operands of a quicker multiplication
 
 
 def number(value: int) -> str:
@@ -28,69 +30,93 @@ def number(value: int) -> str:
 
 
 def is_mask(width: int) -> bool:
-    """A varying bit is all ones or all zeros, as a vector comparison leaves it."""
+    """A varying bit is a mask, in whatever form the target's comparisons produce."""
     return width == 1
 
 
 class Expressions:
-    """In a unit's functions, `s` is one copy's state, `p` the ports, `copy` its number and `i`
-    the number of a vector of lanes. `splats` collects the uniform values that lanes use,
-    and `constants` the numbers.
+    """In a block, `d` is the design, `k` the instance, `s` and `p` its structures, `copy` its
+    number among its siblings and `i` the number of a vector of copies. `splats` collects the
+    uniform values that vectors use, and `constants` the numbers.
     """
 
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, layout: Layout) -> None:
         self.unit = unit
-        self.bits = unit.lane_bits()
+        self.bits = unit.element_bits
         self.splats: dict[Node, set[str]] = {}
         self.constants: dict[int, str] = {}
-        self._own = set(unit.arrays)
+        self._homes = layout.homes
+        self._ports = set(unit.port_arrays)
 
     def location(self, word: Word, row: Node | None = None) -> str:
+        """The word itself or, if it is varying, the address of all the copies' values."""
         array = word.array
         if word.child:
-            return f"s->{word.child}_ports.{array.name}[{word.row}][{word.column}]"
-        if array not in self._own:
-            copy = "copy" if array.rows > 1 else "0"
-            return f"p->{array.name}[{copy}][{word.column}]"
-        lanes = "[i]" if array.varying else ""
-        return f"s->{array.name}[{self.scalar(row) if row else 0}][{word.column}]{lanes}"
+            return f"d->{word.child}_all[k].{array.name}[{word.row}][{word.column}]"
+        if array.pitch:
+            return f"p->{array.name}[0]"
+        if array in self._ports:
+            return f"p->{array.name}[{'copy' if array.rows > 1 else 0}][{word.column}]"
+        structure = "s" if self._homes[array].own else "p"
+        return f"{structure}->{array.name}[{self.scalar(row) if row else 0}][{word.column}]"
+
+    def read(self, word: Word, row: Node | None = None) -> str:
+        """One copy's value."""
+        if word.varying:
+            return f"element{self.unit.pitch(word.array)}({self.location(word, row)}, copy)"
+        return self.location(word, row)
+
+    def load(self, word: Word, row: Node | None = None) -> str:
+        """A vector of copies' values."""
+        pitch = self.unit.pitch(word.array)
+        loaded = f"load{self.bits}_{pitch}({self.location(word, row)}, i)"
+        is_converted = is_mask(word.width) and not is_mask(pitch)
+        return f"test{self.bits}({loaded}, {self._constant(1)})" if is_converted else loaded
 
     def scalar(self, node: Node) -> str:
         return number(node.detail) if node.op == "const" else f"n{node.id}"
 
     def value(self, node: Node) -> str:
-        """A vector that holds the node's value in each lane."""
+        """A vector that holds the node's value for each copy."""
         if node.op == "const":
             return self._constant(node.detail)
         if not node.varying:
-            return self._splat(node, "value")
-        return f"(n{node.id} & {self._constant(1)})" if is_mask(node.width) else f"n{node.id}"
+            return self._splat(node, "v")
+        return self.where(f"n{node.id}", 1) if is_mask(node.width) else f"n{node.id}"
 
     def mask(self, node: Node) -> str:
-        """A vector that holds a one-bit node in every bit of each lane."""
+        """A mask of the copies in which a one-bit node is set."""
         if node.op == "const":
-            return self._constant(-node.detail)
-        return f"n{node.id}" if node.varying else self._splat(node, "mask")
+            return f"mask{self.bits}({node.detail})"
+        return f"n{node.id}" if node.varying else self._splat(node, "m")
 
-    def lanes(self, node: Node, width: int) -> str:
-        """The node as a vector, in the form that a varying value of `width` bits has."""
+    def vector(self, node: Node, width: int) -> str:
+        """The node in the form that a varying value of `width` bits has."""
         return self.mask(node) if is_mask(width) else self.value(node)
+
+    def blend(self, mask: str, then: str, otherwise: str, width: int) -> str:
+        if is_mask(width):
+            return f"(({mask}) & {then} | ~({mask}) & {otherwise})"
+        return f"blend{self.bits}({mask}, {then}, {otherwise})"
+
+    def where(self, mask: str, value: int) -> str:
+        return f"keep{self.bits}({mask}, {self._constant(value)})"
 
     def _constant(self, value: int) -> str:
         value &= ones(self.bits)
         if not value:
             return f"splat{self.bits}(0)"
-        return self.constants.setdefault(value, f"{self.unit.name}_{value:x}_lanes") + ".vector"
+        return self.constants.setdefault(value, f"{self.unit.name}_{value:x}_splat") + ".vector"
 
-    def _splat(self, node: Node, form: str) -> str:
-        self.splats.setdefault(node, set()).add(form)
-        return f"n{node.id}_{form}"
+    def _splat(self, node: Node, kind: str) -> str:
+        self.splats.setdefault(node, set()).add(kind)
+        return f"n{node.id}_{kind}"
 
     def uniform(self, node: Node) -> str:
         args = [self.scalar(arg) for arg in node.args]
         match node.op:
             case "load":
-                return self.location(node.detail, *node.args)
+                return self.read(node.detail, *node.args)
             case "window":
                 return f"&{self.location(node.detail[0], *node.args)}"
             case "field":
@@ -110,29 +136,25 @@ class Expressions:
     def varying(self, node: Node) -> str:
         """Masks where the operation gives or takes them for free, and numbers elsewhere."""
         bits, first = self.bits, node.args[0] if node.args else node
-        vector, signed = f"(v{bits})", f"(signed{bits})"
         match node.op:
-            case "load" if pitch := node.detail.array.pitch:
-                return f"unpack{bits}_{pitch}(&{self.location(node.detail)}, i)"
             case "load":
-                return self.location(node.detail, *node.args)
+                return self.load(node.detail, *node.args)
             case "not":
                 return f"~{self.mask(first)}"
             case "fill":
-                return self._truncated(node, self.mask(first))
+                return self.where(self.mask(first), ones(node.width))
             case "mux":
                 return self._mux(node)
             case "eq" | "lt":
-                small = all(arg.width < bits for arg in node.args)  # signed is what x86 has
-                a, b = (f"{signed * small}{self.value(arg)}" for arg in node.args)
-                return f"{vector}({a} {_INFIX[node.op]} {b})"
+                small = all(arg.width < bits for arg in node.args)
+                test = "equal" if node.op == "eq" else "less_small" if small else "less"
+                return f"{test}{bits}({', '.join(map(self.value, node.args))})"
             case "slice" if is_mask(node.width):
-                raised = f"{self.value(first)} << {bits - 1 - node.detail}"
-                return f"{vector}({signed}({raised}) < 0)"
+                return f"test{bits}({self.value(first)}, {self._constant(1 << node.detail)})"
             case op if op in _BITWISE and all(is_mask(arg.width) for arg in node.args):
                 return f" {_INFIX[op]} ".join(map(self.mask, node.args))
             case "shl" if is_mask(first.width) and node.width - 1 == node.args[1].constant != 0:
-                return f"{self.mask(first)} & {self._constant(1 << node.width - 1)}"
+                return self.where(self.mask(first), 1 << node.width - 1)
             case "slice":
                 text = self._slice(node, self.value(first))
             case "field":
@@ -140,18 +162,21 @@ class Expressions:
                 text = self._truncated(node, f"gather{bits}({table}, {offset})")
             case "shl" | "shr" if node.args[1].op == "const":
                 text = self._infix(node, [self.value(first), str(node.args[1].detail)])
+            case "mul" if not node.detail and all(arg.width <= _SHORT for arg in node.args):
+                text = f"multiply_short{bits}({', '.join(map(self.value, node.args))})"
             case _:
                 text = self._infix(node, [self.value(arg) for arg in node.args])
-        return f"-({text})" if is_mask(node.width) else text
+        return f"test{bits}({text}, {self._constant(1)})" if is_mask(node.width) else text
 
     def _mux(self, node: Node) -> str:
         bit, then, otherwise = node.args
-        a, b = self.lanes(then, node.width), self.lanes(otherwise, node.width)
+        a, b = self.vector(then, node.width), self.vector(otherwise, node.width)
         if not bit.varying:
             return f"{self.scalar(bit)} ? {a} : {b}"
-        if otherwise.constant == 0 or then.constant == 0:
-            return f"{self.mask(bit)} & {a}" if then.constant != 0 else f"~{self.mask(bit)} & {b}"
-        return f"blend{self.bits}({self.mask(bit)}, {a}, {b})"
+        if 0 in (then.constant, otherwise.constant) and not is_mask(node.width):
+            mask, kept = (f"~{self.mask(bit)}", b) if then.constant == 0 else (self.mask(bit), a)
+            return f"keep{self.bits}({mask}, {kept})"
+        return self.blend(self.mask(bit), a, b, node.width)
 
     def _slice(self, node: Node, source: str) -> str:
         text = f"{source} >> {node.detail}" if node.detail else source

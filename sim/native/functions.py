@@ -1,60 +1,134 @@
-"""The C function for one block."""
+"""The body of the C function for one block."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
-from .blocks import FLAG_BITS, Block
-from .expressions import Expressions, number
-from .graph import Node
+from .blocks import Block
+from .expressions import Expressions, is_mask, number
+from .flags import Flags, span
 from .moves import with_moves
+from .nodes import Node, walk
 from .schedule import Branch, Schedule, Step
-from .storage import WORD, Word, ones
-from .unit import Check, Move, Phase, Write
+from .storage import GROUP, WORD, ones, padded
+from .unit import Check, Effect, Move, Phase, Write, cone
+from .versions import versions
 
-__all__ = ["BlockFunction", "flag_words", "indented"]
+__all__ = ["BlockFunction", "indented"]
+
+_LONG = 4 * GROUP  # copies, from which a loop is worth its versions
 
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
 
 
-def flag_words(blocks: int) -> list[int]:
-    """A set of blocks, as the words of `awake`."""
-    return [blocks >> low & ones(FLAG_BITS) for low in range(0, blocks.bit_length(), FLAG_BITS)]
-
-
 class BlockFunction:
-    """`readers` gives the blocks that read a word, as a set of bits by their numbers."""
+    """It is called with a group `g` of instances, and a bit in `todo` for each that must run."""
 
-    def __init__(self, block: Block, readers: Callable[[Word], int], c: Expressions) -> None:
+    def __init__(self, block: Block, flags: Flags, c: Expressions) -> None:
         self.block = block
-        self.readers = readers
+        self.flags = flags
         self.c = c
-        self.schedule = Schedule(with_moves(c.unit.graph, block))
-        self._changes: dict[str, str] = {}  # by the code that wakes their readers
+        self.unit = c.unit
+        self._ganged = block.across and not self.unit.vector
+        self._speculated: set[Node] = set()
+        self._changes: dict[tuple[str, str], str] = {}  # by their type and the code to wake readers
 
     def body(self) -> list[str]:
-        c, bits = self.c, self.c.bits
-        c.splats.clear()
-        loop = list(self._steps(self.schedule.varying))  # first, to learn which splats it needs
-        lines = list(self._steps(self.schedule.uniform))
-        if loop:
-            lines += [
-                f"for (int i = 0; i * LANES{bits} < {c.unit.count}; i++) {{",
-                *indented(loop),
-                "}",
-            ]
-        nodes = [item for item in self.schedule.scopes if isinstance(item, Node)]
-        return [
-            *map(self._declaration, nodes),
-            *(
-                f"v{bits} n{n.id}_{form};"
-                for n, forms in c.splats.items()
-                for form in sorted(forms)
-            ),
-            *(f"v{bits} {change} = {{0}};" for change in self._changes.values()),
-            *lines,
-            *(f"if (any{bits}({change})) {{{wake} }}" for wake, change in self._changes.items()),
+        unit, name = self.unit, self.unit.name
+        if self._ganged:
+            return [f"struct {name}_all *p = d->{name}_all;", *self._instance()]
+        copies = 1 if unit.vector else unit.count
+        parent, copy = ("0", "k") if unit.parents == 1 else (f"k / {copies}", f"k % {copies}")
+        lines = [
+            f"const u64 copy = {copy};",
+            f"struct {name} *s = &d->{name}[k];",
+            f"struct {name}_all *p = &d->{name}_all[{parent}];",
+            *self._instance(),
         ]
+        if span(unit) == 1:
+            return ["const u64 k = 0;", *lines]
+        first = f"const u64 bit = todo & -todo, k = {GROUP} * g + __builtin_ctzll(todo);"
+        return ["for (; todo; todo &= todo - 1) {", *indented([first, *lines]), "}"]
+
+    def _instance(self) -> list[str]:
+        """The code for one instance or, in a gang, for a whole group."""
+        c, effects = self.c, self.block.effects
+        if isinstance(write := effects[0], Write) and len(effects) == 1 and self._is_copy(write):
+            words = -(-padded(self.unit.count) * write.word.array.pitch // WORD)
+            moved = f"move({c.location(write.word)}, {c.location(write.value.detail)}, {words})"
+            return [f"if ({moved}) {{{self.flags.wake(self.unit, write.writes)} }}"]
+
+        if not self.block.across or self.block.phase is not Phase.EDGE or self.unit.count < _LONG:
+            return self._version(self.block)
+        graph, lines = self.unit.graph, []
+        c.splats.clear()
+        settings = list(versions(graph, effects))
+        tested = walk((bit for known, _ in settings for bit, _ in known), lambda node: node.args)
+        for node in (node for node in tested if node.op != "const"):
+            lines += [self._declaration(node), *self._compute(node)]
+        names = dict.fromkeys(bit for known, _ in settings for bit, _ in known)
+        places = {bit: at for at, bit in enumerate(names)}
+        setting = " | ".join(f"{c.scalar(bit)} << {at}" for bit, at in places.items())
+        lines.append(f"u64 setting = {setting or 0};")
+        for known, left in sorted(settings, key=lambda each: -len(cone(each[1]))):
+            cared, wanted = (sum(1 << places[b] for b, v in known if v or x) for x in (True, False))
+            version = self._version(Block(Phase.EDGE, left)) if left else []
+            lines += [
+                f"if ((setting & {cared:#x}) == {wanted:#x}) {{",
+                *indented(version),
+                "} else",
+            ]
+        return [*lines, "{", *indented(self._version(self.block)), "}"]
+
+    def _version(self, block: Block) -> list[str]:
+        c, schedule = self.c, Schedule(with_moves(self.unit.graph, block))
+        self._speculated, self._changes = schedule.speculated, {}
+        c.splats.clear()
+        loop = list(self._steps(schedule.varying))  # first, to learn which splats it needs
+        nodes = [item for item in schedule.scopes if isinstance(item, Node)]
+        return [
+            *(self._declaration(node) for node in nodes if not node.varying),
+            *(
+                f"{kind}{c.bits} n{node.id}_{kind}{self._zero(node)};"
+                for node, kinds in c.splats.items()
+                for kind in sorted(kinds)
+            ),
+            *self._steps(schedule.uniform),
+            *(self._loop([node for node in nodes if node.varying], loop) if loop else ()),
+        ]
+
+    def _is_copy(self, write: Write) -> bool:
+        """Whether a varying output is a register as it stands."""
+        load, pitch = write.value, self.unit.pitch
+        is_register = load.varying and load.op == "load" and not load.args
+        is_output = self.block.phase is Phase.OUTPUT
+        return is_output and is_register and pitch(load.detail.array) == pitch(write.word.array)
+
+    def _loop(self, nodes: list[Node], steps: list[str]) -> list[str]:
+        """A gang wakes each copy for its own changes. A vector unit wakes as a whole."""
+        bits, count = self.c.bits, self.unit.count
+        size = f"ELEMENTS{bits}"
+        steps = [*map(self._declaration, nodes), *steps]
+        declarations, wakes = [], []
+        for (kind, wake), name in self._changes.items():
+            declarations.append(f"{kind}{bits} {name} = {{0}};")
+            changed = f"test{bits}({name}, {name})" if kind == "v" else name
+            if self._ganged:
+                copies = f"copies{bits}({changed}, i, {count}) << i * {size} % {GROUP}"
+                wakes.append(f"{{ u64 bit = {copies}; if (bit) {{{wake} }} }}")
+            else:
+                wakes.append(
+                    f"if ({changed if kind == 'u' else f'any{bits}({changed})'}) {{{wake} }}"
+                )
+        if self._ganged:
+            ends = f"i * {size} < {count} && i * {size} < {GROUP} * (g + 1)"
+            head = f"for (u64 i = g * {GROUP} / {size}; {ends}; i++) {{"
+            return [head, *indented([*declarations, *steps, *wakes]), "}"]
+        head = f"for (u64 i = 0; i * {size} < {count}; i++) {{"
+        return [*declarations, head, *indented(steps), "}", *wakes]
+
+    def _zero(self, node: Node) -> str:
+        return " = {0}" * (node in self._speculated)
 
     def _declaration(self, node: Node) -> str:
         if node.op == "window":
@@ -63,33 +137,31 @@ class BlockFunction:
             words = "".join(f"{self.c.scalar(arg)}, " for arg in node.args)
             return f"static const u64 n{node.id}[] = {{{words}0, 0}};"
         if node.op == "table":
-            return f"u64 n{node.id}[{sum(map(_length, node.args)) + 2}];"
-        if node.varying:
-            return f"v{self.c.bits} n{node.id};"
-        return f"u64 n{node.id}{' = 0' * (node in self.schedule.speculated)};"
+            return f"ALIGNED u64 n{node.id}[{sum(map(_length, node.args)) + 2}];"
+        kind = f"{'m' if is_mask(node.width) else 'v'}{self.c.bits}" if node.varying else "u64"
+        return f"{kind} n{node.id}{self._zero(node)};"
 
     def _steps(self, steps: list[Step]) -> Iterator[str]:
+        c = self.c
         for step in steps:
             if isinstance(step, Branch):
                 bit, value = step.condition
-                yield f"if ({'' if value else '!'}{self.c.scalar(bit)}) {{"
+                if bit.varying:
+                    yield f"if (any{c.bits}({'' if value else '~'}{c.mask(bit)})) {{"
+                else:
+                    yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
                 yield from indented(self._steps(step.steps))
                 yield "}"
             elif isinstance(step, Node):
                 yield from self._compute(step)
-            elif isinstance(step, Write) and step.varying:
-                yield from self._write_lanes(step)
             elif isinstance(step, Write):
-                yield self._write(step)
+                yield self._write_vector(step) if step.varying else self._write(step)
             elif isinstance(step, Move):
-                target = f"&{self.c.location(step.words[0], step.row)}"
-                moved = f"move({target}, {self.c.scalar(step.source)}, {len(step.words)})"
-                yield f"if ({moved}) {{{self._wake(*step.words)} }}"
+                target = f"&{c.location(step.words[0], step.row)}"
+                moved = f"move({target}, {c.scalar(step.source)}, {len(step.words)})"
+                yield f"if ({moved}) {{{self.flags.wake(self.unit, step.words)} }}"
             elif isinstance(step, Check):
-                table = self.c.scalar(step.values)
-                values = "".join(f", {table}[{at}]" for at in range(len(step.values.args)))
-                yield f"snprintf(failure, sizeof failure, {_string(step.message)}{values});"
-                yield _flags("s->awake", 1 << self.block.number).strip()
+                yield self._check(step)
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
@@ -103,25 +175,15 @@ class BlockFunction:
                 else:
                     yield f"{name}[{at}] = {c.scalar(arg)};"
                 at += _length(arg)
-        for form in sorted(c.splats.get(node, ())):
-            yield f"{name}_{form} = splat{c.bits}({'-' if form == 'mask' else ''}{name});"
-
-    def _wake(self, *words: Word) -> str:
-        """The statements that wake the readers of some words of one array."""
-        word, readers = words[0], 0
-        for seen in (each for word in words for each in word.peers or [word]):
-            readers |= self.readers(seen)
-        if self.block.phase is Phase.OUTPUT:
-            return _flags("parent", readers)
-        if not word.child:
-            return _flags("s->awake", readers)
-        if word.array.rows == 1:
-            return _flags(f"s->{word.child}_ports.wake", readers)
-        return _flags(f"s->{word.child}[{word.row}].awake", readers)
+        for kind in sorted(c.splats.get(node, ())):
+            yield f"{name}_{kind} = {'mask' if kind == 'm' else 'splat'}{c.bits}({name});"
 
     def _write(self, write: Write) -> str:
-        c, wake = self.c, self._wake(write.word)
+        c, wake = self.c, self.flags.wake(self.unit, write.writes)
         word, value = c.location(write.word, write.row), c.scalar(write.value)
+        if write.word.varying:
+            changes = f"set_element{self.unit.pitch(write.word.array)}({word}, copy, {value})"
+            return f"if ({changes}) {{{wake} }}"
         mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
         merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
         changes = f"RARELY({word} != ({merged}))"
@@ -132,26 +194,48 @@ class BlockFunction:
             return f"{logged} if ({changes}) {{{wake} }}"
         return f"if ({changes}) {{ {logged}{wake} }}"
 
-    def _write_lanes(self, write: Write) -> Iterator[str]:
-        c = self.c
-        word, value = c.location(write.word, write.row), c.lanes(write.value, write.word.width)
-        if pitch := write.word.array.pitch:
-            yield f"{self._change(write)} |= pack{c.bits}_{pitch}(&{word}, i, {value});"
-            return
+    def _write_vector(self, write: Write) -> str:
+        c, word, pitch = self.c, write.word, self.unit.pitch(write.word.array)
+        kind, place = "m" if is_mask(pitch) else "v", c.location(word, write.row)
+        value = c.vector(write.value, pitch)
         if write.mask:
-            value = f"{word} ^ (({word} ^ {value}) & {c.lanes(write.mask, write.word.width)})"
-        if len(write.guard) > write.resets:  # under an enable, comparing costs more than it saves
-            yield f"{word} = {value};{self._wake(write.word)}"
+            value = f"(old ^ (old ^ {value}) & {c.vector(write.mask, pitch)})"
+        if chosen := self._chosen(write):
+            value = c.blend(chosen, value, "old", pitch)
+        # In a vector unit, under an enable, comparing costs more than it saves.
+        if self.unit.vector and len(write.guard) > write.resets:
+            noted = f"{self._change('u', write)} = 1"
         else:
-            yield f"{self._change(write)} |= {word} ^ ({value}); {word} = {value};"
+            noted = f"{self._change(kind, write)} |= old ^ new"
+        loaded = f"{kind}{c.bits} old = load{c.bits}_{pitch}({place}, i), new = {value}"
+        return f"{{ {loaded}; store{c.bits}_{pitch}({place}, i, new); {noted}; }}"
 
-    def _change(self, write: Write) -> str:
-        return self._changes.setdefault(self._wake(write.word), f"change{len(self._changes)}")
+    def _chosen(self, effect: Effect) -> str:
+        """The mask of the copies that meet an effect's varying conditions, if it has any."""
+        tests = ((bit, value) for bit, value in effect.guard if bit.varying)
+        return " & ".join(f"{'' if value else '~'}{self.c.mask(bit)}" for bit, value in tests)
 
+    def _change(self, kind: str, write: Write) -> str:
+        key = kind, self.flags.wake(self.unit, write.writes)
+        return self._changes.setdefault(key, f"change{len(self._changes)}")
 
-def _flags(target: str, blocks: int) -> str:
-    words = enumerate(flag_words(blocks))
-    return "".join(f" {target}[{index}] |= {bits:#x};" for index, bits in words if bits)
+    def _check(self, check: Check) -> str:
+        """It stays awake, to fail again in the next cycle."""
+        c, flag = self.c, self.flags.of[self.block]
+        values = ""
+        for node, sign in zip(check.values, check.signs, strict=True):
+            value = f"{c.value(node)}[__builtin_ctzll(failed)]" if node.varying else c.scalar(node)
+            values += f", ({value} ^ {number(sign)}) - {number(sign)}"
+        instance = "todo & -todo" if span(self.unit) > 1 else "1ull"
+        report = (
+            f"fail(d->failure, sizeof d->failure, {_string(check.message)}{values}); "
+            f"d->awake[{flag.word} + g] |= ({instance}) << {flag.bit};"
+        )
+        if not check.varying:
+            return report
+        chosen = self._chosen(check) or c.mask(self.unit.graph.one)
+        failed = f"copies{c.bits}({chosen}, i, {self.unit.count})"
+        return f"{{ u64 failed = {failed}; if (RARELY(failed)) {{ {report} }} }}"
 
 
 def _length(node: Node) -> int:

@@ -1,112 +1,21 @@
-"""The word-level graph: operations of at most 64 bits, shared and simplified as they are built."""
+"""Builds the word-level graph. Nodes are shared and simplified as they are made."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
+from .nodes import Node
 from .storage import WORD, Word, ones
 
-__all__ = ["Graph", "Literal", "Node", "adjacent", "literals", "stretches", "walk"]
-
-T = TypeVar("T", bound=Hashable)
-
-
-class Node:
-    """One operation on unsigned words. Its value has zeros from bit `width` up.
-
-    | `op`            | `args`                 | `detail`                          |
-    |-----------------|------------------------|-----------------------------------|
-    | const           |                        | the value                         |
-    | load            | a row, for a memory    | the `Word`                        |
-    | table           | words and windows      |                                   |
-    | window          | a row, for a memory    | adjacent `Word`s, read in place   |
-    | field           | a table, a bit offset  | words to skip; byte-aligned or no |
-    | slice           | a value                | its lowest bit                    |
-    | fill            | a bit to repeat        |                                   |
-    | not             | a bit                  |                                   |
-    | add sub mul shl | two values             | whether the result can wrap       |
-    | and or xor shr div eq lt | two values    |                                   |
-    | mux             | condition, then, else  |                                   |
-
-    A `varying` node differs between the lanes of a vector unit. All others are uniform.
-    """
-
-    __slots__ = ("args", "detail", "id", "op", "varying", "width")
-
-    def __init__(self, id: int, op: str, args: tuple["Node", ...], width: int, detail: Any) -> None:
-        self.id = id
-        self.op = op
-        self.args = args
-        self.width = width
-        self.detail = detail
-        self.varying: bool = any(a.varying for a in args) or (op == "load" and detail.varying)
-
-    @property
-    def constant(self) -> int | None:
-        return self.detail if self.op == "const" else None
-
-    @property
-    def words(self) -> tuple[Word, ...]:
-        """The storage that this node reads."""
-        return (self.detail,) if self.op == "load" else self.detail if self.op == "window" else ()
-
-
-Literal = tuple[Node, bool]  # a bit, and the value that it must have
-
-
-def walk(roots: Iterable[T], children: Callable[[T], Iterable[T]]) -> list[T]:
-    """Everything that `roots` reach, children first. Graphs are too deep for recursion."""
-    order: list[T] = []
-    seen: set[T] = set()
-    stack: list[tuple[Any, Iterator[T]]] = [(None, iter(roots))]
-    while stack:
-        for child in stack[-1][1]:
-            if child not in seen:
-                seen.add(child)
-                stack.append((child, iter(children(child))))
-                break
-        else:
-            order.append(stack.pop()[0])
-    return order[:-1]
-
-
-def stretches(items: Iterable[T], continues: Callable[[T, T], bool]) -> list[list[T]]:
-    """Cuts a sequence wherever an item does not continue the one before it."""
-    found: list[list[T]] = []
-    for item in items:
-        if not found or not continues(found[-1][-1], item):
-            found.append([])
-        found[-1].append(item)
-    return found
-
-
-def adjacent(a: Node, b: Node) -> bool:
-    """Whether two nodes load words that lie end to end."""
-    return a.op == b.op == "load" and a.args == b.args and b.detail.follows(a.detail)
-
-
-def literals(bit: Node, value: bool = True) -> list[Literal]:
-    """Conditions that all hold exactly when `bit` has `value`."""
-
-    def parts(literal: Literal) -> list[Literal]:
-        node, wanted = literal
-        if node.op == "not":
-            return [(node.args[0], not wanted)]
-        if node.op == ("and" if wanted else "or") and all(a.width == 1 for a in node.args):
-            return [(arg, wanted) for arg in node.args]
-        if node.op == "mux" and node.args[2].constant == (not wanted):
-            return [(node.args[0], True), (node.args[1], wanted)]
-        if node.op == "mux" and node.args[1].constant == (not wanted):
-            return [(node.args[0], False), (node.args[2], wanted)]
-        return []
-
-    leaves = [literal for literal in walk([(bit, value)], parts) if not parts(literal)]
-    return [(node, wanted) for node, wanted in leaves if node.constant != wanted]
+__all__ = ["Graph"]
 
 
 class Graph:
-    """Builds nodes. Equal requests give the same node, and constants fold."""
+    """Equal requests give the same node, and constants fold.
 
-    def __init__(self) -> None:
+    A graph `across` the copies of a unit loads their varying words as vectors.
+    """
+
+    def __init__(self, *, across: bool = False) -> None:
+        self.across = across
         self.nodes: list[Node] = []
         self._known: dict[tuple[Any, ...], Node] = {}
         self.zero = self.const(0)
@@ -119,7 +28,21 @@ class Graph:
         if key not in self._known:
             self._known[key] = Node(len(self.nodes), *key)
             self.nodes.append(self._known[key])
+            self.nodes[-1].varying |= op == "load" and self.across and detail.varying
         return self._known[key]
+
+    def rebuilt(self, node: Node, args: tuple[Node, ...]) -> Node:
+        """The operation of a node, which may be another graph's, on other operands."""
+        match node.op:
+            case "slice":
+                return self.slice(args[0], node.detail, node.width)
+            case "add" | "sub" | "mul" | "shl" | "fill":
+                return getattr(self, node.op)(*args, node.width)
+            case "and" | "or" | "not":
+                return getattr(self, f"{node.op}_")(*args)
+            case "xor" | "shr" | "eq" | "lt" | "mux":
+                return getattr(self, node.op)(*args)
+        return self.node(node.op, args, node.width, node.detail)
 
     def const(self, value: int) -> Node:
         return self.node("const", (), value.bit_length(), int(value))
@@ -134,7 +57,11 @@ class Graph:
         width = max(0, min(width, a.width - low))
         if a.op == "const":
             return self.const(a.detail >> low & ones(width))
-        return a if width == a.width else self.node("slice", (a,), width, low)
+        if width == a.width:
+            return a
+        if a.op == "slice":
+            a, low = a.args[0], low + a.detail
+        return _at_most(self.node("slice", (a,), width, low), a.limit >> low)
 
     def fill(self, bit: Node, width: int) -> Node:
         if bit.op == "const":
@@ -191,14 +118,14 @@ class Graph:
             return self.const((a.detail + b.detail) & ones(width))
         if b is self.zero:
             return self.slice(a, 0, width)
-        return self._wrapping("add", a, b, max(a.width, b.width) + 1, width)
+        return self._wrapping("add", a, b, a.limit + b.limit, width)
 
     def sub(self, a: Node, b: Node, width: int) -> Node:
         if b.op == "const" and a.op == "const":
             return self.const((a.detail - b.detail) & ones(width))
         if b is self.zero:
             return self.slice(a, 0, width)
-        return self._wrapping("sub", a, b, WORD + 1, width)
+        return self._wrapping("sub", a, b, 1 << WORD, width)
 
     def mul(self, a: Node, b: Node, width: int) -> Node:
         a, b = _constant_last(a, b)
@@ -206,39 +133,43 @@ class Graph:
             return self.const(a.detail * b.detail & ones(width))
         if b is self.zero:
             return b
-        return self._wrapping("mul", a, b, a.width + b.width, width)
+        return self._wrapping("mul", a, b, a.limit * b.limit, width)
 
     def shl(self, a: Node, amount: Node, width: int) -> Node:
-        """`amount` must stay under 64, and under 32 if `width` is at most 32."""
+        """`amount` must stay under 64."""
         if a is self.zero or amount is self.zero:
             return self.slice(a, 0, width)
         if a.op == "const" and amount.op == "const":
             return self.const(a.detail << amount.detail & ones(width))
-        return self._wrapping("shl", a, amount, a.width + _largest(amount), width)
+        return self._wrapping("shl", a, amount, a.limit << amount.limit, width)
 
     def shr(self, a: Node, amount: Node) -> Node:
-        """`amount` must stay under 64, and under 32 if `a` has at most 32 bits."""
+        """`amount` must stay under 64."""
         if amount.op == "const":
             return self.slice(a, amount.detail, WORD)
         return self.node("shr", (a, amount), a.width)
 
-    def _wrapping(self, op: str, a: Node, b: Node, natural: int, width: int) -> Node:
-        return self.node(op, (a, b), min(natural, width), natural > width)
+    def _wrapping(self, op: str, a: Node, b: Node, limit: int, width: int) -> Node:
+        """`limit` is the largest result, were it not cut to `width`."""
+        natural = limit.bit_length()
+        if natural > width and op != "shl":
+            a, b = _uncut(a, width), _uncut(b, width)
+        return _at_most(self.node(op, (a, b), min(natural, width), natural > width), limit)
 
     def eq(self, a: Node, b: Node) -> Node:
         a, b = _constant_last(a, b)
         if b.op == "const" and a.op == "const":
             return self.const(a.detail == b.detail)
-        if b.op == "const" and b.width > a.width:
+        if b.op == "const" and b.detail > a.limit:
             return self.zero
         if a.width == 1 and b.width <= 1:
             return self.xor(a, self.not_(b))
         return self.node("eq", (a, b), 1)
 
     def lt(self, a: Node, b: Node) -> Node:
-        if b.op == "const" and _largest(a) < b.detail:
+        if b.op == "const" and a.limit < b.detail:
             return self.one
-        if a.op == "const" and a.detail >= _largest(b):
+        if a.op == "const" and a.detail >= b.limit:
             return self.zero
         return self.zero if b is self.zero else self.node("lt", (a, b), 1)
 
@@ -266,7 +197,7 @@ class Graph:
                     return self.mux(self.and_(outer, test), then, other)
                 if then is other:
                     return self.mux(self.and_(outer, self.not_(test)), otherwise, other)
-        return self.node("mux", (bit, a, b), max(a.width, b.width))
+        return _at_most(self.node("mux", (bit, a, b), max(a.width, b.width)), max(a.limit, b.limit))
 
 
 def _constant_last(a: Node, b: Node) -> tuple[Node, Node]:
@@ -277,5 +208,12 @@ def _opposite(a: Node, b: Node) -> bool:
     return (a.op == "not" and a.args[0] is b) or (b.op == "not" and b.args[0] is a)
 
 
-def _largest(a: Node) -> int:
-    return a.detail if a.op == "const" else ones(a.width)
+def _at_most(node: Node, limit: int) -> Node:
+    node.limit = min(node.limit, limit)
+    return node
+
+
+def _uncut(a: Node, width: int) -> Node:
+    """An operand whose bits from `width` up do not matter need not have them cleared."""
+    is_cut = a.op == "slice" and a.detail == 0 and a.width >= width
+    return a.args[0] if is_cut and a.args[0].width <= WORD // 2 else a

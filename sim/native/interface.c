@@ -1,66 +1,128 @@
-/* The functions of model.h. They follow the generated code, which defines `struct design` and
- * the table `slots`. */
+/* The functions of model.h, and the two through which observer.py reaches inside the design.
+ * They follow the generated code, which defines `struct design` and the table `ports`. */
+
+/* Mirrored by observer.py. A step sets value `result` from values `a`, `b` and `c`. */
+enum operation { LOAD, FIELD, ADD, SUB, MUL, DIV, SHL, SHR, AND, OR, XOR, EQ, LT, MUX };
+struct step {
+    u32 operation, width, result, a, b, c;
+};
+struct watched {
+    u32 first, width; /* its words are adjacent values */
+    u32 steps;        /* that it needs, from the first */
+};
 
 struct model {
-    struct design design;
+    ALIGNED struct design design;
     void *allocation;
-    int watched; /* the watched signals are up to date */
+
+    const struct step *steps;
+    const struct watched *watched; /* the slots behind the ports */
+    u64 *values;
+    u32 observed; /* steps whose results are up to date */
 };
+
+static void refresh(struct design *design) {
+    memcpy(design->awake, all_awake, sizeof all_awake);
+    top_refresh(design);
+}
 
 void *model_new(void) {
     /* calloc leaves pages untouched, so memories cost nothing until they are written. */
     u8 *allocation = calloc(1, sizeof(struct model) + _Alignof(struct model));
     struct model *m = (void *)(allocation + -(uintptr_t)allocation % _Alignof(struct model));
     m->allocation = allocation;
-    top_init(&m->design.top, &m->design.ports, 0);
+    top_init(&m->design);
+    refresh(&m->design);
     return m;
 }
 
 void model_free(void *model) { free(((struct model *)model)->allocation); }
 
-void model_set(void *model, uint32_t number, const uint32_t *words) {
+void model_set(void *model, uint32_t slot, const uint32_t *words) {
     struct design *design = &((struct model *)model)->design;
-    const struct slot *slot = &slots[number];
-    u64 *port = (u64 *)((u8 *)design + slot->offset), changed = 0;
-    for (u32 k = 0; 64 * k < slot->width; k++) {
-        u64 value = (u64)(64 * k + 32 < slot->width ? words[2 * k + 1] : 0) << 32 | words[2 * k];
-        changed |= port[k] ^ value;
-        port[k] = value;
+    const struct port *port = &ports[slot];
+    alias64 *stored = (alias64 *)design + port->start;
+    u64 changed = 0;
+    for (u32 k = 0; 64 * k < port->width; k++) {
+        u64 value = (u64)(64 * k + 32 < port->width ? words[2 * k + 1] : 0) << 32 | words[2 * k];
+        changed |= stored[k] ^ value;
+        stored[k] = value;
     }
     if (changed)
-        wake(design->top.awake, slot->readers, top_FLAGS);
+        for (int k = 0; k < TOP_FLAGS; k++)
+            design->awake[TOP_FLAG + k] |= port->readers[k];
 }
 
 void model_settle(void *model) {
     struct model *m = model;
-    top_output(&m->design.top, &m->design.ports, 0, NULL);
-    m->watched = 0;
+    top_output(&m->design);
+    m->observed = 0;
 }
 
-/* 32 bits of one lane of a vector unit's port, which `Port` in storage.py lays out. */
-static u32 lane_word(const u8 *column, u32 lane, u32 bits) {
-    u32 pitch = bits > 16 ? 32 : bits > 8 ? 16 : bits > 1 ? 8 : 1;
-    return at_bit((const u64 *)column, lane * pitch) & (((u64)1 << pitch) - 1);
-}
-
-void model_get(void *model, uint32_t number, uint32_t *words) {
-    struct model *m = model;
-    const struct slot *slot = &slots[number];
-    const u8 *port = (const u8 *)&m->design + slot->offset;
-    if (number >= PORT_SLOTS && !m->watched) {
-        top_watch(&m->design.top, &m->design.ports, 0);
-        m->watched = 1;
+static void observe(struct model *m, u32 steps) {
+    u64 *values = m->values;
+    for (const struct step *step = &m->steps[m->observed]; step != &m->steps[steps]; step++) {
+        u64 a = values[step->a], b = values[step->b], result;
+        switch (step->operation) {
+        case LOAD: result = at_bit((const u64 *)&m->design, a); break;
+        case FIELD: result = at_bit(&values[step->a], b); break;
+        case ADD: result = a + b; break;
+        case SUB: result = a - b; break;
+        case MUL: result = a * b; break;
+        case DIV: result = a / b; break;
+        case SHL: result = a << b; break;
+        case SHR: result = a >> b; break;
+        case AND: result = a & b; break;
+        case OR: result = a | b; break;
+        case XOR: result = a ^ b; break;
+        case EQ: result = a == b; break;
+        case LT: result = a < b; break;
+        default: result = a ? b : values[step->c];
+        }
+        values[step->result] = result & ~0ull >> (64 - step->width);
     }
-    for (u32 k = 0; 32 * k < slot->width; k++)
-        if (slot->column_bytes)
-            words[k] = lane_word(port + k * slot->column_bytes, slot->lane, slot->width - 32 * k);
-        else
-            memcpy(&words[k], port + 4 * k, 4);
+    m->observed = steps;
+}
+
+void model_get(void *model, uint32_t slot, uint32_t *words) {
+    struct model *m = model;
+    const u64 *value;
+    u32 width;
+    if (slot < PORTS) {
+        value = (const u64 *)&m->design + ports[slot].start;
+        width = ports[slot].width;
+    } else {
+        const struct watched *watched = &m->watched[slot - PORTS];
+        if (m->observed < watched->steps)
+            observe(m, watched->steps);
+        value = &m->values[watched->first];
+        width = watched->width;
+    }
+    for (u32 k = 0; 32 * k < width; k++)
+        words[k] = element32(value, k);
 }
 
 const char *model_tick(void *model) {
+    struct design *design = &((struct model *)model)->design;
+    design->failure[0] = 0;
+    top_edge(design);
+    return design->failure[0] ? design->failure : NULL;
+}
+
+/* Adds slots behind the ports. The caller keeps the three arrays alive. */
+void model_watch(void *model, const struct step *steps, const struct watched *watched, u64 *values) {
     struct model *m = model;
-    failure[0] = 0;
-    top_edge(&m->design.top, &m->design.ports, 0);
-    return failure[0] ? failure : NULL;
+    m->steps = steps;
+    m->watched = watched;
+    m->values = values;
+    m->observed = 0;
+}
+
+/* Overwrites bits of the state: each of `changes` is a bit's address, times two, plus its value. */
+void model_deposit(void *model, const u64 *changes, u32 count) {
+    struct model *m = model;
+    for (u32 k = 0; k < count; k++)
+        set_element1((u64 *)&m->design, changes[k] / 2, changes[k] % 2);
+    refresh(&m->design);
+    m->observed = 0;
 }

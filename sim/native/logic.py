@@ -9,8 +9,9 @@ from amaranth.hdl import _nir
 
 from ...hdl.errors import InputError
 from .bits import Bits, constant_bits, resized
-from .graph import Graph, Literal, Node
+from .graph import Graph
 from .netlist import Definition, Piece
+from .nodes import Literal, Node
 from .operators import Operators
 from .storage import Word
 
@@ -28,6 +29,7 @@ class Logic:
         self.operators = Operators(self.graph)
         self.memories: dict[int, list[Word]] = {}  # the columns of each, by its cell
         self._bits = {0: 0, 1: 1}
+        self._translated: set[Piece] = set()
         self._paths: dict[int, tuple[Literal, ...]] = {1: ()}  # into the branches of If and Switch
 
     def drive(self, nets: Iterable[int], bits: Bits) -> None:
@@ -47,9 +49,16 @@ class Logic:
     def load(self, word: Word, row: Node | None = None) -> Bits:
         return self.operators.bits(self.graph.load(word, row), word.width)
 
+    def translate_the_rest(self) -> None:
+        """Gives values to the nets that only a watcher could need."""
+        for piece in self.definition.pieces:
+            if piece not in self._translated:
+                self.translate(piece)
+
     def translate(self, piece: Piece) -> None:
         """Gives a piece its value. Its inputs must have theirs."""
         cell, ops, width = self.definition.cells[piece.cell], self.operators, len(piece.nets)
+        self._translated.add(piece)
         match cell:
             case _nir.Operator(operator="m"):
                 condition, a, b = map(self.bits, self.definition.operands(piece))

@@ -1,15 +1,18 @@
 """Turns a definition into a unit: ports, state, children, and the effects of a cycle on them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 from amaranth.hdl import _nir
 
 from ...hdl.replicate import Replicated
-from ..harness.signals import RESET, Slot
+from ..harness.signals import RESET
 from .checks import checks
+from .gang import NARROW, form_gang
+from .graph import Graph
 from .logic import Logic
 from .netlist import Definition, nets_of
+from .simplify import simplify
 from .state import State, split
 from .storage import Port, Word, identifier
 from .unit import Phase, Unit, Write, cone
@@ -17,54 +20,55 @@ from .wires import cut_wires
 
 __all__ = ["lower"]
 
-_FEWEST_LANES = 4  # fewer copies are faster one at a time
+_FEWEST_COPIES = 4  # in a vector: fewer are faster one at a time
 _PROPERTIES = (_nir.SyncProperty, _nir.AsyncProperty)
 _SINKS = (_nir.FlipFlop, _nir.SyncReadPort, _nir.SyncWritePort, _nir.Instance, *_PROPERTIES)
 
 
 def lower(
-    definition: Definition,
-    watched: Sequence[Slot],
-    array: Replicated | None = None,
-    name: str = "top",
+    definition: Definition, array: Replicated | None = None, name: str = "top", parents: int = 1
 ) -> Unit:
     """The unit for the top of a design, or for the copies in `array`."""
-    if array is not None and array.count >= _FEWEST_LANES and not definition.units:
+
+    def lowered(*, vector: bool, ganged: bool = False, varying: Collection[str] = ()) -> Unit:
+        unit = Unit(name, array, parents, vector, Logic(definition, Graph(across=vector)))
+        _Lowering(unit, ganged=ganged).run(varying)
+        return unit
+
+    many = array is not None and array.count >= _FEWEST_COPIES
+    if many and not definition.units:
         # State is uniform until something varying is found to be written to it.
         varying: set[str] = set()
         while True:
-            unit = Unit(name, array, vector=True)
-            _Lowering(unit, definition, watched).run(varying)
-            writers = (e for e in unit.effects if any(arg.varying for arg in e.args))
+            unit = lowered(vector=True, varying=varying)
+            writers = (e for e in unit.effects if any(root.varying for root in e.roots))
             found = {word.array.name for effect in writers for word in effect.writes}
             if found <= varying:
                 break
             varying |= found
-        if _fits_lanes(unit):
+        if _shares_addresses(unit):
+            simplify(unit)
             return unit
-    unit = Unit(name, array, vector=False)
-    _Lowering(unit, definition, watched).run(varying=())
-    cut_wires(unit)
+    ganged = many and parents == 1
+    unit = lowered(vector=False, ganged=ganged)
+    simplify(unit)
+    (form_gang if ganged else cut_wires)(unit)
     return unit
 
 
-def _fits_lanes(unit: Unit) -> bool:
-    """Lanes move in step: they share their memory addresses, and pass or fail checks together."""
-    shared = [row for node in cone(unit.effects) if node.words for row in node.args]
-    for effect in unit.effects:
-        if not isinstance(effect, Write):
-            shared += effect.roots
-        elif effect.row:
-            shared.append(effect.row)
-    return not any(node.varying for node in shared)
+def _shares_addresses(unit: Unit) -> bool:
+    """Whether every copy reads and writes the same rows of its memories."""
+    rows = [row for node in cone(unit.effects) if node.words for row in node.args]
+    rows += [effect.row for effect in unit.effects if isinstance(effect, Write) and effect.row]
+    return not any(row.varying for row in rows)
 
 
 class _Lowering:
-    def __init__(self, unit: Unit, definition: Definition, watched: Sequence[Slot]) -> None:
+    def __init__(self, unit: Unit, *, ganged: bool) -> None:
         self.unit = unit
-        self.definition = definition
-        self.watched = watched
-        self.logic = Logic(definition, unit.graph)
+        self.logic = unit.logic
+        self.definition = unit.logic.definition
+        self._ganged = ganged
 
     def run(self, varying: Collection[str]) -> None:
         unit, logic = self.unit, self.logic
@@ -77,7 +81,7 @@ class _Lowering:
             state.declare(index)
 
         roots = [net for _, cell in cells if isinstance(cell, _SINKS) for net in cell.input_nets()]
-        for piece in self.definition.needed(roots + [n for _, nets, _ in outputs for n in nets]):
+        for piece in self.definition.needed(roots + [n for _, nets in outputs for n in nets]):
             logic.translate(piece)
 
         for index, cell in cells:
@@ -86,44 +90,32 @@ class _Lowering:
                 unit.effects += checks(logic, cell)
         for child, (_, cell) in zip(unit.children, instances, strict=True):
             self._feed(child, cell)
-        for port, nets, phase in outputs:
+        for port, nets in outputs:
             for word, bits in split(port.inner, logic.bits(nets)):
-                self._write(phase, word, bits)
+                self._write(Phase.OUTPUT, word, bits)
+        for effect in unit.effects:
+            effect.across = unit.vector
 
-    def _declare_ports(self) -> list[tuple[Port, list[int], Phase]]:
-        """Returns the ports that the unit must write, with their nets."""
+    def _declare_ports(self) -> list[tuple[Port, list[int]]]:
+        """Returns the outputs, with their nets."""
         unit, outputs = self.unit, []
-
-        def add(name: str, width: int, *, shared: bool = False) -> Port:
-            name = identifier(f"p{len(unit.ports) + len(unit.watched)}_{name}")
-            count, vector = (1, False) if shared else (unit.count, unit.vector)
-            return Port(unit.name, name, width, count, vector=vector)
-
         for name, signal, inward in self.definition.ports:
             shared = unit.origin is None or name == RESET or name in unit.origin.shared
-            port = unit.ports[name] = add(name, len(signal), shared=shared)
+            vector = not shared and (unit.vector or (self._ganged and len(signal) <= NARROW))
+            label, count = identifier(f"p{len(unit.ports)}_{name}"), 1 if shared else unit.count
+            port = unit.ports[name] = Port(unit.name, label, len(signal), count, vector=vector)
             nets = self.definition.nets(signal)
             if inward:
                 self.logic.drive(nets, [b for word in port.inner for b in self.logic.load(word)])
             else:
-                outputs.append((port, nets, Phase.OUTPUT))
-        for slot in self.watched:
-            if not slot.copies and id(slot.signal) not in unit.watched:
-                port = unit.watched[id(slot.signal)] = add(slot.signal.name, len(slot.signal))
-                outputs.append((port, self.definition.nets(slot.signal), Phase.WATCH))
+                outputs.append((port, nets))
         return outputs
 
     def _declare_child(self, index: int, cell: Any) -> Unit:
         number = cell.parameters["unit"]
         array, definition = list(self.definition.units.items())[number]
-        inside = [
-            slot._replace(copies=slot.copies[1:])
-            for slot in self.watched
-            if slot.copies and slot.copies[0][0] is array
-        ]
-        child = lower(
-            definition, inside, array, f"{self.unit.name}_{number}{identifier(array.name)}"
-        )
+        name = f"{self.unit.name}_{number}{identifier(array.name)}"
+        child = lower(definition, array, name, self.unit.instances)
         for port, (start, width) in cell.ports_o.items():
             nets = nets_of(index, start, start + width)
             for word, places in child.ports[port].outer:
@@ -133,12 +125,11 @@ class _Lowering:
         return child
 
     def _feed(self, child: Unit, cell: Any) -> None:
-        inputs = {RESET: self.definition.nets(self.definition.reset), **cell.ports_i}
-        for name, nets in inputs.items():
+        child.feeds = {RESET: self.definition.nets(self.definition.reset), **cell.ports_i}
+        for name, nets in child.feeds.items():
             bits = self.logic.bits(nets)
-            for phase in [Phase.EDGE] + [Phase.WATCH] * child.observed:
-                for word, places in child.ports[name].outer:
-                    self._write(phase, word, [0 if at is None else bits[at] for at in places])
+            for word, places in child.ports[name].outer:
+                self._write(Phase.EDGE, word, [0 if at is None else bits[at] for at in places])
 
     def _write(self, phase: Phase, word: Word, bits: list[int]) -> None:
         group, value = f"{word.child}.{word.array.name}", self.logic.operators.word(bits)

@@ -1,7 +1,8 @@
 """Finds the writes that only copy adjacent words, so that they can go a vector at a time."""
 
 from .blocks import Block
-from .graph import Graph, adjacent, stretches
+from .graph import Graph
+from .nodes import adjacent, stretches
 from .unit import Effect, Move, Write
 
 __all__ = ["with_moves"]
@@ -48,7 +49,7 @@ def _movable(write: Write) -> bool:
 
     None can, if each has a port at one end or goes from a memory to a register.
     """
-    if write.value.op != "load" or write.mask or write.varying:
+    if write.value.op != "load" or write.mask or write.varying or write.value.varying:
         return False
     from_memory = write.value.args and not write.row
     return bool(write.value.detail.peers or write.word.peers or from_memory)

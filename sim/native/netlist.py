@@ -5,14 +5,14 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Fragment, Instance, Module, Signal, _ast, _ir, _nir
+from amaranth.hdl import Fragment, Instance, MemoryData, Module, Signal, _ast, _ir, _nir
 from amaranth.lib import wiring
 
 from ...hdl.errors import InputError
 from ...hdl.replicate import Replicated
 from ..harness.design import elaborate
 from ..harness.signals import RESET, ports
-from .graph import walk
+from .nodes import walk
 from .storage import WORD
 
 __all__ = ["Definition", "Piece", "fields", "nets_of", "place"]
@@ -89,6 +89,14 @@ class _Netlist(_nir.Netlist):
 
 
 class _Emitter(_ir.NetlistEmitter):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.memory_cells: dict[MemoryData, int] = {}
+
+    def emit_memory(self, module_idx: int, fragment: Any, name: str) -> int:
+        cell = self.memory_cells[fragment._data] = super().emit_memory(module_idx, fragment, name)
+        return cell
+
     def emit_signal_fields(self) -> None:
         """Only Amaranth's back ends need the fields of each signal, and they take long to list."""
 
@@ -118,7 +126,9 @@ class Definition:
         pins = [(f"port {name}", signal, direction[inward]) for name, signal, inward in self.ports]
         design = self.fragment.prepare([*pins, ("clk", domain.clk, direction[True])])
         self.netlist = _Netlist()
-        _Emitter(self.netlist, design).emit_fragment(design.fragment, None)
+        emitter = _Emitter(self.netlist, design)
+        emitter.emit_fragment(design.fragment, None)
+        self.memories = emitter.memory_cells
         self.cells = self.netlist.cells
         self._inputs: dict[Piece, list[int]] = {}
         self._owner: dict[int, Piece] = {}

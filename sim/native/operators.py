@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import pairwise
 
 from .bits import Bits, Wiring, constant_bits, resized
-from .graph import Node, adjacent, stretches
+from .nodes import Node, adjacent, stretches
 from .storage import WORD, chunks
 
 __all__ = ["Operators"]
@@ -162,7 +162,7 @@ class Operators(Wiring):
         else:
             # Shifting left by n is reading, from behind a run of zeros, n bits early.
             reach = 1 << len(amount)
-            aligned = not any(amount[:3])
+            aligned = bool(amount) and not any(amount[:3])
             offset = self.subtract(constant_bits(reach, len(amount) + 1), [*amount, 0])
             offset = [0, 0, 0, *offset[3:]] if aligned else offset
             shifted = self.shift_right([0] * reach + a, offset, width)

@@ -1,4 +1,5 @@
-/* What every generated model starts with. Vectors are as wide as the target's own. */
+/* What every generated model starts with. */
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -11,17 +12,10 @@
 #error "the native engine needs a little-endian target"
 #endif
 
-#if defined(__AVX512F__)
-#define VECTOR_BYTES 64
-#elif defined(__AVX2__)
-#define VECTOR_BYTES 32
-#else
-#define VECTOR_BYTES 16
-#endif
-
 #define INLINE static inline __attribute__((always_inline, unused))
 #define BLOCK static __attribute__((noinline))
-#define RARELY(condition) __builtin_expect(condition, 0)
+#define ALIGNED _Alignas(64)
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef uint8_t u8;
@@ -29,19 +23,28 @@ typedef uint16_t u16;
 typedef uint32_t u32;
 typedef unsigned long long u64;
 
-/* The message of the assertion that failed in this cycle, or an empty string. */
-static _Thread_local char failure[1024];
+enum { GROUP = 16 }; /* as in storage.py */
 
-/* `awake` has a bit for each block that must run, because a word that it reads has changed. */
-INLINE u32 is_awake(const u32 *awake, int words) {
-    u32 any = 0;
-    UNROLLED for (int k = 0; k < words; k++) any |= awake[k];
-    return any;
+/* Notes the message of the first assertion that fails in a cycle. */
+static __attribute__((cold, noinline, unused)) void fail(char *failure, size_t size,
+                                                         const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    if (!failure[0])
+        vsnprintf(failure, size, format, values);
+    va_end(values);
 }
 
-INLINE u32 wake(u32 *awake, const u32 *blocks, int words) {
-    UNROLLED for (int k = 0; k < words; k++) awake[k] |= blocks[k];
-    return is_awake(awake, words);
+/* The words of `awake` are laid out by flags.py. */
+INLINE u64 take(u64 *awake) {
+    u64 blocks = *awake;
+    *awake = 0;
+    return blocks;
+}
+
+INLINE void wake(u64 *awake, u64 blocks, u64 first, u64 instances) {
+    for (u64 k = first; k < first + instances; k++)
+        awake[k / GROUP] |= blocks << k % GROUP;
 }
 
 /* A write that waits until every block has read the old value. */
@@ -65,113 +68,29 @@ INLINE u64 at_bit(const u64 *table, u64 bit) {
     return at_byte(table, bit) >> bit % 8 | at_byte(table, bit + 64) << 1 << (63 - bit % 8);
 }
 
-/* A varying bit is kept as a mask, all ones or all zeros, which is what comparisons produce.
- * Without these builtins, compilers spend three instructions on a blend and dozens on the rest. */
-#if VECTOR_BYTES == 32 && !defined(__clang__)
-typedef short s16x8 __attribute__((vector_size(16), aligned(1), may_alias));
-#define HAS_WIDEN16 1
-#define WIDEN16(words) __builtin_ia32_pmovzxwd256(*(const s16x8 *)(words))
-#else
-#define HAS_WIDEN16 0
-#define WIDEN16(words) (v32){0}
-#endif
-#if VECTOR_BYTES == 32
-typedef float f32x8 __attribute__((vector_size(32)));
-typedef double f64x4 __attribute__((vector_size(32)));
-typedef char c8x32 __attribute__((vector_size(32)));
-#define BLEND(mask, a, b) __builtin_ia32_pblendvb256((c8x32)(b), (c8x32)(a), (c8x32)(mask))
-#define SIGNS32(mask) __builtin_ia32_movmskps256((f32x8)(mask))
-#define SIGNS64(mask) __builtin_ia32_movmskpd256((f64x4)(mask))
-#else
-#define BLEND(mask, a, b) (((mask) & (a)) | (~(mask) & (b)))
-#define SIGNS(bits, mask)                                                                          \
-    ({                                                                                             \
-        u32 signs = 0;                                                                             \
-        v##bits weighted = (mask) & ((v##bits){0} + 1) << index##bits();                           \
-        for (int k = 0; k < LANES##bits; k++)                                                      \
-            signs |= weighted[k];                                                                  \
-        signs;                                                                                     \
-    })
-#define SIGNS32(mask) SIGNS(32, mask)
-#define SIGNS64(mask) SIGNS(64, mask)
-#endif
-
-/* Moves between vectors and ports that hold `pitch` bits for each lane. `i` counts vectors. */
-#define PORT_ACCESS(bits, pitch)                                                                   \
-    typedef u##pitch packed##bits##_##pitch                                                        \
-        __attribute__((vector_size(LANES##bits * pitch / 8), aligned(1), may_alias));              \
-    INLINE v##bits unpack##bits##_##pitch(const u64 *port, int i) {                                \
-        if (HAS_WIDEN16 && bits == 32 && pitch == 16)                                              \
-            return (v##bits)WIDEN16(&port[2 * i]);                                                 \
-        return __builtin_convertvector(((const packed##bits##_##pitch *)port)[i], v##bits);        \
+/* One copy's value in a varying array with `pitch` bits for each. A setter tells of a change. */
+#define ELEMENTS(pitch)                                                                            \
+    typedef u##pitch alias##pitch __attribute__((may_alias));                                      \
+    INLINE u64 element##pitch(const u64 *array, u64 copy) {                                        \
+        return ((const alias##pitch *)array)[copy];                                                \
     }                                                                                              \
-    INLINE v##bits pack##bits##_##pitch(u64 *port, int i, v##bits value) {                         \
-        v##bits old = unpack##bits##_##pitch(port, i);                                             \
-        ((packed##bits##_##pitch *)port)[i] =                                                      \
-            __builtin_convertvector(value, packed##bits##_##pitch);                                \
+    INLINE u64 set_element##pitch(u64 *array, u64 copy, u64 value) {                               \
+        u64 old = element##pitch(array, copy);                                                     \
+        ((alias##pitch *)array)[copy] = value;                                                     \
         return old ^ value;                                                                        \
     }
 
-/* Given a true constant, gcc 12 builds the vector anew in every iteration of a long loop. */
-#define CONSTANT(bits, name, value)                                                                \
-    __attribute__((visibility("hidden"))) union {                                                  \
-        u##bits lanes[LANES##bits];                                                                \
-        v##bits vector;                                                                            \
-    } name = {{[0 ... LANES##bits - 1] = value}}
+ELEMENTS(8)
+ELEMENTS(16)
+ELEMENTS(32)
+ELEMENTS(64)
 
-#define VECTORS(bits)                                                                              \
-    enum { LANES##bits = 8 * VECTOR_BYTES / bits };                                                \
-    typedef u##bits v##bits __attribute__((vector_size(VECTOR_BYTES)));                            \
-    typedef int##bits##_t signed##bits __attribute__((vector_size(VECTOR_BYTES)));                 \
-    INLINE v##bits splat##bits(u64 value) { return (v##bits){0} + (u##bits)value; }                \
-    INLINE v##bits index##bits(void) {                                                             \
-        static const u##bits numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};   \
-        v##bits index;                                                                             \
-        memcpy(&index, numbers, sizeof index);                                                     \
-        return index;                                                                              \
-    }                                                                                              \
-    INLINE v##bits blend##bits(v##bits mask, v##bits a, v##bits b) {                               \
-        return (v##bits)BLEND(mask, a, b);                                                         \
-    }                                                                                              \
-    INLINE u64 any##bits(v##bits value) { return SIGNS##bits((v##bits)(value != 0)); }             \
-    INLINE v##bits gather##bits(const u64 *table, v##bits bit) {                                   \
-        v##bits found;                                                                             \
-        for (int k = 0; k < LANES##bits; k++)                                                      \
-            found[k] = at_bit(table, bit[k]);                                                      \
-        return found;                                                                              \
-    }                                                                                              \
-    INLINE v##bits unpack##bits##_1(const u64 *port, int i) {                                      \
-        u64 word = port[i * LANES##bits / 64] >> i * LANES##bits % 64;                             \
-        return -(splat##bits(word) >> index##bits() & 1);                                          \
-    }                                                                                              \
-    INLINE v##bits pack##bits##_1(u64 *port, int i, v##bits mask) {                                \
-        u64 *word = &port[i * LANES##bits / 64], shift = i * LANES##bits % 64;                     \
-        u64 changed = (*word >> shift ^ SIGNS##bits(mask)) & ((1u << LANES##bits) - 1);            \
-        *word ^= changed << shift;                                                                 \
-        return splat##bits(changed);                                                               \
-    }                                                                                              \
-    PORT_ACCESS(bits, 8)                                                                           \
-    PORT_ACCESS(bits, 16)                                                                          \
-    PORT_ACCESS(bits, 32)
-
-VECTORS(32)
-VECTORS(64)
-
-typedef v64 unaligned64 __attribute__((aligned(8), may_alias));
-
-/* Copies words, and tells whether that changed any. */
-INLINE u64 move(u64 *to, const u64 *from, int words) {
-    v64 changed = {0};
-    u64 rest = 0;
-    UNROLLED for (int k = 0; k + LANES64 <= words; k += LANES64) {
-        changed |= *(unaligned64 *)&to[k] ^ *(const unaligned64 *)&from[k];
-        *(unaligned64 *)&to[k] = *(const unaligned64 *)&from[k];
-    }
-    UNROLLED for (int k = words - words % LANES64; k < words; k++) {
-        rest |= to[k] ^ from[k];
-        to[k] = from[k];
-    }
-    return rest | any64(changed);
+INLINE u64 element1(const u64 *array, u64 copy) {
+    return element16(array, copy / 16) >> copy % 16 & 1;
 }
 
-INLINE void copy_words(u64 *to, const u64 *from, int words) { memcpy(to, from, 8 * words); }
+INLINE u64 set_element1(u64 *array, u64 copy, u64 value) {
+    u64 change = element1(array, copy) ^ value;
+    ((alias16 *)array)[copy / 16] ^= change << copy % 16;
+    return change;
+}

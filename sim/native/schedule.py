@@ -1,23 +1,26 @@
 """Orders a block's work, and nests it under the conditions that make it necessary.
 
 A value that is only used when an enable is set, or by one side of a multiplexer, is only computed
-then. Conditions are always uniform, so in a vector unit they hold for all lanes or for none.
+then. Under a varying condition, a vector of copies is computed if any one of them meets it.
 """
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .graph import Literal, Node, literals, walk
+from .nodes import Literal, Node, literals, walk
 from .storage import Word
 from .unit import Effect, cone
 
 __all__ = ["Branch", "Schedule", "Step"]
 
 _WORTH_A_BRANCH = 12  # operations
+# A branch on a varying condition takes a vector operation itself, and is harder to predict. What
+# a condition switches on tends to be the exception, and what it switches off the rule.
+_WORTH_A_VARYING_BRANCH = {True: 12, False: 48}
 _WORTH_REOPENING = 5  # for each separate piece of a branch
 _MOST_TESTS = 4
-_VARYING_COST = 4  # relative to a uniform operation, which runs once for all the lanes
+_VARYING_COST = 4  # relative to a uniform operation, which runs once for all the copies
 
 Item = Node | Effect
 Scope = tuple[Literal, ...]
@@ -33,7 +36,7 @@ Step = Item | Branch
 
 
 class Schedule:
-    """`uniform` runs once. In a vector unit, `varying` follows, once for each vector of lanes."""
+    """`uniform` runs once. `varying` follows, once for each vector of copies."""
 
     def __init__(self, effects: list[Effect]) -> None:
         self._effects = effects
@@ -44,9 +47,13 @@ class Schedule:
         for item, scope in self._scopes(lambda literal: True).items():
             for literal in scope:
                 saved[literal] += _cost(item)
-        self.scopes = self._scopes(lambda literal: saved[literal] >= _WORTH_A_BRANCH)
+        self.scopes = self._scopes(lambda literal: saved[literal] >= _price(literal))
 
         self.speculated: set[Node] = set()  # may be read where they were not computed
+        for node in self._nodes:
+            if node.op == "mux" and node.args[0].varying and node in self.scopes:
+                depth = len(self.scopes[node])
+                self.speculated.update(a for a in node.args if len(self.scopes.get(a, ())) > depth)
         self._needs = self._dependencies()
         items: list[Item] = walk(effects, lambda item: self._needs[item])
         self.uniform = self._nest([item for item in items if not item.varying], 0)
@@ -55,9 +62,12 @@ class Schedule:
     def _scopes(self, worthwhile: Callable[[Literal], bool]) -> dict[Item, Scope]:
         """For each item, the conditions that hold wherever it is used."""
         scopes: dict[Item, Scope] = {}
+        across = self._effects[0].across
 
         def use(node: Node, scope: Scope) -> None:
             if node.op != "const":
+                if across and not node.varying:  # it comes before the loop over the copies
+                    scope = tuple(literal for literal in scope if not literal[0].varying)
                 known = scopes.get(node, scope)
                 scopes[node] = known if known is scope else tuple(x for x in known if x in scope)
 
@@ -69,14 +79,15 @@ class Schedule:
             return scope
 
         for effect in self._effects:
-            scopes[effect] = scope = enter((), effect.guard)
-            for arg in effect.args:
+            tests = [test for test in effect.guard if not test[0].varying or worthwhile(test)]
+            scopes[effect] = scope = enter((), tests)
+            for arg in _inputs(effect):
                 use(arg, scope)
         for node in reversed(self._nodes):
             if node not in scopes:
                 continue  # a conjunction, of which only the parts are tested
             scope = scopes[node]
-            if node.op == "mux" and not node.args[0].varying:
+            if node.op == "mux":
                 bit, *arms = node.args
                 use(bit, scope)
                 for arm, side in zip(arms, (True, False), strict=True):
@@ -95,7 +106,7 @@ class Schedule:
                 earlier[word].append(item)
         needs: dict[Item, list[Item]] = {}
         for item, scope in self.scopes.items():
-            inputs = (*(bit for bit, _ in scope), *item.args)
+            inputs = (*(bit for bit, _ in scope), *_inputs(item))
             needs[item] = [node for node in inputs if node.op != "const"]
             for word in item.writes if isinstance(item, Effect) else ():
                 needs[item] += earlier[word]
@@ -138,6 +149,18 @@ class Schedule:
         return steps
 
 
+def _price(literal: Literal) -> int:
+    bit, value = literal
+    return _WORTH_A_VARYING_BRANCH[value] if bit.varying else _WORTH_A_BRANCH
+
+
+def _inputs(item: Item) -> tuple[Node, ...]:
+    """An effect needs its varying conditions as a mask, whether or not they are branches."""
+    if isinstance(item, Node):
+        return item.args
+    return (*(bit for bit, _ in item.guard if bit.varying), *item.args)
+
+
 def _tests(bit: Node, value: bool) -> list[Literal]:
     """The parts of a conjunction are tested one by one, which lets its users share branches."""
     parts = literals(bit, value)
@@ -159,5 +182,5 @@ def _reads(item: Item) -> Iterator[Word]:
 
 def _cost(item: Item) -> int:
     if isinstance(item, Effect):
-        return 0
+        return 2 * _VARYING_COST * item.varying
     return (len(item.args) if item.op == "table" else 1) * (_VARYING_COST if item.varying else 1)

@@ -7,9 +7,9 @@ from typing import Any
 from amaranth.hdl import _nir
 
 from .bits import Bits
-from .graph import Literal, Node, literals, walk
 from .logic import Logic
 from .netlist import Piece, fields, nets_of
+from .nodes import Literal, Node, literals, walk
 from .storage import WORD, Array, Word, chunks, identifier, ones
 from .unit import Phase, Unit, Write
 
@@ -138,9 +138,8 @@ class State:
         words, row = logic.memories[cell.memory], logic.word(cell.addr)
         enables = logic.bits(cell.en)
         in_range = g.lt(row, g.const(self._cells[cell.memory].depth))
-        conditions = literals(ops.any(enables)) + literals(in_range)
-        guard = [literal for literal in conditions if not literal[0].varying]
-        whole = len(set(enables)) == 1 and guard == conditions
+        guard = literals(ops.any(enables)) + literals(in_range)
+        whole = len(set(enables)) == 1
         pairs = zip(split(words, logic.bits(cell.data)), split(words, enables), strict=True)
         for (word, data), (_, strobes) in pairs:
             mask = None if whole else ops.word(strobes)

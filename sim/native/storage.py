@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-__all__ = ["MAX_LANES", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
+__all__ = ["GROUP", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
 
 WORD = 64
-MAX_LANES = 16  # in the widest vector: 32-bit elements in 512 bits
+GROUP = 16  # copies in the widest vector: 32-bit elements in 512 bits
 _PITCHES = (1, 8, 16, 32)  # element sizes that a vector can load from and store to packed words
 
 
@@ -26,8 +26,8 @@ def identifier(text: str) -> str:
 
 
 def padded(count: int) -> int:
-    """`count` lanes, rounded up to whole vectors."""
-    return -(-count // MAX_LANES) * MAX_LANES
+    """`count` copies, rounded up to whole vectors."""
+    return -(-count // GROUP) * GROUP
 
 
 @dataclass(eq=False)
@@ -38,8 +38,8 @@ class Array:
     rows: int
     width: int
     init: Sequence[int] = ()  # one whole row each; missing rows are zero
-    varying: bool = False  # it holds a value for each lane of a vector unit
-    pitch: int = 0  # for a varying port, the bits from one lane to the next
+    varying: bool = False  # the copies' values lie side by side, as the elements of vectors
+    pitch: int = 0  # for a varying port, the bits from one copy to the next
 
     @property
     def columns(self) -> int:
@@ -72,11 +72,11 @@ class Word:
 
 
 class Port:
-    """The storage for one input, output or watched signal of all the copies of a unit.
+    """The storage for one input or output of all the copies of a unit.
 
     `inner` are the words that a copy sees, lowest first. `outer` are those that the parent sees,
     each with the place of every one of its bits in the copies' concatenated values (None for
-    padding). A `vector` port is cut into columns of 32 bits or less, each packed across lanes.
+    padding). A `vector` port is cut into columns of 32 bits or less, each packed across copies.
     """
 
     def __init__(self, unit: str, name: str, width: int, count: int, *, vector: bool) -> None:
@@ -87,7 +87,7 @@ class Port:
         self.outer: list[tuple[Word, Sequence[int | None]]] = []
         if vector:
             for index, bits in enumerate(chunks(width, _PITCHES[-1])):
-                self._add_lanes(unit, f"{name}_{index}", bits)
+                self._add_packed(unit, f"{name}_{index}", bits)
         elif width:
             self._add_rows(unit, name)
 
@@ -100,14 +100,14 @@ class Port:
                 places = [row * self.width + bit for bit in bits]
                 self._expose(Word(array, column, len(bits), row, unit), places)
 
-    def _add_lanes(self, unit: str, name: str, bits: range) -> None:
+    def _add_packed(self, unit: str, name: str, bits: range) -> None:
         pitch = next(pitch for pitch in _PITCHES if pitch >= len(bits))
         array = Array(name, 1, padded(self.count) * pitch, varying=True, pitch=pitch)
         self.arrays.append(array)
         self.inner.append(Word(array, 0, len(bits)))
         places = [
-            lane * self.width + bits[bit] if bit < len(bits) else None
-            for lane in range(self.count)
+            copy * self.width + bits[bit] if bit < len(bits) else None
+            for copy in range(self.count)
             for bit in range(pitch)
         ]
         for column, span in enumerate(chunks(len(places))):

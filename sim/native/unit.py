@@ -3,10 +3,13 @@
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 from ...hdl.replicate import Replicated
-from .graph import Graph, Literal, Node, walk
+from .graph import Graph
+from .logic import Logic
+from .nodes import Literal, Node, walk
 from .storage import WORD, Array, Port, Word
 
 __all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
@@ -14,19 +17,20 @@ __all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
 
 class Phase(enum.Enum):
     WIRE = "wire"  # before the clock edge: results of logic that are worth keeping
+    GANG = "gang"  # at the edge: the narrow state of all the copies at once; see gang.py
     EDGE = "edge"  # at the edge: registers, memories, checks, and the inputs of children
     OUTPUT = "output"  # after the edge, from the new state
-    WATCH = "watch"  # when someone asks for a watched signal
 
 
 @dataclass(eq=False, kw_only=True)
 class Effect:
-    """Something that happens if the uniform conditions in `guard` all hold."""
+    """Something that happens if the conditions in `guard` all hold."""
 
     phase: Phase
     group: str  # effects in one group are always evaluated together
     guard: list[Literal] = field(default_factory=list)
     resets: int = 0  # how many conditions, from the first, are only about resets
+    across: bool = False  # its nodes are those of a graph across the copies
 
     def _operands(self) -> dict[str, Node]:
         return {name: value for name, value in vars(self).items() if isinstance(value, Node)}
@@ -45,12 +49,13 @@ class Effect:
 
     @property
     def varying(self) -> bool:
-        return any(word.varying for word in self.writes)
+        return self.across and any(each.varying for each in (*self.writes, *self.roots))
 
-    def rewired(self, new: Mapping[Node, Node]) -> Self:
+    def rewired(self, new: Mapping[Node, Node], **changes: Any) -> Self:
         """A copy with each of its roots replaced."""
         operands: dict[str, Any] = {name: new[node] for name, node in self._operands().items()}
-        return replace(self, guard=[(new[bit], value) for bit, value in self.guard], **operands)
+        guard = [(new[bit], value) for bit, value in self.guard]
+        return replace(self, **{"guard": guard, **operands, **changes})
 
 
 @dataclass(eq=False, kw_only=True)
@@ -82,47 +87,62 @@ class Move(Effect):
 
 @dataclass(eq=False, kw_only=True)
 class Check(Effect):
-    """A failed assertion: a `printf` format, and a table of the words for it."""
+    """A failed assertion: a `printf` format, and the words for it."""
 
     message: str
-    values: Node
+    values: tuple[Node, ...]
+    signs: tuple[int, ...]  # for each word, its sign bit as a mask, or 0
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return self.values
+
+    def rewired(self, new: Mapping[Node, Node], **changes: Any) -> Self:
+        return super().rewired(new, values=tuple(new[node] for node in self.values), **changes)
 
 
 @dataclass(eq=False)
 class Unit:
-    """The copies of a definition. Those of a `vector` unit are the lanes of a loop."""
+    """The copies of a definition. Those of a `vector` unit are all computed at once."""
 
     name: str
     origin: Replicated | None  # None for the top
+    parents: int  # how many copies there are of the unit around it
     vector: bool
-    graph: Graph = field(default_factory=Graph)
+    logic: Logic
     ports: dict[str, Port] = field(default_factory=dict)
-    watched: dict[int, Port] = field(default_factory=dict)  # by the `id` of the signal
     arrays: list[Array] = field(default_factory=list)
     children: list["Unit"] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+    feeds: dict[str, list[int]] = field(default_factory=dict)  # its inputs, as the parent's nets
+
+    @property
+    def graph(self) -> Graph:
+        return self.logic.graph
 
     @property
     def count(self) -> int:
         return 1 if self.origin is None else self.origin.count
 
     @property
-    def port_arrays(self) -> list[Array]:
-        ports = (*self.ports.values(), *self.watched.values())
-        return [array for port in ports for array in port.arrays]
+    def instances(self) -> int:
+        """How many of it wake and sleep apart. The copies of a vector unit count as one."""
+        return self.parents * (1 if self.vector else self.count)
 
     @property
-    def observed(self) -> bool:
-        """Whether it or a unit inside it has watched signals."""
-        return bool(self.watched) or any(child.observed for child in self.children)
+    def port_arrays(self) -> list[Array]:
+        return [array for port in self.ports.values() for array in port.arrays]
 
-    def lane_bits(self) -> int:
+    @cached_property
+    def element_bits(self) -> int:
         """The narrowest vector element that holds every varying value."""
-        nodes = [node for node in cone(self.effects) if node.varying]
-        operands = [arg for node in nodes for arg in node.args[node.op == "field" :]]
-        stored = [e.word.width for e in self.effects if isinstance(e, Write) and e.varying]
-        widest = max([1, *stored, *(node.width for node in nodes + operands)])
-        return WORD if widest > WORD // 2 else WORD // 2
+        stored = [array.width for array in self.arrays if array.varying]
+        reaches = [node.reach for node in cone(self.effects) if node.varying]
+        return WORD if max([0, *stored, *reaches]) > WORD // 2 else WORD // 2
+
+    def pitch(self, array: Array) -> int:
+        """The bits from one copy's value to the next in a varying array."""
+        return array.pitch or (1 if array.width == 1 else self.element_bits)
 
 
 def cone(effects: list[Effect]) -> list[Node]:

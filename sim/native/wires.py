@@ -8,7 +8,7 @@ that is large for its number of results is cut out, with a word of storage for e
 from collections import defaultdict
 
 from .blocks import merge_groups
-from .graph import Node, walk
+from .nodes import Node, walk
 from .storage import Array, Word
 from .unit import Effect, Phase, Unit, Write, cone
 

@@ -20,15 +20,15 @@ class RunOptions:
     max_cycles: int | None = None
     vcd: str | PathLike[str] | None = None
     trace: Sequence[str] = ()  # globs of the signals for `vcd`; by default, the story of a task
-    window: range | None = None  # the cycles for `vcd`, which count from power-up
+    window: range | int | str | None = None  # for `vcd`: cycles from power-up, a task, or a layer
     timeline: str | PathLike[str] | None = None
     progress: Callable[[int, int], None] | None = None  # gets cycles so far, and a guess at all
 
     def __post_init__(self) -> None:
         if (self.trace or self.window is not None) and not self.vcd:
             raise InputError("trace and window choose what goes into a waveform, so give vcd too")
-        if self.window is not None and not isinstance(self.window, range):
-            raise InputError(f"window takes a range of cycles, not {self.window!r}")
+        if self.window is not None and not isinstance(self.window, range | int | str):
+            raise InputError(f"window takes a range, a task or a layer, not {self.window!r}")
         if self.max_cycles is not None and self.max_cycles < 1:
             raise InputError(f"max_cycles must be positive, not {self.max_cycles}")
         if isinstance(self.trace, str):

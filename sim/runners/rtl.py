@@ -10,14 +10,14 @@ from ...toolchain.analysis.review import Review
 from ...toolchain.formats.files import check_writable
 from ..device.buffers import Buffer
 from ..device.driver import Driver
-from ..engines import ENGINES, Engine, available_engines, open_engine
+from ..engines import ENGINES, Engine, While, available_engines, open_engine
 from ..report import task_reports
 from ..waves.story import DEFAULT_TRACE
 from ..waves.timeline import Timeline
 from .base import Outcome, RunOptions
 from .forecast import Forecast
 from .memory import Bars, Region
-from .tap import TAPPED_SIGNALS, ActivityTap
+from .tap import TAPPED_SIGNALS, ActivityTap, window_of
 
 __all__ = ["RtlRunner"]
 
@@ -67,9 +67,16 @@ class RtlRunner:
         timeline = Timeline(self.config)
         if options.timeline:
             check_writable(options.timeline)
-        engine = self._open_engine([*globs, *(TAPPED_SIGNALS if options.timeline else ())])
+        watch = [*globs, *(TAPPED_SIGNALS if options.timeline else ())]
+        window: range | While | None
+        if isinstance(options.window, int | str):
+            window = window_of(options.window, review.program.task_count, review.program.layers)
+            watch.append(window.name)
+        else:
+            window = options.window
+        engine = self._open_engine(watch)
         if options.vcd:
-            engine.trace(options.vcd, globs, window=options.window)
+            engine.trace(options.vcd, globs, window=window)
         if options.timeline:
             ActivityTap.attach(engine, timeline)
         outcome = self._run(Driver(engine, self.config), review, bars, options)

@@ -1,50 +1,43 @@
-"""Feeds a `Timeline` from an engine, through the hook that writes waveforms."""
+"""Follows a job on the RTL through the signals that the chip's counters see."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Sequence
+from difflib import get_close_matches
 
-from ..engines import Engine
+from ...hdl.errors import InputError
+from ..engines import Engine, While
 from ..waves.timeline import Timeline
 
-__all__ = ["TAPPED_SIGNALS", "ActivityTap"]
+__all__ = ["TAPPED_SIGNALS", "ActivityTap", "window_of"]
 
-TAPPED_SIGNALS = ("chip.control.counters.activity", "chip.control.counters.chosen", "irq")
+_COUNTERS = "chip.control.counters"
+TAPPED_SIGNALS = (f"{_COUNTERS}.activity", f"{_COUNTERS}.chosen", "irq")
 
 
 class ActivityTap:
-    """Stands in for the engine's `VcdWriter`, and passes the cycles on to it if there is one.
+    """Feeds a `Timeline`, from the job's first cycle to its interrupt."""
 
-    It records what the counters see, from the job's first cycle to its interrupt.
-    """
-
-    full = False
-
-    def __init__(self, engine: Engine, timeline: Timeline) -> None:
-        self._activity, self._chosen, self._irq = (engine.probe(n).slot for n in TAPPED_SIGNALS)
-        self._timeline, self._vcd = timeline, engine.vcd
-        own = self._activity, self._chosen, self._irq
-        self.slots = sorted({*own, *(self._vcd.slots if self._vcd else ())})
-        self._bits = dict.fromkeys(self.slots, 0)
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
         self._doorbell: int | None = None
 
     @classmethod
     def attach(cls, engine: Engine, timeline: Timeline) -> None:
-        tap: Any = cls(engine, timeline)
-        engine.vcd = tap
+        engine.listen(TAPPED_SIGNALS, cls(timeline)._changed)
 
-    def stretch(self, cycle: int, end: int) -> tuple[int, bool]:
-        return end, True
-
-    def write(self, cycle: int, values: Iterable[tuple[int, int]]) -> None:
-        bits = self._bits
-        bits.update(values)
-        if self._doorbell is None and bits[self._chosen]:
+    def _changed(self, cycle: int, activity: int, chosen: int, irq: int) -> None:
+        if self._doorbell is None and chosen:
             self._doorbell = cycle
-        if self._doorbell is not None and not bits[self._irq]:
-            self._timeline.record(cycle - self._doorbell, bits[self._activity])
-        if self._vcd:
-            self._vcd.write(cycle, bits.items())
+        if self._doorbell is not None and not irq:
+            self._timeline.record(cycle - self._doorbell, activity)
 
-    def close(self, cycle: int, peek: Callable[[int], int]) -> None:
-        if self._vcd:
-            self._vcd.close(cycle, peek)
+
+def window_of(part: int | str, task_count: int, layers: Sequence[str]) -> While:
+    """The cycles of a task, given by its number, or from a named layer's first task to its last."""
+    if isinstance(part, int):
+        if not 0 <= part < task_count:
+            raise InputError(f"there is no task {part}; the program has 0 to {task_count - 1}")
+        tasks = [part]
+    elif not (tasks := [task for task, layer in enumerate(layers) if layer == part]):
+        near = " or ".join(map(repr, get_close_matches(part, set(filter(None, layers)))))
+        raise InputError(f"no layer is named {part!r}" + f"; did you mean {near}?" * bool(near))
+    return While(f"{_COUNTERS}.retired", range(tasks[0], tasks[-1] + 1))

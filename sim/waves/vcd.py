@@ -1,12 +1,15 @@
 """Writes chosen signals to a VCD file, cycle by cycle."""
 
+import shutil
 import struct
+import subprocess
+import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from vcd import VCDWriter
 
@@ -20,13 +23,14 @@ ROOT = "top"  # the outermost scope
 TICKS_PER_CYCLE = 10  # of 100 ps, so that a viewer's nanoseconds are cycles
 
 _FOREVER = range(1 << 63)
+_CONVERTER = "vcd2fst"
 
 
 class _StagedFile:
     """Holds text back until `commit`, so that Ctrl-C cannot leave half of a cycle in the file."""
 
-    def __init__(self, path: Path) -> None:
-        self._file = path.open("w", encoding="utf-8")
+    def __init__(self, file: IO[str]) -> None:
+        self._file = file
         self._staged: list[str] = []
         self.write, self.discard = self._staged.append, self._staged.clear
         self.flush, self.close = self._file.flush, self._file.close
@@ -44,8 +48,11 @@ class VcdWriter:
 
     Every signal is written as an integer. A `Float16` also appears as the number `<name>_real`,
     and an enumeration or a state machine as the text `<name>_name`. The file ends with the cycle
-    in which it reaches `max_bytes`.
+    in which it reaches `max_bytes`. If its name ends in `.fst`, it is converted to that format
+    when it is closed.
     """
+
+    NOT_YET = _FOREVER[-1:]  # a window that waits for `open_window`
 
     def __init__(
         self,
@@ -59,14 +66,22 @@ class VcdWriter:
         self._window = _FOREVER if window is None else window
         if not self._window or self._window.start < 0 or self._window.step != 1:
             raise InputError(f"a window must be a rising range of cycles, not {window}")
+        self._is_fst = self.path.suffix.lower() == ".fst"
+        if self._is_fst and not shutil.which(_CONVERTER):
+            raise InputError(f"writing {self.path} needs GTKWave's {_CONVERTER} on PATH")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = _StagedFile(self.path)
+            self._text: IO[str] = self.path.open("w", encoding="utf-8")
+            if self._is_fst:
+                self._text.close()
+                self._text = tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".vcd")  # noqa: SIM115
+            self._file = _StagedFile(self._text)
         except OSError as error:
             raise InputError(f"cannot write {self.path}: {error.strerror}") from None
         self._max_bytes = max_bytes
         self._probes: dict[int, list[Probe]] = defaultdict(list)
-        for probe in probes:
+        # Engines list scopes in orders of their own, and must write the same file.
+        for probe in sorted(probes, key=lambda probe: probe.name.rpartition(".")[0]):
             if probe.kind != "aggregate" and probe.width:
                 self._probes[probe.slot].append(probe)
         self.slots = list(self._probes)
@@ -83,6 +98,16 @@ class VcdWriter:
         if cycle < self._window.stop:
             return min(end, self._window.stop), True
         return end, False
+
+    def open_window(self, cycle: int) -> None:
+        if self._window == self.NOT_YET:
+            self._window = _FOREVER[cycle:]
+
+    def shut_window(self, cycle: int) -> bool:
+        """Tells whether it had been opened."""
+        if opened := self._window != self.NOT_YET:
+            self._window = range(self._window.start, min(self._window.stop, cycle))
+        return opened
 
     def write(self, cycle: int, values: Iterable[tuple[int, int]]) -> None:
         """Records one cycle. `values` holds the bits of at least the slots that changed."""
@@ -122,7 +147,16 @@ class VcdWriter:
             if empty or not self._in_cycle:
                 self._writer.close(self._next_cycle * TICKS_PER_CYCLE or None)
                 self._file.commit()
-            self._file.close()
+            with self._text:
+                if self._is_fst:
+                    self._convert()
+
+    def _convert(self) -> None:
+        self._text.flush()
+        command = [_CONVERTER, "-v", self._text.name, "-f", str(self.path.absolute())]
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if result.returncode or not self.path.stat().st_size:
+            raise InputError(f"{_CONVERTER} could not write {self.path}: {result.stderr.strip()}")
 
     def _start(self, cycle: int) -> None:
         file: Any = self._file

@@ -1,8 +1,11 @@
+import errno
 import os
+import shutil
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +81,59 @@ def test_the_digest_follows_contents_and_not_location(tmp_path):
     (tmp_path / "two" / "lane.py").write_text("b")
     assert source_digest(tmp_path / "one") != source_digest(tmp_path / "two")
     assert edited_since_start(tmp_path / "two") and not edited_since_start(tmp_path / "one")
+
+
+def other_build(entry):
+    shutil.rmtree(entry)
+    shutil.copytree(cached(["another key"], write), entry)
+
+
+DAMAGE = {
+    "truncated": lambda entry: (entry / "product").write_text("who"),
+    "altered": lambda entry: (entry / "product").write_text("whale"),
+    "missing": lambda entry: (entry / "product").unlink(),
+    "unsealed": lambda entry: (entry / "sha256").unlink(),
+    "a file": lambda entry: (shutil.rmtree(entry), entry.write_text("")),
+    "a broken link": lambda entry: (shutil.rmtree(entry), entry.symlink_to("nowhere")),
+    "another build": other_build,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_built_again(damage):
+    def write_own(folder):
+        (folder / "product").write_text("own")
+
+    DAMAGE[damage](entry := cached(["key"], write_own))
+    assert cached(["key"], write_own) == entry
+    assert (entry / "product").read_text() == "own"
+    assert cached(["key"], pytest.fail) == entry
+
+
+def test_another_users_entry_is_passed_over(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    theirs = cached(["key"], write)
+    if os.getuid() == 0:
+        os.chown(theirs, 12345, 12345)
+    else:
+        monkeypatch.setattr(cache, "_is_foreign", lambda entry: entry == theirs)
+    assert cached(["key"], write).parent == tmp_path / "home" / "anesim"
+    assert (theirs / "product").read_text() == "whole"
+
+
+def test_a_read_only_cache_serves_what_it_has_and_the_rest_goes_home(root, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    entry, opened = cached(["key"], write), Path.open
+
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    def read_only(path, mode="r", *more, **options):
+        return (refuse if "w" in mode and root in path.parents else opened)(
+            path, mode, *more, **options
+        )
+
+    monkeypatch.setattr(Path, "open", read_only)
+    monkeypatch.setattr(os, "utime", refuse)
+    assert cached(["key"], pytest.fail) == entry
+    assert cached(["new"], write).parent == tmp_path / "home" / "anesim"

@@ -8,7 +8,11 @@ import sys
 import pytest
 
 from anesim.hdl.config import Config
+from anesim.hdl.errors import InputError
 from anesim.sim.engines import open_engine
+from anesim.sim.harness.globs import match
+from anesim.sim.runners.tap import TAPPED_SIGNALS
+from anesim.sim.waves.story import DEFAULT_TRACE
 
 COUNTER = """
 import sys
@@ -103,3 +107,22 @@ print(*sys.modules)
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "anesim.sim.engines.native" in modules
     assert not {"anesim.sim.harness.system", "anesim.sim.native"} & set(modules)
+
+
+def test_a_damaged_build_heals(start, tmp_path):
+    assert printed(start()) == "5"
+    [library] = (tmp_path / "a cache").glob("*/model.so")
+    library.write_bytes(library.read_bytes()[:5000])
+    assert printed(start()) == "5"
+    library.with_name("signals.json").write_text("")
+    assert printed(start()) == "5"
+
+
+def test_one_build_serves_every_watch_list(monkeypatch):
+    open_engine("native", Config()).close()
+    monkeypatch.setattr("anesim.sim.engines.cache._fill", lambda *_: pytest.fail("a second build"))
+    for watch in DEFAULT_TRACE, TAPPED_SIGNALS, ["*.core15.lanes.lane127.*"]:
+        with open_engine("native", Config(), watch=watch) as engine:
+            assert match(engine.probes, watch)
+    with pytest.raises(InputError, match="did you mean 'chip.control.manager.state'"):
+        open_engine("amaranth", Config(), watch=["chip.control.manger.state"])

@@ -4,6 +4,7 @@ import pytest
 from amaranth.hdl import (
     Assert,
     Assume,
+    Cat,
     ClockSignal,
     Cover,
     Format,
@@ -191,3 +192,10 @@ def test_a_bad_compiler_is_named(command, message, monkeypatch):
     monkeypatch.setenv("CC", command)
     with pytest.raises(InputError, match=message):
         open_engine("native", design(sync(lambda a, y: y.eq(a))))
+
+
+def test_a_wide_shift_by_a_signal_that_is_always_zero_moves_nothing():
+    shifted = design(comb(lambda a, y: y.eq(a << Cat(0, 0))), a=100, y=100)
+    with open_engine("native", shifted) as engine:
+        engine.set("a", 1 << 98 | 5)
+        assert engine.get("y") == 1 << 98 | 5

@@ -3,6 +3,7 @@
 import operator
 import platform
 import random
+import re
 import shutil
 import subprocess
 from functools import cache, partial
@@ -163,7 +164,7 @@ class RandomDesign(wiring.Component):
         seed, widths = rng.getrandbits(32), rng.choice((NARROW, NARROW, WORDS, WIDE))
         m.submodules.copies = copies = Replicated(
             lambda: RandomDesign(seed, widths=widths, depth=self.depth - 1, unit=True, size=10),
-            rng.choice((1, 2, 5) if self.depth > 1 else (2, 4, 5, 8, 19)),
+            rng.choice((1, 2, 5) if self.depth > 1 else (2, 4, 5, 19, 70)),
             name="copy",
             shared=[f"i{k}" for k in range(self.SHARED)],
         )
@@ -235,25 +236,27 @@ expected_history = cache(partial(history, "amaranth"))
 
 def assert_agrees(cycles, seed):
     for cycle, (got, expected) in enumerate(zip(cycles, expected_history(seed), strict=True)):
-        assert got == expected, f"cycle {cycle}"
+        assert got == {name: expected[name] for name in got}, f"cycle {cycle}"
 
 
 @pytest.mark.parametrize(
     "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, SEEDS))]
 )
 def test_every_signal_agrees_with_amaranth(seed):
-    assert_agrees(history("native", seed), seed)
+    cycles = history("native", seed)
+    assert cycles[0].keys() == expected_history(seed)[0].keys()
+    assert_agrees(cycles, seed)
 
 
 @cache
 def translated(seed):
-    return translate(design(seed)(), WATCH)
+    return translate(design(seed)())
 
 
 def compiled(command, seed, folder):
     if not shutil.which(command[0]):
         pytest.skip(f"{command[0]} is not installed")
-    (folder / "model.c").write_text(translated(seed)[0])
+    (folder / "model.c").write_text(translated(seed).source)
     sources = [folder / "model.c", Path(__file__).with_name("replay.c")]
     flags = [*NATIVE_FLAGS, "-I", RUNNER.parent, "-o", folder / "replay"]
     subprocess.run([*command, *flags, *sources], check=True)
@@ -261,8 +264,8 @@ def compiled(command, seed, folder):
 
 
 def replay(command, seed):
-    """Like `history`, from a program made of the model and replay.c."""
-    selection, script = translated(seed)[1], []
+    """Like `history` for the ports, from a program made of the model and replay.c."""
+    selection, script = translated(seed).ports, []
     counts = [-(-len(slot.signal) // 32) for slot in selection.slots]
     for changes in stimulus(selection.probes, seed):
         for name, bits in changes.items():
@@ -290,8 +293,7 @@ needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="these fla
         pytest.param("gcc -march=x86-64", "", id="gcc-sse2", marks=needs_x86),
         pytest.param("clang -march=x86-64-v3", "", id="clang-avx2", marks=needs_x86),
         pytest.param("clang", "", id="clang-baseline"),
-        # The source for AVX-512, with its vectors split into those that this machine has.
-        pytest.param("clang -DVECTOR_BYTES=64", "", id="clang-512-bits"),
+        pytest.param("clang -march=native", "", id="clang-native", marks=needs_x86),
         pytest.param("aarch64-linux-gnu-gcc -static", "qemu-aarch64", id="gcc-aarch64"),
     ],
 )
@@ -310,6 +312,7 @@ def test_avx512_compiles_to_its_own_registers(compiler, tmp_path):
     assert "%zmm" in subprocess.check_output(["objdump", "-d", program], text=True)
 
 
-def test_the_designs_for_other_targets_have_lanes_of_both_sizes():
-    source = "".join(translated(seed)[0] for seed in TARGET_SEEDS)
-    assert "i = 0; i * LANES32" in source and "i = 0; i * LANES64" in source
+def test_the_designs_for_other_targets_have_gangs_and_elements_of_both_sizes():
+    source = "".join(translated(seed).source for seed in TARGET_SEEDS)
+    assert "i = 0; i * ELEMENTS32" in source and "i = 0; i * ELEMENTS64" in source
+    assert re.search(r"BLOCK void \w+_gang\d", source)
