@@ -1,38 +1,90 @@
 """`anesim compile`."""
 
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..toolchain.compiler import compile_model
 from ..toolchain.containers import write_anec
-from .loading import check_destinations, is_onnx
+from ..toolchain.formats.program import Program
+from ..toolchain.frontends import is_model, open_model
+from .array_files import input_paths
+from .display import counted, printable
+from .loading import check_destinations, model_inputs
 from .options import FILE, config_options, shape_option
 
-__all__ = ["command"]
+__all__ = ["beyond_libane", "command", "sample_option"]
+
+_NAME_WIDTH = 80
+
+sample_option = click.option(
+    "-i",
+    "--input",
+    "input_files",
+    multiple=True,
+    metavar="[NAME=]FILE",
+    help="Sample inputs, .npy or .npz. They settle open shapes, and values needed to compile.",
+)
+
+
+def beyond_libane(program: Program) -> Iterator[str]:
+    """What a program needs that a driver which binds one FP16 buffer to each port does not do."""
+    plan = program.plan
+    work = Counter(
+        step.operation
+        for step in (*plan.before, *plan.after)
+        if step.operation != "reshape"
+        and not (step.operation == "cast" and step.options["dtype"].startswith("float"))
+    )
+    if work:
+        steps = ", ".join(f"{count} {operation}" for operation, count in work.items())
+        yield f"the host has steps to do ({steps})"
+    tensors = (*program.inputs, *program.outputs)
+    if len({tensor.bar for tensor in tensors}) < len(tensors):
+        yield f"its {len(tensors)} inputs and outputs share buffers"
+    elif not work and (len(plan.inputs), len(plan.outputs)) != (
+        len(program.inputs),
+        len(program.outputs),
+    ):
+        yield "its buffers are not one for each input and output"
+    if plan.states:
+        yield "it keeps state between jobs"
 
 
 @click.command("compile")
-@click.argument("path", metavar="MODEL.onnx", type=FILE)
+@click.argument("path", metavar="MODEL", type=FILE)
 @click.option(
     "-o", "--output", type=FILE, required=True, metavar="PROGRAM.anec", help="Where to write it."
 )
 @shape_option
+@sample_option
 @config_options
-def command(path: Path, output: Path, shapes: dict[str, tuple[int, ...]], config: Config) -> None:
-    """Compile an ONNX model to a program that runs without the onnx package."""
-    from ..toolchain.compiler import compile_model  # needs the onnx extra
-
-    check_destinations([output], path)
-    if is_onnx(output):
+def command(
+    path: Path,
+    output: Path,
+    shapes: dict[str, tuple[int, ...]],
+    input_files: tuple[str, ...],
+    config: Config,
+) -> None:
+    """Compile MODEL, an .onnx or .mlpackage, to a program that runs without onnx or coremltools."""
+    check_destinations([output], path, input_paths(input_files))
+    if is_model(output):
         raise InputError(f"{output} would be taken for a model; end the name with .anec")
-    program = compile_model(path, shapes=shapes, config=config)
+    model = open_model(path)
+    inputs = model_inputs(model, input_files)
+    program = compile_model(model, shapes=shapes, inputs=inputs, config=config)
     write_anec(program, output)
     print(
-        f"{output}: {len(set(program.layers))} layers in {program.task_count} tasks, "
-        f"{len(program.kernel):,} bytes of constants, {program.scratch_bytes:,} of scratch"
+        f"{printable(str(output))}: {counted(len(set(program.layers)), 'layer')} in "
+        f"{counted(program.task_count, 'task')}, {len(program.kernel):,} bytes of constants, "
+        f"{program.scratch_bytes:,} of scratch"
     )
     for kind, ports in (("input", program.plan.inputs), ("output", program.plan.outputs)):
         for port in ports:
-            print(f"{kind} {port.name!r}: {port.dtype} {port.shape}")
+            print(f"{kind} {printable(repr(port.name), _NAME_WIDTH)}: {port.dtype} {port.shape}")
+    if needs := "; ".join(beyond_libane(program)):
+        print(f"this file needs anesim, and libane cannot bind it: {needs}")

@@ -7,6 +7,7 @@ from onnx import helper, numpy_helper
 
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
+from anesim.toolchain.frontends import read_model
 
 
 class Net:
@@ -15,6 +16,7 @@ class Net:
     def __init__(self, seed=0, opset=20, dtype=np.float32):
         self.rng, self.opset, self.dtype = np.random.default_rng(seed), opset, np.dtype(dtype)
         self.nodes, self.initializers, self.declared, self.inputs = [], [], [], {}
+        self.functions = []
 
     def random(self, *shape, scale=1.0):
         """Values that FP16 holds exactly."""
@@ -49,8 +51,11 @@ class Net:
     def model(self, *outputs):
         results = [helper.make_empty_tensor_value_info(n) for n in outputs or self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "net", self.declared, results, self.initializers)
-        opsets = [helper.make_opsetid("", self.opset)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        domains = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        opsets = [helper.make_opsetid(*pair) for pair in domains.items()]
+        return helper.make_model(
+            graph, opset_imports=opsets, functions=self.functions, ir_version=10
+        )
 
     def compile(self, *outputs, config=None):
         return compile_model(self.model(*outputs), inputs=self.inputs, config=config)
@@ -65,6 +70,16 @@ class Net:
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         session = onnxruntime.InferenceSession(self.model(*outputs).SerializeToString(), options)
         return session.run(None, self.inputs)
+
+    def means_the_same(self, *outputs, tolerance=1e-5):
+        """As `agrees`, but for the network's own FP32 evaluation, which it returns."""
+        network = read_model(self.model(*outputs), inputs=self.inputs)
+        assert not network.blockers
+        values = network.evaluate(self.inputs)
+        for output, wanted in zip(network.outputs, self.exact(*outputs), strict=True):
+            got, limit = values[output.value], tolerance * max(abs(wanted).max(), 1)
+            np.testing.assert_allclose(got.astype(output.dtype), wanted, 0, limit, strict=True)
+        return network
 
     def agrees(self, *outputs, tolerance=3e-3, floor=0.0, **options):
         """Asserts that no element is further from onnxruntime's than `tolerance` of the largest."""

@@ -24,6 +24,10 @@ Size = int | str | None  # fixed, a symbol, or open
 Declared = Mapping[str, Sequence[Size] | None]  # None if even the number of axes is open
 
 
+class OpenShape(InputError):
+    """Nothing settles the shape of an input."""
+
+
 def as_arrays(inputs: Arrays) -> list[np.ndarray] | dict[str, np.ndarray]:
     """The same list or mapping, with an array for each value."""
     if isinstance(inputs, Mapping):
@@ -35,9 +39,10 @@ def as_arrays(inputs: Arrays) -> list[np.ndarray] | dict[str, np.ndarray]:
 
 def _as_array(label: str, values: Any) -> np.ndarray:
     try:
-        return np.asarray(values)
+        array = np.asarray(values)
     except ValueError:
         raise InputError(f"input {label} is ragged: its rows differ in length") from None
+    return array.astype(np.float32) if array.dtype.name == "bfloat16" else array
 
 
 def squeezed(shape: Iterable[int]) -> list[int]:
@@ -58,6 +63,16 @@ def by_name(
     return arrays
 
 
+def bound_symbols(declared: Declared, given: Mapping[str, Sequence[int]]) -> dict[str, int]:
+    """The size of each symbol that `given` names, or that the first input to have it shows."""
+    bound = {name: shape[0] for name, shape in given.items() if name not in declared}
+    for name, shape in given.items():
+        for size, actual in zip(declared.get(name) or (), shape, strict=False):
+            if isinstance(size, str):
+                bound.setdefault(size, actual)
+    return bound
+
+
 def input_shapes(
     declared: Declared, shapes: Shapes, arrays: Mapping[str, np.ndarray]
 ) -> dict[str, tuple[int, ...]]:
@@ -68,22 +83,16 @@ def input_shapes(
     """
     symbols = {size for sizes in declared.values() for size in sizes or () if isinstance(size, str)}
     given = {name: _with_unit_axes(array.shape, declared[name]) for name, array in arrays.items()}
-    bound: dict[str, int] = {}
     for name, dimensions in shapes.items():
-        shape = tuple(np.atleast_1d(dimensions).tolist())
-        if name in declared:
-            given[name] = shape
-        elif name in symbols and len(shape) == 1:
-            bound[name] = shape[0]
-        else:
+        given[name] = tuple(np.atleast_1d(dimensions).tolist())
+        if name not in declared and (name not in symbols or len(given[name]) != 1):
             raise InputError(f"a shape is given for {name!r}, but the inputs are {list(declared)}")
+    bound = bound_symbols(declared, given)
+    given = {name: shape for name, shape in given.items() if name in declared}
 
     for name, shape in given.items():
         if (wanted := declared[name]) is None:
             continue
-        for size, actual in zip(wanted, shape, strict=False):
-            if isinstance(size, str):
-                bound.setdefault(size, actual)
         sizes = [
             _resolve(size, bound) if axis == 0 or size in shapes else size
             for axis, size in enumerate(wanted)
@@ -97,7 +106,7 @@ def input_shapes(
         sizes = [_resolve(size, bound) for size in wanted or ()]
         known = tuple(size for size in sizes if isinstance(size, int))
         if name not in given and (wanted is None or len(known) < len(sizes)):
-            raise InputError(
+            raise OpenShape(
                 f"input {name!r} has the open shape {'?' if wanted is None else _show(sizes)}; "
                 f"settle it with --shape {name}=DIMS"
             )

@@ -1,4 +1,4 @@
-"""ONNX's own node tests: each passes within FP16 tolerance or is refused by name."""
+"""ONNX's own node tests: each passes within FP16 tolerance, or is refused before it runs."""
 
 import warnings
 from collections import Counter
@@ -12,54 +12,64 @@ from onnx.reference import ReferenceEvaluator
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
-from anesim.toolchain.compiler.operators import OPERATORS
 
 pytestmark = pytest.mark.slow
 
-SUPPORTED = {name for name in OPERATORS if not name.islower()}
 TOLERANCE = 0.003  # times 1 + |expected|
-TABLE_TOLERANCE = {"Gelu": 0.006, "Elu": 0.012}  # 33 knots come no closer
-# Its inputs, 10000 to 10003, are one and the same number in FP16.
-NEEDS_ROUNDED_INPUTS = "test_softmax_large_number"
+# Tables of 33 knots come no closer, and an affine grid's sums cancel.
+WIDER = {"Elu": 0.012} | dict.fromkeys(
+    ["Gelu", "GeGLU", "CausalConvWithState", "AffineGrid"], 0.006
+)
+# Their inputs, 10000 to 10003, are one and the same number in FP16.
+NEED_ROUNDED_INPUTS = ("test_softmax_large_number", "test_logsoftmax_large_number")
+EACH_PASSES = """
+    Abs Add And ArgMax ArgMin Attention AveragePool BatchNormalization Cast Clip Concat Conv
+    ConvTranspose Cos CumSum DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand
+    Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
+    GreaterOrEqual GroupNormalization HardSigmoid HardSwish Identity If InstanceNormalization IsInf
+    IsNaN LRN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul
+    Max MaxPool Mean Min Mish Mul Neg Not Or PRelu Pad Pow QuantizeLinear RMSNormalization
+    Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
+    ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding Round ScatterND Selu Sigmoid Sin
+    Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose
+    Unsqueeze Upsample Where Xor
+"""
 
 
-def floating_point_cases():
+def cases_on_tensors():
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
     for case in cases:
-        nodes = case.model.graph.node
         inputs, outputs = (
             [numpy_helper.to_array(a) if isinstance(a, TensorProto) else a for a in arrays]
             for arrays in case.data_sets[0]
         )
         tensors = all(isinstance(array, np.ndarray | np.generic) for array in (*inputs, *outputs))
-        alone = len(nodes) == 1 and not case.name.count("_expanded")
-        if alone and nodes[0].op_type in SUPPORTED and tensors and outputs[0].dtype.kind in "fb":
-            yield case, nodes[0], inputs, outputs
+        if tensors and "_expanded" not in case.name:
+            yield case, case.model.graph.node[-1], inputs, outputs
 
 
-@pytest.mark.filterwarnings("ignore:input .* NaN")
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_node_tests_pass_or_are_refused():
     passed, refused = Counter(), Counter()
-    for case, node, inputs, expected in floating_point_cases():
+    for case, node, inputs, expected in cases_on_tensors():
         try:
             program = compile_model(case.model, inputs=inputs)
-        except InputError as error:
-            names = (*node.input, node.name or node.output[0])
-            assert any(repr(name) in str(error) for name in names), case.name
+        except InputError:
             refused[node.op_type] += 1
             continue
-        if case.name == NEEDS_ROUNDED_INPUTS:
+        if case.name in NEED_ROUNDED_INPUTS:
             rounded = inputs[0].astype(np.float16).astype(np.float32)
             expected = ReferenceEvaluator(case.model).run(None, {node.input[0]: rounded})
-        if node.op_type in ("Cast", "CastLike"):  # the chip reads NaN as +∞, and the run warns
-            expected = [np.where(np.isnan(expected[0]), np.inf, expected[0])]
-        tolerance = TABLE_TOLERANCE.get(node.op_type, TOLERANCE)
         for got, wanted in zip(Model(program, "reference").predict(inputs), expected, strict=True):
-            np.testing.assert_allclose(
-                got, wanted, tolerance, tolerance, err_msg=case.name, strict=True
-            )
+            narrow = wanted.dtype.isbuiltin != 1  # such as bfloat16, which NumPy lacks
+            assert got.shape == wanted.shape and (narrow or got.dtype == wanted.dtype), case.name
+            wanted, tolerance = wanted.astype(float), WIDER.get(node.op_type, TOLERANCE)
+            if node.op_type in ("Cast", "CastLike"):  # the chip reads NaN as +∞, and the run warns
+                wanted = np.where(np.isnan(wanted), np.inf, wanted)
+            tolerance *= 4 if narrow else 1
+            np.testing.assert_allclose(got, wanted, tolerance, tolerance, err_msg=case.name)
         passed[node.op_type] += 1
-    print(f"{passed.total()} passed, {refused.total()} refused: {dict(refused)}")
-    assert set(passed) == SUPPORTED
-    assert passed.total() >= 300  # the exact count varies with the version of onnx
+    print(f"{passed.total()} passed, {refused.total()} refused")
+    assert not set(EACH_PASSES.split()) - set(passed)
+    assert passed.total() >= 800  # the exact count varies with the version of onnx

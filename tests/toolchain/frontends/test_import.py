@@ -8,6 +8,7 @@ from anesim.cli.main import main
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model, input_names
+from anesim.toolchain.network import Refusal
 
 
 @pytest.mark.parametrize("opset", [9, 10, 11, 12])
@@ -75,21 +76,17 @@ def test_an_input_that_was_fixed_must_keep_its_value(net):
 
 
 def test_every_bad_node_is_named_at_once(net):
-    x = net.LRN(net.input(1, 2, 40, 40), size=3, name="norm")
-    x = net.Conv(x, net.weights(2, 2, 33, 1), name="tall")
-    x = net.Pow(net.Relu(x), 2.7, name="gamma")
-    net.Sin(net.Mystery(x, domain="com.example", name="custom"), name="wave")
-    net.Cos(x, name="dead")
-    with pytest.raises(InputError) as error:
-        net.compile("wave", net.Shape(x, name="size"))
-    assert str(error.value) == (
-        "cannot compile 6 nodes: 'norm' (LRN): the operator is not supported; "
-        "'custom' (Mystery): the domain 'com.example' is not supported; "
-        "'wave' (Sin): the operator is not supported; "
-        "'tall' (Conv): a window of 33, dilation included, passes the limit of 31; "
-        "'gamma' (Pow): the exponent must be one multiple of 0.5 from -8 to 8; "
-        "'size' (output): the chip cannot return int64 [4]"
-    )
+    x = net.Hardmax(net.Tan(net.input(1, 2, 40, 40), name="ahead"), name="first")
+    x = net.Hardmax(net.MaxPool(x, kernel_shape=[33, 1], name="tall"))
+    shapeless = net.Mystery(x, domain="com.example", name="custom")
+    net.NonZero(net.Relu(shapeless), name="behind")
+    net.Det(x, name="dead")
+    with pytest.raises(Refusal) as error:
+        net.compile("behind", net.EyeLike(net.Unsqueeze(net.Shape(shapeless), [0])))
+    found = {(blocker.node, blocker.m1_lacks) for blocker in error.value.blockers}
+    ours = {(name, False) for name in ("ahead", "first", "hardmax3", "custom")}
+    assert found == ours | {("tall", True), ("behind", True)}
+    assert "cannot compile 6 nodes: 2 nodes like 'first' (Hardmax)" in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -97,18 +94,16 @@ def test_every_bad_node_is_named_at_once(net):
     [
         (lambda n: n.Conv(n.input(1, 3, 4, 4), n.random(2, 2, 1, 1)), "do not fit"),
         (lambda n: n.Add(n.input(3), n.input(4)), "not valid ONNX"),
-        (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "it computes in int64"),
+        (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "nothing is left for the chip"),
         (lambda n: n.Cast(n.input(3), to=7), "cannot become int64"),
         (
             lambda n: n.Cast(n.Relu(n.input(3)), to=onnx.TensorProto.FLOAT8E5M2),
             "it computes in float8_e5m2",
         ),
         (lambda n: n.MatMul(n.input(140_000), n.input(140_000)), "140000 channels pass the limit"),
-        (lambda n: n.Gemm(n.input(2, 0), n.input(0, 2), n.input(2)), r"\[2, 0\], is empty"),
         (lambda n: n.Slice(n.input(3), 1, [2]), "must be lists of one length"),
         (lambda n: n.Relu("nowhere"), "which nothing before it defines"),
         (lambda n: n.ConstantOfShape([1 << 20, 1 << 20]), "passes the limit"),
-        (lambda n: n.Sum(*(n.input(1) for _ in range(28))), "29 inputs and outputs pass"),
     ],
 )
 def test_refusals(net, build, message):
@@ -117,6 +112,7 @@ def test_refusals(net, build, message):
         net.compile()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_damaged_file_compiles_or_is_refused(net, tmp_path):
     x = net.Conv(net.input(1, 2, 4, 4), net.weights(2, 2, 1, 1), strides=[1, 1], pads=[0] * 4)
     x = net.MaxPool(net.Slice(net.LeakyRelu(x, alpha=0.1), [1], [4], [2]), kernel_shape=[2, 2])

@@ -6,6 +6,7 @@ from .movement import (
     depth_to_space,
     gather_elements,
     gather_nd,
+    scatter,
     scatter_nd,
     space_to_depth,
     tile,
@@ -13,7 +14,7 @@ from .movement import (
 )
 from .normalization import batch_norm, group_norm, local_response_norm, lp_normalize
 from .pointwise import clip, prelu, rotate
-from .quantization import Grid, packed_weights
+from .quantization import Grid
 from .reduction import arg_extreme, cumulative_sum, log_softmax, log_sum_exp, lp_norm
 from .resize import Taps, cubic_taps, linear_taps, nearest_taps, resize
 
@@ -38,10 +39,10 @@ __all__ = [
     "lp_norm",
     "lp_normalize",
     "nearest_taps",
-    "packed_weights",
     "prelu",
     "resize",
     "rotate",
+    "scatter",
     "scatter_nd",
     "space_to_depth",
     "tile",

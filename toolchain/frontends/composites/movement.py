@@ -14,6 +14,7 @@ __all__ = [
     "depth_to_space",
     "gather_elements",
     "gather_nd",
+    "scatter",
     "scatter_nd",
     "space_to_depth",
     "tile",
@@ -99,10 +100,15 @@ def scatter_nd(b: Builder, x: Value, indices: np.ndarray, updates: Value) -> Val
     """`x` with the slices that `gather_nd` would read replaced by `updates`."""
     rows, written = _rows(b, x, b.constant(indices), 0)
     require(written.is_constant, "it has too many indices")
-    sources = counting(rows.shape[0])
-    sources[written.data.ravel()] = rows.shape[0] + counting(written.size)
-    both = b.concat([rows, b.reshape(updates, (written.size, *rows.shape[1:]))], 0)
-    return b.reshape(b.gather(both, sources, 0), x.shape)
+    updates = b.reshape(updates, (written.size, *rows.shape[1:]))
+    return b.reshape(scatter(b, rows, written.data.ravel(), updates, 0), x.shape)
+
+
+def scatter(b: Builder, x: Value, indices: np.ndarray, updates: Value, axis: int) -> Value:
+    """`x` with its slices at a list of `indices` along `axis` replaced by those of `updates`."""
+    sources = counting(x.shape[axis])
+    sources[indices] = x.shape[axis] + counting(len(indices))
+    return b.gather(b.concat([x, updates], axis), sources, axis)
 
 
 def gather_elements(b: Builder, x: Value, indices: Value, axis: int) -> Value:

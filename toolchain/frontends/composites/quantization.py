@@ -1,26 +1,13 @@
-"""Quantised tensors. Weights stay packed, and activations are FP16 numbers on their grid."""
+"""Quantised activations, which the chip holds as FP16 numbers on their grid."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...network import Builder, Value, Weights
+from ...network import Builder, Value
 from .pointwise import clip
 
-__all__ = ["Grid", "packed_weights"]
-
-
-def packed_weights(
-    codes: np.ndarray, scale: np.ndarray, zero_point: np.ndarray, bits: int = 8
-) -> Weights:
-    """The M1 has no zero point for weights, so it is taken out of the codes where they allow."""
-    limit = 1 << (bits - 1)
-    blocks = zip(zero_point.shape[::-1], codes.shape[::-1], strict=False)
-    if zero_point.any() and all(count in (1, size) for count, size in blocks):
-        centred = codes.astype(np.int16) - zero_point.astype(np.int16)
-        if -limit <= centred.min() and centred.max() < limit:
-            return Weights.quantized(centred.astype(np.int8), scale, bits=bits)
-    return Weights.quantized(codes, scale, zero_point, bits=bits)
+__all__ = ["Grid"]
 
 
 @dataclass(frozen=True, eq=False)

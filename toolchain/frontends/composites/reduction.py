@@ -1,10 +1,11 @@
 """Sums and extremes along axes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from ...network import Builder, Value
+from ...network import FP16_MAX, Builder, Value
 from ...network.builder import axis_of
 
 __all__ = ["arg_extreme", "cumulative_sum", "log_softmax", "log_sum_exp", "lp_norm"]
@@ -17,14 +18,19 @@ def lp_norm(b: Builder, x: Value, axes: Sequence[int], p: float) -> Value:
     if p == 1:
         return b.reduce("sum", b.unary("abs", x), axes)
     x = b.cast(x, "float32")
-    if p == 2:
-        return b.unary("sqrt", b.reduce("sum", b.mul(x, x), axes))
+    if p == 2:  # the task that sums the squares takes their reciprocal root, so they never overflow
+        return b.unary("reciprocal", b.unary("rsqrt", b.reduce("sum", b.mul(x, x), axes)))
     powers = b.binary("pow", b.unary("abs", x), float(p))
     return b.binary("pow", b.reduce("sum", powers, axes), 1 / p)
 
 
 def _log_of_powers(b: Builder, x: Value, axes: Sequence[int]) -> Value:
-    return b.unary("log", b.reduce("sum", b.unary("exp", x), axes))
+    """For elements up to 0. Where their powers could add up to more than FP16 holds, all sink."""
+    count = math.prod(x.shape[axis_of(x, axis)] for axis in set(axes))
+    if count <= FP16_MAX:
+        return b.unary("log", b.reduce("sum", b.unary("exp", x), axes))
+    shift = math.ceil(math.log(count / FP16_MAX))
+    return b.add(b.unary("log", b.reduce("sum", b.unary("exp", b.sub(x, shift)), axes)), shift)
 
 
 def log_sum_exp(b: Builder, x: Value, axes: Sequence[int]) -> Value:

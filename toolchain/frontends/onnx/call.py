@@ -53,6 +53,7 @@ class Context:
     # For the sums of an integer product: a way to get them times a factor, if there is one.
     sums: dict[Value, Callable[[Value], Value | None]] = field(default_factory=dict)
     unfit: dict[Value, str] = field(default_factory=dict)  # why the chip must never hold a value
+    inexact: set[Value] = field(default_factory=set)  # codes that must not pass for integers
 
 
 @dataclass

@@ -18,7 +18,7 @@ from .call import BehindRefusal, Call, Context
 from .loading import ModelFile
 from .scopes import Entry, Scope, domain_of, live_nodes, opsets_of
 from .site import Site, check_operator, described
-from .tensors import Lost, Tensor, carrier, constant_tensor, is_float
+from .tensors import Lost, Tensor, carrier, constant_tensor, is_float, is_plain
 
 __all__ = ["Reader"]
 
@@ -48,6 +48,8 @@ class Reader:
         ):
             with b.source(output.name, "output"):
                 if isinstance(result := self._loaded(result, output.name), Tensor):
+                    exact = result.value not in self._context.inexact
+                    require(exact, "its codes could be off by one; return them dequantised")
                     b.output(output.name, result.value, carrier(result.dtype))
         for value in self._stranded:  # so that the compiler checks the nodes that lead there too
             b.output(f"{value.name}@{len(b.network.outputs)}", value)
@@ -86,6 +88,7 @@ class Reader:
             raise InputError(f"input {port.name!r} is not a tensor")
         try:
             dtype = carrier(port.dtype)
+            require(is_plain(port.dtype), f"the type {port.dtype} is only for constants")
         except Unsupported as reason:
             raise InputError(f"input {port.name!r}: {reason}") from None
         value = self._b.input(port.name, port.shape, dtype)  # type: ignore[arg-type]

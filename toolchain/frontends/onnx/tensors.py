@@ -7,7 +7,7 @@ import numpy as np
 from ...network import Builder, Value
 from ...network.operators import require
 
-__all__ = ["Inferred", "Lost", "Tensor", "carrier", "constant_tensor", "is_float"]
+__all__ = ["Inferred", "Lost", "Tensor", "carrier", "constant_tensor", "is_float", "is_plain"]
 
 Inferred = dict[str, tuple[tuple[int, ...] | None, np.dtype]]  # a shape, if known, and a type
 
@@ -40,6 +40,11 @@ def carrier(dtype: np.dtype) -> np.dtype:
         f"the type {'string' if dtype.kind in 'OSU' else dtype} is not supported",
     )
     return dtype
+
+
+def is_plain(dtype: np.dtype) -> bool:
+    """Whether a tensor of this type can be computed as one of its carrier's, with no rounding."""
+    return carrier(dtype) == dtype or dtype.name == "bfloat16"
 
 
 def constant_tensor(b: Builder, array: np.ndarray, name: str) -> Tensor:

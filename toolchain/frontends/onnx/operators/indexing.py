@@ -1,5 +1,7 @@
 """Operators that pick elements by index."""
 
+import numpy as np
+
 from ....network import Value
 from ....network.operators import require
 from ... import composites
@@ -29,6 +31,17 @@ def _scatter_nd(
 ) -> Value:
     require(reduction == "none", f"the reduction {reduction!r} is not supported")
     return composites.scatter_nd(call.b, x, call.array(indices), updates)
+
+
+@converts("ScatterElements")
+def _scatter_elements(
+    call: Call, x: Value, indices: Value, updates: Value, axis: int = 0, reduction: str = "none"
+) -> Value:
+    """Only where it replaces whole slices, as an assignment to `x[:, i]` does."""
+    rows = np.moveaxis(call.array(indices), axis, 0).reshape(indices.shape[axis], -1)
+    whole = rows.shape[1] * x.shape[axis] == x.size and (rows == rows[:, :1]).all()
+    require(whole and reduction == "none", "it must replace whole slices along its axis")
+    return composites.scatter(call.b, x, rows[:, 0], updates, axis)
 
 
 @converts("Trilu")

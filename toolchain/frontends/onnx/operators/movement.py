@@ -95,10 +95,12 @@ def _shuffle(call: Call, x: Value, blocksize: int, mode: str = "DCR") -> Value:
 def _slice(
     call: Call, x: Value, starts: Any, ends: Any, axes: Any = None, steps: Any = None
 ) -> Value:
+    listed = call.array(starts).ndim == 1
     starts, ends, axes, steps = map(call.numbers, (starts, ends, axes, steps))
     lists = starts, ends, axes or range(len(starts)), steps or [1] * len(starts)
     require(
-        len(set(map(len, lists))) == 1, "its starts, axes and steps must be lists of one length"
+        listed and len(set(map(len, lists))) == 1,
+        "its starts, axes and steps must be lists of one length",
     )
     for start, end, axis, step in zip(*lists, strict=True):
         first = max(start, -x.shape[axis_of(x, axis)])  # unlike Python, even with a step back

@@ -9,7 +9,7 @@ from ....network import Unsupported, Value
 from ....network.operators import require
 from ... import composites
 from ..call import Call, converts
-from ..tensors import carrier, is_float
+from ..tensors import carrier, is_float, is_plain
 
 __all__: list[str] = []
 
@@ -50,18 +50,13 @@ def _gelu(call: Call, x: Value, approximate: str = "none") -> Value:
     return call.b.unary("gelu_tanh" if approximate == "tanh" else "gelu", x)
 
 
-@converts("Swish")
-def _swish(call: Call, x: Value, alpha: float = 1.0) -> Value | None:
-    return call.b.unary("silu", x) if alpha == 1 else None
-
-
 @converts("IsInf")
-def _is_infinite(call: Call, x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Any:
-    if detect_negative and detect_positive:
-        return call.b.unary("is_inf", x)
-    if detect_negative or detect_positive:
-        return call.b.binary("equal", x, np.inf if detect_positive else -np.inf)
-    return np.broadcast_to(False, x.shape)
+def _is_infinite(call: Call, x: Value, detect_negative: int = 1, detect_positive: int = 1) -> Value:
+    b, infinite = call.b, call.b.unary("is_inf", x)
+    for detected, other_side in ((detect_negative, "greater"), (detect_positive, "less")):
+        if not detected:
+            infinite = b.binary("and", infinite, b.binary(other_side, x, 0.0))
+    return infinite
 
 
 @converts("Clip")
@@ -123,7 +118,7 @@ def _where(call: Call, condition: Value, x: Value, y: Value) -> Value:
 def _cast(call: Call, x: Value, like: Value | None = None, to: int = 0) -> Value:
     if (dtype := call.result_dtype) is None:
         raise Unsupported("it names no type")
-    require(carrier(dtype) == dtype or dtype.name == "bfloat16", f"it computes in {dtype}")
+    require(is_plain(dtype), f"it computes in {dtype}")
     return call.b.cast(x, carrier(dtype))
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from ml_dtypes import iinfo
 
-from ....network import Value
+from ....network import Value, Weights
 from ....network.builder import axis_of
 from ....network.operators import Binary, Reshape, Slice, Transpose, require
 from ....network.windows import Pool
@@ -76,14 +76,14 @@ def dequantized(call: Call, codes: Value, scale: Value, zero_point: Value, bits:
         return known.real
     constant = codes.is_constant and scale.is_constant and zero_point.is_constant
     if constant and codes.rank > 1 and codes.size and codes.dtype.itemsize == 1:
-        packed = composites.packed_weights(codes.data, scale.data, zero_point.data, bits)
+        packed = Weights.quantized(codes.data, scale.data, zero_point.data, bits=bits)
         return b.constant(packed, codes.name)
     if constant and codes.rank > 1 and not is_float(codes.dtype):
         b.note(f"{codes.dtype} weights are expanded to FP16")
-    codes = b.cast(codes, "float32")
     if not zero_point.is_constant or zero_point.data.any():
-        codes = b.sub(codes, b.cast(zero_point, "float32"))
-    return b.mul(codes, scale)
+        exact = "float32" if is_float(codes.dtype) or codes.dtype.itemsize == 1 else "int64"
+        codes = b.sub(b.cast(codes, exact), b.cast(zero_point, exact))
+    return b.mul(b.cast(codes, "float32"), scale)
 
 
 @converts("QuantizeLinear")
@@ -131,6 +131,7 @@ def _quantize_dynamically(call: Call, x: Value) -> list[Value]:
     zero_point = b.unary("round", b.div(b.unary("neg", low), scale))
     codes = b.unary("clip", b.add(b.unary("round", b.div(x, scale)), zero_point), 0, 255)
     call.context.coded[codes] = Coded(x, scale, zero_point)
+    call.context.inexact.add(codes)
     return [codes, scale, zero_point]
 
 

@@ -99,6 +99,8 @@ def _pool(
     count_include_pad: int = 0,
     **window: Any,
 ) -> Value:
+    disputed = len(kernel_shape) > 2 and ceil_mode and count_include_pad
+    require(not disputed, "onnx and onnxruntime differ on padding that counts in a 3-D ceil_mode")
     return call.b.pool(
         "max" if call.operator == "MaxPool" else "mean",
         x,

@@ -1,0 +1,110 @@
+"""Models as onnxruntime's quantiser writes them."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantFormat, QuantType
+
+from anesim.hdl.errors import InputError
+from anesim.sim import Model
+from anesim.toolchain.compiler import compile_model
+from anesim.toolchain.frontends import read_model
+from anesim.toolchain.network import Weights
+from anesim.toolchain.network.operators import Unary
+
+
+class Samples(quantization.CalibrationDataReader):
+    def __init__(self, inputs):
+        self.left = [inputs]
+
+    def get_next(self):
+        return self.left.pop() if self.left else None
+
+
+@pytest.fixture
+def classifier(new_net, tmp_path):
+    net = new_net(opset=21)
+    x = net.Conv(net.input(1, 8, 12, 12), net.weights(16, 8, 3, 3), net.random(16), pads=[1] * 4)
+    x = net.MaxPool(net.Relu(x), kernel_shape=[2, 2], strides=[2, 2])
+    x = net.Add(x, net.Sigmoid(net.Conv(x, net.weights(16, 16, 1, 1))))
+    x = net.Gemm(
+        net.Flatten(net.GlobalAveragePool(x)), net.weights(256, 16), net.random(256), transB=1
+    )
+    net.MatMul(x, net.random(256, 256, scale=1 / 16))
+    onnx.save(onnx.shape_inference.infer_shapes(net.model()), tmp_path / "float.onnx")
+    return net.inputs, tmp_path / "float.onnx", tmp_path / "quantized.onnx"
+
+
+def check(inputs, original, quantized):
+    (exact,) = onnxruntime.InferenceSession(quantized).run(None, inputs)
+    network = read_model(quantized)
+    forms = [
+        value.stored.form for value in network.constants() if isinstance(value.stored, Weights)
+    ]
+    assert forms == ["int8"] * 4
+    program = compile_model(quantized)
+    (y,) = Model(program, "reference").predict(inputs)
+    assert abs(y - exact).max() <= 0.03 * abs(exact).max()
+    assert len(program.kernel) < 0.75 * len(compile_model(original).kernel)
+
+
+@pytest.mark.parametrize(
+    ("form", "activations", "per_channel"),
+    [
+        (QuantFormat.QDQ, QuantType.QInt8, False),
+        (QuantFormat.QDQ, QuantType.QUInt8, True),
+        (QuantFormat.QDQ, QuantType.QUInt16, True),
+        (QuantFormat.QOperator, QuantType.QUInt8, True),
+    ],
+)
+def test_static_quantisation(classifier, form, activations, per_channel):
+    inputs, *paths = classifier
+    quantization.quantize_static(
+        *paths, Samples(inputs), form, per_channel=per_channel, activation_type=activations
+    )
+    check(*classifier)
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_dynamic_quantisation(classifier, per_channel):
+    quantization.quantize_dynamic(*classifier[1:], per_channel=per_channel)
+    check(*classifier)
+
+
+def test_weights_with_a_zero_point(classifier):
+    quantization.quantize_dynamic(*classifier[1:], weight_type=QuantType.QUInt8)
+    check(*classifier)
+
+
+def test_weights_with_a_scale_for_each_block_say_that_they_are_expanded(new_net):
+    net = new_net(opset=21)
+    codes, scales = net.rng.integers(-99, 99, (40, 3), np.int8), net.random(3, 3, scale=0.01)
+    net.MatMul(net.input(2, 40), net.DequantizeLinear(codes, scales, axis=0, block_size=16))
+    with pytest.warns(UserWarning, match="int8 weights are expanded to FP16"):
+        net.agrees()
+
+
+def test_a_pair_rounds_and_clips_and_a_second_one_is_dropped(net):
+    def pair(x):
+        return net.DequantizeLinear(net.QuantizeLinear(x, 0.5, np.uint8(2)), 0.5, np.uint8(2))
+
+    pair(net.Transpose(pair(net.input(values=np.float32([[-9, -0.3, 0.2], [0.8, 7.4, 500]])))))
+    nodes = net.means_the_same().nodes
+    assert [node.operator for node in nodes].count(Unary("round")) == 1
+    np.testing.assert_array_equal(*net.run().outputs.values(), [[-1, 1], [-0.5, 7.5], [0, 126.5]])
+
+
+def test_float_weights_behind_a_pair_are_packed(net):
+    scale, zero = np.float32([0.01, 0.02, 0.03]), np.zeros(3, np.int8)
+    codes = net.QuantizeLinear(net.random(5, 3), scale, zero, axis=1)
+    net.MatMul(net.input(2, 5), net.DequantizeLinear(codes, scale, zero, axis=1))
+    assert [value.stored.form for value in net.means_the_same().constants()] == ["int8"]
+
+
+def test_int32_sums_that_are_not_scaled_are_refused(net):
+    codes, _, zero = net.DynamicQuantizeLinear(net.input(2, 4), outputs=3)
+    net.Relu(net.Cast(net.MatMulInteger(codes, np.ones((4, 3), np.int8), zero), to=1))
+    with pytest.raises(InputError, match=r"\(MatMulInteger\): FP16 cannot hold its int32 sums"):
+        net.compile()
