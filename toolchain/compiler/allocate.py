@@ -22,6 +22,8 @@ from .views import Buffer
 
 __all__ = ["Allocation", "allocate"]
 
+_SHORT_LIFE = 32  # turns
+
 Turn = list[Draft]  # tasks that run at once: a single one, or a chained pair
 
 
@@ -126,8 +128,8 @@ def _suits_l2(buffer: Buffer, config: Config) -> bool:
 
 
 def _priority(lineage: Lineage) -> tuple[int, float]:
-    """Traffic counts by the turn, so that a tensor which mostly waits leaves L2 to others."""
-    turns = lineage[-1].last - lineage[0].first + 1
+    """A long life's traffic is spread over it, so that what mostly waits leaves L2 to others."""
+    turns = max(lineage[-1].last - lineage[0].first, _SHORT_LIFE)
     urgency = max(life.buffer.urgency for life in lineage)
     return -urgency, -sum(life.traffic for life in lineage) / turns
 
@@ -154,7 +156,8 @@ def _chain(
 def _streams_into(producer: Draft, consumer: Draft, config: Config) -> bool:
     """Whether two tasks can run as a chained pair, and should.
 
-    Like Apple's compiler, we chain into a sum of two tensors only if L2 cannot hold both.
+    Like Apple's compiler, we chain where L2 cannot hold two such tensors. We also do where the
+    planar engine only finishes off a result of the cores.
     """
     result, first, second = producer.result, producer.blank, consumer.blank
     taken = any(
@@ -167,7 +170,8 @@ def _streams_into(producer: Draft, consumer: Draft, config: Config) -> bool:
     if producer.output != result.shape[1:] or result.buffer.interleave > 1:
         return False
     size = result.buffer.rows * result.buffer.pitch(GRANULE_BYTES)
-    worthwhile = len(consumer.sources) == 1 or 2 * size > config.l2_bytes
+    finishes = isinstance(first, NeuralTask) and len(consumer.sources) == 1
+    worthwhile = finishes or 2 * size > config.l2_bytes
     return worthwhile and staging_bytes(first) + staging_bytes(second) <= config.l2_bytes
 
 

@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from ..formats.host import HOST_OPERATIONS, HostPlan, HostStep, Port, Require
-from ..network import Blocker, Builder, Network, Node, Terminal, Unsupported, Value, rewrite
+from ..network import Builder, Network, Node, Terminal, Unsupported, Value, rewrite
 from ..network import operators as op
 from ..network.folding import distinct
 from ..network.weights import Weights
@@ -55,8 +55,7 @@ def _assign(network: Network) -> tuple[set[Value], set[Value]]:
             case op.Unary("is_nan" | "is_inf") if known:  # the chip has no NaN
                 before.add(result)
             case op.Cast() if _is_integer(result) and operands <= moved:
-                reason = f"floating-point inputs are FP16, and cannot become {result.dtype}"
-                network.blockers.append(Blocker.of(node.origins[0], Unsupported(reason)))
+                clerical.add(result)
                 before.add(result)
             case _ if _needs_host(node, operands, before, after):
                 (before if known else after).add(result)
@@ -135,7 +134,6 @@ def partition(network: Network) -> tuple[HostPlan, Network, Mapping[Value, Value
 
     The chip's terminals are named for the host's arrays, and have the types that lie in DRAM.
     """
-    network = replace(network, blockers=[*network.blockers])
     before, after = _assign(network)
     late = [node for node in network.nodes if node.output in after]
     host = _Steps(network)

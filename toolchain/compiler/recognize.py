@@ -23,6 +23,7 @@ _PROBES = np.concatenate([np.linspace(-6, 6, 97), [-1e4, -100, -10, 10, 100, 1e4
 _CURVES = {name: UNARY[name](_PROBES) for name in ("gelu", "hard_swish")}
 _CURVE_TOLERANCE = 1e-3  # takes in the tanh form of GELU
 _FEW_ROWS = 64
+_LARGEST_ONE_HOT = 1 << 22
 
 
 class _Repeat(NamedTuple):
@@ -77,6 +78,8 @@ def _one_hot(b: Builder, axis: int, table: Value, indices: Value) -> Value | Non
     while source.node and isinstance(source.node.operator, op.Reshape | op.Transpose):
         source = source.node.inputs[0]
     if source.node is None or table.dtype != op.FLOAT or indices.is_constant:
+        return None
+    if indices.size * table.shape[axis] > _LARGEST_ONE_HOT:
         return None
     rows = np.arange(table.shape[axis])
     chosen = b.binary("equal", b.reshape(b.gather(rows, indices, 0), (-1, 1)), rows)

@@ -1,21 +1,21 @@
-"""Takes apart the windows that no task can slide: those in three dimensions, and dilated maxima."""
+"""Takes apart the windows that no task can slide: volumes, and those that dilation spreads."""
 
 import math
-from dataclasses import replace
 from functools import partial, reduce
 
 from ..network import Builder, Value
 from ..network.operators import require
 from ..network.windows import Conv, Pool, Sweep
-from .draft import MAX_TAPS
+from .draft import MAX_EXTENT, MAX_TAPS
 
 __all__ = ["unroll_conv", "unroll_pool"]
 
 
 def _taps(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> list[Value]:
     """What each tap of a window along `axis` sees."""
-    widest = max(sweep.taps, sweep.before, sweep.after)
-    require(widest <= MAX_TAPS, f"a window or padding of {widest} passes the limit of {MAX_TAPS}")
+    require(sweep.taps <= MAX_TAPS, f"a window of {sweep.taps} passes the limit of {MAX_TAPS}")
+    padding = max(sweep.before, sweep.after)
+    require(padding <= MAX_EXTENT, f"a padding of {padding} passes the limit of {MAX_EXTENT}")
     span = (sweep.outputs(x.shape[axis]) - 1) * sweep.stride + 1
     widths = (sweep.before, sweep.after + sweep.overhang)
     x = b.pad(x, [widths if a == axis else (0, 0) for a in range(x.rank)], value=fill)
@@ -24,18 +24,24 @@ def _taps(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> list[Va
 
 
 def unroll_conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
-    """Slices of a volume become images of a batch, and the taps across them become channels."""
-    if len(conv.sweeps) != 3:
+    """The taps along such an axis become input channels, so that each sum stays whole."""
+    volume, sweeps = len(conv.sweeps) == 3, list(conv.sweeps)
+    spread = [index for index, sweep in enumerate(sweeps) if sweep.taps <= MAX_TAPS < sweep.reach]
+    if not (volume or spread):
         return None
-    taps = [
-        b.reshape(tap, (*tap.shape[:2], 1, *tap.shape[2:]))
-        for tap in _taps(b, x, 2, conv.sweeps[0], 0)
-    ]
-    images = b.move_axis(b.concat(taps, 2), 3, 1)
-    batch, slices = images.shape[:2]
-    images = b.reshape(images, (batch * slices, -1, *x.shape[3:]))
-    kernel = b.reshape(weights, (weights.shape[0], -1, *weights.shape[3:]))
-    y = b.apply(replace(conv, sweeps=conv.sweeps[1:]), images, kernel)
+    for index in sorted({*spread, *[0] * volume}):
+        taps = _taps(b, x, 2 + index, sweeps[index], 0)
+        x = b.concat([b.reshape(tap, (*tap.shape[:2], 1, *tap.shape[2:])) for tap in taps], 2)
+        x = b.reshape(x, (x.shape[0], -1, *x.shape[3:]))
+        window = [1 if axis == index else size for axis, size in enumerate(weights.shape[2:])]
+        weights = b.reshape(b.move_axis(weights, 2 + index, 2), (weights.shape[0], -1, *window))
+        sweeps[index] = Sweep()
+    if not volume:
+        return b.apply(Conv(tuple(sweeps), conv.groups), x, weights)
+    batch, channels, slices, *plane = x.shape
+    images = b.reshape(b.move_axis(x, 2, 1), (batch * slices, channels, *plane))
+    kernel = b.reshape(weights, (*weights.shape[:2], *weights.shape[3:]))
+    y = b.apply(Conv(tuple(sweeps[1:]), conv.groups), images, kernel)
     return b.move_axis(b.reshape(y, (batch, slices, *y.shape[1:])), 1, 2)
 
 

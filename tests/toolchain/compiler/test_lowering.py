@@ -101,6 +101,11 @@ def test_small_planes_set_small_source_mode(b):
     assert column(program, "Common.Cfg.SmallSourceMode") == [0, 1]
 
 
+def test_a_dilation_past_the_largest_window(b):
+    window = {"dilations": [18, 36], "pads": [(18, 18), (36, 36)], "groups": 2}
+    b.agrees(b.conv(b.given(1, 4, 20, 40), b.random(6, 2, 3, 3), **window))
+
+
 def test_windows_in_three_dimensions(b):
     x, window = b.given(2, 4, 5, 6, 7), {"strides": [2, 1, 2], "pads": [(1, 1)] * 3}
     b.agrees(

@@ -115,7 +115,7 @@ def test_an_encoder_layer_transposes_once_for_each_norm(b):
 )
 def test_what_is_too_large_is_refused_before_it_is_built(b, build):
     tracemalloc.start()
-    with pytest.raises(InputError, match="limit of|must be under"):
+    with pytest.raises(InputError, match=r"limit of|must be under"):
         b.compile(build(b))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()

@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from ...assembly.tasks import NeuralTask
-from ...formats.kernel import Kernel
+from ....hdl.registers import TaskType
+from ...assembly.tasks import NeuralTask, PlanarTask
 from ..draft import MAX_EXTENT, MAX_GROUPS
 from ..fused import Product, Weighted
 from ..schedule import Schedule, Tensor
@@ -133,6 +133,6 @@ def _deal(s: Schedule, weights: View, cores: int, block: int) -> View:
         planes = streams.transpose([1, 0, 2, 3])
         target = View(streams.buffer, source.shape, planes.strides)
         for old, new in split([source, target], 3, MAX_EXTENT):
-            s.add(partial(NeuralTask, kernel=Kernel(cores=s.cores(cores))), [old], new)
+            s.add(partial(PlanarTask, type=TaskType.UNARY), [old], new)
         s.copies[weights, (cores, block)] = streams
     return s.copies[weights, (cores, block)]
