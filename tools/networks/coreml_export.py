@@ -1,5 +1,6 @@
 """Exports a PyTorch module as users of coremltools do."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,17 +35,16 @@ def export(
 ) -> Path:
     """Traces `module` on `examples`, its arguments by name. The options go to `ct.convert`."""
     torch.backends.mha.set_fastpath_enabled(False)  # coremltools does not know the fused layer
-    with torch.no_grad():
-        traced = torch.jit.trace(module.eval(), tuple(examples.values()), check_trace=False)
     inputs = [
         ct.TensorType(name, x.shape, np.float32 if x.is_floating_point() else np.int32)
         for name, x in examples.items()
     ]
-    ct.convert(
-        traced,
-        outputs=output_names and [ct.TensorType(name) for name in output_names],
-        minimum_deployment_target=ct.target[target],
-        skip_model_load=True,
-        **{"inputs": inputs} | options,
-    ).save(str(path))
+    with torch.no_grad(), warnings.catch_warnings(action="ignore"):  # tracing is deprecated
+        ct.convert(
+            torch.jit.trace(module.eval(), tuple(examples.values()), check_trace=False),
+            outputs=output_names and [ct.TensorType(name) for name in output_names],
+            minimum_deployment_target=ct.target[target],
+            skip_model_load=True,
+            **{"inputs": inputs} | options,
+        ).save(str(path))
     return path
