@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ...hdl.errors import InputError
 from ..formats.program import KERNEL_BAR, Program
-from ..formats.tensor import BAR_COUNT, SCRATCH_BAR, Tensor
+from ..formats.tensor import BAR_COUNT, MAX_MEMORY_BYTES, SCRATCH_BAR, Tensor
 from .reading import Span
 
 __all__ = ["MAGIC", "read_hwx"]
@@ -57,8 +57,8 @@ def read_hwx(data: bytes) -> Program:
         for bar, section in behind.items()
         if section.file_offset
     }
-    if extra := sorted(contents.keys() - {0, KERNEL_BAR}):
-        raise InputError(f"BAR {extra[0]} holds constants; anesim takes them from BAR 1 only")
+    if sum(map(len, contents.values())) > MAX_MEMORY_BYTES:  # BARs may share a section
+        raise InputError(f"the BARs hold more than the limit of {MAX_MEMORY_BYTES >> 20} MiB")
     bound = [_tensor(record, addresses, bars) for record in threads[_TENSOR]]
     bound.sort(key=lambda pair: pair[1].bar)
     return Program(
@@ -70,6 +70,7 @@ def read_hwx(data: bytes) -> Program:
         inputs=tuple(tensor for direction, tensor in bound if direction == _INPUT),
         outputs=tuple(tensor for direction, tensor in bound if direction == _OUTPUT),
         buffer_bytes={bar: section.size for bar, section in behind.items() if bar > SCRATCH_BAR},
+        constants={bar: bytes(data) for bar, data in contents.items() if bar > KERNEL_BAR},
     )
 
 
@@ -92,8 +93,10 @@ def _commands(file: Span) -> Iterator[tuple[int, Span]]:
 
 
 def _sections(file: Span, segment: Span) -> list[_Section]:
-    file_offset, file_size, _, _, count = segment.unpack("QQIII", 40)
+    address, _, file_offset, file_size, _, _, count = segment.unpack("4QIII", 24)
     file.part(file_offset, file_size, f"segment {segment.text(8, 16)!r}")
+    if file_size and not count:
+        return [_Section(address, file_size, file_offset)]
     table = segment.part(72, 80 * count, "its section table")
     return [_Section(*table.unpack("QQI", 80 * index + 32)) for index in range(count)]
 

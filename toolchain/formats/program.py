@@ -35,6 +35,7 @@ class Program:
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
     buffer_bytes: Mapping[int, int] = field(default_factory=dict)  # by BAR, if tensors need less
+    constants: Mapping[int, bytes] = field(default_factory=dict, repr=False)  # on further BARs
     host: HostPlan | None = None
     layers: tuple[str, ...] = ()  # for each task, the layer that it belongs to
     metadata: Mapping[str, Any] = field(default_factory=dict, repr=False)  # JSON values
@@ -56,6 +57,8 @@ class Program:
         for bar, size in (*self.buffer_bytes.items(), (SCRATCH_BAR, self.scratch_bytes)):
             if size < 0 or not SCRATCH_BAR <= bar < BAR_COUNT:
                 raise InputError(f"BAR {bar} cannot have a buffer of {size} bytes")
+        if misplaced := [bar for bar in self.constants if not KERNEL_BAR < bar < BAR_COUNT]:
+            raise InputError(f"BAR {misplaced[0]} cannot have constants of its own")
         total = self.kernel_offset + len(self.kernel) + sum(self.buffer_sizes().values())
         if total > MAX_MEMORY_BYTES:
             raise InputError(
@@ -87,19 +90,23 @@ class Program:
         )
 
     def buffer_sizes(self) -> dict[int, int]:
-        """Bytes, in whole pages, for each BAR from 3 up that has a buffer."""
+        """Bytes, in whole pages, for each BAR that has a buffer apart from the image."""
         sizes: dict[int, int] = {}
         for bar, size in (
             (SCRATCH_BAR, self.scratch_bytes),
             *self.buffer_bytes.items(),
+            *((bar, len(data)) for bar, data in self.constants.items()),
             *((tensor.bar, tensor.end) for tensor in (*self.inputs, *self.outputs)),
         ):
             sizes[bar] = max(sizes.get(bar, 0), size + -size % PAGE_BYTES)
         return {bar: size for bar, size in sorted(sizes.items()) if size}
 
     def buffers(self, arrays: Sequence[np.ndarray]) -> dict[int, np.ndarray]:
-        """The bytes behind each BAR from 3 up before a job, given an array for each input."""
+        """The bytes of each of those buffers before a job, given an array for each input."""
         buffers = {bar: np.zeros(size, np.uint8) for bar, size in self.buffer_sizes().items()}
+        for bar, data in self.constants.items():
+            if data:
+                buffers[bar][: len(data)] = np.frombuffer(data, np.uint8)
         if len(arrays) != len(self.inputs):
             raise InputError(f"expected {len(self.inputs)} inputs, but got {len(arrays)}")
         for tensor, array in zip(self.inputs, arrays, strict=True):
@@ -109,6 +116,10 @@ class Program:
                 )
             tensor.view(buffers[tensor.bar])[...] = np.reshape(array, tensor.shape)
         return buffers
+
+    def constants_at(self, bar: int) -> bytes | None:
+        """What the program itself puts behind `bar`, unless that is left to inputs and tasks."""
+        return self.kernel if bar == KERNEL_BAR else self.constants.get(bar)
 
     def walk(self) -> Iterator[tuple[int, Descriptor]]:
         """Each task with its offset in `descriptors`."""
