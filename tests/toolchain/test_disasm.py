@@ -21,7 +21,7 @@ def lines_of(program):
         "028 f401f800 packet: 62 words to 0x1f800",
         "078 00000040 KernelDMASrc.CoeffBaseAddr[1] Addr=0x40",
         "128 00040001 Common.InDim Win=1 Hin=4",
-        "130 00000022 Common.ChCfg InFmt=2(FP16) Src2Fmt=0(INT8) OutFmt=2(FP16)",
+        "130 00000022 Common.ChCfg InFmt=2(FP16) Src2Fmt=0(UINT8) OutFmt=2(FP16)",
         "148 00002041 Common.DepthCfg unknown bits 0x2041",
         "250 00003c00 NE.PostScale PostScale=0x3c00(1.0) PostRightShift=0",
     ],

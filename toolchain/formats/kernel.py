@@ -196,7 +196,7 @@ def _full_palettes(palette: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def _shared_palette(palettes: np.ndarray, runs: list[np.ndarray], core: int) -> bytes:
-    own = palettes[np.concatenate([run.ravel() for run in runs])]
+    own = palettes[np.concatenate([run.ravel() for run in runs])].view(np.uint8)
     if (own != own[0]).any():
         raise InputError(f"a core has one palette, and the outputs of core {core} have several")
     return own[0].tobytes() + bytes(-own[0].nbytes % LINE_BYTES)
