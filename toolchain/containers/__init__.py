@@ -10,6 +10,7 @@ from .anec import read_anec, write_anec
 from .bare import Layout, read_bare
 from .hexdump import read_hexdump
 from .hwx import MAGIC, read_hwx
+from .migration import from_version_1
 
 __all__ = ["load_program", "write_anec"]
 
@@ -25,16 +26,16 @@ def load_program(
     described = None if layout is None else Layout(layout)
     with naming(path):
         program = _parse(read_file(path, MAX_MEMORY_BYTES), Path(path).suffix.lower(), described)
-        if described:
-            program = described.bind(program)
         for _ in program.walk():
             pass
     return program
 
 
 def _parse(data: bytes, suffix: str, layout: Layout | None) -> Program:
+    bind = layout.bind if layout else lambda program: program
     if suffix == ".hwx" or data.startswith(MAGIC):
-        return read_hwx(data)
+        return bind(read_hwx(data))
     if suffix in (".ane", ".anec"):
-        return read_anec(data)
-    return read_bare(data if b"\0" in data else read_hexdump(data), layout)
+        return read_anec(data, bind)
+    program = bind(read_bare(data if b"\0" in data else read_hexdump(data), layout))
+    return from_version_1(program) if layout and "migrate_from" in layout.numbers else program

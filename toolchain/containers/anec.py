@@ -1,13 +1,20 @@
 """`.ane` and `.anec`, the container of the Linux driver's library: a header, then an image."""
 
 import struct
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 
 from ...hdl.config import PAGE_BYTES
 from ...hdl.errors import InputError
+from ..analysis.review import Review
 from ..formats.files import replacing
 from ..formats.program import Program
-from ..formats.tensor import BAR_COUNT, SCRATCH_BAR, Tensor
+from ..formats.tensor import BAR_COUNT, SCRATCH_BAR
+from .early_chain import SHIFT, early_chain
+from .migration import from_version_1
+from .ports import FIRST_TENSOR_BAR, Entry, find_ports
 from .reading import Span
 from .trailer import TRAILER_MAGIC, decode_trailer, encode_trailer
 
@@ -20,10 +27,10 @@ _PAGES, _PAGES_OFFSET = f"{BAR_COUNT}I", 0x28
 _GEOMETRY, _GEOMETRY_OFFSET = "6Q", 0xA8
 _IMAGE_OFFSETS = (0x1000, 0x800)  # the converter writes the first, and the library reads the second
 _KERNEL_ALIGNMENT = 16
-_FIRST_TENSOR_BAR = 4
 
 
-def read_anec(data: bytes) -> Program:
+def read_anec(data: bytes, bind: Callable[[Program], Program] = lambda program: program) -> Program:
+    """`bind` applies a layout. It comes ahead of any migration, which its kernel needs too."""
     file = Span(memoryview(data), "the file")
     header = file.part(0, min(_IMAGE_OFFSETS), "the header")
     size, first_size, count, task_bytes, kernel_bytes, inputs, outputs = header.unpack(_SIZES)
@@ -44,31 +51,29 @@ def read_anec(data: bytes) -> Program:
         "kernel": bytes(image.part(kernel_offset, kernel_bytes, "the kernel")),
         "scratch_bytes": PAGE_BYTES * pages[SCRATCH_BAR],
         "buffer_bytes": {
-            bar: PAGE_BYTES * pages[bar]
-            for bar in range(_FIRST_TENSOR_BAR, BAR_COUNT)
-            if pages[bar]
+            bar: PAGE_BYTES * pages[bar] for bar in range(FIRST_TENSOR_BAR, BAR_COUNT) if pages[bar]
         },
     }
     rest = image.data[kernel_offset + kernel_bytes :]
+    if rest[SHIFT:][: len(TRAILER_MAGIC)] == TRAILER_MAGIC and len(file) - size == SHIFT:
+        raise InputError(f"truncated: the last {SHIFT} bytes are missing")
     if rest[: len(TRAILER_MAGIC)] == TRAILER_MAGIC:
-        return Program(**standard, **decode_trailer(Span(rest, "the trailer")))
-    if _FIRST_TENSOR_BAR + outputs + inputs > BAR_COUNT:
-        raise InputError(f"{inputs} inputs and {outputs} outputs do not fit in {BAR_COUNT} BARs")
-    first_input = _FIRST_TENSOR_BAR + outputs
-    return Program(
-        **standard,
-        inputs=tuple(_tensor(header, f"input{i}", first_input + i) for i in range(inputs)),
-        outputs=tuple(_tensor(header, f"output{i}", _FIRST_TENSOR_BAR + i) for i in range(outputs)),
-    )
+        version, described = decode_trailer(Span(rest, "the trailer"))
+        program = bind(Program(**standard, **described))
+        return from_version_1(program) if version == 1 else program
+    program = Program(**standard)
+    entries = [_entry(header, bar, PAGE_BYTES * pages[bar]) for bar in range(BAR_COUNT)]
+    ports = find_ports(entries, inputs, outputs, Review(program).tasks)
+    return bind(replace(program, **ports._asdict()))
 
 
 def _geometry_offset(bar: int) -> int:
     return _GEOMETRY_OFFSET + bar * struct.calcsize(_GEOMETRY)
 
 
-def _tensor(header: Span, name: str, bar: int) -> Tensor:
+def _entry(header: Span, bar: int, size: int) -> Entry:
     *shape, plane, row = header.unpack(_GEOMETRY, _geometry_offset(bar))
-    return Tensor(name, bar, tuple(shape), (shape[1] * plane, plane, row, 2))
+    return Entry(size, tuple(shape), plane, row)
 
 
 def encode_anec(program: Program) -> bytes:
@@ -77,8 +82,11 @@ def encode_anec(program: Program) -> bytes:
     The trailer counts as part of the image, so that readers which know nothing of it still find
     the image, whether at a fixed offset or from the end of the file.
     """
-    image = program.image + encode_trailer(program)
-    header = bytearray(_IMAGE_OFFSETS[0])
+    image = program.image
+    trailer = partial(encode_trailer, program, least=SHIFT)  # so that no reader misses the kernel
+    first, others = early_chain(program, len(image) + len(trailer()))
+    image += trailer(tail=others)
+    header = bytearray(bytes(_IMAGE_OFFSETS[1]) + first.ljust(SHIFT, b"\0"))
     sizes = len(image), program.first_size, program.task_count, program.kernel_offset
     counts = len(program.kernel), len(program.inputs), len(program.outputs)
     struct.pack_into("<" + _SIZES, header, 0, *sizes, *counts)

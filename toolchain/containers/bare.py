@@ -24,7 +24,7 @@ _KERNEL_ALIGNMENT = 16
 _CONFIGURATION_END = 0x20000  # the task manager's registers lie above; no packet aims there
 _NUMBERS = (
     *("td_offset", "td_bytes", "td_count", "first_td_bytes"),
-    *("kernel_offset", "kernel_bytes", "scratch_bytes"),
+    *("kernel_offset", "kernel_bytes", "scratch_bytes", "migrate_from"),
 )
 _TENSOR_KEYS = ("name", "dir", "bar", "shape", "strides", "dtype", "offset")
 
@@ -38,7 +38,7 @@ class Layout:
             _refuse_misspellings(record, (*_NUMBERS, "kernel_file", "tensors"))
             self.numbers = {key: record.get(key, int) for key in _NUMBERS if key in record.members}
             for key, number in self.numbers.items():
-                if number < 0:
+                if number < 0 or (key == "migrate_from" and number != 1):
                     raise InputError(f"{key} cannot be {number}")
             record.get("tensors", list)
             self.tensors = [_tensor(item) for item in record.records("tensors")]

@@ -70,6 +70,11 @@ def make_hwx():
             segment(b"__TEXT", bars[0], len(program.descriptors), offset),
             segment(b"__TEXT", bars[1], len(program.kernel), offset + program.kernel_offset),
         ]
+        image = program.image
+        for bar, data in program.constants.items():
+            bars[bar] = BASE + (40 - bar) * 0x4000
+            commands.append(segment(b"__KERN_0", bars[bar], len(data), offset + len(image)))
+            image += data
         for direction, tensors in enumerate((program.inputs, program.outputs), 1):
             for tensor in tensors:
                 address = bars[tensor.bar] = BASE + (40 - tensor.bar) * 0x4000
@@ -82,19 +87,21 @@ def make_hwx():
         commands.append(command(4, 2152, (8, "I", 1), (0x10, "32Q", *bars), start))
         body = b"".join(commands)
         header = struct.pack("<8I", 0xBEEFFACE, 0x80, generation, 2, len(commands), len(body), 0, 0)
-        return (header + body).ljust(offset, b"\0") + program.image
+        return (header + body).ljust(offset, b"\0") + image
 
     return make
 
 
 @pytest.fixture(scope="session")
 def make_ane():
-    def make(program, *, offset=0x1000):
+    def make(program, *, offset=0x1000, by_position=True):
         header = bytearray(offset)
         sizes = len(program.image), program.first_size, program.task_count, len(program.descriptors)
-        struct.pack_into("<QIIQQII", header, 0, *sizes, len(program.kernel), 1, 1)
-        for bar, tensor in enumerate((*program.outputs, *program.inputs), 4):
-            struct.pack_into("<I", header, 0x28 + 4 * bar, 1)
+        counts = len(program.kernel), len(program.inputs), len(program.outputs)
+        struct.pack_into("<QIIQQII", header, 0, *sizes, *counts)
+        for position, tensor in enumerate((*program.outputs, *program.inputs), 4):
+            bar = position if by_position else tensor.bar
+            struct.pack_into("<I", header, 0x28 + 4 * bar, -(-tensor.end // 0x4000))
             struct.pack_into("<6Q", header, 0xA8 + 48 * bar, *tensor.shape, *tensor.strides[1:3])
         return bytes(header) + program.image
 

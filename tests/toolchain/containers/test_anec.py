@@ -1,5 +1,6 @@
 import struct
 from dataclasses import replace
+from itertools import permutations
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from anesim.hdl.errors import InputError
 from anesim.toolchain.containers.anec import encode_anec
 from anesim.toolchain.containers.trailer import TRAILER_MAGIC
-from anesim.toolchain.formats.host import HostPlan, HostStep, Port
+from anesim.toolchain.formats.host import Cursor, HostPlan, HostStep, Port, State
 from anesim.toolchain.formats.tensor import Tensor
 
 
@@ -19,6 +20,8 @@ def compiled(article):
         before=(HostStep("gather", ("table", "ids"), "x", {"axis": 0}),),
         after=(HostStep("transpose", ("y",), "a/b:0 ü", {"axes": [0, 2, 1, 3]}),),
         constants={"table": np.arange(40, dtype=">f2").reshape(10, 4)},
+        states=(State("cache", (2, 3, 4), 9, 64, (192, 64, 2)),),
+        cursors=(Cursor(10, 9, "ids", 64, 2),),
     )
     return replace(
         article,
@@ -34,8 +37,36 @@ def compiled(article):
 def test_the_image_is_found_at_either_offset(article, make_ane, load, offset):
     program = load(make_ane(article, offset=offset), ".ane")
     assert (program.descriptors, program.kernel) == (article.descriptors, article.kernel)
-    assert program.outputs == (replace(article.outputs[0], name="output0", bar=4),)
-    assert program.inputs == (replace(article.inputs[0], name="input0", bar=5),)
+    assert program.outputs == (replace(article.outputs[0], name="output0"),)
+    assert program.inputs == (replace(article.inputs[0], name="input0"),)
+
+
+def with_ports(program, first, second, output):
+    """The article's task, on an input of BAR `first`, beside one that no task reads."""
+    program = program.patched(0, "Header.Bars.RBase0", first).patched(
+        0, "Header.Bars.WBase", output
+    )
+    inputs = replace(program.inputs[0], bar=first), Tensor.planar("idle", second, (1, 900, 1, 1))
+    inputs = sorted(inputs, key=lambda tensor: tensor.bar)
+    return replace(
+        program,
+        inputs=tuple(replace(tensor, name=f"input{i}") for i, tensor in enumerate(inputs)),
+        outputs=(replace(program.outputs[0], name="output0", bar=output),),
+    )
+
+
+@pytest.mark.parametrize("by_position", [True, False])
+@pytest.mark.parametrize("bars", list(permutations([4, 5, 6])), ids=str)
+def test_the_descriptors_decide_the_role_of_each_bar(article, make_ane, load, bars, by_position):
+    program = with_ports(article, *bars)
+    again = load(make_ane(program, by_position=by_position), ".ane")
+    assert (again.inputs, again.outputs) == (program.inputs, program.outputs)
+    assert again.buffer_sizes() == program.buffer_sizes()
+
+
+def test_the_descriptors_decide_the_type_of_a_tensor(article, make_ane, load):
+    program = load(make_ane(article.patched(0, "Common.ChCfg.InFmt", "uint8")), ".ane")
+    assert (program.inputs[0].dtype, program.inputs[0].strides[3]) == ("uint8", 1)
 
 
 def test_every_truncation_is_refused(article, make_ane, load):
@@ -63,7 +94,7 @@ def test_a_reader_that_knows_no_trailer_finds_the_standard_layout(article):
     assert struct.unpack_from("<12Q", data, 0xA8 + 4 * 48) == (*y.shape, 256, 64, *x.shape, 256, 64)
 
 
-@pytest.mark.parametrize(("offset", "message"), [(8, "version 2"), (40, "checksum")])
+@pytest.mark.parametrize(("offset", "message"), [(8, "version 3"), (40, "checksum")])
 def test_a_later_or_damaged_trailer_is_refused(compiled, load, offset, message):
     data = bytearray(encode_anec(compiled))
     data[data.index(TRAILER_MAGIC) + offset] += 1

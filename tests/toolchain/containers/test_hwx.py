@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from anesim.hdl.errors import InputError
+from anesim.sim import Model
 from anesim.toolchain.containers import load_program
+from anesim.toolchain.containers.anec import encode_anec
 
 
 def test_apples_files_read_as_the_corpus_describes_them(corpus):
@@ -28,6 +31,18 @@ def test_bindings_come_from_the_file(article, make_hwx, load, name_kind, offset,
     shuffled = replace(program, inputs=program.inputs[::-1])
     data = make_hwx(shuffled, name_kind=name_kind, offset=offset)
     assert replace(load(data, ".hwx"), buffer_bytes={}) == program
+
+
+@pytest.mark.parametrize("bar", [2, 7])
+def test_weights_may_lie_on_any_bar(article, make_hwx, load, bar):
+    moved = article.patched(0, "Header.KernelBars.KBase0", bar)
+    moved = load(
+        make_hwx(replace(moved, kernel=bytes(64), constants={bar: article.kernel})), ".hwx"
+    )
+    x = [np.arange(32).reshape(8, 4)]
+    wanted = Model(article, "reference").predict(x)
+    for program in moved, load(encode_anec(moved), ".anec"):
+        np.testing.assert_array_equal(Model(program, "reference").predict(x), wanted)
 
 
 @pytest.mark.parametrize(("generation", "name"), [(1, "H11"), (5, "H14"), (99, "subtype 99")])
