@@ -92,7 +92,7 @@ def test_a_pair_rounds_and_clips_and_a_second_one_is_dropped(net):
 
     pair(net.Transpose(pair(net.input(values=np.float32([[-9, -0.3, 0.2], [0.8, 7.4, 500]])))))
     nodes = net.means_the_same().nodes
-    assert [node.operator for node in nodes].count(Unary("round")) == 1
+    assert [node.operator for node in nodes].count(Unary("trunc")) == 1
     np.testing.assert_array_equal(*net.run().outputs.values(), [[-1, 1], [-0.5, 7.5], [0, 126.5]])
 
 

@@ -35,6 +35,12 @@ class Grid:
         """`code - zero_point` for the number nearest to each element. Clipped, none overflows."""
         return b.unary("round", b.div(self.clip(b, x), self.scale))
 
+    def nearest(self, b: Builder, x: Value) -> Value:
+        """The number nearest to each element. Ties go up, which takes far fewer tasks."""
+        lift = self.zero_point - self.low
+        lifted = b.unary("trunc", b.add(b.mul(self.clip(b, x), 1 / self.scale), lift + 0.5))
+        return b.mul(b.sub(lifted, lift) if lift.any() else lifted, self.scale)
+
     def encode(self, b: Builder, steps: Value) -> Value:
         return b.add(steps, self.zero_point) if self.zero_point.any() else steps
 

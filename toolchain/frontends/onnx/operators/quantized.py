@@ -65,7 +65,7 @@ def quantized(call: Call, x: Value, scale: Value, zero_point: Value, dtype: np.d
     if limits.bits > 8:  # FP16 itself rounds more coarsely, but for the smallest numbers
         real, context.unfit[counts] = grid.clip(b, x), f"FP16 cannot hold every code of {dtype}"
     else:
-        real = x if _is_on(call, x, grid) else b.mul(counts, steps)
+        real = x if _is_on(call, x, grid) else grid.nearest(b, x)
     context.coded[codes], context.grids[real] = Coded(real, scale, zero_point), grid
     return codes
 
