@@ -9,6 +9,7 @@ from types import ModuleType
 import click
 
 from ..sim.engines import ENGINES, available_engines
+from ..toolchain.containers import load_program
 from ..toolchain.formats.files import check_writable, naming, replacing
 from .csv_files import write_csv
 from .display import print_table, showing_status
@@ -40,9 +41,19 @@ _LISTING = "\b\n" + "\n".join(f"{name:18}{title}" for name, title in EXPERIMENTS
     default="auto",
     help="What simulates the chip. Only native is fast enough for all of them.",
 )
-def command(name: str, folder: Path, engine: str) -> None:
+@click.option(
+    "--apple-resnet50",
+    "apple",
+    type=FILE,
+    metavar="FOLDER",
+    help="For latencies: Apple's own program, as examples/apple_resnet50.py --save writes it.",
+)
+def command(name: str, folder: Path, engine: str, apple: Path | None) -> None:
     """Rerun one of the article's experiments on the RTL, and write a plot and a CSV."""
-    lab = Lab(available_engines()[0] if engine == "auto" else engine)
+    theirs = (
+        load_program(apple / "descriptors.bin", layout=apple / "layout.json") if apple else None
+    )
+    lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs)
     # A missing package or a bad folder shows now, rather than minutes later.
     modules = {
         each: import_module(f".experiments.{each.replace('-', '_')}", __package__)

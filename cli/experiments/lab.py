@@ -18,6 +18,7 @@ ARTICLE = PROFILES["article"]
 @dataclass(frozen=True)
 class Lab:
     engine: str
+    apple_resnet50: Program | None = None  # which is not ours to distribute
 
     def run(self, program: Program, config: Config = ARTICLE) -> Run:
         """One job, on pseudo-random inputs that depend on nothing but their shapes."""

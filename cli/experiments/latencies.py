@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ...hdl.config import LINE_BYTES, PROFILES
-from ...sim.report import Counters, Report
+from ...sim.report import Counters, Report, summarise
 from ...toolchain.compiler import compile_network
-from .lab import Lab
+from ...toolchain.formats.program import Program
+from .lab import Lab, seconds
 from .measured import CHECK, COUNTERS, FIT, LATENCIES, POWERS, WORKLOADS, HardwareCounters
 from .results import Results, Row
 from .style import BLUE, GREY
 
-__all__ = ["add_counters", "draw", "measure", "simulate", "stalls"]
+__all__ = ["draw", "measure", "simulate", "stalls"]
 
 _UNITS = {"time": "ms", "energy": "mJ"}
 _M1_LANES = 256  # MACs of one core in one of the M1's own cycles
@@ -44,7 +46,9 @@ def measure(lab: Lab) -> Results:
         millijoules = power.predicted_millijoules(report_of(power.workload, "m1"))
         results.add(name, millijoules, "mJ", published=power.millijoules, role=power.role)
     for workload, counters in COUNTERS.items():
-        add_counters(results, workload, report_of(workload, "m1"), counters)
+        _add_counters(results, workload, report_of(workload, "m1"), counters)
+    if lab.apple_resnet50:
+        _add_apples_resnet50(results, lab, lab.apple_resnet50)
     for what, unit in _UNITS.items():
         errors = [abs(row.error) for row in _rows(results, unit) if row.role == CHECK]
         results.add(f"{what}: median error of the checks", 100 * float(np.median(errors)), "%")
@@ -52,7 +56,27 @@ def measure(lab: Lab) -> Results:
     return results
 
 
-def add_counters(results: Results, name: str, report: Report, m1: HardwareCounters) -> None:
+def _add_apples_resnet50(results: Results, lab: Lab, program: Program) -> None:
+    """Each task beside Apple's estimate in `ExeCycles`, which we read as microseconds."""
+    name, report = "Apple's ResNet-50", lab.run(program, PROFILES["m1"]).report
+    (row,) = (row for row in LATENCIES if (row.workload, row.profile) == ("ResNet-50", "m1"))
+    results.add(name, row.predicted_ms(report), "ms", published=row.ms, note=stalls(report))
+    _add_counters(results, name, report, COUNTERS["ResNet-50"])
+
+    estimates = [task["Header.Size.ExeCycles"] for task in program.tasks()]
+    firsts = [index for index, estimate in enumerate(estimates) if estimate]
+    misses = []
+    for first, end in pairwise([*firsts, len(estimates)]):  # a chained pair has one estimate
+        counts = [task.as_counts() for task in report.tasks[first:end]]
+        ours, at = Counters(**summarise(counts, report.config)), (first, "task")
+        micros, theirs = seconds(ours) * 1e6, estimates[first]
+        results.add(f"{name}: ExeCycles", micros, "µs", published=theirs, at=at, note=stalls(ours))
+        misses.append(abs(micros / theirs - 1))
+    results.add(f"{name}: all ExeCycles", seconds(report) * 1e6, "µs", published=sum(estimates))
+    results.add(f"{name}: median error of a task", 100 * float(np.median(misses)), "%")
+
+
+def _add_counters(results: Results, name: str, report: Report, m1: HardwareCounters) -> None:
     """Our busy cycles and traffic beside the M1's counters."""
     assert report.activity and report.dram_read_bytes and report.dram_write_bytes
     busy = report.activity["core_steps"] * report.config.lanes / _M1_LANES

@@ -37,6 +37,7 @@ class Forecast:
         self._guessed: Counter[object] = Counter()  # by kind and by operator, for finished tasks
         self._took: Counter[object] = Counter()
         self._spent: Counter[str] = Counter()
+        self._first_sign: tuple[int, float] | None = None  # of the running task: cycle and share
 
     def __call__(self, progress: Progress) -> None:
         self._learn()
@@ -56,7 +57,7 @@ class Forecast:
                 self._took[key] += task.cycles
             self._waiting[kind] -= 1
             self._spent.update(cycles=task.cycles, macs=task.macs, written=task.result_bytes)
-            self._seen += 1
+            self._seen, self._first_sign = self._seen + 1, None
 
     def _guess(self, kind: tuple[str, int]) -> float:
         operator, guess = kind
@@ -71,8 +72,11 @@ class Forecast:
         done = progress.macs - self._spent["macs"], progress.result_bytes - self._spent["written"]
         work = _work(self._tasks[self._seen])
         share = max((n / whole for n, whole in zip(done, work, strict=True) if whole), default=0)
-        if _TRUSTED_SHARE < share <= 1:
-            return elapsed / share
+        if share and self._first_sign is None:
+            self._first_sign = elapsed, share
+        since, before = self._first_sign or (0, 0)
+        if before + _TRUSTED_SHARE < share <= 1:
+            return elapsed + (1 - share) * (elapsed - since) / (share - before)
         return max(guess, 1.1 * elapsed)
 
 
