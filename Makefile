@@ -41,7 +41,7 @@ mutants: .venv/.dev
 	$(BIN)/python -m tools.mutants
 
 clean:
-	rm -rf .venv build waves/*.vcd
+	rm -rf .venv build waves/*.vcd waves/*.fst waves/*.html
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

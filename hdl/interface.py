@@ -15,14 +15,14 @@ __all__ = [
     "DatapathPort",
     "DebugRead",
     "Fault",
+    "ParsedTask",
     "Phase",
-    "Task",
     "Tuning",
     "blame",
 ]
 
 
-class Task(data.Struct):
+class ParsedTask(data.Struct):
     """One descriptor, with the base addresses that its header selects."""
 
     registers: DESCRIPTOR_LAYOUT
@@ -126,7 +126,7 @@ class DebugRead(data.Struct):
 DatapathPort = wiring.Signature(
     {
         # The datapath studies a task and prefetches its coefficients before it accepts it.
-        "task": Out(stream.Signature(Task)),
+        "task": Out(stream.Signature(ParsedTask)),
         "retire": In(1),  # pulses once for each task, in order, when its results are in place
         "starved": In(1),  # nothing can run, or retire, until another task arrives
         "fault": In(Fault),  # any cause but NONE, for one cycle or more

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import ReadPort
 from ..config import LINE_BYTES
-from ..interface import Cause, Fault, Task
+from ..interface import Cause, Fault, ParsedTask
 from ..registers import Field, field
 from ..registers.host import BARS, HOST_FIELDS
 from .fetcher import Fetcher
@@ -46,7 +46,7 @@ class ControlDma(wiring.Component):
     bar_read: Out(1)
     bar_index: Out(range(BARS))
     bar: In(32)
-    task: Out(stream.Signature(Task))
+    task: Out(stream.Signature(ParsedTask))
     starved: In(1)
     fault: Out(Fault)
     parsing: Out(1)  # a word went to the parser

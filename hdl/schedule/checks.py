@@ -10,7 +10,7 @@ from amaranth.hdl import Cat, Const, Mux, Value
 
 from ..config import Config
 from ..geometry import by_dma
-from ..interface import Cause, Task
+from ..interface import Cause, ParsedTask
 from ..registers import BinaryPoint, Format, NeuralOpMode, Placement, Reduction, TaskType, field
 from .plan import Plan
 
@@ -28,7 +28,7 @@ _DIMENSIONS = (
 
 
 def violations(
-    config: Config, task: Task, plan: Plan, kernels: Any, *, cramped: Value, outside: Value
+    config: Config, task: ParsedTask, plan: Plan, kernels: Any, *, cramped: Value, outside: Value
 ) -> list[Violation]:
     """Every rule, the most telling first. `cramped` and `outside` are the fitter's."""
     strides = (f"L2.{area}ChannelStride.Stride" for area in ("Source", "Src2"))
@@ -45,17 +45,19 @@ def violations(
     return [(cause, path, holds) for cause, found in rules for path, holds in found]
 
 
-def _read(task: Task, path: str) -> Value:
+def _read(task: ParsedTask, path: str) -> Value:
     keys = (int(key) if key.isdigit() else key for key in re.findall(r"\w+", path))
     return reduce(getitem, keys, task.registers)
 
 
-def _illegal(task: Task, path: str, used: Value, legal: Iterable[int] | None = None) -> _Finding:
+def _illegal(
+    task: ParsedTask, path: str, used: Value, legal: Iterable[int] | None = None
+) -> _Finding:
     """A field that is used, and holds none of the legal values: by default, the schema's."""
     return path, used & ~_read(task, path).matches(*(legal or field(path).legal))
 
 
-def _zero_sizes(task: Task, plan: Plan) -> Iterator[_Finding]:
+def _zero_sizes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
     pools = plan.planar.pools
     combines = plan.neural & (task.registers.NE.MACCfg.OpMode != NeuralOpMode.BYPASS)
     sizes = dict.fromkeys(_DIMENSIONS, _ALWAYS)
@@ -66,7 +68,7 @@ def _zero_sizes(task: Task, plan: Plan) -> Iterator[_Finding]:
         yield f"Common.{name}", used & (_read(task, f"Common.{name}") == 0)
 
 
-def _unknown_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
+def _unknown_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
     illegal, common = partial(_illegal, task), task.registers.Common
     yield illegal("Common.Cfg.TaskType", _ALWAYS)
     yield illegal("Common.InDepth.Din", ~plan.planar.reduces, [1])
@@ -83,7 +85,7 @@ def _unknown_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
 
 
 def _unknown_neural_modes(
-    config: Config, task: Task, plan: Plan, kernels: Any
+    config: Config, task: ParsedTask, plan: Plan, kernels: Any
 ) -> Iterator[_Finding]:
     illegal, neural, core = partial(_illegal, task), plan.neural, plan.convolution.core
     convolves, sums = neural & plan.convolution.has_kernel, neural & ~core.bypass
@@ -109,7 +111,7 @@ def _unknown_neural_modes(
             yield illegal(path, neural & (kernel.lines != 0), [0])
 
 
-def _unknown_planar_modes(task: Task, plan: Plan) -> Iterator[_Finding]:
+def _unknown_planar_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
     illegal, planar = partial(_illegal, task), plan.planar
     kind = task.registers.Common.Cfg.TaskType
     may_combine = (kind == TaskType.BINARY) | planar.reduces
@@ -133,11 +135,11 @@ def _transfers(plan: Plan) -> dict[str, Value]:
     }
 
 
-def _has_format(task: Task, block: str) -> Value:
+def _has_format(task: ParsedTask, block: str) -> Value:
     return task.registers[block].Fmt.as_value().any()
 
 
-def _disabled_transfers(task: Task, plan: Plan) -> Iterator[_Finding]:
+def _disabled_transfers(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
     loads, stores = _transfers(plan).values()
     yield "TileDMASrc.DMAConfig.En", loads & ~task.registers.TileDMASrc.DMAConfig.En
     yield "TileDMASrc.Fmt.FmtMode", loads & ~_has_format(task, "TileDMASrc")
@@ -149,7 +151,7 @@ def is_chained(operand: Any) -> Value:
     return operand.placement == Placement.CHAINED
 
 
-def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: Task) -> Value:
+def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: ParsedTask) -> Value:
     """Whether `consumer`, decoded from `task`, cannot take `producer`'s result as its `source`."""
     made, taken = producer.sweep, consumer.sweep
     channels = Mux(producer.neural, producer.convolution.out_channels, producer.planar.channels)
@@ -177,7 +179,7 @@ def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: Task) -> V
     return ~Cat(*pointwise, *agrees).all()
 
 
-def depends_on(task: Task, earlier: Plan) -> Value:
+def depends_on(task: ParsedTask, earlier: Plan) -> Value:
     """Whether `earlier` writes the coefficients of `task`."""
     header = task.registers.Header
     return header.Flags.TDE & (earlier.tid == header.Dependency.DTID)

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..config import Config
 from ..dma.kernel_fetcher import KernelStream
 from ..geometry import Source, Sweep, by_dma
-from ..interface import Cause, Fault, Task, blame
+from ..interface import Cause, Fault, ParsedTask, blame
 from ..logic import minimum, named
 from ..streams import fires
 from .checks import chain_mismatch, depends_on, is_chained, violations
@@ -49,7 +49,7 @@ class Dispatcher(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "i": In(stream.Signature(Task)),
+                "i": In(stream.Signature(ParsedTask)),
                 "neural": Out(Plan),
                 "planar": Out(Plan),
                 "run_neural": Out(1),

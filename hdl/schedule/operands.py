@@ -19,7 +19,7 @@ from ..geometry import (
     size_shift,
     window_start,
 )
-from ..interface import Task
+from ..interface import ParsedTask
 from ..l2.memory import ADDRESS_BITS
 from ..logic import clamp, highest_set, minimum, named
 from ..registers import NeuralOpMode, PaddingMode, TaskType
@@ -40,7 +40,7 @@ class Footprint(data.Struct):
     room: ADDRESS_BITS  # the bytes that the strides leave for a row
 
 
-def reduces(task: Task) -> Value:
+def reduces(task: ParsedTask) -> Value:
     return task.registers.Common.Cfg.TaskType.matches(TaskType.REDUCE, TaskType.BINARY_REDUCE)
 
 
@@ -67,7 +67,7 @@ def _interleave_log2(block: Any, tensor: Source | Result) -> Value:
 
 
 def plan_source(
-    m: Module, task: Task, sweep: Sweep, *, second: bool, used: Value
+    m: Module, task: ParsedTask, sweep: Sweep, *, second: bool, used: Value
 ) -> tuple[Source, Footprint]:
     registers, common = task.registers, task.registers.Common
     name, kind, cfg = f"source{1 + second}", common.Cfg.TaskType, registers.L2.SourceCfg
@@ -139,14 +139,16 @@ def _either(condition: Value, chosen: tuple[Value, ...], other: tuple[Value, ...
     return [Mux(condition, a, b) for a, b in zip(chosen, other, strict=True)]
 
 
-def _padding(task: Task, slides: Value) -> Value:
+def _padding(task: ParsedTask, slides: Value) -> Value:
     registers = task.registers
     mode, pools = registers.L2.L2Cfg.PaddingMode, registers.Common.Cfg.TaskType == TaskType.POOL
     sums = ~pools & (registers.NE.MACCfg.OpMode != NeuralOpMode.MAXIMUM)
     return Mux(~slides | sums & (mode == PaddingMode.NEUTRAL), PaddingMode.ZERO, mode)
 
 
-def plan_result(m: Module, task: Task, *, phases: tuple[Value, Value]) -> tuple[Result, Footprint]:
+def plan_result(
+    m: Module, task: ParsedTask, *, phases: tuple[Value, Value]
+) -> tuple[Result, Footprint]:
     """`phases` tells whether a step gives two columns, and two rows."""
     registers, common = task.registers, task.registers.Common
     result, footprint = Signal(Result, name="result"), Signal(Footprint, name="result_footprint")
@@ -174,7 +176,7 @@ def plan_result(m: Module, task: Task, *, phases: tuple[Value, Value]) -> tuple[
     return result, footprint
 
 
-def plan_kernels(m: Module, task: Task, kernels: Any, *, used: Value) -> None:
+def plan_kernels(m: Module, task: ParsedTask, kernels: Any, *, used: Value) -> None:
     """`used` has a bit for each core that reads its stream."""
     block = task.registers.KernelDMASrc
     for core, kernel in enumerate(kernels):

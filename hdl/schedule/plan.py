@@ -12,7 +12,7 @@ from ..arith.postprocess import SumKind
 from ..config import Config
 from ..dma.kernel_fetcher import KernelStream
 from ..geometry import Result, Source, Sweep
-from ..interface import Task
+from ..interface import ParsedTask
 from ..l2.corner_turn import LINE_CHANNELS
 from ..logic import highest_set, minimum, named
 from ..neural.work import Convolution
@@ -75,7 +75,7 @@ class Planner(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "task": In(Task),
+                "task": In(ParsedTask),
                 "draft": Out(Draft),
                 "kernels": Out(data.ArrayLayout(KernelStream, config.cores)),
             }
