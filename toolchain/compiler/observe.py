@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hdl.config import Config
-from ..formats.tensor import SCRATCH_BAR
 from ..network import Network, Node, Value
 from .passes import Compilation
 
@@ -32,10 +31,12 @@ class ObservedProgram:
     def __init__(self, network: Network, config: Config) -> None:
         compilation = Compilation(network, config, tiled=False)
         lowered, images = compilation.schedule, compilation.values
+        views = {old: lowered.views.get(new) for old, new in images.items() if new.node}
+        states = {view.buffer for view in lowered.states.values()}
         self._views = {
-            old: lowered.views[new]
-            for old, new in images.items()
-            if new.node and new in lowered.views
+            value: view
+            for value, view in views.items()
+            if view and view.buffer.data is None and view.buffer not in states
         }
         self.values = self._views.keys()
         observed = {view.buffer.root for view in self._views.values()}
@@ -57,10 +58,9 @@ class ObservedProgram:
         view = self._views[value]
         place = self._places[view.buffer]
         assert place.bar is not None
-        memory = buffers[place.bar] if place.bar >= SCRATCH_BAR else self.program.kernel
         offset, *strides = (place.distance(view.buffer, n) for n in (view.offset, *view.strides))
         strides = [stride * (size > 1) for size, stride in zip(view.shape, strides, strict=True)]
-        tensor = np.ndarray(view.shape, "<f2", memory, place.base + offset, strides)
+        tensor = np.ndarray(view.shape, "<f2", buffers[place.bar], place.base + offset, strides)
         return tensor.astype(np.float32)
 
     def _layer(self, result: Value, order: Mapping[Node, int]) -> Layer:

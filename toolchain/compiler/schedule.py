@@ -30,6 +30,7 @@ MASK = -1e8  # attention masks use numbers below this to mean minus infinity, wh
 MAX_TENSOR_BYTES = 1 << 29
 
 _NARROW = 8  # an inner axis below this size leaves most lanes idle
+_FEW_TASKS = 16
 _LIMITS = {
     "groups": MAX_GROUPS,
     "channels": MAX_CHANNELS,
@@ -168,12 +169,23 @@ class Schedule:
 
     def slice(self, tensor: Tensor, axis: int, start: int, count: int, step: int = 1) -> View:
         view = self.view(tensor)
-        if step < 0:
-            limit_tasks(count)
         if not view.slice(axis, start, count, step).aligned:
             view = self.place(view, default_inner(view.shape, avoid=axis))
         view = view.slice(axis, start, count, step)
-        return self.compact(view, view.inner) if step < 0 else view
+        return self._reversed(view, axis) if step < 0 else view
+
+    def _reversed(self, view: View, axis: int) -> View:
+        """No engine steps backwards. So reverse the order of √n runs, and then that within each."""
+        run = math.isqrt(count := view.shape[axis])
+        if count <= _FEW_TASKS or not view.strides[axis]:
+            return self.compact(view, view.inner)
+        result, whole = View.dense(view.shape, view.inner), count - count % run
+        old, new = (v.slice(axis, 0, whole).unfold(axis, run) for v in (view, result))
+        middle = self.compact(old.slice(axis + 1, run - 1, run, -1), old.inner)
+        self.copy(middle.slice(axis + 1, run - 1, run, -1), new)
+        if whole < count:
+            self.copy(*(v.slice(axis, whole, count - whole) for v in (view, result)))
+        return result
 
     def activate(self, tensor: Tensor, activation: Activation) -> View:
         view, (table, scale) = self.view(tensor), activation

@@ -180,6 +180,13 @@ class View:
             self.buffer, tuple(shape), tuple(strides), self.offset + start * self.strides[axis]
         )
 
+    def unfold(self, axis: int, run: int) -> Self:
+        """`axis` as two: its runs of `run` entries, and the entries of one."""
+        head, tail, stride = slice(axis), slice(axis + 1, None), self.strides[axis]
+        shape = (*self.shape[head], self.shape[axis] // run, run, *self.shape[tail])
+        strides = (*self.strides[head], stride * run, stride, *self.strides[tail])
+        return replace(self, shape=shape, strides=strides)
+
     def broadcast(self, shape: Sequence[int]) -> Self:
         view = self.transpose([*[None] * (len(shape) - len(self.shape)), *range(len(self.shape))])
         strides = tuple(s * (n > 1) for n, s in zip(view.shape, view.strides, strict=True))

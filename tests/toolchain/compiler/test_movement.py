@@ -68,6 +68,10 @@ def test_a_concatenation_of_channels_is_written_in_place(b):
     assert b.agrees(x).task_count == 6
 
 
+def test_a_reversal_takes_tasks_in_proportion_to_the_root_of_its_length(b):
+    assert b.agrees(b.slice(b.given(3001), 0, None, None, -1), tolerance=0).task_count < 150
+
+
 def test_an_expansion_is_a_view(b):
     sums = b.add(b.expand(b.given(1, 40), (50, 40)), b.given(50, 40))
     assert b.agrees(sums).task_count == 1
@@ -103,7 +107,7 @@ def test_an_encoder_layer_transposes_once_for_each_norm(b):
 @pytest.mark.parametrize(
     "build",
     [
-        lambda b: b.slice(b.input("x", [70_000]), 0, None, None, -1),
+        lambda b: b.slice(b.input("x", [1 << 28]), 0, None, None, -1),
         lambda b: b.pad(b.input("x", [4]), [(0, 1 << 28)]),
         lambda b: b.pad(b.input("x", [4]), [(0, 1 << 28)], "reflect"),
         lambda b: b.pad(b.input("x", [4]), [(0, 1 << 28)], "wrap"),

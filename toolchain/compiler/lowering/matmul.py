@@ -30,7 +30,8 @@ def linear(s: Schedule, layer: Weighted, x: Tensor) -> View:
     source = s.solid(x, pixels)
     columns = 1 if pixels is None else x.shape[pixels]
     tasks = weighted_tasks(s, layer, Geometry((x.size // x.shape[depth] // columns, columns)))
-    turns = s.votes(depth) > s.votes(pixels) and not any(part.start % LINE for part, _ in tasks)
+    turns = s.votes(depth) >= 0 if pixels is None else s.votes(depth) > s.votes(pixels)
+    turns = turns and not any(part.start % LINE for part, _ in tasks)
     result = View.dense(layer.result_shape(x.shape), depth if turns else pixels)
     for part, make in tasks:
         views = [source, result.slice(depth, part.start, len(part))]

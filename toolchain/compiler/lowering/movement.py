@@ -74,7 +74,7 @@ def _adopted(part: View, target: View) -> bool:
 def _runs(s: Schedule, x: Tensor, axis: int, indices: np.ndarray) -> list[View]:
     """The slices of `x` at `indices`, as few as they can be. One that stays put is a repeat."""
     steps = np.diff(indices)
-    step = int(steps[0]) if steps.size and steps[0] >= 0 and (steps == steps[0]).all() else 1
+    step = int(steps[0]) if steps.size and (steps == steps[0]).all() else 1
     cuts = [0, *(np.flatnonzero(steps != step) + 1).tolist(), len(indices)]
     limit_tasks(len(cuts))
     return [s.slice(x, axis, int(indices[a]), b - a, step) for a, b in pairwise(cuts)]
@@ -106,7 +106,7 @@ def _pad(pad: op.Pad, s: Schedule, x: Tensor) -> View:
             elif pad.mode == "edge" or not width:
                 sides.append([s.slice(x, axis, edge, width, 0)] if width else [])
             else:
-                limit_tasks(width // size if pad.mode == "wrap" else width)
+                limit_tasks(width // size * (1 if pad.mode == "wrap" else size))
                 indices = np.pad(np.arange(size), width, pad.mode)  # type: ignore[call-overload]
                 sides.append([*_runs(s, x, axis, indices[-width:] if sides else indices[:width])])
         x = _join(s, [*sides[0], x, *sides[1]], axis)
