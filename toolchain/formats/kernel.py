@@ -110,8 +110,8 @@ def pack_kernel(
     its phases. A result is (sum + bias) × scale. `stride` is vertical, then horizontal.
 
     With a `palette` of up to 256 entries, `weights` holds indices. It may have a row for each
-    output, if the outputs that one core takes share theirs. `small_source` is the task's
-    SmallSourceMode, which widens compressed blocks.
+    output, if the outputs that one core takes share theirs. If `sparse`, a last entry of zero takes
+    no room. `small_source` is the task's SmallSourceMode, which widens compressed blocks.
     """
     heads = [np.asarray(values, "<f2") for values in (scales, bias) if values is not None]
     if weights is None and not heads:
@@ -141,11 +141,8 @@ def pack_kernel(
     present = slots != 0 if kernel.sparse and palette is None else None
     bits = 8 * dtype.itemsize
     if palette is not None:
-        palette = _full_palettes(palette, slots)
+        palette, slots, present = _indexed(palette, slots, kernel.sparse)
         bits = palette.shape[1].bit_length() - 1
-        slots = slots.astype(np.uint8)
-        if kernel.sparse:
-            present = (palette != 0)[np.arange(len(slots))[:, None, None], slots]
         binary = kernel.sparse and bits == 1 and not palette[:, 1].any()
         kernel = replace(kernel, palette_bits=bits, binary=binary)
     coding = Coding(0 if kernel.binary else bits, slot_multiple=4 if small_source else 2)
@@ -183,16 +180,26 @@ def _for_each_phase(values: np.ndarray, outputs: int, phases: int) -> np.ndarray
     return np.broadcast_to(values.reshape(outputs, -1), (outputs, phases))
 
 
-def _full_palettes(palette: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """A row for each output, filled with zeros to the 2^b entries of the narrowest index."""
+def _indexed(
+    palette: np.ndarray, indices: np.ndarray, sparse: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Each output's palette at the narrowest index, the indices, and those that masks keep."""
     entries = palette.shape[-1]
-    if palette.shape[:-1] not in ((), (len(indices),)) or not 1 <= entries <= 1 << _INDEX_BITS[-1]:
-        raise InputError(f"a palette has 1 to 256 entries for each output, not {palette.shape}")
+    if palette.shape[:-1] not in ((), (len(indices),)) or not entries:
+        raise InputError(f"a palette is one row, or a row for each output, not {palette.shape}")
     if indices.dtype.kind not in "iub" or indices.min() < 0 or indices.max() >= entries:
         raise InputError(f"with this palette, weights are whole numbers from 0 to {entries - 1}")
-    size = next(1 << bits for bits in _INDEX_BITS if entries <= 1 << bits)
-    filled = np.pad(np.atleast_2d(palette), [(0, 0), (0, size - entries)])
-    return np.broadcast_to(filled, (len(indices), size))
+    rows, present = np.atleast_2d(palette), None
+    indices = indices.astype(np.min_scalar_type(entries - 1), copy=False)
+    if sparse:
+        present = (rows != 0)[np.arange(len(rows))[:, None, None], indices]
+        if entries > 1 and not rows[:, -1].any():  # the masks stand for a last entry of zero
+            rows, indices = rows[:, :-1], indices * present
+    size = next((1 << bits for bits in _INDEX_BITS if rows.shape[1] <= 1 << bits), None)
+    if size is None:
+        raise InputError(f"a palette has at most {1 << _INDEX_BITS[-1]} entries, not {entries}")
+    rows = np.pad(rows, [(0, 0), (0, size - rows.shape[1])])
+    return np.broadcast_to(rows, (len(indices), size)), indices.astype(np.uint8), present
 
 
 def _shared_palette(palettes: np.ndarray, runs: list[np.ndarray], core: int) -> bytes:
