@@ -25,8 +25,6 @@ from .rtl import RtlRunner
 
 __all__ = ["Installed", "Run", "open_runner"]
 
-_OVERFLOW_SIGN = "an accumulator's first overflow decides its sign"
-
 
 @dataclass(frozen=True)
 class Run:
@@ -86,7 +84,7 @@ class Installed:
         for step in plan.after:
             step.apply(results)
         outputs = {port.name: _take(results, port).copy() for port in plan.outputs}
-        return Run(outputs, self._report(outcome), buffers)
+        return Run(outputs, self._report(outcome, buffers), buffers)
 
     def free(self) -> None:
         """Gives up the device's memory. Another job would upload the program again."""
@@ -124,17 +122,14 @@ class Installed:
             layer = "".join(self.program.layers[fault.task : fault.task + 1])
             raise JobFault(fault.cause, fault.task, fault.field, layer) from None
 
-    def _report(self, outcome: Outcome) -> Report:
-        assumptions = self.review.assumptions()
-        if saturating := [i for i, counts in enumerate(outcome.tasks) if counts["saturated"]]:
-            assumptions[_OVERFLOW_SIGN] = saturating
+    def _report(self, outcome: Outcome, buffers: Mapping[int, np.ndarray]) -> Report:
         return Report.of_job(
             self.review,
             outcome.tasks,
             self._runner.config,
             engine=self._runner.name,
             sim_seconds=outcome.sim_seconds,
-            assumptions=assumptions,
+            assumptions=self.review.assumptions(outcome.tasks, buffers),
         )
 
 

@@ -5,10 +5,14 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
+from anesim.sim import Model
+from anesim.toolchain.analysis.assumptions import INFINITY
 from anesim.toolchain.analysis.review import Review
 from anesim.toolchain.assembly.article import article_program
+from anesim.toolchain.builder import Affine, Conv, build_program
 
 ARTICLE = article_program(np.ones((3, 8)))
+PAIRS = {"Common.Cout.Cout": 8, "Common.ConvCfg.OCGSize": 1}
 
 
 def patched(fields):
@@ -29,17 +33,43 @@ def test_the_articles_task_rests_on_no_assumption():
         ({"NE.MACCfg.BiasMode": 1}, "a bias enters"),
         ({"NE.AccBias.AccBias": 1, "NE.PostScale.PostScale": 1}, "after the bias"),
         ({"NE.MACCfg.NonlinearMode": 2}, "ahead of the table"),
-        ({"Common.ConvCfg.Sx": 2}, "unequal strides"),
-        ({"Common.Cout.Cout": 7, "Common.ConvCfg.OCGSize": 1}, "last round"),
-        ({"Common.Cout.Cout": 8, "NE.KernelCfg.SparseFmt": 1}, "compressed blocks"),
-        ({"Common.Cfg.TaskType": 1}, "pooling"),
-        ({"Common.Cfg.TaskType": 2, "Common.Broadcast.Src1C": 1}, "broadcast"),
+        ({"NE.KernelCfg.KernelFmt": 1, "NE.MACCfg.BinaryPoint": 0}, "10 fraction bits"),
+        ({"NE.MACCfg.PostScaleMode": 1}, "channels' scales"),
+        ({"NE.KernelCfg.PalettizedEn": 1}, "palette indices"),
+        ({**PAIRS, "Common.ConvCfg.Ox": 2}, "then by phase"),
+        ({**PAIRS, "NE.KernelCfg.SparseFmt": 1, "Common.Cfg.SmallSourceMode": 1}, "widened"),
+        ({"NE.MACCfg.KernelMode": 1, "Common.ConvCfg.Kh": 2}, "the cores pool"),
+        ({"NE.MACCfg.KernelMode": 1, "NE.MACCfg.OpMode": 3}, "keeps all its bits"),
+        ({"Common.Cfg.TaskType": 1, "L2.L2Cfg.PaddingMode": 1, "Common.ConvCfg.Py": 1}, "lowest"),
+        ({"Common.Cfg.TaskType": 4}, "a channel stride apart"),
+        ({"Common.Cfg.TaskType": 6}, "summed exactly"),
+        ({"NE.PostScale.PostScale": 0x7C00}, "infinity counts"),
         ({"Common.Cfg.TaskType": 2, "PE.Cfg.Cond": 1, "PE.Cfg.ReluEn": 1}, "planar order"),
     ],
 )
 def test_assumed_behaviour_is_listed_with_its_tasks(fields, phrase):
     met = patched(fields).assumptions()
     assert [tasks for text, tasks in met.items() if phrase in text] == [[0]]
+
+
+@pytest.mark.filterwarnings("ignore:input .* NaN")
+@pytest.mark.parametrize(
+    ("x", "first", "result", "tasks"),
+    [
+        (8, Affine(), 4, None),
+        (np.inf, Affine(0.5), 16384, [0]),
+        (np.nan, Affine(0.5), 16384, [0]),
+        (60000, Affine(2), 32768, [0]),
+        (0.25, Conv(np.full((1, 1), np.inf)), 8192, [0]),
+    ],
+)
+def test_a_run_lists_the_infinity_rule_where_it_meets_one(x, first, result, tasks):
+    run = Model(build_program((1, 1, 1), [first, Affine(0.5)]), "reference").run([[x]])
+    assert (run.outputs["y"].item(), run.report.assumptions.get(INFINITY)) == (result, tasks)
+
+
+def test_the_limits_of_apples_tables_are_no_infinity_that_a_run_meets(corpus):
+    assert [n for n in corpus.programs if INFINITY in Review(corpus.program(n)).assumptions()] == []
 
 
 def test_only_unmeasured_table_modes_are_listed(corpus):

@@ -16,8 +16,9 @@ _MAX_CORES = 16
 
 
 class Access(NamedTuple):
-    end: int  # the offset from the BAR of the first byte past the last element
-    dtype: str | None  # None for a coefficient stream
+    start: int  # the offset from the BAR of the first element
+    end: int  # and of the first byte past the last
+    dtype: str | None  # None for coefficient streams, which count from the BAR
 
 
 class Traffic(NamedTuple):
@@ -32,7 +33,7 @@ def traffic(tasks: Sequence[Descriptor]) -> Traffic:
             if task[f"Header.Bars.RBE{number - 1}"]:
                 read[task[f"Header.Bars.RBase{number - 1}"]].append(_source(task, number))
         if task["Header.KernelBars.KBE0"] and (end := stream_end(task)):
-            read[task["Header.KernelBars.KBase0"]].append(Access(end, None))
+            read[task["Header.KernelBars.KBase0"]].append(Access(0, end, None))
         if task["L2.ResultCfg.ResultType"] in _BY_DMA and task["Header.Bars.WBE"]:
             written[task["Header.Bars.WBase"]].append(_result(task))
     return Traffic(dict(read), dict(written))
@@ -113,4 +114,5 @@ def _access(task: Descriptor, block: str, prefix: str, kind: str, shape: list[in
     )
     code = task[f"Common.ChCfg.{kind}"]
     row_bytes = ((width - 1) * interleave + member + 1) * (2 if code == Format.FP16 else 1)
-    return Access(task[f"{block}.{prefix}BaseAddr.Addr"] + last_row + row_bytes, _DTYPES.get(code))
+    start = task[f"{block}.{prefix}BaseAddr.Addr"]
+    return Access(start, start + last_row + row_bytes, _DTYPES.get(code))
