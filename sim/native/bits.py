@@ -29,8 +29,9 @@ def resized(bits: Bits, width: int, *, signed: bool = False) -> Bits:
 class Wiring:
     """Gathers bits into the words of a graph, and takes words apart again."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, size: int = WORD) -> None:
         self.graph = graph
+        self.size = size  # of the words into which it cuts long values
         self._gathered: dict[tuple[int, ...], Node] = {}
 
     def bits(self, node: Node, width: int) -> Bits:
@@ -40,10 +41,10 @@ class Wiring:
         return resized(list(range(first, first + node.width)), width)
 
     def join(self, words: Iterable[Node], width: int) -> Bits:
-        return resized([bit for word in words for bit in self.bits(word, WORD)], width)
+        return resized([bit for word in words for bit in self.bits(word, self.size)], width)
 
     def words(self, bits: Bits) -> list[Node]:
-        return [self.word(bits[span.start : span.stop]) for span in chunks(len(bits))]
+        return [self.word(bits[span.start : span.stop]) for span in chunks(len(bits), self.size)]
 
     def word(self, bits: Sequence[int]) -> Node:
         key = tuple(bits)

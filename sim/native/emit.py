@@ -110,18 +110,31 @@ class _UnitSource:
             lines += [f"u64 awake{at} = take(&d->awake[{at} + g]);" for at in words]
         for at, members in words.items():
             awake = f"d->awake[{at} + g]" if phase is Phase.WIRE else f"awake{at}"
-            lines.append(f"if ({awake}) {{")
-            for block in members:
-                todo = f"{awake} >> {self.flags.of[block].bit} & {ones(span(self.unit)):#x}"
-                arguments = self._arguments("d", "g", todo, "log" * bool(block.deferred))
-                call = f"{'log = ' * bool(block.deferred)}{self.names[block]}({arguments})"
-                lines.append(f"    if ({todo}) {call};")
-            lines += [*[f"    {awake} = 0;"] * (phase is Phase.WIRE), "}"]
+            lines += self._dispatch(awake, members)
         if writes := sum(w in b.deferred for b in blocks for e in b.effects for w in e.writes):
             log = f"struct update first[{writes * span(self.unit)}], *log = first;"
             lines = [log, *lines, "commit(first, log);"]
         if lines:
             yield from [f"for (u64 g = 0; g < {groups(self.unit)}; g++) {{", *indented(lines), "}"]
+
+    def _dispatch(self, awake: str, blocks: list[Block]) -> list[str]:
+        """For the blocks of one word. A jump to each that is awake beats a test of them all."""
+        size, cases = span(self.unit), []
+        for block in blocks:
+            bit, log = self.flags.of[block].bit, "log" * bool(block.deferred)
+            arguments = self._arguments("d", "g", "todo", log)
+            call = f"{'log = ' * bool(log)}{self.names[block]}({arguments})"
+            cases.append(f"case {bit // size}: {call}; break;")
+        return [
+            f"while ({awake}) {{",
+            f"    u64 block = __builtin_ctzll({awake}) / {size};",
+            f"    u64 todo = {awake} >> block * {size} & {ones(size):#x};",
+            f"    {awake} {f'^= todo << block * {size}' if size > 1 else f'&= {awake} - 1'};",
+            "    switch (block) {",
+            *indented([*cases, "default: __builtin_unreachable();"]),
+            "    }",
+            "}",
+        ]
 
     def _edge(self) -> Iterator[str]:
         for phase in Phase.WIRE, Phase.GANG, Phase.EDGE:
@@ -138,8 +151,7 @@ class _UnitSource:
 
     def _fill(self, array: Array) -> Iterator[str]:
         unit, columns, name = self.unit, array.columns, array.name
-        rows = [row & ones(array.width) for row in array.init]
-        words = [row >> WORD * column & ones(WORD) for row in rows for column in range(columns)]
+        words = [row >> WORD * at & ones(WORD) for row in array.init for at in range(columns)]
         own = self.layout.homes[array].own
         target = f"d->{unit.name}{'' if own else '_all'}[k].{name}"
         yield f"static const u64 {name}[] = {{{', '.join(map(number, words))}}};"

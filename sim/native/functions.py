@@ -31,6 +31,8 @@ class BlockFunction:
         self.unit = c.unit
         self._ganged = block.across and not self.unit.vector
         self._speculated: set[Node] = set()
+        self._differences: dict[str, str] = {}  # by the code to wake readers
+        self._stored: dict[tuple[str, str], str] = {}
         self._changes: dict[tuple[str, str], str] = {}  # by their type and the code to wake readers
 
     def body(self) -> list[str]:
@@ -83,8 +85,10 @@ class BlockFunction:
     def _version(self, block: Block) -> list[str]:
         c, schedule = self.c, Schedule(with_moves(self.unit.graph, block))
         self._speculated, self._changes = schedule.speculated, {}
+        self._differences, self._stored = {}, {}
         c.splats.clear()
         loop = list(self._steps(schedule.varying))  # first, to learn which splats it needs
+        once = list(self._steps(schedule.uniform))
         nodes = [item for item in schedule.scopes if isinstance(item, Node)]
         return [
             *(self._declaration(node) for node in nodes if not node.varying),
@@ -93,7 +97,9 @@ class BlockFunction:
                 for node, kinds in c.splats.items()
                 for kind in sorted(kinds)
             ),
-            *self._steps(schedule.uniform),
+            *(f"u64 {name} = 0;" for name in self._differences.values()),
+            *once,
+            *(f"if ({name}) {{{wake} }}" for wake, name in self._differences.items()),
             *(self._loop([node for node in nodes if node.varying], loop) if loop else ()),
         ]
 
@@ -187,6 +193,12 @@ class BlockFunction:
         mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
         merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
         changes = f"RARELY({word} != ({merged}))"
+        if write.word not in self.block.deferred and write.word.array.columns > 1:
+            # The words of a long value mostly change together, and share one test.
+            changed = self._differences.setdefault(wake, f"differs{len(self._differences)}")
+            if write.word.child and self._stored.setdefault((value, wake), word) != word:
+                return f"{word} = {value};"  # an input that always equals an earlier one
+            return f"{{ u64 new = {merged}; {changed} |= {word} ^ new; {word} = new; }}"
         if write.word not in self.block.deferred:
             return f"if ({changes}) {{ {word} = {merged};{wake} }}"
         logged = f"*log++ = (struct update){{&{word}, {value}, {mask}}};"

@@ -16,13 +16,13 @@ from .blocks import merge_groups
 from .graph import Graph
 from .nodes import Node, walk
 from .simplify import Uses, with_new_roots
-from .storage import WORD, Array, Word
+from .storage import NARROW, Array, Word
 from .unit import Effect, Phase, Unit, Write, cone
 
-__all__ = ["NARROW", "form_gang"]
+__all__ = ["MOST_GANG_BITS", "MOST_GANG_ROWS", "form_gang"]
 
-NARROW = WORD // 2  # bits
-_MOST_ROWS = 8  # of a memory in the gang, where a read costs an operation for each row
+MOST_GANG_BITS = 6 * NARROW  # a value up to this long is cut into narrow words, and so can join
+MOST_GANG_ROWS = 8  # of a memory in the gang, where a read costs an operation for each row
 _VECTOR_OPS = {"slice", "fill", "not", "add", "sub", "mul", "shl", "shr", "and", "or", "xor"}
 _VECTOR_OPS |= {"eq", "lt", "mux"}
 
@@ -30,7 +30,7 @@ _VECTOR_OPS |= {"eq", "lt", "mux"}
 def form_gang(unit: Unit) -> None:
     """Moves what it can of a unit's effects to a graph across its copies."""
     for array in unit.arrays:
-        array.varying = array.width <= NARROW and array.rows <= _MOST_ROWS
+        array.varying = array.width <= NARROW and array.rows <= MOST_GANG_ROWS
     _Gang(unit).form()
 
 

@@ -13,7 +13,7 @@ from .graph import Graph
 from .netlist import Definition, Piece
 from .nodes import Literal, Node
 from .operators import Operators
-from .storage import Word
+from .storage import NARROW, Word
 
 __all__ = ["Choice", "Logic"]
 
@@ -21,12 +21,17 @@ Choice = tuple[Sequence[Literal], Node]  # a value, and the conditions for assig
 
 
 class Logic:
-    """The value of each net of a definition. Those of ports and registers are given by `drive`."""
+    """The value of each net of a definition. Those of ports and registers are given by `drive`.
 
-    def __init__(self, definition: Definition, graph: Graph) -> None:
+    Values of up to `narrow_up_to` bits are computed and stored in words that fit a gang's vectors.
+    """
+
+    def __init__(self, definition: Definition, graph: Graph, *, narrow_up_to: int = 0) -> None:
         self.definition = definition
         self.graph = graph
         self.operators = Operators(self.graph)
+        self.narrow_up_to = narrow_up_to
+        self._narrow = Operators(self.graph, NARROW)
         self.memories: dict[int, list[Word]] = {}  # the columns of each, by its cell
         self._bits = {0: 0, 1: 1}
         self._translated: set[Piece] = set()
@@ -57,7 +62,11 @@ class Logic:
 
     def translate(self, piece: Piece) -> None:
         """Gives a piece its value. Its inputs must have theirs."""
-        cell, ops, width = self.definition.cells[piece.cell], self.operators, len(piece.nets)
+        cell, width = self.definition.cells[piece.cell], len(piece.nets)
+        operands = getattr(cell, "inputs", ()) if isinstance(cell, _nir.Operator) else ()
+        operands = [cell.value] if isinstance(cell, _nir.Part) else operands
+        widest = max([self.definition.widths[piece.cell], *map(len, operands)])
+        ops = self._narrow if widest <= self.narrow_up_to else self.operators
         self._translated.add(piece)
         match cell:
             case _nir.Operator(operator="m"):
@@ -67,14 +76,14 @@ class Logic:
                 a, b, *_ = *map(self.bits, self.definition.operands(piece)), []
                 bits = ops.apply(cell.operator, a, b)
             case _nir.Part():
-                bits = self._part(cell, width)
+                bits = self._part(ops, cell, width)
             case _nir.Matches():
                 bits = ops.bits(self._matches(cell), 1)
             case _nir.PriorityMatch():
                 self._paths[piece.nets[0]] = self._paths[cell.en] + self._branch(cell, piece.start)
                 return
             case _nir.AssignmentList():
-                bits = ops.bits(self.decide(self.choices(piece)), width)
+                bits = ops.join((self.decide(self.choices(p)) for p in piece.words(ops.size)), width)
             case _:
                 row = self.word(cell.addr)
                 bits = [bit for word in self.memories[cell.memory] for bit in self.load(word, row)]
@@ -88,12 +97,12 @@ class Logic:
     def decide(self, choices: list[Choice]) -> Node:
         return self._decide(choices, self.graph.zero)
 
-    def _part(self, cell: Any, width: int) -> Bits:
+    def _part(self, ops: Operators, cell: Any, width: int) -> Bits:
         size = len(cell.offset) + cell.stride.bit_length()
         index = resized(self.bits(cell.offset), size)
-        offset = self.operators.multiply(index, constant_bits(cell.stride, size))
+        offset = ops.multiply(index, constant_bits(cell.stride, size))
         value = self.bits(cell.value)
-        return self.operators.shift_right(value, offset, width, signed=cell.value_signed)
+        return ops.shift_right(value, offset, width, signed=cell.value_signed)
 
     def _matches(self, cell: Any) -> Node:
         bits, found = self.bits(cell.value), []

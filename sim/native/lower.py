@@ -8,7 +8,7 @@ from amaranth.hdl import _nir
 from ...hdl.replicate import Replicated
 from ..harness.signals import RESET
 from .checks import checks
-from .gang import NARROW, form_gang
+from .gang import MOST_GANG_BITS, form_gang
 from .graph import Graph
 from .logic import Logic
 from .netlist import Definition, nets_of
@@ -31,8 +31,9 @@ def lower(
     """The unit for the top of a design, or for the copies in `array`."""
 
     def lowered(*, vector: bool, ganged: bool = False, varying: Collection[str] = ()) -> Unit:
-        unit = Unit(name, array, parents, vector, Logic(definition, Graph(across=vector)))
-        _Lowering(unit, ganged=ganged).run(varying)
+        logic = Logic(definition, Graph(across=vector), narrow_up_to=MOST_GANG_BITS * ganged)
+        unit = Unit(name, array, parents, vector, logic)
+        _Lowering(unit).run(varying)
         return unit
 
     many = array is not None and array.count >= _FEWEST_COPIES
@@ -64,11 +65,10 @@ def _shares_addresses(unit: Unit) -> bool:
 
 
 class _Lowering:
-    def __init__(self, unit: Unit, *, ganged: bool) -> None:
+    def __init__(self, unit: Unit) -> None:
         self.unit = unit
         self.logic = unit.logic
         self.definition = unit.logic.definition
-        self._ganged = ganged
 
     def run(self, varying: Collection[str]) -> None:
         unit, logic = self.unit, self.logic
@@ -101,7 +101,7 @@ class _Lowering:
         unit, outputs = self.unit, []
         for name, signal, inward in self.definition.ports:
             shared = unit.origin is None or name == RESET or name in unit.origin.shared
-            vector = not shared and (unit.vector or (self._ganged and len(signal) <= NARROW))
+            vector = not shared and (unit.vector or len(signal) <= self.logic.narrow_up_to)
             label, count = identifier(f"p{len(unit.ports)}_{name}"), 1 if shared else unit.count
             port = unit.ports[name] = Port(unit.name, label, len(signal), count, vector=vector)
             nets = self.definition.nets(signal)

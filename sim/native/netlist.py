@@ -48,9 +48,9 @@ class Piece(NamedTuple):
     def nets(self) -> range:
         return nets_of(self.cell, self.start, self.stop)
 
-    def words(self) -> list["Piece"]:
-        starts = range(self.start, self.stop, WORD)
-        return [Piece(self.cell, start, min(start + WORD, self.stop)) for start in starts]
+    def words(self, size: int = WORD) -> list["Piece"]:
+        starts = range(self.start, self.stop, size)
+        return [Piece(self.cell, start, min(start + size, self.stop)) for start in starts]
 
 
 def nets_of(cell: int, start: int, stop: int) -> range:
@@ -131,6 +131,7 @@ class Definition:
         self.memories = emitter.memory_cells
         self.cells = self.netlist.cells
         self._inputs: dict[Piece, list[int]] = {}
+        self.widths: dict[int, int] = {}  # of the combinational cells
         self._owner: dict[int, Piece] = {}
         self.netlist.resolve_all_nets()
         [self.clock] = self.nets(domain.clk)
@@ -243,7 +244,7 @@ class Definition:
         cell = self.cells[index]
         if not isinstance(cell, _COMBINATIONAL):
             return []
-        width = len(cell.output_nets(index))
+        width = self.widths[index] = len(cell.output_nets(index))
         if isinstance(cell, _nir.PriorityMatch):
             return [Piece(index, bit, bit + 1) for bit in range(width)]
         if self._bitwise(index):

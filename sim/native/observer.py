@@ -164,7 +164,7 @@ class Observer:
             places = [(entry[3][0], at) for entry, at in entries]
         else:
             copy, columns = self._top.find(name, "memories")
-            places = [(columns[at // WORD], at % WORD) for at in bits]
+            places = [(place, at) for place in columns for at in range(place["width"])]
         if copy.unit["vector"] and not all(place["copy"] for place, _ in places):
             raise InputError(
                 f"the native engine keeps one {name} for all the copies, in which it is always "

@@ -1,4 +1,4 @@
-"""Amaranth's operators at any width, in terms of the graph's 64-bit ones."""
+"""Amaranth's operators at any width, in terms of the graph's words."""
 
 from collections.abc import Callable
 from functools import reduce
@@ -10,7 +10,6 @@ from .storage import WORD, chunks
 
 __all__ = ["Operators"]
 
-_HALF = WORD // 2
 _BARREL_WORDS = 2  # longer values are shifted by reading them back from memory at an offset
 
 
@@ -92,7 +91,7 @@ class Operators(Wiring):
     def add(self, a: Bits, b: Bits) -> Bits:
         g = self.graph
         carry, words = g.zero, []
-        for span, x, y in zip(chunks(len(a)), self.words(a), self.words(b), strict=True):
+        for span, x, y in zip(chunks(len(a), self.size), self.words(a), self.words(b), strict=True):
             partial = g.add(x, y, len(span))
             words.append(g.add(partial, carry, len(span)))
             carry = g.or_(g.lt(partial, x), g.lt(words[-1], carry))
@@ -101,7 +100,7 @@ class Operators(Wiring):
     def subtract(self, a: Bits, b: Bits) -> Bits:
         g = self.graph
         borrow, words = g.zero, []
-        for span, x, y in zip(chunks(len(a)), self.words(a), self.words(b), strict=True):
+        for span, x, y in zip(chunks(len(a), self.size), self.words(a), self.words(b), strict=True):
             partial = g.sub(x, y, len(span))
             words.append(g.sub(partial, borrow, len(span)))
             borrow = g.or_(g.lt(x, y), g.lt(partial, borrow))
@@ -112,19 +111,19 @@ class Operators(Wiring):
         for x, y in (a, b), (b, a):
             if sum(y) == 1:  # a power of two
                 return resized([0] * y.index(1) + x, width)
-        if width <= WORD:
+        if width <= self.size:
             return self.bits(g.mul(self.word(a), self.word(b), width), width)
-        total = [0] * width
-        for i in range(0, width, _HALF):
-            for j in range(0, width - i, _HALF):
-                product = g.mul(self.word(a[i : i + _HALF]), self.word(b[j : j + _HALF]), WORD)
-                total = self.add(total, resized([0] * (i + j) + self.bits(product, WORD), width))
+        total, half = [0] * width, self.size // 2
+        for i in range(0, width, half):
+            for j in range(0, width - i, half):
+                product = g.mul(self.word(a[i : i + half]), self.word(b[j : j + half]), self.size)
+                total = self.add(total, resized([0] * (i + j) + self.bits(product, self.size), width))
         return total
 
     def divide(self, a: Bits, b: Bits) -> tuple[Bits, Bits]:
         """The quotient and the remainder, both zero if `b` is."""
         g, width = self.graph, len(a)
-        if width <= WORD:
+        if width <= self.size:
             divisor = g.or_(self.word(b), g.not_(self.any(b)))
             dividend = self.word(a)
             quotient = self.bits(g.node("div", (dividend, divisor), dividend.width), width)
@@ -157,7 +156,7 @@ class Operators(Wiring):
     def shift_left(self, a: Bits, amount: Bits) -> Bits:
         g, width = self.graph, len(a)
         amount, beyond = self._limit(amount, width)
-        if width <= WORD:
+        if width <= self.size:
             shifted = self.bits(g.shl(self.word(a), self.word(amount), width), width)
         else:
             # Shifting left by n is reading, from behind a run of zeros, n bits early.
@@ -179,7 +178,7 @@ class Operators(Wiring):
         words = self.words(a)
         if len(words) <= 1:
             shifted = [g.shr(self.word(a), self.word(amount))]
-        elif len(words) <= _BARREL_WORDS or any(word.varying for word in words):
+        elif len(words) <= _BARREL_WORDS or self.size < WORD or any(word.varying for word in words):
             shifted = self._barrel(words, amount)
         else:
             shifted = self._read_back(words, amount, width)
@@ -195,16 +194,16 @@ class Operators(Wiring):
 
     def _barrel(self, words: list[Node], amount: Bits) -> list[Node]:
         g = self.graph
-        within = (WORD - 1).bit_length()
+        within = (self.size - 1).bit_length()
         for stage, bit in reversed(list(enumerate(amount[within:]))):
             moved = words[1 << stage :] + [g.zero] * (1 << stage)
             words = [g.mux(self.word([bit]), x, y) for x, y in zip(moved, words, strict=False)]
         down = self.word(amount[:within])
-        up = g.xor(down, g.const(WORD - 1))
+        up = g.xor(down, g.const(self.size - 1))
         return [
             g.or_(
-                self.word(self.shift_right(self.bits(low, WORD), amount[:within], WORD)),
-                g.shl(g.shl(high, g.one, WORD), up, WORD),
+                self.word(self.shift_right(self.bits(low, self.size), amount[:within], self.size)),
+                g.shl(g.shl(high, g.one, self.size), up, self.size),
             )
             for low, high in pairwise([*words, g.zero])
         ]

@@ -7,10 +7,11 @@ from typing import Any
 from amaranth.hdl import _nir
 
 from .bits import Bits
+from .gang import MOST_GANG_ROWS
 from .logic import Logic
 from .netlist import Piece, fields, nets_of
 from .nodes import Literal, Node, literals, walk
-from .storage import WORD, Array, Word, chunks, identifier, ones
+from .storage import NARROW, WORD, Array, Word, chunks, identifier, ones
 from .unit import Phase, Unit, Write
 
 __all__ = ["State", "split"]
@@ -62,7 +63,15 @@ class State:
                 self._write_memory(cell)
 
     def _allocate(self, name: str, rows: int, width: int, init: Sequence[int]) -> list[Word]:
-        array = Array(identifier(name), rows, width, init)
+        if NARROW < width <= self.logic.narrow_up_to and rows <= MOST_GANG_ROWS:
+            return [
+                word
+                for bits in chunks(width, NARROW)
+                for word in self._allocate(
+                    f"x{bits.start}_{name}", rows, len(bits), [row >> bits.start for row in init]
+                )
+            ]
+        array = Array(identifier(name), rows, width, [row & ones(width) for row in init])
         array.varying = array.name in self._varying
         self.unit.arrays += [array] if width else []
         return [Word(array, column, len(bits)) for column, bits in enumerate(chunks(width))]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-__all__ = ["GROUP", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
+__all__ = ["GROUP", "NARROW", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
 
 WORD = 64
+NARROW = 32  # bits in the elements of most vectors
 GROUP = 16  # copies in the widest vector: 32-bit elements in 512 bits
 _PITCHES = (1, 8, 16, 32)  # element sizes that a vector can load from and store to packed words
 

@@ -10,7 +10,7 @@ from ...hdl.replicate import Replicated
 from .graph import Graph
 from .logic import Logic
 from .nodes import Literal, Node, walk
-from .storage import WORD, Array, Port, Word
+from .storage import NARROW, WORD, Array, Port, Word
 
 __all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
 
@@ -138,7 +138,7 @@ class Unit:
         """The narrowest vector element that holds every varying value."""
         stored = [array.width for array in self.arrays if array.varying]
         reaches = [node.reach for node in cone(self.effects) if node.varying]
-        return WORD if max([0, *stored, *reaches]) > WORD // 2 else WORD // 2
+        return WORD if max([0, *stored, *reaches]) > NARROW else NARROW
 
     def pitch(self, array: Array) -> int:
         """The bits from one copy's value to the next in a varying array."""
