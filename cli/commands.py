@@ -19,6 +19,7 @@ _COMMANDS = {
     "demo": "Run the article's convolution on the RTL and write a waveform.",
     "run": "Run a program on the chip.",
     "compile": "Compile an ONNX or Core ML model to an .anec program.",
+    "inspect": "Say whether a model runs, what stops it, and what its weights are.",
     "disasm": "List a program's descriptors, field by field.",
     "exec": "Run a program written for the Linux driver, with the chip as its device.",
     "verilog": "Export the chip or one block as Verilog, and its registers as a C header.",

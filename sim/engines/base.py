@@ -66,6 +66,7 @@ class Engine(ABC):
         self.memory = ByteStore()
         self.vcd: VcdWriter | None = None
         self._gate: While | None = None
+        self._calls: dict[int, list[Callable[[], None]]] = {}
         self._listeners: list[Listener] = []
         self._has_store = all(
             name in probes and probes[name].width == width for name, width in STORE_PORTS.items()
@@ -165,6 +166,10 @@ class Engine(ABC):
         """
         self._listeners.append(Listener([self.probe(name) for name in names], changed))
 
+    def call_at(self, cycle: int, function: Callable[[], None]) -> None:
+        """Calls `function` when a run reaches `cycle`. It may read signals, and call this again."""
+        self._calls.setdefault(cycle, []).append(function)
+
     def close(self) -> None:
         """Finishes the VCD file and frees the simulation."""
         if self._closed:
@@ -195,10 +200,13 @@ class Engine(ABC):
             raise InputError(f"cannot run for {cycles} cycles")
         end = self.cycle + cycles
         while True:
+            while self._calls and (due := min(self._calls)) <= self.cycle:
+                for function in self._calls.pop(due):
+                    function()
             gate = self._follow_gate(self.vcd) if self.vcd else None
             stop, traced = self.vcd.stretch(self.cycle, end) if self.vcd else (end, False)
             recording = Recording(self.vcd if traced else None, self._listeners)
-            if self._run(Stretch(stop, until, bits, gate, recording)):
+            if self._run(Stretch(min([stop, *self._calls]), until, bits, gate, recording)):
                 return True
             if self.cycle == end:
                 return False

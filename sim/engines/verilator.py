@@ -52,13 +52,13 @@ class VerilatorEngine(CompiledEngine):
     @classmethod
     def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
         if key is None:
-            hierarchy = Hierarchy(factory())
+            hierarchy = Hierarchy(factory(), exposed=True)
             key = manifest(hierarchy.expose(watch)) + hierarchy.rtlil("top", checks=True)
         return cached(cls.cache_key(key, *watch), lambda folder: cls._build(factory, watch, folder))
 
     @staticmethod
     def _build(factory: Factory, watch: list[str], folder: Path) -> None:
-        hierarchy = Hierarchy(factory())
+        hierarchy = Hierarchy(factory(), exposed=True)
         selection = hierarchy.expose(watch)
         verilog = to_verilog(hierarchy.rtlil("top", checks=True))
         blocks = {

@@ -83,7 +83,9 @@ class Logic:
                 self._paths[piece.nets[0]] = self._paths[cell.en] + self._branch(cell, piece.start)
                 return
             case _nir.AssignmentList():
-                bits = ops.join((self.decide(self.choices(p)) for p in piece.words(ops.size)), width)
+                bits = ops.join(
+                    (self.decide(self.choices(p)) for p in piece.words(ops.size)), width
+                )
             case _:
                 row = self.word(cell.addr)
                 bits = [bit for word in self.memories[cell.memory] for bit in self.load(word, row)]

@@ -117,7 +117,9 @@ class Operators(Wiring):
         for i in range(0, width, half):
             for j in range(0, width - i, half):
                 product = g.mul(self.word(a[i : i + half]), self.word(b[j : j + half]), self.size)
-                total = self.add(total, resized([0] * (i + j) + self.bits(product, self.size), width))
+                total = self.add(
+                    total, resized([0] * (i + j) + self.bits(product, self.size), width)
+                )
         return total
 
     def divide(self, a: Bits, b: Bits) -> tuple[Bits, Bits]:

@@ -4,7 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-__all__ = ["GROUP", "NARROW", "WORD", "Array", "Port", "Word", "chunks", "identifier", "ones", "padded"]
+__all__ = [
+    "GROUP",
+    "NARROW",
+    "WORD",
+    "Array",
+    "Port",
+    "Word",
+    "chunks",
+    "identifier",
+    "ones",
+    "padded",
+]
 
 WORD = 64
 NARROW = 32  # bits in the elements of most vectors

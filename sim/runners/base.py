@@ -8,9 +8,19 @@ from typing import NamedTuple, Protocol
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.analysis.review import Review
+from ..engines import Engine
 from .memory import Bars, Region
 
-__all__ = ["Outcome", "RunOptions", "Runner"]
+__all__ = ["Observer", "Outcome", "RunOptions", "Runner"]
+
+
+class Observer(Protocol):
+    """Follows a job from power-up, through the signals that match its globs."""
+
+    @property
+    def signals(self) -> Sequence[str]: ...
+
+    def attach(self, engine: Engine) -> None: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +32,7 @@ class RunOptions:
     trace: Sequence[str] = ()  # globs of the signals for `vcd`; by default, the story of a task
     window: range | int | str | None = None  # for `vcd`: cycles from power-up, a task, or a layer
     timeline: str | PathLike[str] | None = None
+    observer: Observer | None = None
     progress: Callable[[int, int], None] | None = None  # gets cycles so far, and a guess at all
 
     def __post_init__(self) -> None:

@@ -37,7 +37,7 @@ class RtlRunner:
 
     def execute(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         try:
-            if options.vcd or options.timeline:
+            if options.vcd or options.timeline or options.observer:
                 return self._execute_traced(review, bars, options)
             if self._driver is None:
                 self._driver = Driver(self._open_engine(), self.config)
@@ -68,6 +68,7 @@ class RtlRunner:
         if options.timeline:
             check_writable(options.timeline)
         watch = [*globs, *(TAPPED_SIGNALS if options.timeline else ())]
+        watch += options.observer.signals if options.observer else ()
         window: range | While | None
         if isinstance(options.window, int | str):
             window = window_of(options.window, review.program.task_count, review.program.layers)
@@ -79,6 +80,8 @@ class RtlRunner:
             engine.trace(options.vcd, globs, window=window)
         if options.timeline:
             ActivityTap.attach(engine, timeline)
+        if options.observer:
+            options.observer.attach(engine)
         outcome = self._run(Driver(engine, self.config), review, bars, options)
         self.close()
         if options.timeline:

@@ -28,9 +28,10 @@ class Hierarchy:
     """One elaborated component, and the definitions of the units that it replicates.
 
     It is the component's platform, which is how it learns of those units and of the SRAMs.
+    If it is to be `exposed`, its own ports may have any names.
     """
 
-    def __init__(self, component: wiring.Component) -> None:
+    def __init__(self, component: wiring.Component, *, exposed: bool = False) -> None:
         self.component = component
         self.units: dict[Replicated, Hierarchy] = {}
         self.name = module_name(component)
@@ -38,7 +39,7 @@ class Hierarchy:
         self._fragment, self._domain = elaborate(component, platform=self)
         self._instances = dict(_instances(self._fragment))
         self._ports = {"clk": Port(self._domain.clk, True), "rst": Port(self._domain.rst, True)}
-        for name, signal, is_input in ports(component):
+        for name, signal, is_input in () if exposed else ports(component):
             if _flat(name) in self._ports:
                 raise InputError(f"{type(component).__name__} has two ports named {_flat(name)}")
             if len(signal):

@@ -23,7 +23,10 @@ _STORY = {
         "tile.request.valid",
         "tile.response.valid",
     ),
-    f"{_CORE}.lanes.lane0": ("step.enable", "step.index", "step.weight", "x", "accumulator", "sum"),
+    f"{_CORE}.lanes.lane0": (
+        *("step.enable", "step.index", "step.weight", "x"),
+        *("accumulator", "accumulator_overflows", "sum"),
+    ),
     f"{_CORE}.drain.post": ("valid", "lut.valid", "done"),
     f"{_CORE}.drain.post.elements.element0": ("rounded", "looked_up", "result"),
     "chip.m_axi": ("awvalid", "awaddr", "bvalid"),

@@ -104,6 +104,20 @@ def test_a_listener_hears_each_change_once_and_a_window_follows_a_signal(name, t
     assert Trace(tmp_path / "a.vcd").cycles == range(4, 12)
 
 
+@BOTH
+def test_a_call_comes_at_its_cycle_and_may_ask_for_another(name):
+    seen = []
+    with open_engine(name, Board, watch=["count"]) as engine:
+
+        def sample():
+            seen.append(engine.get("count"))
+            engine.call_at(2 * engine.cycle, sample)
+
+        engine.call_at(3, sample)
+        engine.step(30)
+    assert seen == [3, 6, 12, 24]
+
+
 def test_a_waveform_named_fst_is_fst(tmp_path, monkeypatch):
     with open_engine("amaranth", Cell) as engine:
         engine.trace(tmp_path / "a.fst")
@@ -147,7 +161,9 @@ class OwnNames(wiring.Component):
         return m
 
 
-@BOTH
+@pytest.mark.parametrize(
+    "name", ["native", "amaranth", pytest.param("verilator", marks=pytest.mark.slow)]
+)
 def test_ports_named_clk_and_rst_are_the_designs_own(name):
     with open_engine(name, OwnNames) as engine:
         engine.set("clk", 1)
