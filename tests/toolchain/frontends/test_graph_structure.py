@@ -64,7 +64,7 @@ def test_a_branch_on_an_input_is_compiled_for_its_value(net):
     x, flag = net.input(4), net.input(values=np.array(True))
     net.If(flag, then_branch=branch("Abs", x), else_branch=branch("NonZero", x))
     assert list(read_model(net.model(), inputs=net.inputs).fixed) == [flag]
-    with pytest.raises(InputError, match="its condition 'x1' must be a constant"):
+    with pytest.raises(InputError, match="constant, so give a value for the input 'x1'"):
         compile_model(net.model())
 
 
@@ -73,6 +73,15 @@ def test_a_bound_computed_from_an_integer_input_is_compiled_in(net):
     net.Slice(net.Relu(net.input(9)), start, net.Add(start, [3]))
     assert list(net.means_the_same().fixed) == [start]
     net.agrees()
+
+
+def test_activations_are_never_computed_at_compile_time(net):
+    embedded = net.Gather(net.random(9, 32), net.input(values=np.array([2, 5])))
+    peak = net.ReduceMax(embedded, keepdims=0)
+    assert not net.means_the_same(net.Clip(embedded, "", peak)).fixed
+    net.If(net.Less(peak, 0.0), then_branch=branch("Abs", peak), else_branch=branch("Neg", peak))
+    with pytest.raises(InputError, match=r"must be a constant \[a limit of the M1"):
+        net.compile()
 
 
 @pytest.mark.parametrize("indices", [[1, 6], [[0, 1], [2, 0]]])

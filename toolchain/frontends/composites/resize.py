@@ -13,7 +13,7 @@ __all__ = ["Taps", "cubic_taps", "linear_taps", "nearest_taps", "resize"]
 
 _BAND = 2048  # outputs that one matrix makes
 _MAX_TAPS = 1 << 22
-_MAX_MATRIX_ELEMENTS = 1 << 26
+_MAX_LENGTH = 1 << 18
 
 
 class Taps(NamedTuple):
@@ -102,8 +102,7 @@ def _matrix(taps: Taps, first: int, count: int) -> np.ndarray:
 
 def _in_bands(b: Builder, x: Value, axis: int, taps: Taps) -> Value:
     outputs, band = len(taps.indices), _BAND // 8  # narrow, as most of each matrix is zeros
-    fits = band * x.shape[axis] <= _MAX_MATRIX_ELEMENTS and outputs <= band * _BAND
-    require(fits, f"an axis from {x.shape[axis]} to {outputs} passes the limits of 2^18 and 2^19")
+    require(max(outputs, x.shape[axis]) <= _MAX_LENGTH, "an axis passes the limit of 2^18")
     parts = []
     for start in range(0, outputs, band):
         part = Taps(*(array[start : start + band] for array in taps))

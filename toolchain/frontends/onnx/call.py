@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ...network import Builder, Node, Operand, Unsupported, Value, evaluate
+from ...network.builder import MAX_RANK
 from ..composites import Grid
 
 __all__ = ["CONVERTERS", "BehindRefusal", "Call", "Coded", "Context", "converts"]
@@ -72,31 +73,34 @@ class Call:
         return self.context.b
 
     def settled(self, value: Value) -> Value:
-        """`value` as a constant if the sample inputs decide it, which are then compiled in.
-
-        That goes for an input itself, and for what is computed from integer inputs alone.
-        """
+        """`value`, or for an input that has a sample, that sample, which is then compiled in."""
         context = self.context
-        if value.is_constant:
-            return value
-        nodes, leaves = _ancestry(value)
-        if leaves & context.stand_ins:
+        if value in context.stand_ins:
             raise BehindRefusal
-        if leaves - context.samples.keys() or (nodes and any(v.dtype.kind == "f" for v in leaves)):
-            return value
-        for leaf in sorted(leaves - context.fixed.keys(), key=lambda leaf: leaf.name):
-            context.fixed[leaf] = self.b.fix(leaf.name, context.samples[leaf])
-        if not nodes:
-            return context.fixed[value]
-        return self.b.constant(evaluate(nodes, context.samples)[value], value.name)
+        if value in context.samples and value not in context.fixed:
+            context.fixed[value] = self.b.fix(value.name, context.samples[value])
+        return context.fixed.get(value, value)
 
-    def array(self, setting: Any) -> np.ndarray:
-        """An attribute, or an input that must be known at compile time."""
+    def array(self, setting: Any, *, m1_lacks: bool = False) -> np.ndarray:
+        """An attribute, or an operand that must be known at compile time.
+
+        That may be an input, or what comes of integer inputs by arithmetic such as that of shapes.
+        """
         if not isinstance(setting, Value):
             return np.asarray(setting)
-        if not (value := self.settled(setting)).is_constant:
-            raise Unsupported(f"its operand {value.name!r} must be a constant")
-        return value.data
+        if (value := self.settled(setting)).is_constant:
+            return value.data
+        nodes, leaves = _ancestry(value)
+        if leaves & self.context.stand_ins:
+            raise BehindRefusal
+        complaint = f"its operand {value.name!r} must be a constant"
+        tensors = (node.output for node in nodes if node.output.size > MAX_RANK)
+        if nodes and any(v.dtype.kind == "f" for v in (*leaves, *tensors)):
+            raise Unsupported(complaint, m1_lacks=m1_lacks)
+        inputs = sorted(leaves, key=lambda leaf: leaf.name)
+        if missing := [leaf.name for leaf in inputs if not self.settled(leaf).is_constant]:
+            raise Unsupported(f"{complaint}, so give a value for the input {missing[0]!r}")
+        return evaluate(nodes, self.context.samples)[value]
 
     def numbers(self, setting: Any) -> list[Any]:
         """A short list such as a shape, or none for an absent one."""

@@ -189,9 +189,8 @@ class Reader:
         if not isinstance(condition, Tensor):
             raise BehindRefusal
         call = Call(self._context, node.op_type, 0, [], None, [])
-        if not (value := call.settled(condition.value)).is_constant:
-            raise Unsupported(f"its condition {value.name!r} must be a constant", m1_lacks=True)
-        chosen = "then_branch" if call.number(value) else "else_branch"
+        taken = call.number(call.array(condition.value, m1_lacks=True))
+        chosen = "then_branch" if taken else "else_branch"
         graphs = [attribute.g for attribute in node.attribute if attribute.name == chosen]
         require(graphs, f"it has no {chosen}")
         return self._graph(graphs[0], scope, {})
