@@ -10,7 +10,7 @@ from ..sim.verilog import export
 from ..sim.verilog.blocks import blocks
 from ..sim.verilog.header import c_header
 from ..sim.verilog.names import snake_case
-from ..toolchain.formats.files import check_writable, replacing
+from ..toolchain.formats.files import check_writable, identity, replacing
 from .options import FILE, config_options
 
 __all__ = ["command"]
@@ -40,7 +40,7 @@ def command(
     paths = [path for path in (output, header) if path is not None]
     if not paths:
         raise InputError("give -o FILE.v, --header FILE.h or both")
-    if len({path.resolve() for path in paths}) < len(paths):
+    if len({identity(path) for path in paths}) < len(paths):
         raise InputError(f"-o and --header both name {output}")
     for path in paths:
         check_writable(path)
