@@ -32,30 +32,32 @@ FAULTS = {
         ("chain", 1, "Common.TileCfg", 0),
     ],
     Cause.UNIMPLEMENTED: [
-        ("conv", 0, "Common.Cfg.TaskType", 6),
+        ("conv", 0, "Common.Cfg.TaskType", 7),
         ("conv", 0, "Common.InDepth", 2),
         ("conv", 0, "Common.ChCfg.InFmt", 3),
         ("conv", 0, "Common.ChCfg.OutFmt", 3),
         ("conv", 0, "Common.ConvCfg.Sx", 3),
-        ("conv", 0, "Common.ConvCfg.Oy", 2),
+        ("conv", 0, "Common.ConvCfg.Oy", 3),
         ("conv", 0, "Common.ConvCfg.OCGSize", 6),
         ("conv", 0, "Common.Cfg.ActiveNE", 5),
         ("conv", 0, "Common.GroupConvCfg.ElemMultMode", 1),
-        ("conv", 0, "L2.SourceCfg.SourceType", 1),
+        ("conv", 0, "L2.L2Cfg.PaddingMode", 3),
         ("conv", 0, "L2.L2Cfg.InputReLU", 1),
-        ("conv", 0, "TileDMASrc.Fmt.Interleave", 2),
+        ("conv", 0, "TileDMASrc.Fmt.Interleave", 3),
         ("conv", 0, "TileDMADst.Fmt.Interleave", 0),
         ("conv", 0, "NE.KernelCfg.KernelFmt", 3),
-        ("conv", 0, "NE.KernelCfg.PalettizedEn", 1),
+        ("conv", 0, "NE.KernelCfg", 0x36),
         ("conv", 0, "NE.MACCfg.OpMode", 3),
         ("conv", 0, "NE.MACCfg.OpMode", 4),
         ("conv", 0, "NE.MACCfg.BinaryPoint", 27),
         ("conv", 0, "NE.MACCfg.MatrixBiasEn", 1),
-        ("conv", 0, "NE.MACCfg.PostScaleMode", 1),
+        ("conv", 0, "NE.MACCfg.BinaryPoint", 0),
         ("conv", 0, "NE.MACCfg.NonlinearMode", 3),
         ("conv", 0, "NE.AccBias.AccBiasShift", 1),
-        ("planar", 0, "Common.ChCfg.InFmt", 0),
-        ("planar", 0, "PE.Cfg.FirstSrc", 1),
+        ("planar", 0, "Common.ChCfg.OutFmt", 0),
+        ("planar", 0, "Common.Broadcast.Src1Transposed", 1),
+        ("planar", 0, "Common.Cfg.TaskType", 1),
+        ("sparse", 0, "NE.KernelCfg.SparseBinary", 1),
     ],
     Cause.DMA_DISABLED: [
         ("conv", 0, "TileDMASrc.DMAConfig.En", 0),
@@ -69,15 +71,17 @@ FAULTS = {
         ("conv", 0, "KernelDMASrc.CoeffBfrSize[0].MemBfrSize", 0),
         ("conv", 0, "Common.ConvCfg.Kw", 4),
         ("sparse", 0, "Common.ConvCfg.Kw", 4),
+        ("conv", 0, "Common.ConvCfg.Oy", 2),
+        ("conv", 0, "NE.KernelCfg.PalettizedEn", 1),
     ],
     Cause.STAGING_TOO_SMALL: [
-        ("conv", 0, "L2.SourceChannelStride.Stride", 64),
+        ("conv", 0, "L2.SourceChannelStride.Stride", 32),
         ("planar", 0, "L2.SourceRowStride.Stride", 0),
     ],
     Cause.OUTSIDE_L2: [
-        ("conv", 0, "L2.SourceBase.Addr", (2 << 20) - 16),
-        ("resident", 0, "L2.ResultBase.Addr", (2 << 20) - 16),
-        ("resident", 1, "L2.SourceBase.Addr", (2 << 20) - 16),
+        ("conv", 0, "L2.SourceRowStride.Stride", 1 << 20),
+        ("resident", 0, "L2.ConvResultChannelStride.Stride", 1 << 20),
+        ("resident", 1, "L2.SourceChannelStride.Stride", 1 << 20),
     ],
     Cause.BUS_ERROR: [
         ("conv", 0, "TileDMASrc.BaseAddr.Addr", FAR),
@@ -121,6 +125,14 @@ def test_a_chained_result_that_nothing_takes_is_the_producers_fault(engine):
     chain = PROGRAMS["chain"]
     for program in chain.patched(1, "L2.SourceCfg.SourceType", 0), replace(chain, task_count=1):
         assert fault_of(program, engine) == (Cause.BROKEN_CHAIN, 0)
+
+
+@ENGINES
+def test_an_unused_stream_may_claim_to_come_from_l2(engine):
+    """The convolution has four outputs, so four cores."""
+    program = PROGRAMS["conv"].patched(0, "KernelDMASrc.CoeffDMAConfig[4]", 3)
+    with Model(program, engine) as model:
+        assert model.predict([np.ones(SHAPE)])[0].all()
 
 
 @ENGINES

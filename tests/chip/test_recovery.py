@@ -18,7 +18,7 @@ FIRST, SECOND = RNG.integers(-2, 3, (5, 3)), RNG.integers(-2, 3, (20, 5))
 EXPECTED = np.einsum("oc,chw->ohw", SECOND @ FIRST, X) * 2 + 1
 # A task with a resident result, then a chained pair.
 PROGRAM = build_program(X.shape, [Conv(FIRST), Conv(SECOND), Affine(2, 1)])
-FAR, L2_END = 1 << 28, CONFIG.l2_bytes - 16
+FAR, HALF_L2 = 1 << 28, CONFIG.l2_bytes // 2
 
 
 def with_word(task, index, word):
@@ -51,11 +51,13 @@ FAULTS = [
     patch(Cause.BROKEN_CHAIN, 0, "L2.SourceCfg.SourceType", 3),
     patch(Cause.ZERO_DIMENSION, 1, "Common.OutDim.Hout", 0),
     patch(Cause.SHORT_KERNEL, 1, "KernelDMASrc.CoeffBfrSize[3].MemBfrSize", 0),
-    patch(Cause.UNIMPLEMENTED, 1, "NE.KernelCfg.PalettizedEn", 1),
+    patch(Cause.UNIMPLEMENTED, 1, "NE.KernelCfg.KernelFmt", 3),
     patch(Cause.DMA_DISABLED, 2, "TileDMADst.DMAConfig.En", 0),
-    patch(Cause.STAGING_TOO_SMALL, 0, "L2.SourceChannelStride.Stride", 16),
-    patch(Cause.OUTSIDE_L2, 0, "L2.ResultBase.Addr", L2_END),
-    patch(Cause.OUTSIDE_L2, 1, "L2.SourceBase.Addr", L2_END),
+    patch(Cause.STAGING_TOO_SMALL, 0, "L2.SourceChannelStride.Stride", 0),
+    patch(
+        Cause.OUTSIDE_L2, 0, "L2.ConvResultRowStride.Stride", HALF_L2, blamed="L2.ResultBase.Addr"
+    ),
+    patch(Cause.OUTSIDE_L2, 1, "L2.SourceRowStride.Stride", HALF_L2, blamed="L2.SourceBase.Addr"),
     patch(Cause.BUS_ERROR, 0, "TileDMASrc.BaseAddr.Addr", FAR),
     patch(Cause.BUS_ERROR, 1, "KernelDMASrc.CoeffBaseAddr[2].Addr", FAR),
     patch(

@@ -98,7 +98,7 @@ def test_nothing_moves_before_the_push_or_after_the_interrupt(recording):
 
 def test_each_lane_does_one_mac_in_every_cycle(recording):
     record, trace = recording
-    channels, outputs = 32, CONFIG.cores * CONFIG.pass_channels
+    channels, outputs = 16, CONFIG.cores * CONFIG.pass_channels
     program = build_program((channels, 1, 8), [Conv(np.ones((outputs, channels)))], config=CONFIG)
     pixels = np.arange(1, 9)
     with record() as driver:

@@ -39,10 +39,10 @@ def test_the_next_descriptor_and_its_coefficients_load_while_a_task_computes():
 
 
 def test_rows_load_and_sums_drain_while_the_lanes_work():
-    """Once the first rows are in, each further work unit costs its MACs and one cycle to open."""
+    """Once the first rows are in, each further work unit costs its MACs and no more."""
     layers = [Conv(draw(16, 8, 3, 3), padding=1)]
     short, tall = (run((8, rows, 32), layers, tile_height=8).cycles for rows in (32, 64))
-    assert tall - short == 32 * (8 * 9 * 4 + 1)
+    assert tall - short == 32 * (8 * 9 * 4)
 
 
 @pytest.mark.parametrize(

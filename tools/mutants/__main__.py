@@ -1,6 +1,7 @@
-"""Plants each bug in a copy of the sources and runs the quick tests. Arguments choose the bugs."""
+"""Plants each bug in a copy of the sources and runs its tests. Arguments choose the bugs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,7 +27,7 @@ def first_failure(tests: Iterable[str], bug: Bug | None) -> str | None:
         if bug:
             file = package / "hdl" / bug.file
             file.write_text(file.read_text().replace(bug.right, bug.wrong))
-        options = ["-x", "-q", "-rf", "--tb=no", "-m", "not slow", "-p", "no:cacheprovider"]
+        options = ["-x", "-q", "-rf", "--tb=no", "--rtl-engine=native", "-p", "no:cacheprovider"]
         done = subprocess.run(
             [sys.executable, "-m", "pytest", *options, "--hypothesis-profile=unshrunk", *tests],
             cwd=CHECKOUT,
@@ -36,7 +37,7 @@ def first_failure(tests: Iterable[str], bug: Bug | None) -> str | None:
         )
     if done.returncode == pytest.ExitCode.OK:
         return None
-    failures = [line.split()[1] for line in done.stdout.splitlines() if line.startswith("FAILED")]
+    failures = re.findall(r"(?m)^FAILED (.*?)(?: - .*)?$", done.stdout)
     if not failures:  # a mutant that does not even import proves nothing
         sys.exit(f"pytest could not run:\n{done.stdout}{done.stderr}")
     return failures[0]

@@ -14,6 +14,10 @@ class Bug:
     tests: tuple[str, ...]  # pytest's arguments
 
 
+def _benches(folder: str, *blocks: str) -> list[tuple[str, ...]]:
+    return [(f"tests/hdl/{folder}/test_{block}.py",) for block in blocks]
+
+
 _LANE = ("tests/hdl/core/test_lane.py",)
 _ARITH = ("tests/hdl/arith",)
 _CONTROL = ("tests/hdl/control",)
@@ -21,7 +25,13 @@ _BUS = ("tests/hdl/bus",)
 _DMA = ("tests/hdl/dma",)
 _L2 = ("tests/hdl/l2",)
 _STREAMS = ("tests/hdl/test_streams.py",)
-_CHIP = ("tests/hdl/test_datapath.py", "tests/chip/test_random_jobs.py")
+_REDUCER = ("tests/hdl/arith/test_reducer.py",)
+_READER, _WRITER, _TURN = _benches("l2", "reader", "writer", "corner_turn")
+_PREFETCHER, _DECODER, _CORE = _benches("core", "prefetcher", "decoder", "core")
+_SEQUENCER, _GATHER, _COLLECTOR = _benches("neural", "sequencer", "gather", "collector")
+_PLANAR = ("tests/hdl/planar",)
+_DISPATCHER = ("tests/hdl/schedule",)
+_CHIP = ("tests/chip/test_random_jobs.py::test_no_byte_and_no_count_differs[32 lanes]",)
 
 # fmt: off
 BUGS = (
@@ -51,6 +61,10 @@ BUGS = (
         "steps >= room", "steps > room", _ARITH),
     Bug("INT8 clamps at -127", "arith/postprocess.py",
         "127 + sign", "127", _ARITH),
+    Bug("a root ignores an odd exponent", "arith/reducer.py",
+        "(root & (value.exponent + point)[0])", "(root & 0)", _REDUCER),
+    Bug("the short shifter overflows from 8192", "core/lane.py",
+        "_SHORT_SHIFT = 11", "_SHORT_SHIFT = 12", _LANE),
     Bug("the minus-one word counter wraps early", "control/word_counter.py",
         "self.word_counter == self.last_word", "self.word_counter + 1 == self.last_word", _CONTROL),
     Bug("a packet's count is not minus-one", "control/parser.py",
@@ -72,7 +86,7 @@ BUGS = (
     Bug("the KMem ring overwrites a kept line", "dma/kernel_fetcher.py",
         "keep + self.capacity - asked", "keep + self.capacity + 1 - asked", _DMA),
     Bug("the loader's row and plane strides are swapped", "dma/tile_loader.py",
-        "row_offset + source.dram.row", "row_offset + source.dram.channel", _DMA),
+        "dram_row + source.dram.row", "dram_row + source.dram.channel", _DMA),
     Bug("a merged line loses its earlier strobes", "dma/tile_destination.py",
         "write.strobe | Mux(merges, held.strobe, 0)", "write.strobe", _DMA),
     Bug("a task ends before its writes are acknowledged", "dma/tile_destination.py",
@@ -81,21 +95,55 @@ BUGS = (
         "sequence) < ring_rows", "sequence) <= ring_rows", _DMA),
     Bug("an L2 read takes one bank from the wrong row", "l2/memory.py",
         "address[4:7] > index", "address[4:7] >= index", _L2),
+    Bug("a stalled payload may change unnoticed", "streams.py",
+        "port.valid & (payload == offered)", "port.valid", _STREAMS),
     Bug("a row is read as it is written", "l2/reader.py",
         "distance(ticket.needed, filled)", "distance(ticket.needed, self.ring.filled)", _CHIP),
     Bug("stride 2 loses an odd row's last column", "l2/reader.py",
-        "(source.width + stride2 - request.x)", "(source.width - request.x)", _CHIP),
+        "(source.width + stride2 - request.x)", "(source.width - request.x)", _READER),
+    Bug("the left edge repeats the wrong column", "l2/reader.py",
+        "cut.left_edge.eq(-request.x)", "cut.left_edge.eq(cut.first)", _READER),
+    Bug("a maximum pads bytes with zero", "l2/reader.py",
+        "Mux(is_signed, _LOWEST_INT8, 0)", "0", _READER),
+    Bug("holes in a beat are written", "l2/writer.py",
+        " & ~at.holes", "", _WRITER),
+    Bug("a batch takes channels of another band", "l2/corner_turn.py",
+        "(batch.band == band) & ", "", _TURN),
+    Bug("a narrow tile is turned past its last column", "l2/corner_turn.py",
+        "tile.present[row] & filled[ahead]", "tile.present[row]", _TURN),
     Bug("the stride phases are swapped", "neural/gather.py",
-        "(column << x.stride2) + phase_x", "(column << x.stride2) + phase_y", _CHIP),
-    Bug("an uneven last round is dealt too thin", "neural/sequencer.py",
-        "((left - 1)[:17] >> conv.cores_log2) + 1", "(left >> conv.cores_log2) + 1", _CHIP),
-    Bug("groups are not padded to a line", "core/extractor.py",
-        "(self._pointer + LINE_BYTES - 1) & -LINE_BYTES", "self._pointer", _CHIP),
+        "(column << x.stride2) + phase_x", "(column << x.stride2) + phase_y", _GATHER),
+    Bug("an uneven last round favours the wrong cores", "neural/sequencer.py",
+        "unit.extra > index", "unit.extra >= index", _SEQUENCER),
+    Bug("a slice drains its neighbour's lanes", "neural/collector.py",
+        " + slice_start + pixel", " + pixel", _COLLECTOR),
+    Bug("the column phases are zipped in reverse", "neural/zipper.py",
+        "zip(even, odd,", "zip(odd, even,", _COLLECTOR),
+    Bug("a line is used before KMem has it", "core/prefetcher.py",
+        "wanted < window.stop", "wanted <= window.stop", _PREFETCHER),
+    Bug("a peek leaves stale lines held", "core/prefetcher.py",
+        "with m.If(self.kmem.taken)", "with m.If(0)", _PREFETCHER),
+    Bug("groups are not padded to a line", "core/decoder.py",
+        "(here + LINE_BYTES - 1) & -LINE_BYTES", "here", _DECODER),
+    Bug("a compressed tap has no spare slots", "core/decoder.py",
+        "Mux(masked, block.masked_slots, block.columns)", "block.columns", _DECODER),
+    Bug("a block of indices ends inside a byte", "core/decoder.py",
+        "Mux(masked, closes_mask, closes_pass)", "masked & closes_mask", _DECODER),
+    Bug("slices take the same coefficient", "core/issuer.py",
+        "[used_values, *present[:index]]", "[used_values]", _CORE),
+    Bug("every slice takes the first slice's scale", "core/drain.py",
+        "word_select(self.i.payload.slice, 16)", "word_select(0, 16)", _CORE),
     Bug("an accumulator that only skipped zeros keeps its old sum", "core/drain.py",
-        "touched.eq(self.touched.bit_select(self.read_index, 1))", "touched.eq(1)", _CHIP),
-    Bug("pooling pads with zero", "planar/engine.py",
-        "Mux(task.pools, _MINUS_INFINITY, 0)", "0", _CHIP),
+        "touched.eq(self.touched.bit_select(index, 1))", "touched.eq(1)", _CHIP),
+    Bug("a channel's bias is never negated", "planar/engine.py",
+        " ^ task.negates_bias << 15", "", _PLANAR),
+    Bug("a reduction ends with its first slice", "geometry.py",
+        "_, closes_plane, _, last", "closes_plane, _, _, last", _PLANAR),
     Bug("run-time weights are fetched before they are written", "schedule/dispatcher.py",
-        " & ~unwritten", "", _CHIP),
+        " & ~unwritten", "", _DISPATCHER),
+    Bug("a source loads ahead of the task that writes it", "schedule/dispatcher.py",
+        " & ((moved & at_risk) == 0)", "", _DISPATCHER),
+    Bug("strips leave no room for the padding", "schedule/fitter.py",
+        "columns - (lead + ", "columns - (0 * lead + ", _DISPATCHER),
 )
 # fmt: on

@@ -45,7 +45,8 @@ def test_rows_arrive_whole_and_nothing_else_is_written(open_bench, base, width, 
     slot_channel = 2 * strip + 16
     slot_row = CHANNELS * slot_channel
     settings = {
-        "sweep": {"groups": 1, "planes": 1, "strip_width": strip, "x.output": width, "x.kernel": 1},
+        "sweep": {"groups": 1, "planes": 1, "strip_width": strip, "depth": 1},
+        "sweep.x": {"output": width, "kernel": 1},
         "tuning": {"burst_lines": 4, "tile_in_flight": 100},
         "source": {"placement": Placement.DMA, "element": Format.FP16, "width": width}
         | {"channels": CHANNELS, "staged_channels": CHANNELS}

@@ -14,4 +14,4 @@ def test_a_bug_has_one_place_and_real_tests(bug):
     source = (CHECKOUT / "hdl" / bug.file).read_text()
     assert source.count(bug.right) == 1
     compile(source.replace(bug.right, bug.wrong), bug.file, "exec")
-    assert all((CHECKOUT / test).exists() for test in bug.tests)
+    assert all((CHECKOUT / test.partition("::")[0]).exists() for test in bug.tests)
