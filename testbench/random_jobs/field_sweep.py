@@ -48,6 +48,7 @@ def sweep(engine: Engine, config: Config, seed: int) -> Iterator[Trial]:
     """One round: each field takes each of its telling values, in one task of a random job."""
     random = Random(seed)
     jobs = list(itertools.islice(_small_jobs(random, config), _JOBS))
+    engine.reset()
     driver = Driver(engine, replace(config, memory_latency=4, memory_gbps=1000.0))
     places = [(job, index) for job in jobs for index in range(len(job.tasks))]
     neural = [(job, index) for job, index in places if isinstance(job.tasks[index], NeuralTask)]
