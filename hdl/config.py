@@ -137,7 +137,8 @@ def _parse(name: str, text: str, kind: type) -> bool | int | float:
 PROFILES = {
     "article": Config(),
     "m1": Config(profile="m1", memory_latency=262, kernel_in_flight=6),
+    # Fitted to two networks. The A14's DRAM gives 34 GB/s, and a system cache adds to that.
     "a14": Config(
-        profile="a14", memory_latency=262, kernel_in_flight=6, memory_gbps=34.0, dispatch_us=490.0
+        profile="a14", memory_latency=262, kernel_in_flight=6, memory_gbps=42.0, dispatch_us=460.0
     ),
 }

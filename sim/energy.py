@@ -14,15 +14,15 @@ __all__ = ["AWAKE_WATTS", "PICOJOULES", "dram_joules", "engine_joules", "events"
 # Fitted to an M1 Max's Neural Engine rail, which leaves DRAM out.
 AWAKE_WATTS = 0.78  # whatever the engine does
 PICOJOULES = {
-    "mac": 0.8,
-    "zero_mac": 0.1,
-    "l1_byte": 0.1,
-    "kmem_byte": 1.0,
-    "l2_byte": 1.75,
-    "lookup": 2.0,
-    "bus_element": 2.0,
-    "planar_element": 2.0,
-    "dma_byte": 10.0,
+    "mac": 0.611,
+    "zero_mac": 0.127,
+    "l1_byte": 0.299,
+    "kmem_byte": 1.72,
+    "l2_byte": 10.6,
+    "lookup": 11.1,
+    "bus_element": 9.62,
+    "planar_element": 2.79,
+    "dma_byte": 2.92,
 }
 
 _DRAM_PICOJOULES = 64  # a byte of LPDDR4, as Accelergy takes it; no measurement here covers DRAM
