@@ -21,9 +21,9 @@ FORMS = ("fp16", "int8", "4bit")
 PARTS = ("weights", "cache", "compute")
 
 _EMBEDDING, _HEAD = "embed_tokens", "lm_head"
-_PALETTE_SAMPLE = 1 << 16
+_HIDDEN_SCORE = -16384.0  # finite, so that every infinity that a report counts is a real one
+_PALETTE_SAMPLE = 1 << 14
 _PALETTE_ROUNDS = 20
-_ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,9 @@ class Llama(OpenModel):
         arrays = by_name({} if inputs is None else inputs, [port.name for port in self.inputs])
         sizes = input_shapes({port.name: port.shape for port in self.inputs}, shapes or {}, arrays)
         b = Builder()
-        ports = {name: b.input(name, sizes[name], dtype) for name, dtype, _ in self.inputs}
+        ports = {
+            name: b.input(name, sizes[name], np.dtype(dtype)) for name, dtype, _ in self.inputs
+        }
         results = _Step(b, self.dimensions, self.weights, ports).build()
         for name, dtype, _ in self.outputs:
             b.output(name, results[name], dtype)
@@ -119,7 +121,8 @@ class _Step:
             raise InputError("the attention mask must cover the past and the new tokens")
         with b.source("mask", "Mask"):
             earlier = np.tri(tokens, total, total - tokens, bool)
-            self._mask = b.binary("and", b.cast(ports["attention_mask"], bool), earlier)
+            visible = b.binary("and", b.cast(ports["attention_mask"], bool), earlier)
+            self._mask = b.select(visible, 0.0, _HIDDEN_SCORE)
         with b.source("angles", "Rotary"):
             half = dimensions.head_width // 2
             rates = np.float32(dimensions.rope_base) ** -(np.arange(half, dtype=np.float32) / half)
@@ -165,8 +168,12 @@ class _Step:
 
     def _feed_forward(self, name: str, x: Value) -> Value:
         gate, up = (self._project(f"{name}.{part}_proj", x) for part in ("gate", "up"))
-        with self._b.source(f"{name}.gating", "SwiGLU"):
-            x = self._b.mul(self._b.unary("silu", gate), up)
+        b = self._b
+        with b.source(f"{name}.gating", "SwiGLU"):
+            # SiLU by way of tanh: Apple's own table for it errs by up to 0.015, which 30 layers
+            # turn into logits with a cosine as low as 0.995.
+            half = b.mul(gate, 0.5)
+            x = b.mul(b.add(b.mul(half, b.unary("tanh", half)), half), up)
         return self._project(f"{name}.down_proj", x)
 
     def _project(self, name: str, x: Value) -> Value:
@@ -216,31 +223,34 @@ def compress(name: str, values: np.ndarray, form: str) -> np.ndarray | Weights:
     if form == "fp16" or values.ndim != 2 or name == _EMBEDDING:
         return values.astype(np.float16, copy=False)
     rows = values.astype(np.float32)
+    low, high = rows.min(axis=1), rows.max(axis=1)
+    peaks = np.where(-low > high, low, high)
     if form == "int8":
-        scale = _as_scale(np.maximum(rows.max(axis=1), -rows.min(axis=1)) / 127)
-        rows /= scale
+        rows /= (scale := _as_scale(abs(peaks) / 127))
         return Weights.quantized(rows.round(out=rows).clip(-127, 127, rows).astype(np.int8), scale)
-    scale = _as_scale(np.sqrt(np.einsum("ij,ij->i", rows, rows) / rows.shape[1]))
-    rows /= scale
+    rows /= (scale := _as_scale(peaks))
     palette = _palette(rows)
-    parts = (rows[at : at + _ROWS_AT_ONCE] for at in range(0, len(rows), _ROWS_AT_ONCE))
-    codes = np.concatenate([_nearest(palette, part).astype(np.uint8) for part in parts])
-    return Weights(codes, 4, scale, palette=palette[None, None])
+    palette[-1] = 1  # keeps each row's peak exact: a model's few huge weights matter most
+    return Weights(_nearest(palette, rows), 4, scale, palette=palette[None, None])
 
 
-def _as_scale(sizes: np.ndarray) -> np.ndarray:
+def _as_scale(factors: np.ndarray) -> np.ndarray:
     """A column of factors that FP16 holds exactly, and of which none is 0."""
-    return np.maximum(sizes, 2.0**-24).astype(np.float16).astype(np.float32)[:, None]
+    sizes = np.maximum(abs(factors), 2.0**-24).astype(np.float16)
+    return np.copysign(sizes, factors, dtype=np.float32)[:, None]
 
 
 def _nearest(palette: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.searchsorted((palette[1:] + palette[:-1]) / 2, values)
+    codes = np.zeros(values.shape, np.uint8)
+    for border in (palette[1:] + palette[:-1]) / 2:
+        codes += values > border
+    return codes
 
 
 def _palette(values: np.ndarray) -> np.ndarray:
-    """Lloyd's algorithm, on a sample."""
-    sample = np.sort(np.random.default_rng(0).choice(values.ravel(), _PALETTE_SAMPLE))
-    palette = np.linspace(*np.quantile(sample, [0.001, 0.999]), 16)
+    """Lloyd's algorithm, on a sample of values from -1 to 1."""
+    sample = np.random.default_rng(0).choice(values.ravel(), min(values.size, _PALETTE_SAMPLE))
+    palette: np.ndarray = np.linspace(-1, 1, 16)
     for _ in range(_PALETTE_ROUNDS):
         codes = _nearest(palette, sample)
         counts, sums = np.bincount(codes, minlength=16), np.bincount(codes, sample, 16)

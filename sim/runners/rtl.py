@@ -50,7 +50,11 @@ class RtlRunner:
 
     def free(self, region: Region) -> None:
         if self._driver and region in self._buffers:
-            self._driver.free(self._buffers.pop(region))
+            try:
+                self._driver.free(self._buffers.pop(region))
+            except BaseException:  # the page table may be half written
+                self.close()
+                raise
 
     def close(self) -> None:
         self._driver, self._buffers = None, {}

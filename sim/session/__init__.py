@@ -142,7 +142,8 @@ class Session:
 
     def _decode(self, cache: Cache, arrays: Arrays, options: RunOptions) -> tuple[Run, int]:
         tokens, length = cache.tokens(arrays, self.length), self.length
-        runs, blocks = [], []
+        runs: list[Run] = []
+        blocks = []
         while length < tokens.end:
             block = cache.block(tokens, length)
             installed = self._programs.get(block.inputs, partial(cache.network, block), block.past)

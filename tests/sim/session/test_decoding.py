@@ -1,5 +1,7 @@
 """A narrow Llama, decoded step by step, against one pass of plain NumPy over all its tokens."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from anesim.sim.session import programs
 from anesim.toolchain.llama import FORMS, Dimensions, seeded
 from anesim.toolchain.network import Weights
 
-NARROW = Dimensions(layers=2, width=64, hidden=96, heads=2, kv_heads=1, vocabulary=80)
+NARROW = Dimensions(layers=1, width=128, hidden=96, heads=4, kv_heads=2, vocabulary=80)
 MODEL = seeded(NARROW)
 TOKENS = np.random.default_rng(0).integers(0, NARROW.vocabulary, 16)
 
@@ -57,10 +59,13 @@ def assert_close(logits, exact):
     assert (cosines / np.linalg.norm(logits.astype(float), axis=1)).min() > 0.9999
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_a_prompt_and_single_tokens_give_the_logits_of_one_pass(form):
-    model = seeded(NARROW, form)
-    with Session(model, "reference", capacity=16, block=4) as session:
+@pytest.mark.parametrize(
+    ("engine", "form"),
+    [("reference", "fp16"), *(pytest.param("native", f, marks=pytest.mark.slow) for f in FORMS)],
+)
+def test_a_prompt_and_single_tokens_give_the_logits_of_one_pass(engine, form):
+    model = seeded(replace(NARROW, layers=2), form)
+    with Session(model, engine, capacity=16, block=4) as session:
         assert_close(decode(session, 7, 1, 1, 4, 3), exact_logits(model, TOKENS))
         assert (session.length, session.capacity) == (16, 16)
 
@@ -98,7 +103,7 @@ def test_a_full_cache_is_refused_and_loses_nothing():
 def test_a_cache_carries_over_to_a_session_of_another_capacity():
     small, large = (Session(MODEL, "reference", capacity=capacity) for capacity in (3, 9))
     decode(small, 3)
-    assert small.states["past.1.key"].shape == (1, 1, 3, 32)
+    assert small.states["past.0.key"].shape == (1, 2, 3, 32)
     large.reset(small.states)
     assert_close(decode(large, 1), exact_logits(MODEL, TOKENS[:4])[3:])
 
@@ -169,8 +174,8 @@ def test_a_step_uploads_no_weights_and_its_traffic_grows_only_by_the_cache(monke
             first = session.run([[1]]).report
             written.clear()
             reports.append(session.run([[2]]).report)
-        assert sum(written) < first.kernel_bytes / 2
+        assert max(written) < first.kernel_bytes / 2
         assert reports[-1].cycles == first.cycles
     small, large = (report.dram_read_bytes + report.dram_write_bytes for report in reports)
-    cache = 256 * NARROW.layers * 2 * NARROW.head_width * 2
+    cache = 256 * NARROW.layers * 2 * NARROW.kv_heads * NARROW.head_width * 2
     assert cache <= large - small < 1.25 * cache

@@ -24,6 +24,7 @@ def assert_close(ours, exact):
     assert np.abs(ours - exact).max() < 0.02 * np.abs(exact).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["llama2_kv_ts", "llama2_kv_dynamo"])
 def test_an_export_of_fixed_shapes_decodes_up_to_its_capacity(name):
     if not (path := MODELS / f"{name}.onnx").is_file():

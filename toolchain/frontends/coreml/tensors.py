@@ -32,7 +32,7 @@ _RECORD_MARK = 0xDEADBEEF
 
 
 def bits_of(array: np.ndarray) -> int:
-    return (array.dtype.metadata or {}).get("bits", 8 * array.itemsize)
+    return array.dtype.metadata["bits"] if array.dtype.metadata else 8 * array.itemsize
 
 
 def declaration(name: str, kind: Any) -> Declaration:

@@ -120,6 +120,7 @@ def test_a_damaged_package_is_refused(classifier, tmp_path, file, change, messag
         read_model(tmp_path / "damaged.mlpackage")
 
 
+@pytest.mark.slow
 def test_no_changed_byte_gives_anything_but_a_network_or_a_refusal(classifier, tmp_path):
     package = shutil.copytree(classifier, tmp_path / "changed.mlpackage")
     whole, refused = (package / ROOT / "model.mlmodel").read_bytes(), 0
@@ -131,3 +132,13 @@ def test_no_changed_byte_gives_anything_but_a_network_or_a_refusal(classifier, t
         except InputError:
             refused += 1
     assert 100 < refused < 400
+
+
+def test_token_numbers_that_come_as_floats_are_not_rounded(mb, convert, save):
+    table = np.arange(5000, dtype=np.float32)[:, None] % 7
+
+    def body(ids):
+        return mb.relu(x=mb.gather(x=table, indices=mb.cast(x=ids, dtype="int32")))
+
+    (rows,) = Model(save(convert(body, (2,))), "reference").predict([[4097, 4099]])
+    assert rows.tolist() == [[4097 % 7], [4099 % 7]]

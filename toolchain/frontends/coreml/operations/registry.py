@@ -50,7 +50,8 @@ def listed(values: Any) -> list[Any]:
     return values if isinstance(values, list) else [values]
 
 
-def lower(b: Builder, name: str, operands: Mapping[str, Any]) -> Value | list[Value]:
+def lower(b: Builder, name: str, operands: Mapping[str, Any]) -> Any:
+    """The operation's result, or a list of them."""
     if name not in _LOWERINGS:
         reason = _M1_LACKS.get(name, "the operation is not supported")
         raise Unsupported(reason, m1_lacks=name in _M1_LACKS)

@@ -29,7 +29,7 @@ class _Span(NamedTuple):
             return range(size)[start:][:1]
         return range(size)[start : stop : self.step]
 
-    def count(self) -> int | None:
+    def length(self) -> int | None:
         """The number of elements from a run-time start on, if that is the same at every run."""
         if not isinstance(self.start, Value) or self.step != 1:
             return None
@@ -102,7 +102,7 @@ def _rows(b: Builder, table: Value, axis: int, start: Value, count: int) -> Valu
 def _slice_by_index(b: Builder, x: Value, **bounds: Value) -> Value:
     spans, table = _spans(b, x, **bounds), x.is_constant
     for axis, span in sorted(enumerate(spans), key=lambda pair: isinstance(pair[1].start, Value)):
-        if table and isinstance(span.start, Value) and (count := span.count()):
+        if table and isinstance(span.start, Value) and (count := span.length()):
             x = _rows(b, x, axis, span.start, count)
         else:
             x = _take(b, x, axis, span.indices(x.shape[axis]))

@@ -52,7 +52,9 @@ def _affine(
 
 @operation("constexpr_blockwise_shift_scale")
 def _blockwise(b: Builder, data: Value, scale: Value, offset: Value | None = None) -> Value:
-    return b.constant(shift_and_scale(_stored(data), known(scale), offset and known(offset)))
+    return b.constant(
+        shift_and_scale(_stored(data), known(scale), known(offset) if offset else None)
+    )
 
 
 @operation("constexpr_lut_to_dense")
@@ -156,7 +158,7 @@ def _blockwise_sparse(
 ) -> list[Value]:
     mask, data = known(data_mask), _stored(nonzero_data)
     data = _spread(mask, data) if isinstance(data, np.ndarray) else data
-    weights = shift_and_scale(data, known(scale), offset and known(offset))
+    weights = shift_and_scale(data, known(scale), known(offset) if offset else None)
     return [data_mask, _pruned(b, mask, weights)]
 
 
