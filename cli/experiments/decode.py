@@ -1,19 +1,21 @@
-"""Tokens per second, from one simulated layer's weight matrices times the number of layers.
+"""Tokens per second: of a large model from one layer's weight matrices, and of a whole small one.
 
-That leaves out attention, normalisation, the embedding and the output head.
+The first leaves out attention, normalisation and the output head. The second leaves out nothing.
 """
 
 import math
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...sim.report import HOST_DISPATCH_SECONDS
 from ...toolchain.compiler import compile_model
+from ...toolchain.llama import FORMS, PARTS
+from . import whole_model
 from .lab import Lab, seconds
 from .published import GPU_GBPS, KERNEL_GBPS
 from .results import Results
-from .style import BLUE, GREY, GUIDE, ORANGE
+from .style import BLUE, GREEN, GREY, GUIDE, ORANGE, PUBLISHED, PURPLE
 from .transformer import LAYERS, MATRICES, NARROWING, decode_layer
 
 __all__ = ["LAYER_BYTES", "draw", "measure", "narrow_tokens_per_second"]
@@ -38,7 +40,7 @@ def measure(lab: Lab) -> Results:
     results.add("one layer", seconds(report) * 1e3, "ms")
     results.add("lanes busy", 100 * report.utilisation, "%")
     results.add("decode", 1 / token, "tokens/s", published=allowed)
-    results.add("with one dispatch a token", 1 / (token + HOST_DISPATCH_SECONDS), "tokens/s")
+    results.add("with one dispatch a token", 1 / (token + report.host_dispatch_seconds), "tokens/s")
     results.add("from the narrowed layer", narrow_tokens_per_second(narrow), "tokens/s")
     for name, shape in MATRICES.items():
         size = 2 * math.prod(shape)
@@ -46,11 +48,23 @@ def measure(lab: Lab) -> Results:
         results.add(
             name, time * 1e6, "µs", published=size / KERNEL_GBPS / 1e3, at=(size / 1e6, "MB")
         )
+    for form in FORMS:
+        _measure_whole(lab, form, results)
     return results
 
 
+def _measure_whole(lab: Lab, form: str, results: Results) -> None:
+    report = whole_model.step(lab, form, whole_model.CAPACITY)
+    allowed = KERNEL_GBPS * 1e9 / whole_model.streamed_bytes(form)
+    results.add(f"whole model, {form}", 1 / seconds(report), "tokens/s", published=allowed)
+    for part, time in whole_model.milliseconds_by_part(report).items():
+        results.add(f"whole model, {form}: {part}", time, "ms")
+
+
 def draw(results: Results, figure: Figure) -> None:
-    matrices, rate = figure.subplots(1, 2, width_ratios=[3, 1])
+    figure.set_figwidth(11)
+    matrices, rate, whole = figure.subplots(1, 3, width_ratios=[3, 1, 2])
+    _draw_whole(results, whole)
     places = np.arange(len(MATRICES))
     _, published, simulated = np.hstack([results.series(name) for name in MATRICES])
     matrices.bar(
@@ -74,3 +88,18 @@ def draw(results: Results, figure: Figure) -> None:
     rate.set(ylabel="tokens per second", title=f"times {LAYERS} layers", xticks=[], ylim=(0, 48))
     matrices.grid(False, axis="x")
     rate.grid(False)
+
+
+def _draw_whole(results: Results, axes: Axes) -> None:
+    below = np.zeros(len(FORMS))
+    for part, colour in zip(PARTS, (BLUE, PURPLE, GREEN), strict=True):
+        times = [results[f"whole model, {form}: {part}"].simulated for form in FORMS]
+        bars = axes.bar(FORMS, times, 0.6, below, color=colour, label=part)
+        below += times
+    rates = [results[f"whole model, {form}"] for form in FORMS]
+    axes.bar_label(bars, [f"{rate.simulated:.0f} tokens/s" for rate in rates], padding=2)
+    allowed = [1e3 / (rate.published or np.nan) for rate in rates]
+    axes.plot(FORMS, allowed, label=f"the weights at {KERNEL_GBPS} GB/s", **PUBLISHED)
+    axes.set(ylabel="ms a token", title="all of SmolLM2-135M", ylim=(0, 1.35 * below[0]))
+    axes.grid(False, axis="x")
+    axes.legend(loc="upper right")
