@@ -112,8 +112,7 @@ def _neural_modes(task: Task, config: Config) -> Iterator[_Rule]:
         yield "NE.MACCfg.OpMode", {NeuralOpMode.CONVOLVE}
     if task.sums:
         yield "NE.MACCfg.BinaryPoint"
-        integers = task["NE.KernelCfg.KernelFmt"] in (Format.INT8, Format.UINT8)
-        if not (task.has_coefficients and integers):
+        if not task.has_coefficients or task["NE.KernelCfg.KernelFmt"] == Format.FP16:
             yield "NE.MACCfg.BinaryPoint", {BinaryPoint.Q16}
         yield "NE.AccBias.AccBiasShift"
     else:
@@ -127,7 +126,8 @@ def _neural_modes(task: Task, config: Config) -> Iterator[_Rule]:
             yield "NE.KernelCfg.SparseBinary", {0}
     yield from ("NE.MACCfg.MatrixBiasEn", "NE.MACCfg.NonlinearMode")
     for core in () if config.l2_to_kmem else task.streaming_cores:
-        if task[f"KernelDMASrc.CoeffDMAConfig[{core}].En"]:
+        size = task[f"KernelDMASrc.CoeffBfrSize[{core}].MemBfrSize"]
+        if size and task[f"KernelDMASrc.CoeffDMAConfig[{core}].En"]:
             yield f"KernelDMASrc.CoeffDMAConfig[{core}].FromL2", {0}
 
 

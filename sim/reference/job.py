@@ -24,6 +24,10 @@ __all__ = ["run_job"]
 
 _M1 = Config()
 _REGISTERS = {block.address + 4 * word for block in BLOCKS for word in range(block.words)}
+_NAMES = {address: name for block in BLOCKS for name, address in block.addresses.items()}
+# The fields that give a descriptor's address and size.
+_FIRST_FIELDS = "TM.Addr.Value", "TM.Info.LastWord"
+_LINK_FIELDS = "Header.NextPointer.NextPointer", "Header.Size.NextSize"
 
 
 def run_job(
@@ -79,9 +83,11 @@ def _walk(
     dram: Memory, bars: Sequence[int], address: int, size: int, count: int, config: Config
 ) -> Iterator[Task]:
     if count == 0:
-        raise ReferenceFault(Cause.ZERO_DIMENSION)
-    for _ in range(count):
-        task = Task(_decode(dram.read(address - address % 4, size)), bars)
+        raise ReferenceFault(Cause.ZERO_DIMENSION, "TM.Info.Count")
+    for index in range(count):
+        address_field, size_field = _LINK_FIELDS if index else _FIRST_FIELDS
+        data = dram.blaming(address_field).read(address - address % 4, size)
+        task = Task(_decode(data, size_field), bars)
         check_task(task, config)
         yield task
         if task["Header.Bars.TBE"]:
@@ -91,14 +97,14 @@ def _walk(
             address += size
 
 
-def _decode(data: Bytes) -> Descriptor:
+def _decode(data: Bytes, size_field: str) -> Descriptor:
     try:
         descriptor = Descriptor.decode(data.tobytes())
     except InputError:  # shorter than its header
-        raise ReferenceFault(Cause.BURST_OVERRUN) from None
+        raise ReferenceFault(Cause.BURST_OVERRUN, size_field) from None
     for position, address, words in descriptor.packets():
         if position + words >= len(descriptor.words):
-            raise ReferenceFault(Cause.BURST_OVERRUN, f"{address:#x}")
+            raise ReferenceFault(Cause.BURST_OVERRUN, _NAMES.get(address, f"{address:#x}"))
         for register in range(address, address + 4 * words, 4):
             if register not in _REGISTERS:
                 raise ReferenceFault(Cause.UNKNOWN_REGISTER, f"{register:#x}")

@@ -1,5 +1,6 @@
 """DRAM and L2 as a task sees them: strided tensors over aligned chunks."""
 
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -49,6 +50,7 @@ class Memory:
                 )
         self._regions = dict(regions)
         self._chunk_bytes, self._space_bytes, self._cause = chunk_bytes, space_bytes, cause
+        self._field = ""
 
     @classmethod
     def dram(cls, regions: Mapping[int, Bytes]) -> "Memory":
@@ -57,6 +59,12 @@ class Memory:
     @classmethod
     def l2(cls, contents: Bytes) -> "Memory":
         return cls({0: contents}, GRANULE_BYTES, L2_SPACE, Cause.OUTSIDE_L2)
+
+    def blaming(self, field: str) -> "Memory":
+        """The same memory, as the address in `field` reaches it."""
+        other = copy.copy(self)
+        other._field = field
+        return other
 
     def read(self, address: int, size: int) -> Bytes:
         """Bytes from any address. They may be the memory's own."""
@@ -106,7 +114,7 @@ class Memory:
             contents[inside] = region[index]
             found |= inside
         if not found.all():
-            raise ReferenceFault(self._cause)
+            raise ReferenceFault(self._cause, self._field)
         return contents.reshape(*chunks.shape[:-1], chunks.shape[-1] * self._chunk_bytes)
 
     def _locate(

@@ -46,9 +46,10 @@ class _Stream:
             Cause.SHORT_KERNEL, f"KernelDMASrc.CoeffBfrSize[{core}].MemBfrSize"
         )
         self._size = task[self.short.field] if task[f"{config}.En"] else 0
-        self._position, self._base = 0, task[f"KernelDMASrc.CoeffBaseAddr[{core}].Addr"]
-        self._memory = l2 if task[f"{config}.FromL2"] else dram
-        if self._memory is dram:
+        base, in_l2 = f"KernelDMASrc.CoeffBaseAddr[{core}].Addr", task[f"{config}.FromL2"]
+        self._position, self._base = 0, task[base]
+        self._memory = (l2 if in_l2 else dram).blaming(base)
+        if not in_l2:
             self._base += task.bar("KernelBars.KBase0", "KernelBars.KBE0")
 
     def take(self, size: int) -> Bytes:

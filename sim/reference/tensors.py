@@ -55,8 +55,14 @@ class Tensors:
     def _in_dram(self, block: str, prefix: str, bar: int, *, transposed: bool) -> View:
         task, axes = self._task, ("Group", "Depth", "Plane", "Row")
         strides = tuple(task[f"{block}.{prefix}{axis}Stride.Stride"] for axis in axes)
-        base = bar + task[f"{block}.{prefix}BaseAddr.Addr"]
-        return View(self._dram, base, strides, task[f"{block}.Fmt.Interleave"], transposed)
+        base = f"{block}.{prefix}BaseAddr.Addr"
+        return View(
+            self._dram.blaming(base),
+            bar + task[base],
+            strides,
+            task[f"{block}.Fmt.Interleave"],
+            transposed,
+        )
 
     def _in_l2(self, base: str, prefix: str, transposed: bool) -> View:
         address = self._task[f"L2.{base}Base.Addr"]

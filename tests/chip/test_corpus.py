@@ -1,4 +1,6 @@
-"""Apple's programs on the whole chip."""
+"""Apple's programs, of both corpora, on the whole chip."""
+
+import os
 
 import numpy as np
 import pytest
@@ -13,6 +15,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:(input|output) .* spans")
 needs_verilator = pytest.mark.skipif(
     "verilator" not in available_engines(), reason="Verilator 5 is not installed"
 )
+# Amaranth's simulator is too slow to take the small cases of every mode on each commit.
+EVERY_CASE = bool(os.environ.get("ANESIM_EVERY_CASE"))
 
 
 def run(case, engine, config=None):
@@ -53,7 +57,7 @@ def narrow_chips():
 
 @pytest.mark.slow
 @needs_verilator
-@pytest.mark.cases(where=lambda case: case.size == "small" and not case.needs)
+@pytest.mark.cases(where=lambda case: case.size == "small" and (EVERY_CASE or not case.needs))
 def test_amaranth_takes_the_cycles_of_verilator(case, narrow_chips):
     expected, counters = run(case, "reference").buffers, []
     for driver in narrow_chips:
