@@ -12,8 +12,8 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..toolchain.compiler import compile_network
 from ..toolchain.formats.program import Program
-from ..toolchain.frontends import Declaration, OpenModel, open_model
-from ..toolchain.frontends.signature import OpenShape, bound_symbols
+from ..toolchain.frontends import Declaration, OpenModel, is_model, open_model
+from ..toolchain.frontends.signature import OpenShape, Size, bound_symbols
 from ..toolchain.network import Network, Refusal, Weights, group_blockers
 from ..toolchain.network.folding import distinct
 from .compile import beyond_libane, sample_option
@@ -27,7 +27,7 @@ _BLOCKED = 2  # the exit status of `anesim run` for the same model
 _NAME_WIDTH = 60
 _MAX_PORTS = 12
 _MAX_NOTES = 8
-_IMAGE_SIDE, _TOKENS = 224, 16
+_IMAGE_SIDE, _TOKENS, _SAMPLES = 224, 16, 16_000
 
 Sizes = dict[str, tuple[int, ...]]
 
@@ -38,8 +38,7 @@ def _guesses(ports: Sequence[Declaration], symbols: Mapping[str, int]) -> Iterat
     A decoder's mask must cover its cache and its new tokens, which an empty cache makes true.
     """
 
-    def size(port: Declaration, axis: int, tokens: int, cached: int) -> int:
-        shape = port.shape or ()
+    def size(shape: Sequence[Size], axis: int, length: int, cached: int) -> int:
         if isinstance(declared := shape[axis], int):
             return declared
         if declared is not None and declared in symbols:
@@ -47,15 +46,16 @@ def _guesses(ports: Sequence[Declaration], symbols: Mapping[str, int]) -> Iterat
         if axis == 0 and len(shape) > 1:
             return 1
         if len(shape) != 4:
-            return tokens
+            return length
         is_image = sum(not isinstance(side, int) for side in shape[1:]) > 1
         return _IMAGE_SIDE if is_image else cached
 
-    for lengths in ((_TOKENS, _TOKENS), (_TOKENS, 0), (1, 0), (16_000, 0)):
+    shapes = {port.name: port.shape for port in ports if port.shape is not None}
+    for lengths in ((_TOKENS, _TOKENS), (_TOKENS, 0), (1, 0), (_SAMPLES, _IMAGE_SIDE)):
         yield {
-            port.name: tuple(size(port, axis, *lengths) for axis in range(len(port.shape)))
-            for port in ports
-            if port.shape is not None and not all(isinstance(n, int) for n in port.shape)
+            name: tuple(size(shape, axis, *lengths) for axis in range(len(shape)))
+            for name, shape in shapes.items()
+            if not all(isinstance(side, int) for side in shape)
         }
 
 
@@ -129,6 +129,8 @@ def _print_program(program: Program) -> None:
 @config_options
 def command(path: Path, shapes: Sizes, input_files: tuple[str, ...], config: Config) -> int:
     """Say whether MODEL, an .onnx or .mlpackage, runs. Nothing is simulated."""
+    if not is_model(path):
+        raise InputError(f"{path} is no .onnx or .mlpackage; `anesim disasm` lists a program")
     model = open_model(path)
     network, guessed = _read(model, shapes, model_inputs(model, input_files))
     _print_ports(model, network, guessed)

@@ -12,13 +12,9 @@ from ..toolchain.containers import load_program
 from ..toolchain.formats.files import check_writable, identity
 from ..toolchain.formats.program import Program
 from ..toolchain.frontends import OpenModel, is_model, open_model
-from .array_files import read_inputs, save_arrays
+from .array_files import read_inputs
 
-__all__ = ["check_destinations", "is_onnx", "load_job", "model_inputs", "save_arrays"]
-
-
-def is_onnx(path: Path) -> bool:
-    return path.suffix.lower() == ".onnx"
+__all__ = ["check_destinations", "load_job", "model_inputs"]
 
 
 def check_destinations(
@@ -52,8 +48,8 @@ def load_job(
 
         if layout:
             raise InputError("--layout is for compiled programs, not for ONNX or Core ML")
-        arrays = model_inputs(open_model(path), input_files)
-        program = compile_model(path, shapes=dict(shapes or {}), config=config, inputs=arrays)
+        arrays = model_inputs(model := open_model(path), input_files)
+        program = compile_model(model, shapes=dict(shapes or {}), config=config, inputs=arrays)
     else:
         if shapes:
             raise InputError("--shape is for ONNX or Core ML; a program's shapes are fixed")

@@ -69,6 +69,7 @@ def test_gemm_keeps_alpha_out_of_its_weights(net):
                 x, np.full((1, 4, 1, 7), -2), n.input(1, 4, 1, 7), axis=2
             ),
         ),
+        (18, lambda n, x: n.SimplifiedLayerNormalization(x, n.random(7))),
         (18, lambda n, x: n.Trilu(x, -1, upper=0)),
     ],
 )

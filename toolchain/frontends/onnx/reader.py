@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -122,9 +123,8 @@ class Reader:
             results = self._node(scope.bound(node), scope, needed, f"{name}/")
         if results is None or any(isinstance(result, Lost) for result in results):
             read = (scope.names.get(name) for name in node.input)
-            self._stranded |= {
-                t.value: None for t in read if isinstance(t, Tensor) and t.value.node
-            }
+            values = (entry.value for entry in read if isinstance(entry, Tensor))
+            self._stranded |= dict.fromkeys(value for value in values if value.node)
         if results is None:
             return [self._stand_in(name, scope) for name in node.output]
         for output, result in zip(node.output, results, strict=False):
@@ -144,9 +144,8 @@ class Reader:
         if isinstance(entry, onnx.TensorProto | onnx.SparseTensorProto):
             tensor = constant_tensor(self._b, self._file.array(entry), name)
             if isinstance(entry, onnx.SparseTensorProto) and is_float(tensor.dtype):
-                return tensor._replace(
-                    value=self._b.constant(Weights.pruned(tensor.value.data), name)
-                )
+                pruned = Weights.pruned(tensor.value.data)
+                return Tensor(self._b.constant(pruned, name), tensor.dtype)
             return tensor
         if isinstance(entry, Tensor) and entry.value in self._context.fixed:
             return entry._replace(value=self._context.fixed[entry.value])
@@ -169,21 +168,17 @@ class Reader:
             results = [_behind_lost(node, inputs, scope)] * len(node.output)
         else:
             results = self._operator(node, inputs, scope, needed)
-        for index, name in enumerate(node.output):
-            given = index < len(results) and results[index] is not None
-            require(
-                given or not name or name not in needed, f"its output {name!r} is not supported"
-            )
+        for name, result in zip_longest(node.output, results):
+            if name and name in needed and result is None:
+                raise Unsupported(f"its output {name!r} is not supported")
         return results
 
     def _constant(self, attribute: onnx.AttributeProto, name: str) -> Entry:
         value = helper.get_attribute_value(attribute)
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
             return self._loaded(value, name)
-        array = np.array(value, np.float32 if "float" in attribute.name else None)
-        return constant_tensor(
-            self._b, array.astype(int) if "int" in attribute.name else array, name
-        )
+        dtype = {"value_float": "float32", "value_int": "int64"}.get(attribute.name.rstrip("s"))
+        return constant_tensor(self._b, np.array(value, dtype), name)
 
     def _branch(self, node: onnx.NodeProto, condition: Entry, scope: Scope) -> Results:
         if not isinstance(condition, Tensor):
@@ -207,13 +202,11 @@ class Reader:
         names.update(zip(function.input, inputs, strict=False))
         attributes = {each.name: each for each in (*function.attribute_proto, *node.attribute)}
         opsets = {**scope.opsets, **opsets_of(function.opset_import)}
-        wanted = {
-            a: b for a, b in zip(node.output, function.output, strict=False) if a and a in needed
-        }
+        pairs = zip(node.output, function.output, strict=False)
+        wanted = {actual: formal for actual, formal in pairs if actual and actual in needed}
         inner = Scope(opsets, ChainMap(names), scope.prefix, attributes)
-        results = dict(
-            zip(wanted, self._body(function.node, [*wanted.values()], inner), strict=True)
-        )
+        made = self._body(function.node, list(wanted.values()), inner)
+        results = dict(zip(wanted, made, strict=True))
         return [results.get(name) for name in node.output]
 
     def _operator(

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.defs import OpSchema
 
 from ....hdl.errors import InputError
 from ...network import Unsupported, Value
@@ -18,6 +17,8 @@ from .operators import CONVERTERS, unsupported
 from .tensors import Inferred, Tensor, constant_tensor, is_float
 
 __all__ = ["Site", "check_operator", "described"]
+
+Schema = Any  # an OpSchema, whose stubs leave out its functions
 
 _SETTING_ELEMENTS = 256  # shape inference gets the values of constant lists up to this size
 _MAX_FOLDED = 1 << 24  # onnx's evaluator has no regard for memory
@@ -39,13 +40,13 @@ def described(values: Iterable[onnx.ValueInfoProto]) -> Inferred:
     return found
 
 
-def _schema(node: onnx.NodeProto, opset: int) -> OpSchema | None:
+def _schema(node: onnx.NodeProto, opset: int) -> Schema:
     opset = min(max(opset, 1), onnx.defs.onnx_opset_version())
     known = not node.domain and onnx.defs.has(node.op_type, opset)
     return onnx.defs.get_schema(node.op_type, opset) if known else None
 
 
-def _definitions(schema: OpSchema | None) -> list[int]:
+def _definitions(schema: Schema) -> list[int]:
     """The opsets in which onnx defines the operator as a function."""
     if schema is None:
         return []
@@ -112,7 +113,7 @@ class Site:
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             # A schema says little of which shapes and attributes go together.
             raise Unsupported(f"its operands and attributes do not fit: {summary(error)}") from None
-        outputs = [] if made is None else made if isinstance(made, list) else [made]
+        outputs: list[Any] = [] if made is None else made if isinstance(made, list) else [made]
         return [
             None if output is None else self._typed(call.b.constant(output), dtype)
             for output, dtype in zip(outputs, [call.result_dtype, *results[1:]], strict=False)

@@ -17,10 +17,8 @@ __all__: list[str] = []
 
 def _decoded(call: Call, operands: tuple[Any, ...], axis: int = 1) -> Value:
     """`operands` begin with codes, their scale and any zero point."""
-    codes, scale, zero_point = (*operands, None)[:3]
-    return dequantized(
-        call, codes, *(along(call, codes, part, axis) for part in (scale, zero_point))
-    )
+    scale, zero_point = (along(call, operands[0], part, axis) for part in (*operands, None)[1:3])
+    return dequantized(call, operands[0], scale, zero_point)
 
 
 def _encoded(call: Call, y: Value, operands: tuple[Any, ...], at: int) -> Value:

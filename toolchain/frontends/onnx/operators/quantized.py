@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from ml_dtypes import iinfo
 
-from ....network import Value, Weights
+from ....network import Node, Value, Weights
 from ....network.builder import axis_of
 from ....network.operators import Binary, Reshape, Slice, Transpose, require
 from ....network.windows import Pool
@@ -141,11 +141,11 @@ def _cofactor(call: Call, product: Value, scale: Value) -> Value | None:
         return call.b.constant(1.0)
     if product.is_constant and scale.is_constant:
         return call.b.div(product, scale)
-    match product.node and product.node.operator:
-        case Reshape(shape):
-            inner = _cofactor(call, product.node.inputs[0], scale)
+    match product.node:
+        case Node(Reshape(shape), [flat]):
+            inner = _cofactor(call, flat, scale)
             return inner and call.b.reshape(inner, shape)
-        case Binary("mul") if scale in (factors := product.node.inputs):
+        case Node(Binary("mul"), factors) if scale in factors:
             return factors[1 - factors.index(scale)]
     return None
 

@@ -1,6 +1,6 @@
 """Resize, and the Upsample that came before it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ..tensors import is_float
 __all__: list[str] = []
 
 _MAX_OUTPUTS = 1 << 20
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -55,7 +55,7 @@ def _targets(
     """The size and the scale of each axis, where the node gives either."""
     require(len(sizes or scales) == len(given), f"it needs {len(given)} scales or sizes")
     if not sizes:
-        return (np.float32(scales) * np.float32(given)).astype(int).tolist(), scales
+        return np.multiply(scales, given, dtype=np.float32).astype(int).tolist(), scales
     scales = [new / old for new, old in zip(sizes, given, strict=True)]
     if policy == "stretch":
         return sizes, scales
