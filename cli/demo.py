@@ -6,13 +6,17 @@ import click
 import numpy as np
 
 from ..hdl.config import Config
+from ..hdl.errors import InputError
 from ..sim.model import Model
 from ..toolchain.assembly.article import article_program
+from ..toolchain.formats.files import check_writable, identity
 from . import display
 from .options import FILE
+from .page import Page
 
 __all__ = ["command"]
 
+_ROUGH_CYCLES = 1200  # for the progress bar alone
 _PHASES = {
     "descriptor": "ControlDMA fetches and decodes the descriptor",
     "kernel": "waiting for KernelDMA's weights",
@@ -36,8 +40,15 @@ _PHASES = {
 @click.option(
     "--vcd", type=FILE, default="waves/demo.vcd", show_default=True, help="The waveform to write."
 )
-def command(engine: str, lanes: int, vcd: Path) -> None:
-    """Run the 628-byte descriptor of Eileen Yoon's article on the RTL, and write a waveform."""
+@click.option("--html", type=FILE, help="The page to write.  [default: beside the waveform]")
+def command(engine: str, lanes: int, vcd: Path, html: Path | None) -> None:
+    """Run the descriptor of Eileen Yoon's article on the RTL, and write a page and a waveform."""
+    html = html or _beside(vcd)
+    if html:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        check_writable(html)
+        if identity(html) == identity(vcd):
+            raise InputError(f"the page and the waveform cannot both be {html}")
     config = Config(lanes=lanes)
     # Distinct values whose products and sums are exact, so that NumPy has to agree to the bit.
     weights = (np.arange(24).reshape(3, 8) - 8.5) / 2
@@ -49,7 +60,8 @@ def command(engine: str, lanes: int, vcd: Path) -> None:
     if lanes != Config().lanes:
         print(f"The M1 has {Config().lanes} lanes a core. Their number changes cycles, never bits.")
     with model, display.showing_progress(model.engine) as progress:
-        run = model.run([x], vcd=vcd, progress=progress)
+        page = Page(model.program, config, lambda done: progress(done, max(done, _ROUGH_CYCLES)))
+        run = model.run([x], vcd=vcd, observer=page)
 
     got, wanted = run.outputs["y"].reshape(3, 4), weights @ x
     print()
@@ -61,9 +73,17 @@ def command(engine: str, lanes: int, vcd: Path) -> None:
     phases.append(["total", "from the doorbell to the interrupt", str(run.report.cycles)])
     display.print_table(["phase", "", "cycles"], phases, labels=2)
     print(f"\nWaveform: {vcd}")
+    if html:
+        page.write(html, run, title="The article's 1×1 convolution")
+        print(f"Page: {html}")
     if not np.array_equal(got, wanted):
         raise click.ClickException("the chip's result differs from NumPy's")
     print("The chip's result equals NumPy's.")
+
+
+def _beside(vcd: Path) -> Path | None:
+    """A waveform that goes to a device, such as /dev/null, has no place for a page beside it."""
+    return None if vcd.exists() and not vcd.is_file() else vcd.with_suffix(".html")
 
 
 def _numbers(values: np.ndarray) -> str:
