@@ -16,11 +16,12 @@ __all__ = ["run"]
 # Each is a module of this package with a click command called `command`. None is imported until
 # it is needed, which is why the summaries stand here.
 _COMMANDS = {
-    "demo": "Run the article's convolution on the RTL and write a waveform.",
+    "demo": "Run the article's convolution on the RTL, and write a page and a waveform.",
     "run": "Run a program on the chip.",
     "compile": "Compile an ONNX or Core ML model to an .anec program.",
     "inspect": "Say whether a model runs, what stops it, and what its weights are.",
     "disasm": "List a program's descriptors, field by field.",
+    "signals": "List the chip's signals, with their widths and meanings.",
     "exec": "Run a program written for the Linux driver, with the chip as its device.",
     "verilog": "Export the chip or one block as Verilog, and its registers as a C header.",
     "silicon": "Replay measurements published for real chips.",

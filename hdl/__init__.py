@@ -6,13 +6,16 @@ from typing import Any
 _HOMES = {
     "Chip": "chip",
     "Config": "config",
+    "ControlDma": "control.dma",
     "Core": "core.core",
     "InputError": "errors",
     "Lut": "arith.lut",
     "MacLane": "core.lane",
     "PROFILES": "config",
+    "PacketParser": "control.parser",
     "PlanarAlu": "arith.planar_alu",
     "PostProcessor": "arith.postprocess",
+    "WordCounter": "control.word_counter",
 }
 
 __all__ = list(_HOMES)
@@ -23,3 +26,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f".{_HOMES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

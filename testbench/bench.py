@@ -11,6 +11,7 @@ from amaranth.lib import data
 
 from ..hdl.errors import InputError
 from ..sim.engines import Engine
+from ..sim.harness.signals import Probe
 from .scheduler import Deadline, Scheduler, Task, Wait
 
 __all__ = ["Bench", "Handle", "to_bits"]
@@ -22,7 +23,8 @@ class Handle:
     """A signal or a scope: `dut.step.weight`, `dut.lanes.x[3]` or `dut["step.weight"]`.
 
     `value` reads as an integer. An input takes an integer, a member of an enumeration, a
-    constant of its layout or, if it is a `Float16`, a float.
+    constant of its layout, a float if it is a `Float16`, or a list if it is an array. `dir` gives
+    the names below it, watched or not.
     """
 
     __slots__ = ("_bench", "_name")
@@ -38,6 +40,11 @@ class Handle:
         if name.startswith("_"):
             raise AttributeError(name)
         return self[name]
+
+    def __dir__(self) -> list[str]:
+        scope = f"{self._name}." if self._name else ""
+        below = self._bench.engine.catalogue.children(scope)
+        return [*below, "value"] if self._name in self._bench.engine.probes else [*below]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in ("value", *self.__slots__):
@@ -67,6 +74,16 @@ class Handle:
 def to_bits(engine: Engine, name: str, value: Any) -> int:
     """A value as `Engine.get` would report it for the named signal."""
     probe = engine.probe(name)
+    if not isinstance(value, list | tuple) and not (isinstance(value, np.ndarray) and value.ndim):
+        return _scalar_bits(probe, value)
+    if f"{name}.{len(value) - 1}" not in engine.probes or f"{name}.{len(value)}" in engine.probes:
+        raise InputError(f"{name} is not an array of {len(value)} elements")
+    elements = [engine.probe(f"{name}.{index}") for index in range(len(value))]
+    pairs = zip(elements, value, strict=True)
+    return probe.extract(sum(e.encode(to_bits(engine, e.name, v)) << e.lsb for e, v in pairs))
+
+
+def _scalar_bits(probe: Probe, value: Any) -> int:
     if isinstance(value, enum.Enum):
         value = value.value
     elif isinstance(value, data.Const):
@@ -75,7 +92,7 @@ def to_bits(engine: Engine, name: str, value: Any) -> int:
         value = bool(value)
     elif isinstance(value, float | np.floating):
         if probe.kind != "float16":
-            raise InputError(f"{name} is not a Float16, so it cannot be {value}")
+            raise InputError(f"{probe.name} is not a Float16, so it cannot be {value}")
         value = np.float16(value).view(np.uint16)
     return probe.extract(probe.encode(value) << probe.lsb)
 
@@ -137,9 +154,14 @@ class Bench:
                 task.cancel()
 
     def drive(self, name: str, value: Any) -> None:
-        if self._scheduler.read_only:
-            raise InputError(f"{name} is driven after `settled`; wait for the next cycle first")
+        self._require_unsettled(name)
         self.engine.set(name, to_bits(self.engine, name, value))
+
+    def deposit(self, signal: Handle | str, value: Any, *, row: int | None = None) -> None:
+        """Overwrites an inner register, or a `row` of a memory, to inject a fault."""
+        self._require_unsettled(name := str(signal))
+        probe = self.engine.catalogue.state(name, row).probe
+        self.engine.deposit(name, _scalar_bits(probe, value), row=row)
 
     async def tick(self, cycles: int = 1) -> None:
         """Waits for a number of rising clock edges."""
@@ -169,9 +191,10 @@ class Bench:
 
     async def reset(self) -> None:
         """Holds the design in reset for one cycle."""
-        self.dut.rst.value = 1
+        name = next(iter(self.engine.probes))  # `rst`, unless the design has a port of that name
+        self.drive(name, 1)
         await self.tick()
-        self.dut.rst.value = 0
+        self.drive(name, 0)
 
     @contextmanager
     def timeout(self, cycles: int | None = None, *, goal: str = "a block to end") -> Iterator[None]:
@@ -198,6 +221,10 @@ class Bench:
         with self.timeout(goal=f"{signal} to {verb}"):
             await self.until(signal, 1 - level)
             await self.until(signal, level)
+
+    def _require_unsettled(self, name: str) -> None:
+        if self._scheduler.read_only:
+            raise InputError(f"{name} is driven after `settled`; wait for the next cycle first")
 
     def _task(self) -> Task:
         if self._scheduler.current is None:

@@ -8,6 +8,7 @@ from .mismatch import Mismatch
 from .scheduler import BenchTimeout
 from .scoreboard import Scoreboard
 from .stream import Monitor, Sink, Source
+from .tables import make_table
 from .trace import Trace
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Sink",
     "Source",
     "Trace",
+    "make_table",
     "open_engine",
     "reference",
 ]
