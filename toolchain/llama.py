@@ -206,7 +206,7 @@ def seeded(dimensions: Dimensions, form: str = "fp16", seed: int = 0) -> Llama:
     """A model with random weights, which keep the activations near 1."""
     random, weights = np.random.default_rng(seed), {}
     for name, shape in dimensions.shapes():
-        values = random.standard_normal(shape, np.float32)
+        values: np.ndarray = random.standard_normal(shape, np.float32)
         if name != _EMBEDDING:
             values = values * shape[1] ** -0.5 if len(shape) == 2 else 1 + values / 8
         weights[name] = compress(name, values, form)
