@@ -97,7 +97,8 @@ class Installed:
         if 0 not in self._regions:
             self._regions[0] = self._image()
         for bar, buffer in buffers.items():
-            self._regions.setdefault(bar, Region(buffer.size)).write(buffer.data)
+            if bar not in self._regions or bar not in self.program.constants:
+                self._regions.setdefault(bar, Region(buffer.size)).write(buffer.data)
         bars = {bar: Pointer(region) for bar, region in self._regions.items()}
         own_kernel = bars[0].moved(self.program.kernel_offset)
         return bars | {KERNEL_BAR: Pointer(self._kernel) if self._kernel else own_kernel}

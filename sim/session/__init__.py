@@ -104,7 +104,7 @@ class Session:
             run, length = self._decode(self._cache, arrays, watching)
         else:
             read = partial(self._model.network, shapes=self._shapes, inputs=arrays)
-            run, length = self._job(self._programs.get(arrays, read), arrays, watching, 0, True), 0
+            run, length = self._job(self._programs.get(arrays, read), arrays, watching), 0
         assert self._memory
         states = self._memory.read(length)
         self._checkpoint = _Checkpoint(states, length)
@@ -149,22 +149,29 @@ class Session:
             installed = self._programs.get(block.inputs, partial(cache.network, block), block.past)
             if block.padding and not cache.answers_each_token(installed.program.plan, block):
                 continue  # in smaller blocks, now that the cache knows
-            shift = length + block.size
-            runs.append(self._job(installed, block.inputs, options, shift, first=not runs))
+            end = length + block.size
+            runs.append(self._job(installed, block.inputs, options, end, first=not runs))
             blocks.append(block)
-            length += block.size - block.padding
+            length = end - block.padding
         outputs = cache.joined([run.outputs for run in runs], blocks)
         return Run(outputs, _together([run.report for run in runs]), runs[-1].buffers), length
 
     def _job(
-        self, installed: Installed, inputs: Arrays, options: RunOptions, shift: int, first: bool
+        self,
+        installed: Installed,
+        inputs: Arrays,
+        options: RunOptions,
+        tokens: int = 0,
+        *,
+        first: bool = True,
     ) -> Run:
+        """`tokens` will be in the cache after it. A step's `first` job starts at the checkpoint."""
         program, arrays = installed.program, installed.prepare(inputs)
         if first and not (self._memory_is_current and self._memory and self._memory.suits(program)):
             self._restore(StateMemory(self._runner, program.plan.states, self.capacity))
         assert self._memory
         self._memory_is_current = False  # until the step has ended well
-        return installed.run(arrays, options, self._memory.bars(program, shift))
+        return installed.run(arrays, options, self._memory.bars(program, tokens))
 
     def _restore(self, memory: StateMemory) -> None:
         memory.write(*self._checkpoint)
