@@ -53,3 +53,41 @@ def test_a_sparse_integer_block_has_a_bias_a_count_and_masks():
 def test_refuses_weights_that_the_chip_has_no_format_for():
     with pytest.raises(InputError, match="not float32"):
         pack_kernel(np.ones((1, 1, 1, 1), np.float32))
+
+
+def column(*values, dtype=np.uint8):
+    return np.array(values, dtype).reshape(1, -1, 1, 1)
+
+
+BYTES = np.array([0, 11, 12, 13, 14], np.int8)
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "palette", "block"),
+    [
+        (column(1, 2, 4), {"palette": BYTES}, "000b0c0d0e", "21 04"),
+        (column(1, 0, 1), {"palette": BYTES[1:3]}, "0b0c", "05"),
+        (
+            column(1, 0, 2, 3, 4),
+            {"palette": BYTES, "sparse": True},
+            "000b0c0d0e",
+            "050000 512103 0104",
+        ),
+        (column(0, 1, 0), {"palette": BYTES[1::-1], "sparse": True}, "0b", "010000 11"),
+        (column(1, 2, 0), {"palette": BYTES[2::-1], "sparse": True}, "0c0b", "020000 11 01"),
+        (column(7, 9), {"sparse": True, "small_source": True}, "", "030000 11 07 09"),
+        (column(7, 9), {"scales": np.full(1, 2), "bias": np.ones(1)}, "", "0040 003c 07 09"),
+    ],
+)
+def test_a_stream_spelt_out_by_hand(weights, options, palette, block):
+    parts = (bytes.fromhex(part).ljust(64, b"\0") for part in (palette, block) if part)
+    assert pack_kernel(weights, **options).data == b"".join(parts)
+
+
+def test_the_outputs_of_one_core_must_share_a_palette():
+    indices, palettes = np.zeros((4, 1, 1, 1), int), np.float16([[np.nan], [np.nan], [1], [1]])
+    assert len(pack_kernel(indices, palette=palettes, cores=2, block_channels=2).spans) == 2
+    with pytest.raises(InputError, match="the outputs of core 0 have several"):
+        pack_kernel(indices, palette=palettes, cores=2, block_channels=1)
+    with pytest.raises(InputError, match="whole numbers from 0 to 0"):
+        pack_kernel(indices + 1, palette=palettes)

@@ -55,6 +55,24 @@ def test_dot_follows_the_lane_rule(shape, fraction_mask, exponents):
     assert sums.vanished == exact[..., 1].sum()
 
 
+@pytest.mark.parametrize("shape", [(130, 140, 40), (9, 30, 1100)])
+@pytest.mark.parametrize("fraction_mask", [0x3FF, 0x300])
+@pytest.mark.parametrize("exponents", [(0, 12), (4, 17), (12, 20), (18, 24)])
+def test_a_long_matrix_sums_like_each_of_its_rows(shape, fraction_mask, exponents):
+    """The two take different routes, and the first relies on the order of NumPy's additions."""
+    random, (outputs, terms, pixels) = np.random.default_rng(0), shape
+    weights, inputs = (
+        fp16.decode(
+            random.integers(0, 1 << 16, size) & (0x8000 | fraction_mask)
+            | random.integers(*exponents, size) << 10
+        )
+        for size in ((outputs, terms), (terms, pixels))
+    )
+    whole, rows = mac.dot(weights, inputs), [mac.dot(row[None], inputs) for row in weights]
+    np.testing.assert_array_equal(whole.values, np.concatenate([row.values for row in rows]))
+    assert whole.vanished == sum(row.vanished for row in rows)
+
+
 @pytest.mark.parametrize(
     ("inputs", "weight", "result"),
     [
