@@ -9,6 +9,7 @@ Both raise the weights by one part in 2^23 or 2^52. That moves each exact tie ju
 and changes no other rounding, as a product has only 22 significant bits.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
@@ -32,7 +33,7 @@ _FLOAT32_EXPONENT = 0x7F80_0000
 _SPARE_BITS = 0x1FFF  # of a float32 that holds an FP16 number; a sort key has its column there
 
 _BLOCK_ELEMENTS = 1 << 16
-_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 1024
+_BLOCK_ROWS, _BLOCK_COLUMNS = 128, 2048
 _RUN_TERMS = 128  # summed between two looks at the size of the totals
 _FEW_ROWS, _FEW_SUMS = 8, 4096  # below these, sorting each term costs more than it saves
 
@@ -40,12 +41,9 @@ _FEW_ROWS, _FEW_SUMS = 8, 4096  # below these, sorting each term costs more than
 @dataclass(frozen=True)
 class Sums:
     values: Values  # exact; an overflowed accumulator counts as 2^32 LSBs with the flag's sign
-    overflowed: NDArray[np.bool_]
+    saturated: int  # accumulators that overflowed
     vanished: int  # products of non-zero operands that rounded to zero
-
-    @property
-    def saturated(self) -> int:
-        return int(np.count_nonzero(self.overflowed))
+    overflowed: NDArray[np.bool_] | bool = False  # which of the accumulators they are
 
 
 def dot(
@@ -69,7 +67,8 @@ def dot(
         parts = [_by_terms(*pair, unit) for pair in zip(weights, inputs, strict=True)]
         totals, vanished = np.stack([part[0] for part in parts]), sum(part[1] for part in parts)
     totals = totals.reshape(shape)
-    return Sums(totals / unit, np.abs(totals) == _FLAGGED, vanished)
+    overflowed = np.abs(totals) == _FLAGGED
+    return Sums(totals / unit, int(np.count_nonzero(overflowed)), vanished, overflowed)
 
 
 def _cuts(length: int, most: int) -> list[slice]:
@@ -169,10 +168,7 @@ def _sum_terms(few: _Numbers, many: _Numbers, unit: int) -> tuple[Values, int] |
     totals, vanished = np.zeros((len(few), many.shape[1])), 0
     for run in _cuts(len(many), _RUN_TERMS):
         left, right = np.ascontiguousarray(few[:, run]), np.ascontiguousarray(many[run])
-        # No partial sum goes further from zero than all the terms of one sign do. The margin
-        # covers the rounding of each term and of this estimate.
-        one_sign = float((np.abs(left) @ np.abs(right) + np.abs(left @ right)).max()) / 2
-        reach = one_sign * unit * (1 + _RUN_TERMS * 2.0**-21) + _RUN_TERMS
+        reach = _reach(left, right, unit)
         if max(totals.max(), -totals.min()) + reach > _HIGHEST:
             return None
         if unit == 1 and (left == np.rint(left)).all() and (right == np.rint(right)).all():
@@ -181,6 +177,15 @@ def _sum_terms(few: _Numbers, many: _Numbers, unit: int) -> tuple[Values, int] |
             totals += _sum_rounded(_raised(left, unit, reach), right)
             vanished += _take_back_dropped(totals, left, right, unit)
     return totals, vanished
+
+
+def _reach(few: _Numbers, many: _Numbers, unit: int) -> float:
+    """A bound in LSBs on every partial sum, with a margin for its own rounding and the terms'."""
+    squares = np.einsum("rt,rt->r", few, few).max(), np.einsum("tc,tc->c", many, many).max()
+    bound = math.sqrt(math.prod(map(float, squares)))  # Cauchy-Schwarz
+    if bound * unit >= _FLOAT32_REACH:  # the terms of one sign give a closer bound, at a price
+        bound = float((np.abs(few) @ np.abs(many) + np.abs(few @ many)).max()) / 2
+    return bound * unit * (1 + _RUN_TERMS * 2.0**-21) + _RUN_TERMS
 
 
 def _sum_rounded(few: NDArray[np.floating], many: _Numbers) -> NDArray[np.floating]:
@@ -210,7 +215,7 @@ def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, unit: int)
     keys.sort(axis=1)
     ranks = [row.searchsorted(wanted) for row, wanted in zip(keys, limits, strict=True)]
     first, stop = (half.ravel() for half in np.hsplit(np.array(ranks), 2))
-    zeros = (many == 0).sum(axis=1) @ (sizes != 0).sum(axis=1)
+    zeros = (many == 0).sum(axis=1, dtype=np.int32) @ (sizes != 0).sum(axis=1)
 
     (pairs,) = np.nonzero(stop > first)
     counts = (stop - first)[pairs]

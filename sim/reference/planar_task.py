@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ...hdl.registers import AfterReduction, PlanarOpMode, Reduction, SecondSource, TaskType
-from .elements import Numbers
+from .elements import Numbers, to_numbers
 from .fp16 import INFINITY, Values, decode, encode, to_bits
 from .outcome import TaskCounters
 from .planar import add, multiply, reduce_rows
@@ -18,6 +18,7 @@ from .window import pad
 __all__ = ["run_planar_task"]
 
 _BATCH_ELEMENTS = 1 << 14  # keeps the temporaries of every step in cache
+_PATTERNS = 1 << 16
 
 _OPERATIONS: dict[int, Callable[[Values, Values], Values]] = {
     PlanarOpMode.ADD: add,
@@ -55,8 +56,10 @@ def run_planar_task(
                 root=after == AfterReduction.RECIPROCAL_SQRT,
             )
         )
+    elif len(operands) == 1 and operands[0].size > 2 * _PATTERNS:  # try each possible input once
+        bits = _rounded(task, [to_numbers(np.arange(_PATTERNS))]).take(to_bits(operands[0]))
     else:
-        bits = np.concatenate([encode(values) for values in _batches(task, operands)])
+        bits = _rounded(task, operands)
     counters.overflowed += int(np.count_nonzero(bits & 0x7FFF == encode(INFINITY)))
     return bits.reshape(task.result_shape)
 
@@ -76,6 +79,10 @@ def _pool(task: Task, source: Numbers) -> Numbers:
     windows = sliding_window_view(pad(source, task), (rows.taps, columns.taps), (-2, -1))
     windows = windows[..., :: rows.stride, :: columns.stride, :, :]
     return reduce(np.maximum, (windows[..., y, x] for y, x in np.ndindex(windows.shape[-2:])))
+
+
+def _rounded(task: Task, operands: Sequence[Numbers]) -> NDArray[np.uint16]:
+    return np.concatenate([encode(values) for values in _batches(task, operands)])
 
 
 def _batches(task: Task, operands: Sequence[Numbers]) -> Iterator[Values]:

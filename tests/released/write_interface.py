@@ -37,7 +37,7 @@ def describe(name, value):
         return {name: signature(value) if inspect.isfunction(value) else None}
     own = [base for base in value.__mro__ if base.__module__.startswith("anesim")]
     members = {member for base in own for member in vars(base) if not member.startswith("_")}
-    constructor = any("__init__" in vars(base) for base in own)
+    constructor = any("__init__" in vars(base) for base in own) and not inspect.isabstract(value)
     found = {name: signature(value) if constructor else None}
     for member in sorted(members):
         attribute = getattr(value, member)
