@@ -30,13 +30,13 @@ def test_the_articles_numeric_probes_come_out_exactly(engine):
 @pytest.mark.slow
 def test_the_command_writes_a_plot_and_a_table(tmp_path, capsys):
     folder = tmp_path / "new" / "folder"
-    assert main(["experiment", "kv-cache", "-o", str(folder)]) == 0
-    assert "each 1,024 cached tokens" in capsys.readouterr().out
-    assert imread(folder / "kv-cache.png").std() > 0.1
-    with open(folder / "kv-cache.csv", encoding="utf-8", newline="") as file:
-        times = [row for row in csv.DictReader(file) if row["quantity"] == "time"]
-    assert [row["at"] for row in times] == ["512", "1024", "1536", "2048"]
-    assert all(1 < float(row["simulated"]) / float(row["published"]) < 2 for row in times)
+    assert main(["experiment", "littles-law", "-o", str(folder)]) == 0
+    assert "at twice the latency" in capsys.readouterr().out
+    assert imread(folder / "littles-law.png").std() > 0.1
+    with open(folder / "littles-law.csv", encoding="utf-8", newline="") as file:
+        points = [row for row in csv.DictReader(file) if row["at"]]
+    assert {row["quantity"] for row in points} == {"KernelDMA", "TileDMA"}
+    assert all(0.9 < float(row["simulated"]) / float(row["published"]) < 1 for row in points)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)
