@@ -24,9 +24,14 @@ __all__ = ["command"]
 
 def _parse_window(
     context: click.Context, option: click.Parameter, text: str | None
-) -> range | None:
+) -> range | int | str | None:
+    """Cycles, a task's number or a layer's name. "task:" or "layer:" in front settles any doubt."""
     if text is None:
         return None
+    if task := re.fullmatch(r"(?:task[:= ]?)?([0-9]{1,9})", text):
+        return int(task[1])
+    if not re.fullmatch(r"[-+0-9:]*", text):
+        return re.sub(r"^layer[:=]", "", text)
     match = re.fullmatch(r"([0-9]{0,18}):([0-9]{0,18})", text)
     if not match or not (window := range(int(match[1] or 0), int(match[2] or 1 << 62) + 1)):
         raise InputError(f"--window takes FIRST:LAST, two cycles in rising order, not {text!r}")
@@ -46,10 +51,14 @@ def _parse_window(
     metavar="TASK:BLOCK.REGISTER.FIELD=VALUE",
     help="Change a field first. A register's name or address stands for its whole word.",
 )
-@click.option("--vcd", type=FILE, metavar="FILE", help="Write a waveform.")
+@click.option("--html", type=FILE, metavar="FILE.html", help="Write a page that shows the run.")
+@click.option("--vcd", type=FILE, metavar="FILE", help="Write a waveform: VCD, or FST if so named.")
 @click.option("--trace", multiple=True, metavar="GLOB", help="The signals for the waveform.")
 @click.option(
-    "--window", metavar="FIRST:LAST", callback=_parse_window, help="The cycles for the waveform."
+    "--window",
+    metavar="FIRST:LAST|TASK|LAYER",
+    callback=_parse_window,
+    help="The cycles for the waveform, or the number of a task, or the name of a layer.",
 )
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
 @click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
@@ -68,9 +77,10 @@ def command(
     engine: str,
     config: Config,
     patches: tuple[str, ...],
+    html: Path | None,
     vcd: Path | None,
     trace: tuple[str, ...],
-    window: range | None,
+    window: range | int | str | None,
     report: Path | None,
     timeline: Path | None,
     check: bool,
@@ -80,13 +90,15 @@ def command(
     max_cycles: int | None,
 ) -> None:
     """Run PROGRAM on the chip: an .hwx, .ane, .anec, .onnx or .mlpackage, or a bare image."""
-    if (trace or window) and not vcd:
+    if (trace or window is not None) and not vcd:
         raise InputError("--trace and --window choose what --vcd writes, so give --vcd too")
+    if html and engine == "reference":
+        raise InputError("--html is recorded from the RTL, so choose another engine than reference")
     if check and (patches or not is_model(path)):
         raise InputError("--check needs an .onnx file or an .mlpackage, and no --patch")
     described = [layout, Layout(layout).kernel_path] if layout else []
     check_destinations(
-        [output, report, timeline, vcd], path, [*described, *input_paths(input_files)]
+        [output, report, timeline, vcd, html], path, [*described, *input_paths(input_files)]
     )
     if output and output.suffix == ".npy":
         raise InputError(f"the outputs are saved by name, so end {output} with .npz")
@@ -97,6 +109,11 @@ def command(
         check_saveable([port.name for port in program.plan.outputs])
     for patch in patches:
         program = apply_patch(program, patch)
+    page = None
+    if html:
+        from .page import Page  # loads parts of the RTL, which a cached build does without
+
+        page = Page(program, config)
 
     with (
         Model(program, engine, config) as model,
@@ -110,20 +127,23 @@ def command(
             window=window,
             timeline=timeline,
             progress=progress,
+            observer=page,
         )
     if output:
         save_arrays(output, run.outputs)
     if report:
         with replacing(report) as file:
             file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
-    if not check:
-        print_summary(run, full=full)
-        return
-    from ..sim.check import check_model  # slow to import, and often not needed
-    from .check import check_lines, print_layers
+    checked = None
+    if check:
+        from ..sim.check import check_model  # slow to import, and often not needed
+        from .check import check_lines, print_layers
 
-    with display.showing_status("checking each layer against FP32"):
-        checked = check_model(path, inputs, shapes=shapes, engine="reference", config=config)
-    print_summary(run, full=full, checked=check_lines(checked, run.report, full=full))
-    if full:
+        with display.showing_status("checking each layer against FP32"):
+            checked = check_model(path, inputs, shapes=shapes, engine="reference", config=config)
+    if page and html:
+        page.write(html, run, title=path.name, check=checked)
+    lines = check_lines(checked, run.report, full=full) if checked else ()
+    print_summary(run, full=full, checked=lines)
+    if checked and full:
         print_layers(checked)
