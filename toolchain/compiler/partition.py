@@ -154,7 +154,7 @@ def partition(network: Network) -> tuple[HostPlan, Network, Mapping[Value, Value
         and (value not in before or isinstance(node.operator, op.ArgMax))
     }
     results, casts = [], []
-    for name, value, dtype in network.outputs:
+    for name, value, dtype in dict.fromkeys(network.outputs):
         stored = _stored_type(value)
         if stays_on_host(value):
             casts.append((value, name, dtype))

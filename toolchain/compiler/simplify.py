@@ -28,6 +28,11 @@ def simplify(network: Network) -> tuple[Network, Mapping[Value, Value]]:
 
 def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
     operator = node.operator
+    if (
+        all(v.is_constant for v in operands)
+        and (folded := b.apply(operator, *operands)).is_constant
+    ):
+        return folded
     if isinstance(operator, op.Gather):
         return b.apply(operator, _as_float(b, operands[0]), operands[1])
     operands = [_as_float(b, value) for value in operands]

@@ -10,47 +10,17 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ...hdl.errors import InputError
 from . import operators as op
+from .arguments import MAX_ELEMENTS, MAX_RANK, Pads, axis_of, new_value, sweeps
 from .blockers import Blocker, Origin, Unsupported
 from .folding import fold
 from .graph import Network, Node, State, Terminal, Value
 from .operators import FLOAT, Operator, require
 from .weights import Weights
-from .windows import Conv, DepthToSpace, Pool, Sweep
+from .windows import Conv, DepthToSpace, Pool
 
 __all__ = ["MAX_ELEMENTS", "MAX_RANK", "Builder", "Operand", "Pads", "axis_of", "sweeps"]
 
-MAX_ELEMENTS = 1 << 29
-MAX_RANK = 16
-
 Operand = Value | Weights | ArrayLike
-Pads = Sequence[Sequence[int]]  # before and after, for each axis
-
-
-def axis_of(x: Value, axis: int) -> int:
-    """`axis`, which may count from the end, as counted from 0."""
-    require(-x.rank <= axis < x.rank, f"the axis {axis} does not fit {x.rank} dimensions")
-    return int(axis) % x.rank
-
-
-def sweeps(
-    taps: Sequence[int], strides: Sequence[int], dilations: Sequence[int], pads: Pads
-) -> tuple[Sweep, ...]:
-    """Any list but `taps` may be empty."""
-    rank = len(taps)
-    lists = [taps, list(strides) or [1] * rank, list(dilations) or [1] * rank]
-    lists += zip(*(list(pads) or [(0, 0)] * rank), strict=True)
-    fits = rank and all(len(sizes) == rank for sizes in lists)
-    require(fits, f"its strides, dilations and pads do not fit {rank} spatial axes")
-    return tuple(Sweep(*map(int, sizes)) for sizes in zip(*lists, strict=True))
-
-
-def _checked(name: str, shape: Sequence[int], dtype: DTypeLike) -> Value:
-    sizes, kind = tuple(map(int, shape)), np.dtype(dtype)
-    require(kind.kind in "biuf", f"the type {kind} is not supported")
-    require(min(sizes, default=0) >= 0, f"the shape {list(sizes)} has a negative size")
-    small = math.prod(filter(None, sizes)) <= MAX_ELEMENTS and len(sizes) <= MAX_RANK
-    require(small, f"{list(sizes)} passes the limit of 2^29 elements on {MAX_RANK} axes")
-    return Value(name, sizes, FLOAT if kind.kind == "f" else kind)
 
 
 class Builder:
@@ -77,7 +47,7 @@ class Builder:
 
     def input(self, name: str, shape: Sequence[int], dtype: DTypeLike = "float32") -> Value:
         try:
-            value = _checked(name, shape, dtype)
+            value = new_value(name, shape, dtype)
         except Unsupported as reason:
             raise InputError(f"input {name!r}: {reason}") from None
         self.network.inputs.append(Terminal(name, value, np.dtype(dtype).name))
@@ -90,7 +60,7 @@ class Builder:
 
     def state(self, name: str, shape: Sequence[int]) -> Value:
         """A floating-point tensor that stays on the device between runs, and starts as zeros."""
-        value = _checked(name, shape, FLOAT)
+        value = new_value(name, shape, FLOAT)
         self.network.states.append(State(name, value, value))
         return value
 
@@ -107,7 +77,7 @@ class Builder:
 
     def unknown(self, shape: Sequence[int], dtype: DTypeLike = "float32") -> Value:
         """Stands in for the result of a refused node, so that those behind it can be checked."""
-        return _checked(self._origin.name, shape, dtype)
+        return new_value(self._origin.name, shape, dtype)
 
     def constant(self, data: Operand, name: str = "") -> Value:
         """`data` as a value, without a copy. A `Value` is returned as it is."""
@@ -115,7 +85,7 @@ class Builder:
             return data
         stored = data if isinstance(data, Weights) else np.asarray(data)
         dtype = FLOAT if isinstance(stored, Weights) else stored.dtype
-        value = _checked(name or self._origin.name, stored.shape, dtype)
+        value = new_value(name or self._origin.name, stored.shape, dtype)
         value.stored = stored
         return value
 
@@ -137,7 +107,7 @@ class Builder:
             return known
         shape = operator.result_shape(*(value.shape for value in inputs))
         dtype = operator.result_type(*(value.dtype for value in inputs))
-        result = _checked(self._origin.name, shape, dtype)
+        result = new_value(self._origin.name, shape, dtype)
         result.stored = fold(operator, inputs, result)
         if result.stored is None:
             result.node = Node(operator, inputs, result, (self._origin,))
@@ -166,7 +136,7 @@ class Builder:
 
     def cast(self, x: Operand, dtype: DTypeLike) -> Value:
         """Between floating-point types a cast does nothing, as the chip has only one."""
-        x, cast = self.constant(x), op.Cast(_checked("", (), dtype).dtype.name)
+        x, cast = self.constant(x), op.Cast(new_value("", (), dtype).dtype.name)
         return x if cast.result_type() == x.dtype else self.apply(cast, x)
 
     def reduce(self, function: str, x: Value, axes: Sequence[int], keep: bool = True) -> Value:

@@ -6,11 +6,11 @@ Axes count from 0, and every operator has one result. Those that slide a window 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from .blockers import Unsupported
+from .base import BOOL, FLOAT, Operator, Shape, broadcast, require
 from .functions import BINARY, PREDICATES, REDUCTIONS, UNARY
 
 __all__ = [
@@ -38,22 +38,6 @@ __all__ = [
     "require",
 ]
 
-Shape = tuple[int, ...]
-FLOAT = np.dtype(np.float32)  # stands for every floating-point type
-BOOL = np.dtype(bool)
-
-
-def require(condition: object, reason: str) -> None:
-    if not condition:
-        raise Unsupported(reason)
-
-
-def broadcast(*shapes: Shape) -> Shape:
-    try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
-        raise Unsupported(f"{[list(shape) for shape in shapes]} do not broadcast") from None
-
 
 def _with(shape: Shape, axis: int, *sizes: int) -> Shape:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
@@ -61,19 +45,6 @@ def _with(shape: Shape, axis: int, *sizes: int) -> Shape:
 
 def _common(*dtypes: np.dtype) -> np.dtype:
     return FLOAT if FLOAT in dtypes else np.result_type(*dtypes)
-
-
-class Operator:
-    """By default, operands broadcast as in NumPy, and the result has the type of the first."""
-
-    moves: ClassVar[bool] = False  # it only copies elements
-    evaluate: Any  # from an array for each operand to the result
-
-    def result_shape(self, *shapes: Shape) -> Shape:
-        return broadcast(*shapes)
-
-    def result_type(self, *dtypes: np.dtype) -> np.dtype:
-        return dtypes[0]
 
 
 @dataclass(frozen=True)

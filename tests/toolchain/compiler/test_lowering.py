@@ -75,6 +75,19 @@ def test_a_spelled_out_gelu_joins_its_layer_with_apples_knots(b):
     assert program.task_count == 2 and program.kernel.startswith(tables.GELU.encode())
 
 
+@pytest.mark.parametrize(
+    ("table", "case"), [(tables.GELU, "eiln/gelu.bin"), (tables.SILU, "silu_1024x375.bin")]
+)
+def test_the_knots_are_those_of_apples_programs(corpus, table, case):
+    assert table.encode() in corpus.program(case).kernel
+
+
+def test_what_turns_out_constant_on_the_chip_folds_on(b):
+    x = b.softmax(b.given(2, 5), -1)
+    ones = b.unary("relu", b.binary("pow", x, 0.0))
+    assert b.agrees(b.select(b.unary("is_nan", x), 0.0, b.mul(x, ones))).task_count == 5
+
+
 def test_upsampling_is_one_task_with_output_phases(b):
     centres = (np.arange(16) + 0.5) / 2 - 0.5
     bilinear = np.stack([np.interp(centres, range(8), row) for row in np.eye(8)], 1)

@@ -17,6 +17,14 @@ def test_ports_follow_the_graphs_order_with_no_help_from_the_host(b):
     assert not program.plan.before and {step.operation for step in program.plan.after} == {"cast"}
 
 
+def test_an_output_listed_twice_has_one_port(b):
+    y = b.unary("relu", b.given(3))
+    for _ in range(2):
+        b.output("y", y, "float16")
+    program = b.agrees()
+    assert (len(program.plan.outputs), len(program.outputs), program.task_count) == (2, 1, 1)
+
+
 def test_ports_past_28_share_two_bars(b):
     results = [b.add(b.given(2, 3 + index), 1.0) for index in range(15)]
     with pytest.warns(UserWarning, match="libane cannot bind"):

@@ -66,9 +66,13 @@ def test_minilm_embeds_a_padded_sentence():
     assert run.report.cycles == 2_293_824
 
 
-@pytest.mark.parametrize("name", ["resnet50", "squeezenet", "shufflenet"])
-def test_light_networks_compile(name):
-    program = compile_model(LIGHT / f"light_{name}.onnx")
+def test_there_are_nine_light_networks():
+    assert len(list(LIGHT.glob("*.onnx"))) == 9
+
+
+@pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)
+def test_light_networks_compile(path):
+    program = compile_model(path)
     (output,) = program.plan.outputs
     assert output.shape[:2] == (1, 1000)
 
