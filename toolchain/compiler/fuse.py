@@ -202,5 +202,5 @@ def _fold_into_weights(
         return None  # the bias is a term of the sum, which ends at 32768
     if (abs(scales) <= 1).all():
         return folded
-    peaks = abs(layer.weights.data).max(axis=tuple(range(1, layer.weights.rank)))
+    peaks = abs(distinct(layer.weights.data)).max(axis=tuple(range(1, layer.weights.rank)))
     return folded if (peaks * abs(folded.scale)).max() <= FP16_MAX else None

@@ -107,6 +107,12 @@ def _as_repeat(b: Builder, value: Value) -> _Repeat | None:
     return None
 
 
+def _is_shared(x: Value, y: Value) -> bool:
+    """Whether the few rows of several heads all multiply one computed matrix."""
+    heads = x.rank > 2 and x.shape[-3] > 1 and x.shape[-2] <= _FEW_ROWS
+    return heads and math.prod(y.shape[-3:-2]) == 1 and not (x.is_constant or y.is_constant)
+
+
 def _past_repeat(b: Builder, operator: op.Operator, operands: list[Value]) -> Value | None:
     """Moves a repeat toward the product that reads it, and there makes rows of it."""
     match operator, operands:
@@ -116,6 +122,9 @@ def _past_repeat(b: Builder, operator: op.Operator, operands: list[Value]) -> Va
         case op.Binary("mul" | "div"), [x, y] if y.size == 1 and (repeat := _as_repeat(b, x)):
             if y.rank <= x.rank:
                 return repeat._replace(core=b.apply(operator, repeat.core, y)).build(b)
+        case op.MatMul(), [x, y] if _is_shared(x, y):
+            rows = b.reshape(x, (*x.shape[:-3], 1, -1, x.shape[-1]))
+            return b.reshape(b.matmul(rows, y), operator.result_shape(x.shape, y.shape))
         case op.MatMul(), [x, y] if (repeat := _as_repeat(b, y)) and repeat.axis == y.rank - 3:
             if x.shape[:-2] == y.shape[:-2] and x.shape[-2] <= _FEW_ROWS:
                 rows = b.reshape(x, (*repeat.core.shape[:-2], -1, x.shape[-1]))

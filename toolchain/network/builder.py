@@ -12,7 +12,7 @@ from ...hdl.errors import InputError
 from . import operators as op
 from .arguments import MAX_ELEMENTS, MAX_RANK, Pads, axis_of, new_value, sweeps
 from .blockers import Blocker, Origin, Unsupported
-from .folding import fold
+from .folding import distinct, fold
 from .graph import Network, Node, State, Terminal, Value
 from .operators import FLOAT, Operator, require
 from .weights import Weights
@@ -267,7 +267,12 @@ class Builder:
     def gather(self, table: Operand, indices: Operand, axis: int) -> Value:
         table, indices = self.constant(table), self.constant(indices)
         require(indices.dtype.kind in "iu", "its indices must be integers")
-        return self.apply(op.Gather(axis_of(table, axis)), table, indices)
+        axis = axis_of(table, axis)
+        if indices.is_constant and indices.size:
+            held, rows = distinct(indices.data), table.shape[axis]
+            inside = -rows <= held.min() and held.max() < rows
+            require(inside, f"an index lies outside a table of {rows} rows")
+        return self.apply(op.Gather(axis), table, indices)
 
     def update(
         self,

@@ -68,6 +68,11 @@ def test_shared_keys_are_not_repeated(b):
     assert program.scratch_bytes < k.size
 
 
+def test_a_single_key_head_is_read_once(b):
+    program = b.agrees(b.matmul(b.given(1, 6, 2, 96), b.given(1, 1, 96, 64)))
+    assert set(column(program, "Common.GroupConvCfg.NumGroups")) == {1}
+
+
 def test_a_spelled_out_gelu_joins_its_layer_with_apples_knots(b):
     x = b.add(b.matmul(b.given(1, 4), b.random(4, 4)), b.random(4))
     y = b.mul(b.mul(x, b.add(b.unary("erf", b.div(x, 2**0.5)), 1.0)), 0.5)

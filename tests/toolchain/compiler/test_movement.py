@@ -114,6 +114,7 @@ def test_an_encoder_layer_transposes_once_for_each_norm(b):
         lambda b: b.pool("max", b.input("x", [1, 1, 4]), [2], pads=[(0, 1 << 28)]),
         lambda b: b.conv(b.input("x", [1, 1, 4]), np.ones((1, 1, 2)), pads=[(0, 1 << 28)]),
         lambda b: b.expand(1.0, [1 << 29]),
+        lambda b: b.matmul(b.input("x", [1, 1 << 14]), b.expand(1.0, [1 << 14, 1 << 15])),
         lambda b: b.conv(b.input("x", [10**6, 1, 2, 2]), np.ones((1, 1, 2, 2))),
     ],
 )

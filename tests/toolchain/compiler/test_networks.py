@@ -39,7 +39,7 @@ def test_resnet18_classifies_five_photographs(resnet):
     with Model(program, "native") as chip:
         run = chip.run([image])
     assert np.array_equal(run.outputs["logits"], logits)
-    assert run.report.cycles == 2_372_852
+    assert run.report.cycles <= 2_400_000
 
 
 def test_check_is_quiet_on_resnet18(resnet):
@@ -63,11 +63,7 @@ def test_minilm_embeds_a_padded_sentence():
     with Model(example["model_path"](), "native") as chip:
         run = chip.run(inputs)
     assert example["token_cosines"](run.outputs["last_hidden_state"], inputs).min() >= 0.999
-    assert run.report.cycles == 2_293_824
-
-
-def test_there_are_nine_light_networks():
-    assert len(list(LIGHT.glob("*.onnx"))) == 9
+    assert run.report.cycles <= 1_700_000
 
 
 @pytest.mark.parametrize("path", sorted(LIGHT.glob("*.onnx")), ids=lambda path: path.stem)

@@ -11,6 +11,7 @@ from ....hdl.registers import BinaryPoint, PaddingMode
 from ...assembly.tasks import NeuralTask, Task, Window
 from ...formats.kernel import pack_kernel
 from ...network import FP16_MAX, Unsupported, Weights
+from ...network.folding import distinct
 from ..activations import RELU
 from ..draft import MAX_EXTENT
 from ..fused import Weighted
@@ -22,6 +23,8 @@ _SMALL_SOURCE = 8  # rows and columns of a result, up to which Apple sets SmallS
 _LARGEST_BLOCK = 32
 _LARGEST_BIAS = 2.0**14  # as a term of a sum
 _MOST_PALETTE_TASKS = 512
+_MOST_REPEATED = 1 << 27  # a tiny file must not fill the memory
+_WIDE_ROW = 32
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,9 @@ def _as_integers(layer: Weighted, codes: np.ndarray, scales: np.ndarray, sparse:
 
 
 def _stream(s: Schedule, layer: Weighted, geometry: Geometry) -> _Stream:
-    weights = layer.weights.stored
+    weights, size = layer.weights.stored, layer.weights.size
+    if isinstance(weights, np.ndarray) and distinct(weights).size < size > _MOST_REPEATED:
+        raise Unsupported(f"{size} weights that only repeat pass the limit of {_MOST_REPEATED}")
     if isinstance(weights, Weights) and not (weights.scale is None and weights.palette is None):
         try:
             stream = _packed(layer, weights, geometry)
@@ -167,6 +172,9 @@ def _block(s: Schedule, stream: _Stream, geometry: Geometry) -> int:
     outputs = len(stream.codes) // geometry.groups
     block = max(config.pass_channels // math.prod(stream.codes.shape[1:3]), 1)
     block = min(block, _LARGEST_BLOCK, 1 << (-(-outputs // config.cores) - 1).bit_length())
+    if geometry.window.size[1] >= 3 and geometry.window.stride == (1, 1) and columns >= _WIDE_ROW:
+        # Each row read serves three taps, so half a pass keeps the lanes fed, and it starts sooner.
+        block = min(block, max(config.pass_channels // 2, 1))
     if rows * -(-columns // config.segment_lanes) > config.segments:  # each work unit reads it
         while block > 1 and block * (stream.codes[0].nbytes + 4) > config.kmem_bytes:
             block //= 2

@@ -83,8 +83,6 @@ def _runs(s: Schedule, x: Tensor, axis: int, indices: np.ndarray) -> list[View]:
 @lower_operator.register
 def _gather(gather: op.Gather, s: Schedule, table: Tensor, indices: np.ndarray) -> View:
     rows = table.shape[gather.axis]
-    inside = indices.min() >= -rows and indices.max() < rows
-    op.require(inside, f"an index lies outside a table of {rows} rows")
     parts = _runs(s, table, gather.axis, indices.ravel().astype(np.int64) % rows)
     gathered = parts[0] if len(parts) == 1 else _join(s, parts, gather.axis)
     return s.reshape(gathered, gather.result_shape(table.shape, indices.shape))
