@@ -26,7 +26,7 @@ def limits(element_format: int) -> tuple[int, int] | None:
     return info.min, info.max
 
 
-def to_numbers(elements: NDArray[np.generic]) -> Numbers:
+def to_numbers(elements: NDArray) -> Numbers:
     return elements.astype(np.float32) if elements.itemsize == 1 else _NUMBERS.take(elements)
 
 

@@ -87,7 +87,7 @@ class KernelReader:
         self._bits = 0 if binary else index_bits or 8 * self._dtype.itemsize
         self._slot_multiple = 4 if task["Common.Cfg.SmallSourceMode"] else 2
 
-        self.core_of_channel = np.repeat(*zip(*((c, len(b)) for c, b in self._blocks), strict=True))
+        self.core_of_channel = np.array([core for core, block in self._blocks for _ in block])
         self._streams = {core: _Stream(task, core, dram, l2) for core in task.streaming_cores}
         self.tables = {core: self._read_table(core) for core in self._streams if task.has_table}
         self._palettes = {}
@@ -156,7 +156,7 @@ class KernelReader:
         elements[present] = self._decode(core, codes)
         return self._by_output(elements, outputs), self._by_output(present, outputs)
 
-    def _decode(self, core: int, codes: _Elements) -> _Elements:
+    def _decode(self, core: int, codes: NDArray) -> _Elements:
         return self._palettes[core].take(codes) if self._palettes else codes.view(self._dtype)
 
     def _by_output(self, slots: NDArray, outputs: int) -> NDArray:
