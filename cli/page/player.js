@@ -79,7 +79,7 @@ function timelineRow(label, counts, most, kind = "") {
   let path = "";
   for (let frame = 0; frame < frameCount; frame += perBar) {
     const [events, cycles] = [counts, frames.cycles].map((c) => total(c.slice(frame, frame + perBar)));
-    const height = Math.min(Math.max(events / (most * cycles), 0.3), 1).toFixed(2);
+    const height = Math.min(Math.max(events / (most * cycles), 0.2), 1).toFixed(2);
     if (events) path += `M${frame} 1v-${height}h${perBar}V1z`;
   }
   const bars = svg("svg", { viewBox: `0 0 ${frameCount} 1`, preserveAspectRatio: "none", class: kind },
@@ -88,13 +88,20 @@ function timelineRow(label, counts, most, kind = "") {
   return [html("span", {}, label), bars, html("span", {}, share)];
 }
 
+function taskRow() {
+  const bands = run.tasks.map(({ cycles }, task) =>
+    svg("rect", { x: taskStarts[task], width: cycles, height: 1, class: task % 2 ? "odd" : "" }));
+  const bars = svg("svg", { viewBox: `0 0 ${jobCycles} 1`, preserveAspectRatio: "none", class: "tasks" }, bands);
+  return [html("span", {}, counted(run.tasks.length, "task")), bars, html("span")];
+}
+
 function drawTimeline() {
   const working = ["control", "kernel", "source", "l2", "cores", "planar", "result"]
     .map((key) => timelineRow(BLOCKS[key].name, BLOCKS[key].counts, BLOCKS[key].most));
   const stalls = Object.keys(CAUSES).filter((cause) => CAUSES[cause].block)
     .map((cause) => timelineRow(`stall: ${cause}`, frames[cause], 1, "stall"));
   const overflows = total(frames.saturated) ? [timelineRow("overflows", frames.saturated, 0, "bad")] : [];
-  const rows = [...working, ...stalls, ...overflows];
+  const rows = [taskRow(), ...working, ...stalls, ...overflows];
   const seek = (event) => {
     const { left, width } = event.currentTarget.getBoundingClientRect();
     if (event.buttons) jumpTo(run.firstCycle + (jobCycles * (event.clientX - left)) / width);
