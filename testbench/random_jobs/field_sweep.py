@@ -6,6 +6,7 @@ blame the same field. Results are not compared, since a patched task may overwri
 
 import itertools
 import math
+import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ __all__ = ["Trial", "sweep"]
 _MAX_CYCLES = 30_000
 _MAX_ELEMENTS = 300
 _JOBS = 16  # in each round
+_CORE = re.compile(r"\[\d+\]")
 
 
 class Trial(NamedTuple):
@@ -41,7 +43,11 @@ class Trial(NamedTuple):
 
     @property
     def agrees(self) -> bool:
-        return self.rtl == self.reference or "too long" in (self.rtl, self.reference)
+        """A field that all cores share may stop several, and then the quickest is blamed."""
+        endings = {self.rtl, self.reference}
+        if not _CORE.search(self.patch):
+            endings = {_CORE.sub("", ending) for ending in endings}
+        return len(endings) == 1 or "too long" in endings
 
 
 def sweep(engine: Engine, config: Config, seed: int) -> Iterator[Trial]:

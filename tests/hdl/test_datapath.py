@@ -19,7 +19,9 @@ def draw(*shape):
 
 
 def run(shape, layers, config=CONFIG, tile_height=None):
-    program, x = build_program(shape, layers, config=config), draw(*shape)
+    # The builder would otherwise cut its blocks to fit the small KMem.
+    roomy = replace(config, kmem_bytes=64 << 10)
+    program, x = build_program(shape, layers, config=roomy), draw(*shape)
     if tile_height:
         program = program.patched(0, "Common.TileCfg.TileHeight", tile_height)
     with Model(program, "native", config) as model:
