@@ -8,6 +8,7 @@ import click
 
 from ..toolchain.analysis.disasm import disassemble, listing
 from ..toolchain.containers import load_program
+from ..toolchain.frontends import is_model
 from .options import FILE, layout_option, shape_option
 
 __all__ = ["command"]
@@ -21,9 +22,9 @@ __all__ = ["command"]
 def command(
     path: Path, as_json: bool, layout: Path | None, shapes: dict[str, tuple[int, ...]]
 ) -> None:
-    """List the descriptors of PROGRAM: a container, an .onnx file, a bare image or a hexdump."""
-    if path.suffix.lower() == ".onnx":
-        from ..toolchain.compiler import compile_model  # needs the onnx extra
+    """List the descriptors of PROGRAM: a container, a model, a bare image or a hexdump."""
+    if is_model(path):
+        from ..toolchain.compiler import compile_model  # a program starts sooner without it
 
         program = compile_model(path, shapes=shapes)
     else:
