@@ -245,6 +245,7 @@ class Datapath(wiring.Component):
             activity.kmem_lines.eq(cores.kmem_lines),
             activity.l2_granules.eq(self.l2.granules),
             activity.lookups.eq(cores.lookups),
+            activity.infinities.eq(cores.infinities),
             activity.bus_beat.eq(fires(self.neural.o)),
             activity.planar_elements.eq(planar.elements),
         ]

@@ -105,6 +105,7 @@ class Activity(data.Struct):
     lookups: 5
     bus_beat: 1
     planar_elements: 5
+    infinities: 5  # results of the cores that are infinite
 
 
 class Tuning(data.Struct):

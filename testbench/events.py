@@ -1,13 +1,13 @@
 """The counters that the RTL and the reference model both keep, in a form that can be compared."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 
 from ..hdl.registers import Placement
-from ..sim.reference import TaskCounters
 from ..toolchain.formats.program import Program
 
 __all__ = ["event_counts"]
+
+_EVENTS = ("macs", "saturated", "vanished", "overflowed")
 
 
 def event_counts(program: Program, counters: Sequence[object]) -> dict[int, dict[str, int]]:
@@ -20,6 +20,6 @@ def event_counts(program: Program, counters: Sequence[object]) -> dict[int, dict
     for position, (task, own) in enumerate(zip(program.tasks(), counters, strict=True)):
         total = counts.setdefault(position - second_half, {})
         second_half = task["L2.ResultCfg.ResultType"] == Placement.CHAINED
-        for event in fields(TaskCounters):
-            total[event.name] = total.get(event.name, 0) + getattr(own, event.name)
+        for event in _EVENTS:
+            total[event] = total.get(event, 0) + getattr(own, event)
     return counts

@@ -144,6 +144,7 @@ class JobCounters(wiring.Component):
             "Lookups": activity.lookups,
             "BusBeats": activity.bus_beat,
             "PlanarElements": activity.planar_elements,
+            "Infinities": activity.infinities,
         }
 
     def _answer_from(self, m: Module, entry: Value) -> None:

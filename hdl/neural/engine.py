@@ -12,7 +12,7 @@ from ..core.core import Core
 from ..dma.kernel import kernel_port
 from ..geometry import Source, Sweep
 from ..interface import DebugRead
-from ..l2.beats import beat_layout
+from ..l2.beats import beat_layout, count_infinite
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
@@ -45,6 +45,7 @@ class _Status(data.Struct):
     l1_reads: 5
     kmem_lines: 6
     lookups: 5
+    infinities: 5
 
 
 class NeuralEngine(wiring.Component):
@@ -157,6 +158,7 @@ class NeuralEngine(wiring.Component):
             status.l1_reads.eq(total(each("l1_read"))),
             status.kmem_lines.eq(total(each("kmem_lines"))),
             status.lookups.eq(Mux(looks_up & collector.drain.any(), collector.command.count, 0)),
+            status.infinities.eq(Mux(fires(self.o), count_infinite(m, self.o.payload), 0)),
             status.short_kernel.eq(Cat(each("short_kernel"))),
             status.bad_table.eq(Cat(each("bad_table")).any()),
             self.kernel.starved.eq(Cat(each("starved")).any()),

@@ -11,11 +11,11 @@ from ..arith.reducer import Reducer
 from ..config import Config
 from ..fp16 import INFINITY, Float16, byte_value
 from ..geometry import Source, Sweep, size_shift
-from ..l2.beats import Position, beat_layout
+from ..l2.beats import Position, beat_layout, count_infinite
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..logic import low_bits, minimum, named, popcount
+from ..logic import minimum, named
 from ..streams import Queue, Rejoin, fires
 from .pool import WindowMaximum
 from .walker import Chunk, PlanarTask, PlanarWalker
@@ -116,10 +116,7 @@ class PlanarEngine(wiring.Component):
             ),
         ]
 
-        result = self.o.payload
-        infinite = Cat(element.as_value()[:15] == INFINITY for element in result.answer)
-        infinite = named(m, "infinite", infinite & low_bits(result.tag.count, width))
-        overflowed = popcount(m, infinite, name="infinite")
+        overflowed = count_infinite(m, self.o.payload)
         m.d.sync += self.status.overflowed.eq(Mux(fires(self.o), overflowed, 0))
         return ResetInserter(~self.run)(m)
 

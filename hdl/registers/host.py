@@ -190,6 +190,7 @@ _ACCESS_MEANINGS = {
     "Lookups": "Elements that went through a table",
     "BusBeats": "Beats on the result bus",
     "PlanarElements": "Elements that went through the planar ALU",
+    "Infinities": "Results of the cores that are infinite",
 }
 COUNTER_NAMES = (*_COUNTER_MEANINGS, *_ACCESS_MEANINGS)
 _JOB_OFFSET = 8 * len(_COUNTER_MEANINGS)

@@ -23,7 +23,7 @@ _WORD = 1 << 32
 # No counter can lap its low word in a task shorter than this, so the high words need no reading.
 _SHORT_TASK = _WORD >> Activity.as_shape()["macs"].width
 
-# The events that cost energy, beside MACs and lines, each with its register.
+# Further events, each with its register. All but the last cost energy.
 _ACTIVITY = {
     "zero_macs": "ZeroMacs",
     "l1_reads": "L1Reads",
@@ -32,6 +32,7 @@ _ACTIVITY = {
     "lookups": "Lookups",
     "bus_beats": "BusBeats",
     "planar_elements": "PlanarElements",
+    "infinities": "Infinities",
 }
 _REPORTED = (
     *("cycles", "macs", "saturated", "vanished", "overflowed"),

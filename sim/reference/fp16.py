@@ -12,6 +12,7 @@ __all__ = [
     "LOWEST_NORMAL",
     "Values",
     "add_toward_zero",
+    "count_infinite",
     "decode",
     "encode",
     "exponent",
@@ -54,6 +55,10 @@ def to_bits(values: ArrayLike) -> NDArray[np.uint16]:
     scaled = np.asarray(np.multiply(values, 2.0 ** (15 - 127)), np.float32)
     magnitude = np.asarray(scaled.view(np.uint32) >> 13).astype(np.uint16)
     return magnitude | (scaled < 0) * np.uint16(0x8000)
+
+
+def count_infinite(bits: NDArray[np.uint16]) -> int:
+    return int(np.count_nonzero(bits & 0x7FFF == 0x7C00))
 
 
 def exponent(values: ArrayLike) -> NDArray[np.int32]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ...hdl.registers import BinaryPoint, Format, NonlinearMode
 from .elements import STORED_AS, Numbers, limits, to_elements
-from .fp16 import Values, decode
+from .fp16 import Values, count_infinite, decode
 from .mac import dot
 from .outcome import TaskCounters
 from .post import post_process
@@ -46,6 +46,7 @@ def run_neural_task(
                     values = operands.max(axis=1, keepdims=True).astype(np.float64)
                 values = np.broadcast_to(values, result[group, slab.channels, :, band].shape)
                 result[group, slab.channels, :, band] = _finish(task, reader, slab, values)
+    counters.infinities += count_infinite(result) if task.out_format == Format.FP16 else 0
     by_phase = result.reshape(*shape[:2], *task.phases, *steps)
     return by_phase.transpose(0, 1, 4, 2, 5, 3).reshape(task.out_shape)
 

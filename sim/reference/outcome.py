@@ -15,6 +15,7 @@ class TaskCounters:
     saturated: int = 0  # accumulators that overflowed
     vanished: int = 0  # products of non-zero operands that rounded to zero
     overflowed: int = 0  # planar results that are infinite
+    infinities: int = 0  # results of the cores that are infinite
 
 
 class ReferenceFault(Exception):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ...hdl.registers import AfterReduction, PlanarOpMode, Reduction, SecondSource, TaskType
 from .elements import Numbers, to_numbers
-from .fp16 import INFINITY, Values, decode, encode, to_bits
+from .fp16 import Values, count_infinite, decode, encode, to_bits
 from .outcome import TaskCounters
 from .planar import add, multiply, reduce_rows
 from .task import Source, Task
@@ -60,7 +60,7 @@ def run_planar_task(
         bits = _rounded(task, [to_numbers(np.arange(_PATTERNS))]).take(to_bits(operands[0]))
     else:
         bits = _rounded(task, operands)
-    counters.overflowed += int(np.count_nonzero(bits & 0x7FFF == encode(INFINITY)))
+    counters.overflowed += count_infinite(bits)
     return bits.reshape(task.result_shape)
 
 

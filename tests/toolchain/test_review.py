@@ -60,12 +60,16 @@ def test_assumed_behaviour_is_listed_with_its_tasks(fields, phrase):
         (np.inf, Affine(0.5), 16384, [0]),
         (np.nan, Affine(0.5), 16384, [0]),
         (60000, Affine(2), 32768, [0]),
+        (30000, Conv(np.ones((1, 1)), scale=4), 32768, [0]),
         (0.25, Conv(np.full((1, 1), np.inf)), 8192, [0]),
     ],
 )
-def test_a_run_lists_the_infinity_rule_where_it_meets_one(x, first, result, tasks):
-    run = Model(build_program((1, 1, 1), [first, Affine(0.5)]), "reference").run([[x]])
-    assert (run.outputs["y"].item(), run.report.assumptions.get(INFINITY)) == (result, tasks)
+@pytest.mark.parametrize("engine", ["reference", "native"])
+def test_a_run_lists_the_infinity_rule_where_it_meets_one(x, first, result, tasks, engine):
+    with Model(build_program((1, 1, 1), [first, Affine(), Affine(0.5)]), engine) as model:
+        run = model.run([[x]])
+    met = run.report.assumptions.get(INFINITY)
+    assert (run.outputs["y"].item(), met and met[:1]) == (result, tasks)
 
 
 def test_the_limits_of_apples_tables_are_no_infinity_that_a_run_meets(corpus):
