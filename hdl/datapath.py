@@ -148,13 +148,15 @@ class Datapath(wiring.Component):
         connect(m, dma.dram, flipped(self.result))
         m.d.comb += dma.finish.eq(results.done)
 
+        paired = dispatcher.run_neural & dispatcher.run_planar
+
         def route(ender: Any, plan: Any, producer: Any, producer_plan: Any) -> None:
             connect(m, ender.o, results.i)
             connect(m, producer.o, results.linked)
             m.d.comb += [
                 results.result.eq(plan.result),
                 results.sweep.eq(producer_plan.sweep),
-                results.link.eq(Mux(producer.run, producer_plan.result, 0)),
+                results.link.eq(Mux(paired, producer_plan.result, 0)),
             ]
 
         with m.If(neural_ends):
@@ -208,7 +210,8 @@ class Datapath(wiring.Component):
             )
         base = "KernelDMASrc.CoeffBaseAddr[0].Addr"
         report(kernels.outside, Cause.OUTSIDE_L2, base, owner, kernels.lane)
-        report(kernels.failed, Cause.BUS_ERROR, base, owner, kernels.lane)
+        unreadable = named(m, "unreadable", short & kernels.cut_short)
+        report(unreadable.any(), Cause.BUS_ERROR, base, neural_task, lowest_set(unreadable))
 
     def _report_activity(self, m: Module, running: Signal) -> None:
         kernels, cores, planar = self.kernel_dma, self.neural.status, self.planar.status

@@ -38,7 +38,8 @@ class KernelDma(wiring.Component):
     `upcoming`, `prefetch`, `advance` and `in_use` go to the fetchers: see `KernelFetcher`. `dram`
     reads DRAM, and `l2` reads L2 if the configuration has that path. `moved` pulses for each line
     from DRAM, `failed` for each that is an error, and `outside` for one past the end of L2. `lane`
-    then tells whose line it is, and `ahead` that it is the upcoming task's.
+    then tells whose line it is, and `ahead` that it is the upcoming task's. `cut_short`
+    has each fetcher's.
 
     Latency: three cycles on top of the memory's. Throughput: one line a cycle.
     """
@@ -58,6 +59,7 @@ class KernelDma(wiring.Component):
                 "l2": Out(L2ReadPort),
                 "moved": Out(1),
                 "failed": Out(1),
+                "cut_short": Out(config.cores),
                 "outside": Out(1),
                 "lane": Out(4),  # the core, by its name in the released ports
                 "ahead": Out(1),
@@ -69,13 +71,15 @@ class KernelDma(wiring.Component):
         cores = self.config.cores
         shared = ("flush", "tuning", "prefetch", "advance", "in_use")
         m.submodules.fetchers = fetchers = Replicated(
-            partial(KernelFetcher, self.config), cores, name="fetcher", shared=shared
+            partial(KernelFetcher, self.config), cores, name="fetcher", shared=(*shared, "fails")
         )
         m.d.comb += [getattr(fetchers, name).eq(getattr(self, name)) for name in shared]
         m.d.comb += [
             fetchers.upcoming.eq(self.upcoming),
             fetchers.keep.eq(self.cores.keep),
             fetchers.arrives.eq(self.cores.fill),
+            fetchers.fails.eq(self.failed),
+            self.cut_short.eq(fetchers.cut_short),
             self.cores.window.eq(fetchers.window),
             self.dram.urgent.eq(self.cores.starved),
         ]

@@ -26,6 +26,7 @@ STREAM_LINE_BITS = field("KernelDMASrc.CoeffBfrSize[0].MemBfrSize").width
 _POSITION = signed(
     STREAM_LINE_BITS + 3
 )  # lines from the start of the current stream; the next one follows it
+_ALL_LINES = (1 << STREAM_LINE_BITS) - 1
 
 
 class KernelStream(data.Struct):
@@ -64,6 +65,9 @@ class KernelFetcher(wiring.Component):
     go out on `request`; `arrives` pulses as each line is written to KMem at `window.stop`.
     `ahead` tells that this line belongs to the upcoming task.
 
+    A line that arrives with `fails` set ends its stream for the core, and `cut_short` then tells
+    so. An error thus matters only if the core needs that line, however far the fetcher ran ahead.
+
     Throughput: `tuning.kernel_in_flight` lines for each round trip to memory.
     """
 
@@ -80,6 +84,8 @@ class KernelFetcher(wiring.Component):
                 "keep": In(STREAM_LINE_BITS),
                 "request": Out(stream.Signature(KernelBurst)),
                 "arrives": In(1),
+                "fails": In(1),
+                "cut_short": Out(1),
                 "window": Out(KernelWindow),
                 "ahead": Out(1),
             }
@@ -95,7 +101,7 @@ class KernelFetcher(wiring.Component):
         m.d.comb += [
             window.first.eq(first),
             window.stop.eq(arrived),
-            window.lines.eq(current.lines),
+            window.lines.eq(self._sound_lines(m, current, arrived)),
             window.origin.eq(origin),
             self.ahead.eq(arrived >= current.lines),
         ]
@@ -141,6 +147,24 @@ class KernelFetcher(wiring.Component):
         with m.If(self.advance):
             m.d.sync += [current.eq(self.upcoming), origin.eq(origin + current.lines)]
         return ResetInserter(self.flush)(m)
+
+    def _sound_lines(self, m: Module, current: KernelStream, arrived: Signal) -> Signal:
+        """How many lines of the current stream come before the first that failed."""
+        sound, upcoming_sound = Signal(STREAM_LINE_BITS), Signal(STREAM_LINE_BITS, init=_ALL_LINES)
+        failed = named(m, "failed", self.arrives & self.fails & (arrived >= 0))
+        next_sound = Signal(STREAM_LINE_BITS)
+        m.d.comb += [next_sound.eq(upcoming_sound), self.cut_short.eq(sound != current.lines)]
+        with m.If(failed & self.ahead):
+            m.d.comb += next_sound.eq(minimum(upcoming_sound, arrived - current.lines))
+        with m.Elif(failed):
+            m.d.sync += sound.eq(minimum(sound, arrived))
+        m.d.sync += upcoming_sound.eq(next_sound)
+        with m.If(self.advance):
+            m.d.sync += [
+                sound.eq(minimum(self.upcoming.lines, next_sound)),
+                upcoming_sound.eq(_ALL_LINES),
+            ]
+        return sound
 
 
 KernelLane = KernelFetcher  # the name under which it was released

@@ -27,14 +27,15 @@ def build(h: Harness) -> None:
     asked, in_flight = h.inside("lane.asked"), h.inside("lane.in_flight")
     keep = Mux(lane.in_use & (lane.keep < window.lines), lane.keep, window.lines)
     passed = Mux(lane.advance, window.lines, 0)
-    h.assume(~lane.flush & (lane.upcoming.lines < _STREAM_LINES))
+    h.assume(~lane.flush & ~lane.fails & (lane.upcoming.lines < _STREAM_LINES))
     h.assume(~lane.arrives | (in_flight != 0))
     h.assume((tuning.burst_lines != 0) & (tuning.burst_lines <= MAX_BURST_LINES))
     h.assume((tuning.kernel_in_flight != 0) & (tuning.kernel_in_flight <= MAX_KERNEL_IN_FLIGHT))
     # Positions are finite, so the core may only get so many tasks ahead of a read in flight.
     h.assume(~lane.advance | (first > -4 * _STREAM_LINES))
 
-    h.prove(window.lines < _STREAM_LINES)
+    h.prove((window.lines < _STREAM_LINES) & ~lane.cut_short)
+    h.prove(h.inside("lane.upcoming_sound").all())
     h.prove((in_flight <= MAX_KERNEL_IN_FLIGHT) & (asked == (stop + in_flight)[:29].as_signed()))
     h.next_lemma()
     h.prove((first > -5 * _STREAM_LINES) & (first <= stop) & (stop <= asked))
