@@ -172,7 +172,7 @@ class StripWalker(wiring.Component):
         stop = named(m, "stop", start + sweep.strip_width)
         loops = [
             (start, sweep.strip_width, stop >= sweep.x.output),
-            (z, 1, z + 1 == sweep.depth),
+            (z, 1, z + 1 >= sweep.depth),
             (plane, 1, plane + 1 == sweep.planes),
             (group, 1, group + 1 == sweep.groups),
         ]

@@ -40,7 +40,7 @@ _HUNG_CYCLES = 1 << 20
 
 
 class Driver:
-    """Owns one engine's registers and memory, from power-up.
+    """Owns one engine's registers and memory, while no job of another driver runs.
 
     `config` gives the memory's timing and the DMA limits, and must have the engine's structure.
     With `stall_rate`, every AXI channel pauses at random in that share of the cycles.
@@ -55,7 +55,6 @@ class Driver:
         self.registers = HostBus(engine)
         self.memory = AddressSpace(engine)
         self._jobs: dict[tuple[int, int], Job] = {}
-        self._log = TaskLog(self.registers, config)
         engine.set("stall_rate", int(stall_rate * STALL_SCALE))
         engine.set("stall_seed", seed % (1 << 32))
         self.config = config
@@ -152,7 +151,6 @@ class Driver:
         self.engine.reset()
         for job in list(self._jobs.values()):
             self._release(job)
-        self._log = TaskLog(self.registers, self.config)
         self._initialise()
 
     def read_l2(self, address: int, size: int) -> bytes:
@@ -169,6 +167,8 @@ class Driver:
     def _initialise(self) -> None:
         for name, value in timing_inputs(self.config).items():
             self.engine.set(name, value)
+        logged = self.registers.read("Monitor.LogCount")  # an earlier driver may have run jobs
+        self._log = TaskLog(self.registers, self.config, first=logged)
         write = self.registers.write
         write("Tuning.KernelInFlight", self.config.kernel_in_flight)
         write("Tuning.TileInFlight", self.config.tile_in_flight)
