@@ -39,20 +39,20 @@ class PacketParser(wiring.Component):
     word: In(32)
     words_left: In(9)
 
-    write_valid: Out(1)
+    write_valid: Out(1)  # a register is written in this cycle
     write_header: Out(1)
-    write_address: Out(26)
-    write_data: Out(32)
-    overrun: Out(1)
+    write_address: Out(26)  # the register's byte address
+    write_data: Out(32)  # its new value
+    overrun: Out(1)  # the descriptor ended too soon
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         state = Signal(ParserState)
         address = Signal(26, init=HEADER.address)  # where the next value goes
-        values_left = Signal(6)  # after that one
+        values_left = Signal(6)  # in the packet, after the next
         packet = PACKET_LAYOUT(self.word)
-        long_header = Signal()
-        opens_packet = Signal()
+        long_header = Signal()  # the header has an eleventh word
+        opens_packet = Signal()  # `word` gives a packet's count and first address
         m.d.comb += [
             opens_packet.eq(self.word_valid & (state == ParserState.PACKET)),
             self.overrun.eq(state == ParserState.STOPPED),

@@ -19,12 +19,12 @@ class WordCounter(wiring.Component):
     Latency: the counters move in the cycle after `fetch`. Throughput: one word a cycle.
     """
 
-    last_word: In(9)
-    count: In(16)
+    last_word: In(9)  # TM_INFO's upper half: the descriptor's words, less one
+    count: In(16)  # TM_INFO's lower half: the job's descriptors
     fetch: In(1)
 
-    word_counter: Out(9)
-    descriptor_counter: Out(16)
+    word_counter: Out(9)  # the position of the present word
+    descriptor_counter: Out(16)  # descriptors fetched so far
     words_left: Out(9)
     done: Out(1)
 

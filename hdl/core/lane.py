@@ -113,11 +113,11 @@ class MacLane(wiring.Component):
             row = Cat(index[:index_bits], self.bank)
             m.d.comb += [port.addr.eq(row) for port in (old_sum, old_flag, new_sum, new_flag)]
 
-            before = Signal(32, name=f"{name}_before")
+            before = Signal(32, name=f"{name}_before")  # the sum so far
             total = Signal(32, name=f"{name}_total")
-            stuck = Signal(name=f"{name}_stuck")
-            overflows = Signal(name=f"{name}_overflows")
-            after = Signal(signed(32), name=name)
+            stuck = Signal(name=f"{name}_stuck")  # it has overflowed before
+            overflows = Signal(name=f"{name}_overflows")  # this term takes it out of range
+            after = Signal(signed(32), name=name)  # the new sum, if the step is enabled
             limit = Mux(term[31], _MOST_NEGATIVE, _MOST_NEGATIVE - 1)
             m.d.comb += [
                 before.eq(Mux(clear, 0, old_sum.data)),
@@ -132,13 +132,13 @@ class MacLane(wiring.Component):
             ]
             return before, new_sum.data
 
-        chosen = Signal(Float16)
+        chosen = Signal(Float16)  # the weight that this lane takes
         idle = mode.sliced & self.own.idle
         m.d.comb += chosen.eq(Mux(mode.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
         x_sign, x_exponent, x_significand = unpack(m, self.x, name="x")
         w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
         negative = Signal()
-        product = Signal(22)
+        product = Signal(22)  # of the significands
         exponent = Signal(7)
         m.d.comb += [
             negative.eq(x_sign ^ w_sign),
@@ -150,7 +150,7 @@ class MacLane(wiring.Component):
         left = Signal(5)
         halves = Signal(23)  # the product in halves of an LSB: adding one rounds ties away from 0
         rounded = Signal(signed(32))
-        too_big = Signal()
+        too_big = Signal()  # the product alone is beyond the accumulator's range
         with m.If(exponent > _UNSHIFTED):
             m.d.comb += left.eq(exponent - _UNSHIFTED)
         with m.Else():
@@ -165,7 +165,7 @@ class MacLane(wiring.Component):
             with m.If((left > _SHORT_SHIFT) & ~idle):
                 m.d.comb += too_big.eq(1)
 
-        term = Signal(32)
+        term = Signal(32)  # the rounded product, as it is added
         with m.If(step.bypass):
             m.d.comb += term.eq(self.x)
         with m.Elif(too_big):
