@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..arith.lut import TABLE_WORDS
 from ..config import LINE_BYTES, Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
-from ..logic import low_bits, minimum, named, popcount
+from ..logic import low_bits, minimum, named, total
 from ..registers import Format, NonlinearMode
 from .commands import CoreSetup, Seek, Term
 from .l1 import TaggedBlock
@@ -80,6 +80,7 @@ class KernelDecoder(wiring.Component):
         self._group = Signal(32, name="group")
         self._front = Signal(8 + _RUN_BITS, name="front")  # the bits from the pointer on
         self._wanted = Signal(8, name="wanted_bits")
+        self._mask_bits = Signal(4, name="mask_bits")  # ahead of those, and known sooner
         self._asks = Signal(name="asks")
         self._takes = Signal(name="takes")  # the wanted bits are there, and the pointer passes them
         self._aligns = Signal(name="aligns")  # and then moves on to a whole byte
@@ -93,6 +94,9 @@ class KernelDecoder(wiring.Component):
         setup, pointer, has_palette = self.setup, self._pointer, Signal()
         table_block = Signal(_TABLE_BITS, reset_less=True)
         m.d.comb += self.table.eq(table_block)
+        term, cuts = self.i.payload.tag.term, Signal()
+        in_kernel = named(m, "in_kernel", (term == Term.TAP) | (term == Term.PADDING))
+        masked = named(m, "masked", setup.sparse & in_kernel)
         self._read(m)
         with m.If(self._in_body & ~self._in_pass):
             m.d.sync += [pointer.eq(self._body_end << 3), self._in_body.eq(0)]
@@ -103,7 +107,12 @@ class KernelDecoder(wiring.Component):
                 self._load_palette(m, has_palette)
             with m.Else():
                 with m.If(self._open_pass(m)):
-                    self._walk(m)
+                    with m.If(masked & ~self._in_body):
+                        self._open_body(m)
+                    with m.Else():
+                        m.d.comb += cuts.eq(self.o.ready)
+        # Outside the conditions above, each of which would add a multiplexer to its long path.
+        self._cut_run(m, cuts, in_kernel, masked)
         self._choose_keep(m)
         return m
 
@@ -116,8 +125,10 @@ class KernelDecoder(wiring.Component):
         m.d.comb += self.position.eq(line)
         m.d.comb += self._front.eq(lines.bit_select(Cat(offset, bank), len(self._front)))
 
-        end = named(m, "end", (offset + self._wanted)[: _IN_LINE + 1])
-        needs = self._wanted != 0, end > 1 << _IN_LINE
+        # The wanted bits are the last thing to settle, so they go through one adder only.
+        start = named(m, "start", offset + self._mask_bits)
+        room = named(m, "room", (1 << _IN_LINE) - start)
+        needs = (self._wanted != 0) | (self._mask_bits != 0), self._wanted > room
         missing, past_end = Signal(2), Signal(2)
         for ahead, (needed, number) in enumerate(zip(needs, (line, line + 1), strict=True)):
             there = Cat(each.valid & (each.number == number) for each in held).any()
@@ -125,8 +136,10 @@ class KernelDecoder(wiring.Component):
             m.d.comb += past_end[ahead].eq(needed & (number >= window.lines))
         m.d.comb += self._takes.eq(self._asks & (missing == 0))
 
+        spare = named(m, "spare", self._aligns.replicate(3))
+        end = named(m, "end", (start + spare + self._wanted)[: _IN_LINE + 1])
+        reached = named(m, "reached", Cat(end[:3] & ~spare, end[3:]))
         with m.If(self._takes):
-            reached = named(m, "reached", Mux(self._aligns, (end + 7) & ~7, end)[: _IN_LINE + 1])
             m.d.sync += pointer.eq(Cat(reached[:_IN_LINE], Mux(reached[-1], line + 1, line)))
         overran = self._in_body & (pointer > self._body_end << 3)
         m.d.sync += [self.starved.eq(missing != 0), self.short.eq((past_end != 0) | overran)]
@@ -178,20 +191,13 @@ class KernelDecoder(wiring.Component):
                 m.d.sync += self._pointer.eq(start << 3)
         return ready
 
-    def _walk(self, m: Module) -> None:
-        setup, term = self.setup, self.i.payload.tag.term
-        in_kernel = named(m, "in_kernel", (term == Term.TAP) | (term == Term.PADDING))
-        masked = named(m, "masked", setup.sparse & in_kernel)
-        with m.If(masked & ~self._in_body):
-            self._ask(m, _COUNT_BITS)
-            with m.If(self._takes):
-                body = self._pointer[3:] + _COUNT_BITS // 8
-                m.d.sync += self._body_end.eq(body + self._front[:_COUNT_BITS])
-                m.d.sync += self._in_body.eq(1)
-        with m.Elif(self.o.ready):
-            self._cut_run(m, in_kernel, masked)
+    def _open_body(self, m: Module) -> None:
+        self._ask(m, _COUNT_BITS)
+        with m.If(self._takes):
+            body = self._pointer[3:] + _COUNT_BITS // 8
+            m.d.sync += [self._body_end.eq(body + self._front[:_COUNT_BITS]), self._in_body.eq(1)]
 
-    def _cut_run(self, m: Module, in_kernel: Value, masked: Value) -> None:
+    def _cut_run(self, m: Module, cuts: Value, in_kernel: Value, masked: Value) -> None:
         """A run ends where its mask byte or its term ends, or the pass's columns begin or end."""
         setup, block, tag, run = self.setup, self.i.payload, self.i.payload.tag, self.o.payload
         slot, held_mask, mask_left = Signal(8), Signal(8), Signal(3)
@@ -212,14 +218,17 @@ class KernelDecoder(wiring.Component):
         stored = Mux(
             in_kernel, ~setup.masks_only, (tag.term == Term.BIAS) | (tag.term == Term.SCALE)
         )
-        count = Mux(stored, popcount(m, present, name="present"), 0)
-        self._ask(m, (count << run.bits_log2)[:8] + Cat(Const(0, 3), opens_mask))
+        count = Mux(stored, total(list(present)), 0)
 
         closes_pass = named(m, "closes_pass", closes & tag.closes)
         closes_mask = named(m, "closes_mask", (to_boundary >= most) | closes_pass)
+        with m.If(cuts):
+            self._ask(m, (count << run.bits_log2)[:8])
+            m.d.comb += self._mask_bits.eq(Mux(opens_mask, 8, 0))
+            m.d.comb += self._aligns.eq(Mux(masked, closes_mask, closes_pass))
+        cut = named(m, "cut", cuts & self._takes)
         m.d.comb += [
-            self._aligns.eq(Mux(masked, closes_mask, closes_pass)),
-            self.o.valid.eq(self._takes & inside & ((run.mask != 0) | reaches)),
+            self.o.valid.eq(cut & inside & ((run.mask != 0) | reaches)),
             run.values.eq(Mux(opens_mask, self._front[8:], self._front)),
             run.mask.eq(Mux(tag.term == Term.PADDING, 0, present)),
             run.bits_log2.eq(Mux(in_kernel, kernel_bits_log2, 4)),
@@ -229,9 +238,9 @@ class KernelDecoder(wiring.Component):
             run.closes_pass.eq(reaches & tag.closes),
             run.pixels.eq(tag.pixels),
             run.zero_pixels.eq(tag.zero_pixels),
-            self.i.ready.eq(self._takes & closes),
+            self.i.ready.eq(cut & closes),
         ]
-        with m.If(self._takes):
+        with m.If(cut):
             m.d.sync += [
                 slot.eq(Mux(closes, 0, slot + length)),
                 held_mask.eq(mask >> length),

@@ -119,7 +119,7 @@ class KernelFetcher(wiring.Component):
         length = named(m, "length", Mux(source.from_l2, 1, burst))
         # L2 and DRAM answer at different speeds, so a fetcher never waits on both at once.
         exclusive = source.from_l2 | request.payload.from_l2
-        may_ask = Mux(exclusive, in_flight == 0, in_flight + length <= limit)
+        may_ask = Mux(exclusive, in_flight == 0, length <= limit - in_flight)
         has_work = ~lost & (wanted > 0) & (self.prefetch | ~beyond) & ~self.advance
         asks = named(m, "asks", has_work & may_ask & ~request.valid)
 
@@ -132,7 +132,8 @@ class KernelFetcher(wiring.Component):
                 request.payload.lines.eq(length),
                 request.payload.from_l2.eq(source.from_l2),
             ]
-        m.d.sync += in_flight.eq(in_flight + Mux(asks, length, 0) - self.arrives)
+        remaining = named(m, "remaining", in_flight - self.arrives)
+        m.d.sync += in_flight.eq(Mux(asks, remaining + length, remaining))
 
         evicts = self.arrives & (arrived - first == self.capacity)
         passed = named(m, "passed", Mux(self.advance, current.lines, 0))
@@ -142,7 +143,7 @@ class KernelFetcher(wiring.Component):
             m.d.sync += [
                 first.eq(first + evicts - passed),
                 arrived.eq(arrived + self.arrives - passed),
-                asked.eq(asked + Mux(asks, length, 0) - passed),
+                asked.eq(Mux(asks, asked + length, asked - passed)),  # never both at once
             ]
         with m.If(self.advance):
             m.d.sync += [current.eq(self.upcoming), origin.eq(origin + current.lines)]

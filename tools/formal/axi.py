@@ -77,9 +77,9 @@ def _master(h: Harness) -> None:
         with m.If(request.valid):
             burst = request.payload
             h.prove(_fits_its_page(burst.line, burst.length + 1))
-    for lane in range(_CONFIG.cores):
-        with m.If(h.inside(f"kernel.lanes.lane{lane}.request.valid")):
-            burst = KernelBurst(h.inside(f"kernel.lanes.lane{lane}.request.payload"))
+    for core in range(_CONFIG.cores):
+        with m.If(h.inside(f"kernel.fetchers.fetcher{core}.request.valid")):
+            burst = KernelBurst(h.inside(f"kernel.fetchers.fetcher{core}.request.payload"))
             h.prove(_fits_its_page(burst.line, burst.lines))
 
     ends_page = axi.araddr[:12] + 64 * (axi.arlen + 1) == 4096

@@ -21,21 +21,21 @@ _STREAM_LINES = 256
 
 def build(h: Harness) -> None:
     m = h.m
-    lane = h.add("lane", KernelFetcher(Config(kmem_bytes=1024)))
-    window, capacity, tuning = lane.window, lane.capacity, lane.tuning
+    fetcher = h.add("fetcher", KernelFetcher(Config(kmem_bytes=1024)))
+    window, capacity, tuning = fetcher.window, fetcher.capacity, fetcher.tuning
     first, stop = window.first, window.stop
-    asked, in_flight = h.inside("lane.asked"), h.inside("lane.in_flight")
-    keep = Mux(lane.in_use & (lane.keep < window.lines), lane.keep, window.lines)
-    passed = Mux(lane.advance, window.lines, 0)
-    h.assume(~lane.flush & ~lane.fails & (lane.upcoming.lines < _STREAM_LINES))
-    h.assume(~lane.arrives | (in_flight != 0))
+    asked, in_flight = h.inside("fetcher.asked"), h.inside("fetcher.in_flight")
+    keep = Mux(fetcher.in_use & (fetcher.keep < window.lines), fetcher.keep, window.lines)
+    passed = Mux(fetcher.advance, window.lines, 0)
+    h.assume(~fetcher.flush & ~fetcher.fails & (fetcher.upcoming.lines < _STREAM_LINES))
+    h.assume(~fetcher.arrives | (in_flight != 0))
     h.assume((tuning.burst_lines != 0) & (tuning.burst_lines <= MAX_BURST_LINES))
     h.assume((tuning.kernel_in_flight != 0) & (tuning.kernel_in_flight <= MAX_KERNEL_IN_FLIGHT))
     # Positions are finite, so the core may only get so many tasks ahead of a read in flight.
-    h.assume(~lane.advance | (first > -4 * _STREAM_LINES))
+    h.assume(~fetcher.advance | (first > -4 * _STREAM_LINES))
 
-    h.prove((window.lines < _STREAM_LINES) & ~lane.cut_short)
-    h.prove(h.inside("lane.upcoming_sound").all())
+    h.prove((window.lines < _STREAM_LINES) & ~fetcher.cut_short)
+    h.prove(h.inside("fetcher.upcoming_sound").all())
     h.prove((in_flight <= MAX_KERNEL_IN_FLIGHT) & (asked == (stop + in_flight)[:29].as_signed()))
     h.next_lemma()
     h.prove((first > -5 * _STREAM_LINES) & (first <= stop) & (stop <= asked))
@@ -44,7 +44,7 @@ def build(h: Harness) -> None:
     h.prove((stop - first)[:29] <= capacity)
     h.next_lemma()
 
-    # The highest that `keep` has been since the lane last had nothing in flight.
+    # The highest that `keep` has been since the fetcher last had nothing in flight.
     released = Signal(signed(13))
     m.d.sync += released.eq(Mux((in_flight == 0) | (keep > released), keep, released) - passed)
     h.prove((in_flight == 0) | (asked <= released + capacity))
@@ -53,7 +53,7 @@ def build(h: Harness) -> None:
     # One row of KMem, of the solver's choice, and the position of the line last written to it.
     row = h.constant("row", range(capacity))
     content = Signal(signed(13))
-    written = lane.arrives & ((window.origin + stop)[: len(row)] == row)
+    written = fetcher.arrives & ((window.origin + stop)[: len(row)] == row)
     m.d.sync += content.eq(Mux(written, stop, content) - passed)
     claimed = (first + (row - window.origin - first)[: len(row)])[:13].as_signed()
     with m.If(claimed < stop):
@@ -61,8 +61,8 @@ def build(h: Harness) -> None:
         h.prove(~written | (content < released))
 
     h.steer((tuning.burst_lines == 16) & (tuning.kernel_in_flight == 32) & (row == 0))
-    h.steer((lane.upcoming.as_value() == 17 << 26) & lane.prefetch & lane.request.ready)
-    h.steer((lane.arrives == (in_flight != 0)) & (lane.advance == (window.lines == 0)))
-    h.steer(lane.in_use & (lane.keep == Mux(stop > 4, 4, 0)))
+    h.steer((fetcher.upcoming.as_value() == 17 << 26) & fetcher.prefetch & fetcher.request.ready)
+    h.steer((fetcher.arrives == (in_flight != 0)) & (fetcher.advance == (window.lines == 0)))
+    h.steer(fetcher.in_use & (fetcher.keep == Mux(stop > 4, 4, 0)))
     h.cover(written & (claimed < stop))
-    h.cover(lane.arrives & lane.ahead & (window.lines != 0))
+    h.cover(fetcher.arrives & fetcher.ahead & (window.lines != 0))
