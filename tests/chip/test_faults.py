@@ -98,7 +98,9 @@ FAULTS = {
 }
 ENGINES = pytest.mark.parametrize("engine", ["reference", "native"])
 
-pytestmark = pytest.mark.filterwarnings("ignore:(input|output) .* tasks? (read|write)")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:(input|output) .* tasks? (read|write)", "ignore:the tasks read BAR"
+)
 
 
 def fault_of(program, engine):
