@@ -53,7 +53,8 @@ class Places(dict[Buffer, Place]):
     def __missing__(self, buffer: Buffer) -> Place:
         rows = 0
         while buffer.within and buffer not in self:
-            buffer, rows = buffer.within[0], rows + buffer.within[1]
+            buffer, first = buffer.within
+            rows += first
         place = self.get(buffer, Place(0, 0, 0))
         return place._replace(base=place.base + rows * place.pitch)
 

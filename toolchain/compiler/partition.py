@@ -153,7 +153,8 @@ def partition(network: Network) -> tuple[HostPlan, Network, Mapping[Value, Value
         and (value.node or isinstance(node.operator, op.ArgMax))
         and (value not in before or isinstance(node.operator, op.ArgMax))
     }
-    results, casts = [], []
+    results: list[Terminal] = []
+    casts: list[tuple[Value | str, str, str]] = []
     for name, value, dtype in dict.fromkeys(network.outputs):
         stored = _stored_type(value)
         if stays_on_host(value):
@@ -171,8 +172,8 @@ def partition(network: Network) -> tuple[HostPlan, Network, Mapping[Value, Value
         host.names[value] = host.add(op.Reshape(value.shape), [name], value.name)
     host.run(late)
     for source, name, dtype in casts:
-        array = host.name(source) if isinstance(source, Value) else source
-        host.add(op.Cast(dtype), [array], name, exact=True)
+        held = host.name(source) if isinstance(source, Value) else source
+        host.add(op.Cast(dtype), [held], name, exact=True)
     inputs, outputs = (
         tuple(Port(name, value.shape, dtype) for name, value, dtype in terminals)
         for terminals in (network.inputs, network.outputs)

@@ -31,8 +31,8 @@ class Compilation:
         self.values = {node.output: node.output for node in network.nodes}
         self.network = network
         self._advance(*recognize(self.network))
-        self._plan, *for_chip = partition(self.network)
-        self._advance(*for_chip)
+        self._plan, for_chip, new = partition(self.network)
+        self._advance(for_chip, new)
         self._advance(*simplify(self.network))
         self._advance(*fuse(self.network))
         if tiled:

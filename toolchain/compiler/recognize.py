@@ -27,15 +27,15 @@ _LARGEST_ONE_HOT = 1 << 22
 
 
 class _Repeat(NamedTuple):
-    """`core`, with each entry along `axis` there `count` times in a row."""
+    """`core`, with each entry along `axis` there so many `times` in a row."""
 
     core: Value
     axis: int
-    count: int
+    times: int
 
     def build(self, b: Builder) -> Value:
         head, tail = self.core.shape[: self.axis + 1], self.core.shape[self.axis + 1 :]
-        copies = b.expand(b.reshape(self.core, (*head, 1, *tail)), (*head, self.count, *tail))
+        copies = b.expand(b.reshape(self.core, (*head, 1, *tail)), (*head, self.times, *tail))
         return b.reshape(copies, (*head[:-1], -1, *tail))
 
 
@@ -117,7 +117,7 @@ def _past_repeat(b: Builder, operator: op.Operator, operands: list[Value]) -> Va
     """Moves a repeat toward the product that reads it, and there makes rows of it."""
     match operator, operands:
         case op.Transpose(axes), [x] if repeat := _as_repeat(b, x):
-            moved = _Repeat(b.transpose(repeat.core, axes), axes.index(repeat.axis), repeat.count)
+            moved = _Repeat(b.transpose(repeat.core, axes), axes.index(repeat.axis), repeat.times)
             return moved.build(b)
         case op.Binary("mul" | "div"), [x, y] if y.size == 1 and (repeat := _as_repeat(b, x)):
             if y.rank <= x.rank:

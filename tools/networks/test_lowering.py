@@ -22,9 +22,14 @@ def test_resnet50_moves_about_as_much_as_apples():
     assert report.dram_read_bytes + report.dram_write_bytes <= 1.15 * APPLES_RESNET50_BYTES
 
 
-def test_attention_writes_no_scores():
+def cycles_per_mac(report):
+    """Of the scores, the softmax and the weighted sum, without the projections around them."""
+    tasks = [task for task in report.tasks if task.operator == "Attention"]
+    return sum(task.cycles for task in tasks) / sum(task.macs for task in tasks)
+
+
+def test_attention_keeps_its_scores_in_l2():
     short, long = (report_of(networks.self_attention(tokens, 768, 12)) for tokens in (197, 1500))
-    print(short.cycles, short.macs, long.cycles, long.macs, long.dram_write_bytes)
     assert short.dram_write_bytes <= 4e6
-    assert long.dram_write_bytes / short.dram_write_bytes < long.macs / short.macs * 1.5
-    assert long.dram_write_bytes < 12 * 1500 * 1500
+    assert long.dram_write_bytes < 12 * 1500 * 1500  # half of what the scores would take
+    assert cycles_per_mac(long) <= cycles_per_mac(short)

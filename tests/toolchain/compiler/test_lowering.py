@@ -62,6 +62,13 @@ def test_tiles_keep_the_scores_in_l2_and_change_no_bit(b, heads, queries, keys):
     assert np.array_equal(untiled.predict(b.arrays)[0], b.run.outputs["y0"])
 
 
+@pytest.mark.parametrize("settings", [{"cores": 1, "lanes": 8}, {"cores": 4, "kmem_bytes": 1024}])
+def test_attention_on_a_small_chip(b, settings):
+    config = Config(l2_bytes=16 << 10, accumulators=4, **settings)
+    y = composite.layer_norm(b, attention(b, 2, 50, 70, 24), [-1], 1e-5)
+    b.agrees(b.matmul(y, b.random(24, 40)), config=config, tolerance=5e-3)
+
+
 def test_shared_keys_are_not_repeated(b):
     q, k, v = b.given(1, 6, 1, 64), b.given(1, 2, 96, 64), b.given(1, 2, 96, 64)
     program = b.agrees(composite.attention(b, q, k, v))

@@ -108,8 +108,8 @@ def _slide(
         pieces = (
             loops(views, [2, 3, 4], [MAX_GROUPS]) if batched else loops(views, [1, 2, 3, 4], [])
         )
-        for whole in pieces:
-            for band in _stretches(*whole, 2, _step(sweeps[0]), phases[0]):
+        for picture, output in pieces:
+            for band in _stretches(picture, output, 2, _step(sweeps[0]), phases[0]):
                 for pixels, sums in _stretches(*band, 3, _step(sweeps[1]), phases[1]):
                     steps = [
                         *sums.shape[:2],

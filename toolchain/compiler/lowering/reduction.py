@@ -132,7 +132,7 @@ def reduce(s: Schedule, x: Tensor, axes: Sequence[int], **settings: Any) -> View
 
 
 def _fold_planes(s: Schedule, source: View, result: View, settings: dict[str, Any]) -> None:
-    make = partial(PlanarTask, **{"type": TaskType.REDUCE} | settings)
+    make = partial(partial(PlanarTask, type=TaskType.REDUCE), **settings)
     count = 1 + (settings.get("type") == TaskType.BINARY_REDUCE)
     plane = range(len(source.shape))[-2:]
     for planes, totals in loops([source, result], plane, [MAX_GROUPS, s.loop_channels]):
