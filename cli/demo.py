@@ -16,7 +16,7 @@ from .page import Page
 
 __all__ = ["command"]
 
-_ROUGH_CYCLES = 1200  # for the progress bar alone
+_ROUGH_CYCLES = 1500  # for the progress bar alone
 _PHASES = {
     "descriptor": "ControlDMA fetches and decodes the descriptor",
     "kernel": "waiting for KernelDMA's weights",
