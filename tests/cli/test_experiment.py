@@ -43,7 +43,8 @@ def test_the_command_writes_a_plot_and_a_table(tmp_path, capsys):
 def test_each_experiment_exists_and_the_manual_shows_its_plot(name):
     module = import_module(f"anesim.cli.experiments.{name.replace('-', '_')}")
     assert {"measure", "draw"} <= set(module.__all__)
-    assert f"(images/{name}.png)" in (DOCS / "experiments.md").read_text("utf-8")
+    page = "predictions.md" if name == "latencies" else "experiments.md"
+    assert f"(images/{name}.png)" in (DOCS / page).read_text("utf-8")
     assert (DOCS / "images" / f"{name}.png").is_file()
 
 
