@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
 from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
+from ..logic import named
 
 __all__ = [
     "INTEGER_EXPONENT",
@@ -124,7 +125,7 @@ class MacLane(wiring.Component):
                 stuck.eq(old_flag.data & ~clear),
                 total.eq(before + term),
                 overflows.eq(too_big | ((before ^ total) & (term ^ total))[31]),
-                after.eq(Mux(stuck, before, Mux(overflows, limit, total))),
+                after.eq(Mux(stuck | overflows, Mux(stuck, before, limit), total)),
                 new_sum.data.eq(after),
                 new_flag.data.eq(stuck | overflows),
                 new_sum.en.eq(enable),
@@ -146,34 +147,30 @@ class MacLane(wiring.Component):
             exponent.eq(x_exponent + (w_exponent + step.gain)),
         ]
 
-        right = Signal(5)
-        left = Signal(5)
+        # Most products move right, to be rounded. A large one moves left, and is exact.
+        large = named(m, "large", exponent > _UNSHIFTED)
+        right = named(m, "right", (_UNSHIFTED - exponent)[:5])
+        left = named(m, "left", (exponent - _UNSHIFTED)[:5])
         halves = Signal(23)  # the product in halves of an LSB: adding one rounds ties away from 0
-        rounded = Signal(signed(32))
-        too_big = Signal()  # the product alone is beyond the accumulator's range
-        with m.If(exponent > _UNSHIFTED):
-            m.d.comb += left.eq(exponent - _UNSHIFTED)
-        with m.Else():
-            m.d.comb += right.eq(_UNSHIFTED - exponent)
-        m.d.comb += [
-            halves.eq(Mux(exponent < _SMALLEST_KEPT, 0, product.shift_left(1) >> right)),
-            # Inverting ahead of the rounding negates, with no adder of its own.
-            rounded.eq(((halves ^ negative.replicate(32)) + 1)[:32].as_signed() >> 1),
-            too_big.eq(product > (_MOST_NEGATIVE - 1 + negative)[:32] >> left),
-        ]
-        with m.If(mode.short_shifter):
-            with m.If((left > _SHORT_SHIFT) & ~idle):
-                m.d.comb += too_big.eq(1)
+        m.d.comb += halves.eq(Mux(exponent < _SMALLEST_KEPT, 0, product.shift_left(1) >> right))
 
         term = Signal(32)  # the rounded product, as it is added
+        too_big = Signal()  # the product alone is beyond the accumulator's range
         with m.If(step.bypass):
             m.d.comb += term.eq(self.x)
-        with m.Elif(too_big):
-            m.d.comb += term.eq(negative.shift_left(31))  # only its sign matters
+        with m.Elif(large):
+            m.d.comb += too_big.eq(product > (_MOST_NEGATIVE - 1 + negative)[:32] >> left)
+            with m.If(mode.short_shifter & (left > _SHORT_SHIFT) & ~idle):
+                m.d.comb += too_big.eq(1)
+            with m.If(too_big):
+                m.d.comb += term.eq(negative.shift_left(31))  # only its sign matters
+            with m.Else():
+                m.d.comb += term.eq(Mux(negative, -product, product) << left)
         with m.Else():
-            m.d.comb += term.eq(rounded << left)
+            # Inverting ahead of the rounding negates, with no adder of its own.
+            m.d.comb += term.eq(((halves ^ negative.replicate(32)) + 1)[:32].as_signed() >> 1)
         stored, written = accumulate(
-            "accumulator", step.enable, step.index, step.clear, term, too_big & ~step.bypass
+            "accumulator", step.enable, step.index, step.clear, term, too_big
         )
         with m.If(mode.maximum):
             x = self.x.as_value()
@@ -189,7 +186,7 @@ class MacLane(wiring.Component):
 
         multiplies = step.enable & ~step.bypass
         vanished = Signal(reset_less=True)
-        m.d.sync += vanished.eq(Mux(multiplies, (product != 0) & (halves == 0), 0))
+        m.d.sync += vanished.eq(Mux(multiplies, ~large & (product != 0) & (halves == 0), 0))
         m.d.comb += self.vanished.eq(vanished)
 
         for rows, output in (sums, self.sum), (flags, self.overflow):

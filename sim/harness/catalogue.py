@@ -118,6 +118,16 @@ class Catalogue:
             raise InputError(f"{name} is a register, and has no rows")
         return entry
 
+    def children(self, scope: str) -> set[str]:
+        """The next part of each name that starts with `scope`, which is empty or ends in a dot."""
+        names = [name + part[1] for name, (_, _, parts) in self.signals.items() for part in parts]
+        for stem, (count, unit) in self.units.items():
+            for copy in (f"{stem}{number}." for number in range(count)):
+                if scope.startswith(copy):
+                    return unit.children(scope.removeprefix(copy))
+                names.append(copy)
+        return {name.removeprefix(scope).split(".")[0] for name in names if name.startswith(scope)}
+
     def _no_match(self, glob: str) -> InputError:
         def names(unit: Catalogue, prefix: str) -> Iterator[str]:
             for name, (_, rows, parts) in unit.signals.items():

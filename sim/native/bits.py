@@ -80,7 +80,14 @@ class Wiring:
     def _gather(self, bits: Sequence[int]) -> Node:
         g = self.graph
         result = g.const(sum(1 << at for at, bit in enumerate(bits) if bit == 1))
+        parts: list[tuple[int, Node]] = []
         for at, run in self._runs(bits):
+            if at and bits[at - 1] == bits[at]:  # the sign of the part before
+                start, part = parts.pop()
+                sign = g.const(1 << part.width - 1)
+                at, run = start, g.sub(g.xor(part, sign), sign, part.width + run.width)
+            parts.append((at, run))
+        for at, run in parts:
             result = g.or_(result, g.shl(run, g.const(at), at + run.width))
         return result
 

@@ -155,6 +155,8 @@ class Expressions:
                 return f" {_INFIX[op]} ".join(map(self.mask, node.args))
             case "shl" if is_mask(first.width) and node.width - 1 == node.args[1].constant != 0:
                 return self.where(self.mask(first), 1 << node.width - 1)
+            case "sub" if top := self._signed_top(node):
+                return f"(v{bits})((s{bits}){self.value(top.args[0])} >> {top.detail})"
             case "slice":
                 text = self._slice(node, self.value(first))
             case "field":
@@ -167,6 +169,15 @@ class Expressions:
             case _:
                 text = self._infix(node, [self.value(arg) for arg in node.args])
         return f"test{bits}({text}, {self._constant(1)})" if is_mask(node.width) else text
+
+    def _signed_top(self, node: Node) -> Node | None:
+        """The slice from the top of an element that `node` extends by its sign, as bits.py does."""
+        flipped, sign = node.args
+        if node.width != self.bits or flipped.op != "xor" or flipped.args[1] is not sign:
+            return None
+        part = flipped.args[0]
+        is_top = part.op == "slice" and part.detail + part.width == self.bits
+        return part if is_top and sign.constant == 1 << part.width - 1 else None
 
     def _mux(self, node: Node) -> str:
         bit, then, otherwise = node.args

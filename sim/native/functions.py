@@ -14,8 +14,6 @@ from .versions import versions
 
 __all__ = ["BlockFunction", "indented"]
 
-_LONG = 4 * GROUP  # copies, from which a loop is worth its versions
-
 
 def indented(lines: Iterable[str]) -> list[str]:
     return [f"    {line}" for line in lines]
@@ -30,6 +28,7 @@ class BlockFunction:
         self.c = c
         self.unit = c.unit
         self._ganged = block.across and not self.unit.vector
+        self._enabled = {w for e in block.effects if len(e.guard) > e.resets for w in e.writes}
         self._speculated: set[Node] = set()
         self._differences: dict[str, str] = {}  # by the code to wake readers
         self._stored: dict[tuple[str, str], str] = {}
@@ -60,7 +59,7 @@ class BlockFunction:
             moved = f"move({c.location(write.word)}, {c.location(write.value.detail)}, {words})"
             return [f"if ({moved}) {{{self.flags.wake(self.unit, write.writes)} }}"]
 
-        if not self.block.across or self.block.phase is not Phase.EDGE or self.unit.count < _LONG:
+        if not self.unit.is_long or self.block.phase is not Phase.EDGE:
             return self._version(self.block)
         graph, lines = self.unit.graph, []
         c.splats.clear()
@@ -153,7 +152,7 @@ class BlockFunction:
             if isinstance(step, Branch):
                 bit, value = step.condition
                 if bit.varying:
-                    yield f"if (any{c.bits}({'' if value else '~'}{c.mask(bit)})) {{"
+                    yield f"if ({'RARELY' * self.unit.is_long}(any{c.bits}({'' if value else '~'}{c.mask(bit)}))) {{"
                 else:
                     yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
                 yield from indented(self._steps(step.steps))
@@ -171,7 +170,12 @@ class BlockFunction:
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
-        if node.op != "table":
+        if node.op == "mux" and self.unit.is_long and node.args[0].varying and node.args[1] in self._speculated:
+            # The compiler moves the blend into the branch that computes its first side.
+            bit, _, otherwise = node.args
+            rest = c.vector(otherwise, node.width)
+            yield f"{name} = RARELY(any{c.bits}({c.mask(bit)})) ? {c.varying(node)} : {rest};"
+        elif node.op != "table":
             yield f"{name} = {c.varying(node) if node.varying else c.uniform(node)};"
         elif not _is_rom(node):
             at = 0
@@ -215,7 +219,7 @@ class BlockFunction:
         if chosen := self._chosen(write):
             value = c.blend(chosen, value, "old", pitch)
         # In a vector unit, under an enable, comparing costs more than it saves.
-        if self.unit.vector and len(write.guard) > write.resets:
+        if self.unit.vector and word in self._enabled:
             noted = f"{self._change('u', write)} = 1"
         else:
             noted = f"{self._change(kind, write)} |= old ^ new"

@@ -1,5 +1,6 @@
 """Builds the word-level graph. Nodes are shared and simplified as they are made."""
 
+from collections.abc import Callable
 from typing import Any
 
 from .nodes import Node
@@ -94,7 +95,7 @@ class Graph:
             return a
         if _opposite(a, b) or (b is self.one and a.width == 1):
             return self.one
-        return self.node("or", (a, b), max(a.width, b.width))
+        return self._switched(self.or_, a, b) or self.node("or", (a, b), max(a.width, b.width))
 
     def xor(self, a: Node, b: Node) -> Node:
         a, b = _constant_last(a, b)
@@ -104,7 +105,14 @@ class Graph:
             return a
         if b is self.one and a.width == 1:
             return self.not_(a)
-        return self.node("xor", (a, b), max(a.width, b.width))
+        return self._switched(self.xor, a, b) or self.node("xor", (a, b), max(a.width, b.width))
+
+    def _switched(self, operation: Callable[[Node, Node], Node], a: Node, b: Node) -> Node | None:
+        """A vector does an operation under a mask more quickly than it makes a number of the mask."""
+        if b.varying and b.op in ("fill", "shl") and b.args[0].width == 1 and a.width > 1:
+            if b.op == "fill" or (b.args[1].op == "const" and not b.detail):
+                return self.mux(b.args[0], operation(a, self.const(b.limit)), a)
+        return None
 
     def either(self, bit: Node, a: Node, b: Node) -> Node:
         """`mux` for bits, in plain logic where that is simpler."""

@@ -16,7 +16,7 @@ from .simplify import simplify
 from .state import State, split
 from .storage import Port, Word, identifier
 from .unit import Phase, Unit, Write, cone
-from .wires import cut_wires
+from .wires import cut_input_wires, cut_wires
 
 __all__ = ["lower"]
 
@@ -49,6 +49,8 @@ def lower(
             varying |= found
         if _shares_addresses(unit):
             simplify(unit)
+            if unit.is_long:
+                cut_input_wires(unit)
             return unit
     ganged = many and parents == 1
     unit = lowered(vector=False, ganged=ganged)

@@ -172,6 +172,9 @@ class Operators(Wiring):
     def shift_right(self, a: Bits, amount: Bits, width: int, *, signed: bool = False) -> Bits:
         """The lowest `width` bits of the result."""
         g = self.graph
+        if max(amount, default=0) <= 1:  # a constant
+            places = min(sum(bit << at for at, bit in enumerate(amount)), len(a) - signed)
+            return resized(a[places:], width, signed=signed)
         if signed:
             inverted = self.bitwise(g.xor, a, a[-1:] * len(a))
             return self.bitwise(g.xor, self.shift_right(inverted, amount, width), a[-1:] * width)

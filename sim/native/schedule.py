@@ -91,7 +91,9 @@ class Schedule:
                 bit, *arms = node.args
                 use(bit, scope)
                 for arm, side in zip(arms, (True, False), strict=True):
-                    if arm.op != "const":
+                    if arm.op == "load" and not arm.args:  # no branch is cheaper than that
+                        use(arm, scope)
+                    elif arm.op != "const":
                         use(arm, enter(scope, list(filter(worthwhile, _tests(bit, side)))))
             else:
                 for arg in node.args:
@@ -111,6 +113,11 @@ class Schedule:
             for word in item.writes if isinstance(item, Effect) else ():
                 needs[item] += earlier[word]
                 earlier[word].append(item)
+        for node in self._nodes:  # so that a branch comes right before the blends that end it
+            if node.op == "mux" and node.args[1] in self.speculated and node in needs:
+                _, then, otherwise = node.args
+                if otherwise in needs and otherwise.id < then.id:
+                    needs[then].append(otherwise)
         return needs
 
     def _nest(self, items: list[Item], depth: int) -> list[Step]:

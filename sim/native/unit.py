@@ -10,7 +10,7 @@ from ...hdl.replicate import Replicated
 from .graph import Graph
 from .logic import Logic
 from .nodes import Literal, Node, walk
-from .storage import NARROW, WORD, Array, Port, Word
+from .storage import GROUP, NARROW, WORD, Array, Port, Word
 
 __all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
 
@@ -128,6 +128,11 @@ class Unit:
     def instances(self) -> int:
         """How many of it wake and sleep apart. The copies of a vector unit count as one."""
         return self.parents * (1 if self.vector else self.count)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether its copies fill enough vectors to repay special care of their loop."""
+        return self.vector and self.count >= 4 * GROUP
 
     @property
     def port_arrays(self) -> list[Array]:

@@ -12,7 +12,7 @@ from .nodes import Node, walk
 from .storage import Array, Word
 from .unit import Effect, Phase, Unit, Write, cone
 
-__all__ = ["cut_wires"]
+__all__ = ["cut_input_wires", "cut_wires"]
 
 # In operations.
 _BLOCK_COST = 12
@@ -75,6 +75,36 @@ def cut_wires(unit: Unit) -> None:
             Write(phase=Phase.WIRE, group=f"wires{index}", word=wires[node], value=new[node])
             for node in group
         ]
+
+
+def cut_input_wires(unit: Unit) -> None:
+    """For a vector unit: keeps what it derives from one varying input alone."""
+    effects = [effect for effect in unit.effects if effect.phase is Phase.EDGE]
+    nodes = cone(effects)
+    sources: dict[Node, frozenset[Word]] = {}
+    for node in nodes:
+        sources[node] = frozenset(node.words).union(*(sources[arg] for arg in node.args))
+
+    def is_derived(node: Node) -> bool:
+        return len(sources[node]) == 1 and all(word.array.pitch for word in sources[node])
+
+    results = {arg for node in nodes if not is_derived(node) for arg in node.args}
+    new: dict[Node, Node] = {}
+    wires: list[Effect] = []
+    for node in nodes:
+        if node in results and node.varying and is_derived(node) and _size(node) >= _WIRE_COST:
+            unit.arrays.append(Array(f"w{node.id}", 1, node.width, varying=True))
+            word = Word(unit.arrays[-1], 0, node.width)
+            wires.append(Write(phase=Phase.WIRE, group="", word=word, value=node, across=True))
+            new[node] = unit.graph.load(word)
+        else:
+            args = tuple(new[arg] for arg in node.args)
+            new[node] = unit.graph.node(node.op, args, node.width, node.detail)
+    unit.effects = wires + [e.rewired(new) if e.phase is Phase.EDGE else e for e in unit.effects]
+
+
+def _size(node: Node) -> int:
+    return sum(bool(each.args) for each in walk([node], lambda each: each.args))
 
 
 def _colours(effects: list[Effect], nodes: list[Node]) -> dict[Node, _Colour]:
