@@ -57,10 +57,8 @@ def open_engine(name: str, design: Config | Factory, *, watch: Iterable[str] = (
     if not isinstance(design, Config):
         return _COMPILED.get(name, AmaranthEngine)(design, watch)
 
-    if watch:  # so that a mistyped name fails before the build
-        list_signals(design).watched(watch)
     if name not in _COMPILED:
-        return AmaranthEngine(_system(design), watch)
+        return AmaranthEngine(_system(design), watch, sharing=True)
     return _COMPILED[name](_system(design), watch, key=_key(design))
 
 

@@ -1,36 +1,36 @@
 """The engine that needs nothing installed: Amaranth's Python simulator."""
 
-from collections.abc import Iterable
-from functools import cached_property
+import re
+from collections.abc import Callable, Iterable
 
-from amaranth.hdl import Fragment, Signal, Value
-from amaranth.hdl._mem import MemoryInstance
-from amaranth.sim import Simulator
+from amaranth.hdl import Value
 
 from ...hdl.config import LINE_BYTES
 from ..harness.catalogue import Entry
-from ..harness.design import elaborate
-from ..harness.signals import memories, named_signals, select
+from ..harness.design import no_collection
+from ..harness.signals import Copies, arrays, memories, named_signals, select
 from .base import Engine, Factory, RtlAssertionError, Stretch
+from .kernel import Compiled, Kernel
 
 __all__ = ["AmaranthEngine"]
 
 
 class AmaranthEngine(Engine):
+    """With `sharing`, the copies in a `Replicated` have one definition, as on the other engines."""
+
     name = "amaranth"
 
-    def __init__(self, factory: Factory, watch: Iterable[str] = ()) -> None:
-        component = factory()
-        fragment, domain = elaborate(component, platform=None)
-        selection = select(component, fragment, watch, reset=domain.rst)
+    @no_collection()
+    def __init__(
+        self, factory: Factory, watch: Iterable[str] = (), *, sharing: bool = False
+    ) -> None:
+        self._top = top = Compiled(factory(), sharing=sharing)
+        units = top.all_units()
+        inside = (lambda array: units[array].fragment) if sharing else None
+        selection = select(top.component, top.fragment, watch, reset=top.domain.rst, inside=inside)
         super().__init__(factory, selection.probes, selection.inputs())
-        self._fragment = fragment
-        self._signals = [slot.signal for slot in selection.slots]
-        self._clock = domain.clk
-        _spare_read_ports(fragment)
-        # The public interface wants to own the caller as a coroutine; the kernel can be stepped.
-        self._kernel = Simulator(fragment)._engine
-        self._settled = False
+        self._slots = selection.slots
+        self._kernel = Kernel(top)
         self._cycle = 0
 
     @property
@@ -39,26 +39,21 @@ class AmaranthEngine(Engine):
 
     def _peek(self, slot: int) -> int:
         self._settle()
-        signal = self._signals[slot]
-        return self._kernel.get_value(signal) & ((1 << len(signal)) - 1)
+        _, signal, copies, *_ = self._slots[slot]
+        return self._kernel.get(signal, copies) & ((1 << len(signal)) - 1)
 
     def _poke(self, slot: int, bits: int) -> None:
-        self._drive(self._signals[slot], bits)
-
-    @cached_property
-    def _named(self) -> dict[str, Signal]:
-        return {slot.name: slot.signal for slot in named_signals(self._fragment)}
+        self._kernel.set(self._slots[slot].signal, bits)
 
     def _deposit(self, entry: Entry, row: int | None, bits: int) -> None:
         self._settle()
+        unit, copies, name = _locate(self._top, (), entry.whole)
         if row is None:
-            self._drive(self._named[entry.whole][entry.probe.lsb :][: entry.width], bits)
+            signal = next(slot.signal for slot in named_signals(unit.fragment) if slot.name == name)
+            target = signal[entry.probe.lsb :][: entry.width]
         else:
-            self._drive(Value.cast(dict(memories(self._fragment))[entry.whole][row]), bits)
-
-    def _drive(self, signal: Value, bits: int) -> None:
-        self._kernel.set_value(signal, bits)
-        self._settled = False
+            target = Value.cast(dict(memories(unit.fragment))[name][row])
+        self._kernel.set(target, bits, copies)
 
     def _run(self, stretch: Stretch) -> bool:
         end, until, bits, gate, recording = stretch
@@ -69,7 +64,8 @@ class AmaranthEngine(Engine):
             changes = [(slot, self._peek(slot)) for slot in recording.slots]
             recording.record(range(self._cycle, self._cycle + 1), {self._cycle: changes})
             line = self._serve_store() if self._has_store else None
-            self._tick()
+            self._checked(self._kernel.tick)
+            self._cycle += 1
             if line is not None:
                 self.set("store_read_data", int.from_bytes(line, "little"))
         return True
@@ -82,30 +78,22 @@ class AmaranthEngine(Engine):
             return self.memory.read(self.get("store_read_line") * LINE_BYTES, LINE_BYTES)
         return None
 
-    def _tick(self) -> None:
-        self._settle()
-        self._drive(self._clock, 1)
-        self._settle()
-        self._drive(self._clock, 0)
-        self._cycle += 1
-
     def _settle(self) -> None:
-        if not self._settled:
-            try:
-                self._kernel.step_design()
-            except AssertionError as error:
-                raise RtlAssertionError(f"cycle {self._cycle}: {error}") from None
-            self._settled = True
+        self._checked(self._kernel.settle)
+
+    def _checked(self, step: Callable[[], None]) -> None:
+        try:
+            step()
+        except AssertionError as error:
+            raise RtlAssertionError(f"cycle {self._cycle}: {error}") from None
 
     def _release(self) -> None:
         del self._kernel
 
 
-def _spare_read_ports(fragment: Fragment) -> None:
-    """The simulator resets a memory's read register, but the netlist and the Verilog do not."""
-    if isinstance(fragment, MemoryInstance):
-        for port in fragment._read_ports:
-            for signal in port._data._lhs_signals():
-                signal._reset_less = True
-    for child, _, _ in fragment.subfragments:
-        _spare_read_ports(child)
+def _locate(unit: Compiled, copies: Copies, name: str) -> tuple[Compiled, Copies, str]:
+    """The definition that a name lies in, the way to its copy, and the name there."""
+    for stem, array in arrays(unit.fragment):
+        if found := re.fullmatch(rf"{re.escape(stem)}(\d+)\.(.*)", name):
+            return _locate(unit.units[array], (*copies, (array, int(found[1]))), found[2])
+    return unit, copies, name

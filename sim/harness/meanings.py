@@ -13,17 +13,15 @@ __all__ = ["field_meaning", "member_meaning", "signal_meaning"]
 
 
 def signal_meaning(signal: Signal) -> str:
-    return _comment(linecache.getline(*signal.src_loc)) if signal.src_loc else ""
+    line = linecache.getline(*signal.src_loc) if signal.src_loc else ""
+    return line.partition("  # ")[2].strip()
 
 
 @cache
 def member_meaning(owner: type, name: str) -> str:
     """For a port or a signal of a component's class, or a field of a structure's."""
-    declaration = re.compile(rf"\s+\"?{re.escape(name)}\"?: ")
-    comments = (_comment(line) for line in _body(owner) if declaration.match(line))
-    sentences = re.split(r"(?<=\.) ", " ".join((owner.__dict__.get("__doc__") or "").split()))
-    mentions = (each.removeprefix("Ports: ") for each in sentences if f"`{name}`" in each)
-    return next(comments, "") or next(mentions, "")
+    comments, sentences = _said(owner)
+    return comments.get(name) or next((each for each in sentences if f"`{name}`" in each), "")
 
 
 def field_meaning(shape: Any, path: list[str]) -> str:
@@ -35,12 +33,15 @@ def field_meaning(shape: Any, path: list[str]) -> str:
 
 
 @cache
-def _body(owner: type) -> list[str]:
-    """The lines of a class. `inspect` would parse its whole module to find them."""
+def _said(owner: type) -> tuple[dict[str, str], list[str]]:
+    """A class's comments on the members that it declares, and its docstring's sentences."""
+    comments = dict(re.findall(r'^ +"?(\w+)"?: .*  # (.*)', _body(owner), re.MULTILINE))
+    text = " ".join((owner.__dict__.get("__doc__") or "").replace("Ports: ", "").split())
+    return comments, re.split(r"(?<=\.) ", text)
+
+
+def _body(owner: type) -> str:
+    """The source of a class. `inspect` would parse its whole module to find it."""
     text = "".join(linecache.getlines(getattr(sys.modules.get(owner.__module__), "__file__", "")))
     found = re.search(rf"^( *)class {re.escape(owner.__name__)}\b.*\n((\1 .*\n|\n)*)", text, re.M)
-    return found[2].splitlines() if found else []
-
-
-def _comment(line: str) -> str:
-    return line.partition("  # ")[2].strip()
+    return found[2] if found else ""

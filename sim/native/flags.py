@@ -5,7 +5,7 @@ stand side by side, so one operation wakes several blocks for any of those insta
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .blocks import Block
@@ -57,10 +57,10 @@ class Flags:
     def readers(self, words: Iterable[Word]) -> list[Flag]:
         return [flag for word in words for flag in self._readers[word]]
 
-    def wake(self, writer: Unit, words: tuple[Word, ...], changed: str = "bit") -> str:
-        """The statements that wake the readers of some words of one array.
+    def wake(self, writer: Unit, words: Sequence[Word]) -> str:
+        """The statements that wake the readers of some words, which one unit reads.
 
-        `changed` has a bit for each instance in group `g` of the writer that changed them.
+        The variable `bit` has a bit for each instance in the writer's group `g` that changed them.
         """
         readers = self.readers(seen for word in words for seen in word.peers or [word])
         if not readers:
@@ -70,7 +70,7 @@ class Flags:
         return "".join(
             f" {statement};"
             for at, bits in self.patterns(readers).items()
-            for statement in _wake(writer, reader, row, at, bits, changed)
+            for statement in _wake(writer, reader, row, at, bits)
         )
 
     @staticmethod
@@ -82,14 +82,12 @@ class Flags:
         return dict(sorted(patterns.items()))
 
 
-def _wake(
-    writer: Unit, reader: Unit, row: int | None, at: int, bits: int, changed: str
-) -> Iterator[str]:
+def _wake(writer: Unit, reader: Unit, row: int | None, at: int, bits: int) -> Iterator[str]:
     pattern = f"{bits:#x}ull"
     if reader.instances == 1:
         yield f"d->awake[{at}] |= {pattern}"
     elif reader.instances == writer.instances:
-        yield f"d->awake[{at} + g] |= {changed} * {pattern}"
+        yield f"d->awake[{at} + g] |= bit * {pattern}"
     elif writer.instances == 1:
         for group, members in enumerate(_by_group(reader, _rows(reader, row))):
             yield from [f"d->awake[{at + group}] |= {members * bits:#x}ull"] * bool(members)

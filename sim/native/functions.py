@@ -8,7 +8,7 @@ from .flags import Flags, span
 from .moves import with_moves
 from .nodes import Node, walk
 from .schedule import Branch, Schedule, Step
-from .storage import GROUP, WORD, ones, padded
+from .storage import GROUP, WORD, Word, ones, padded
 from .unit import Check, Effect, Move, Phase, Write, cone
 from .versions import versions
 
@@ -30,7 +30,7 @@ class BlockFunction:
         self._ganged = block.across and not self.unit.vector
         self._enabled = {w for e in block.effects if len(e.guard) > e.resets for w in e.writes}
         self._speculated: set[Node] = set()
-        self._differences: dict[str, str] = {}  # by the code to wake readers
+        self._together: dict[str, tuple[str, list[Word]]] = {}  # with the variable for a change
         self._stored: dict[tuple[str, str], str] = {}
         self._changes: dict[tuple[str, str], str] = {}  # by their type and the code to wake readers
 
@@ -84,7 +84,7 @@ class BlockFunction:
     def _version(self, block: Block) -> list[str]:
         c, schedule = self.c, Schedule(with_moves(self.unit.graph, block))
         self._speculated, self._changes = schedule.speculated, {}
-        self._differences, self._stored = {}, {}
+        self._together, self._stored = {}, {}
         c.splats.clear()
         loop = list(self._steps(schedule.varying))  # first, to learn which splats it needs
         once = list(self._steps(schedule.uniform))
@@ -96,9 +96,12 @@ class BlockFunction:
                 for node, kinds in c.splats.items()
                 for kind in sorted(kinds)
             ),
-            *(f"u64 {name} = 0;" for name in self._differences.values()),
+            *(f"u64 {name} = 0;" for name, _ in self._together.values()),
             *once,
-            *(f"if ({name}) {{{wake} }}" for wake, name in self._differences.items()),
+            *(
+                f"if ({name}) {{{self.flags.wake(self.unit, words)} }}"
+                for name, words in self._together.values()
+            ),
             *(self._loop([node for node in nodes if node.varying], loop) if loop else ()),
         ]
 
@@ -170,7 +173,12 @@ class BlockFunction:
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
-        if node.op == "mux" and self.unit.is_long and node.args[0].varying and node.args[1] in self._speculated:
+        if (
+            node.op == "mux"
+            and self.unit.is_long
+            and node.args[0].varying
+            and node.args[1] in self._speculated
+        ):
             # The compiler moves the blend into the branch that computes its first side.
             bit, _, otherwise = node.args
             rest = c.vector(otherwise, node.width)
@@ -197,9 +205,12 @@ class BlockFunction:
         mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
         merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
         changes = f"RARELY({word} != ({merged}))"
-        if write.word not in self.block.deferred and write.word.array.columns > 1:
-            # The words of a long value mostly change together, and share one test.
-            changed = self._differences.setdefault(wake, f"differs{len(self._differences)}")
+        is_reset = write.value.op == "const" and len(write.guard) == write.resets > 0
+        if write.word not in self.block.deferred and (is_reset or write.word.array.columns > 1):
+            # Registers that are reset, and the words of a long value, change together.
+            key = str([bit.id for bit, _ in write.guard]) if is_reset else wake
+            changed, words = self._together.setdefault(key, (f"differs{len(self._together)}", []))
+            words.append(write.word)
             if write.word.child and self._stored.setdefault((value, wake), word) != word:
                 return f"{word} = {value};"  # an input that always equals an earlier one
             return f"{{ u64 new = {merged}; {changed} |= {word} ^ new; {word} = new; }}"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from .nodes import Literal, Node, literals, walk
 from .storage import Word
-from .unit import Effect, cone
+from .unit import Effect, Phase, cone
 
 __all__ = ["Branch", "Schedule", "Step"]
 
@@ -18,6 +18,7 @@ _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What
 # a condition switches on tends to be the exception, and what it switches off the rule.
 _WORTH_A_VARYING_BRANCH = {True: 12, False: 48}
+_WORTH_A_BRANCH_IN_A_GANG = 64  # its copies seldom all agree
 _WORTH_REOPENING = 5  # for each separate piece of a branch
 _MOST_TESTS = 4
 _VARYING_COST = 4  # relative to a uniform operation, which runs once for all the copies
@@ -40,6 +41,7 @@ class Schedule:
 
     def __init__(self, effects: list[Effect]) -> None:
         self._effects = effects
+        ganged = effects[0].phase is Phase.GANG
         self._nodes = [node for node in cone(effects) if node.op != "const"]
 
         # Try every condition, then keep those that switch off enough.
@@ -47,7 +49,7 @@ class Schedule:
         for item, scope in self._scopes(lambda literal: True).items():
             for literal in scope:
                 saved[literal] += _cost(item)
-        self.scopes = self._scopes(lambda literal: saved[literal] >= _price(literal))
+        self.scopes = self._scopes(lambda literal: saved[literal] >= _price(literal, ganged))
 
         self.speculated: set[Node] = set()  # may be read where they were not computed
         for node in self._nodes:
@@ -91,7 +93,9 @@ class Schedule:
                 bit, *arms = node.args
                 use(bit, scope)
                 for arm, side in zip(arms, (True, False), strict=True):
-                    if arm.op == "load" and not arm.args:  # no branch is cheaper than that
+                    if arm.op == "load" and all(
+                        row.op == "const" for row in arm.args
+                    ):  # no branch is cheaper than that
                         use(arm, scope)
                     elif arm.op != "const":
                         use(arm, enter(scope, list(filter(worthwhile, _tests(bit, side)))))
@@ -122,16 +126,19 @@ class Schedule:
 
     def _nest(self, items: list[Item], depth: int) -> list[Step]:
         """Arranges items, given in a valid order, that share their first `depth` conditions."""
-        inside = set(items)
         condition = {item: self.scopes[item][depth : depth + 1] for item in items}
+        if not any(condition.values()):
+            return list(items)
+        inside = {item: [x for x in self._needs[item] if x in condition] for item in items}
 
         # A branch cannot wait for something outside it that waits for the branch. Counting the
         # entries to branches between an item and the end cuts such branches into several.
-        stage: Counter[Item] = Counter()
+        stage = dict.fromkeys(items, 0)
         for item in reversed(items):
-            for needed in self._needs[item]:
-                enters = bool(condition[item]) and condition[item] != condition.get(needed)
-                stage[needed] = max(stage[needed], stage[item] + enters)
+            own, later = condition[item], stage[item]
+            for needed in inside[item]:
+                if (least := later + (bool(own) and own != condition[needed])) > stage[needed]:
+                    stage[needed] = least
 
         part = {item: (condition[item], stage[item]) if condition[item] else item for item in items}
         members: defaultdict[_Part, list[Item]] = defaultdict(list)
@@ -139,7 +146,7 @@ class Schedule:
             members[part[item]].append(item)
 
         def needs(key: _Part) -> Iterator[_Part]:
-            return (part[x] for item in members[key] for x in self._needs[item] if x in inside)
+            return (part[x] for item in members[key] for x in inside[item])
 
         steps: list[Step] = []
         for key in walk((part[item] for item in items), needs):
@@ -156,8 +163,10 @@ class Schedule:
         return steps
 
 
-def _price(literal: Literal) -> int:
+def _price(literal: Literal, ganged: bool) -> int:
     bit, value = literal
+    if bit.varying and ganged:
+        return _WORTH_A_BRANCH_IN_A_GANG
     return _WORTH_A_VARYING_BRANCH[value] if bit.varying else _WORTH_A_BRANCH
 
 

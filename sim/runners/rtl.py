@@ -10,7 +10,7 @@ from ...toolchain.analysis.review import Review
 from ...toolchain.formats.files import check_writable
 from ..device.buffers import Buffer
 from ..device.driver import Driver
-from ..engines import ENGINES, Engine, While, available_engines, open_engine
+from ..engines import ENGINES, Engine, While, available_engines, list_signals, open_engine
 from ..report import task_reports
 from ..waves.story import DEFAULT_TRACE
 from ..waves.timeline import Timeline
@@ -68,6 +68,8 @@ class RtlRunner:
 
     def _execute_traced(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         globs = list(options.trace or DEFAULT_TRACE) if options.vcd else []
+        if options.trace:  # so that a mistyped name fails before a build
+            list_signals(self.config).watched(globs)
         timeline = Timeline(self.config)
         if options.timeline:
             check_writable(options.timeline)

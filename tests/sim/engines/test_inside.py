@@ -1,6 +1,7 @@
 """Listing, following and overwriting what is inside a design."""
 
 import subprocess
+from functools import partial
 
 import pytest
 from amaranth.hdl import Module, Signal
@@ -10,6 +11,8 @@ from amaranth.lib.wiring import In, Out
 from anesim.hdl.errors import InputError
 from anesim.hdl.replicate import Replicated
 from anesim.sim.engines import While, list_signals, open_engine
+from anesim.sim.engines.amaranth import AmaranthEngine
+from anesim.sim.engines.native import NativeEngine
 from anesim.testbench import Trace
 
 BOTH = pytest.mark.parametrize("name", ["native", "amaranth"])
@@ -64,9 +67,11 @@ class Board(wiring.Component):
         return m
 
 
-@BOTH
-def test_a_design_carries_on_from_a_deposit(name):
-    with open_engine(name, Board, watch=["rows.row3.cells.cell1.total"]) as engine:
+@pytest.mark.parametrize(
+    "start", [NativeEngine, AmaranthEngine, partial(AmaranthEngine, sharing=True)]
+)
+def test_a_design_carries_on_from_a_deposit(start):
+    with start(Board, watch=["rows.row3.cells.cell1.total"]) as engine:
         engine.step(5)  # so that whatever is idle sleeps
         engine.deposit("rows.row3.cells.cell1.total", 42)
         engine.deposit("rows.row2.cells.cell1.total", 7)

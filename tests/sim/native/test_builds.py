@@ -9,7 +9,7 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
-from anesim.sim.engines import open_engine
+from anesim.sim.engines import list_signals, open_engine
 from anesim.sim.harness.globs import match
 from anesim.sim.runners.tap import TAPPED_SIGNALS
 from anesim.sim.waves.story import DEFAULT_TRACE
@@ -125,4 +125,4 @@ def test_one_build_serves_every_watch_list(monkeypatch):
         with open_engine("native", Config(), watch=watch) as engine:
             assert match(engine.probes, watch)
     with pytest.raises(InputError, match="did you mean 'chip.control.manager.state'"):
-        open_engine("amaranth", Config(), watch=["chip.control.manger.state"])
+        list_signals(Config()).watched(["chip.control.manger.state"])

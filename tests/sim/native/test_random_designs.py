@@ -15,9 +15,9 @@ from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.replicate import Replicated
-from anesim.sim.engines import open_engine
+from anesim.sim.engines.amaranth import AmaranthEngine
 from anesim.sim.engines.compiled import RUNNER
-from anesim.sim.engines.native import NATIVE_FLAGS
+from anesim.sim.engines.native import NATIVE_FLAGS, NativeEngine
 from anesim.sim.native import translate
 
 SEEDS = 24
@@ -219,9 +219,9 @@ def design(seed):
     return partial(RandomDesign, seed, depth=(1, 0, 1, 2)[seed % 4], size=16)
 
 
-def history(engine_name, seed):
+def history(start, seed):
     """Every visible signal in every cycle."""
-    with open_engine(engine_name, design(seed), watch=WATCH) as engine:
+    with start(design(seed), watch=WATCH) as engine:
         cycles = []
         for changes in stimulus(engine.probes, seed):
             for name, bits in changes.items():
@@ -231,7 +231,7 @@ def history(engine_name, seed):
     return cycles
 
 
-expected_history = cache(partial(history, "amaranth"))
+expected_history = cache(partial(history, AmaranthEngine))
 
 
 def assert_agrees(cycles, seed):
@@ -243,9 +243,14 @@ def assert_agrees(cycles, seed):
     "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, SEEDS))]
 )
 def test_every_signal_agrees_with_amaranth(seed):
-    cycles = history("native", seed)
+    cycles = history(NativeEngine, seed)
     assert cycles[0].keys() == expected_history(seed)[0].keys()
     assert_agrees(cycles, seed)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_amaranth_agrees_with_itself_when_copies_share_their_definition(seed):
+    assert_agrees(history(partial(AmaranthEngine, sharing=True), seed), seed)
 
 
 @cache
