@@ -38,6 +38,7 @@ _EXPORTER = source_digest(_HERE.parent / "verilog")
 
 class VerilatorEngine(CompiledEngine):
     name = "verilator"
+    threads = 1  # the benchmarks also try more
 
     @classmethod
     def available(cls) -> bool:
@@ -47,7 +48,7 @@ class VerilatorEngine(CompiledEngine):
 
     @classmethod
     def recipe(cls) -> list[str]:
-        return [_version(), _compiler(), _SOURCES, _EXPORTER]
+        return [_version(), _compiler(), _SOURCES, _EXPORTER, str(cls.threads)]
 
     @classmethod
     def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
@@ -56,8 +57,8 @@ class VerilatorEngine(CompiledEngine):
             key = manifest(hierarchy.expose(watch)) + hierarchy.rtlil("top", checks=True)
         return cached(cls.cache_key(key, *watch), lambda folder: cls._build(factory, watch, folder))
 
-    @staticmethod
-    def _build(factory: Factory, watch: list[str], folder: Path) -> None:
+    @classmethod
+    def _build(cls, factory: Factory, watch: list[str], folder: Path) -> None:
         hierarchy = Hierarchy(factory(), exposed=True)
         selection = hierarchy.expose(watch)
         verilog = to_verilog(hierarchy.rtlil("top", checks=True))
@@ -77,8 +78,10 @@ class VerilatorEngine(CompiledEngine):
             ),
         }
         # An edit that leaves the Verilog as it was, such as a comment, costs no compilation.
-        key = [_version(), _compiler(), _SOURCES, *files.values()]
-        built = cached(key, lambda folder: _compile(files, bool(blocks), folder / "model.so"))
+        options = [*["--hierarchical"] * bool(blocks), "--threads", str(cls.threads)]
+        options += ["-CFLAGS", f"-DANESIM_THREADS={cls.threads}"]
+        key = [_version(), _compiler(), _SOURCES, *options, *files.values()]
+        built = cached(key, lambda folder: _compile(files, options, folder / "model.so"))
         shutil.copy(built / "model.so", folder)
         (folder / "signals.json").write_text(manifest(selection))
 
@@ -87,7 +90,7 @@ def _copies(unit: Hierarchy) -> int:
     return 1 + sum(array.count * _copies(inner) for array, inner in unit.units.items())
 
 
-def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
+def _compile(files: dict[str, str], options: list[str], library: Path) -> None:
     runtime = cached([_version(), _compiler(), _C_SOURCES], _compile_runtime) / "runtime.o"
     # Verilator's makefiles refuse paths with spaces, which a home folder may have.
     with tempfile.TemporaryDirectory(prefix="anesim-") as scratch:
@@ -100,7 +103,7 @@ def _compile(files: dict[str, str], hierarchical: bool, library: Path) -> None:
         _run(
             *("verilator", "--cc", "--exe", "--top-module", "top"),
             *("-Wno-fatal", "-Wno-lint", "-Wno-style", *VERILATOR_FLAGS),
-            *(["--hierarchical"] if hierarchical else []),
+            *options,
             *("-CFLAGS", " ".join(_COMPILER_FLAGS)),
             *("-LDFLAGS", f"-shared {folder / runtime.name}", "-o", library.name),
             *("top.vlt", "top.v", str(folder / _MODEL.name)),

@@ -44,7 +44,7 @@ template <std::size_t N> void set(VlWide<N> &port, const uint32_t *words) {
 
 void *model_new(void) {
     Model *model = new Model;
-    model->context.threads(1);
+    model->context.threads(ANESIM_THREADS);
     Verilated::threadContextp(&model->context);
     model->top.reset(new Vtop{&model->context});
     return model;

@@ -4,11 +4,14 @@ import click
 
 from anesim.hdl.errors import InputError
 
-from .engines import scaling, speed, start
+from .baseline import baseline
+from .decoding import decoding
+from .engines import scaling, start, verilator
 from .networks import compiler, resnet
 
-# `speed` runs in this process and so comes last: a child's peak memory starts at its parent's.
-BENCHMARKS = {each.__name__: each for each in (start, scaling, resnet, compiler, speed)}
+# `verilator` runs in this process and so comes last: a child's peak memory starts at its parent's.
+_ALL = (baseline, start, scaling, resnet, compiler, decoding, verilator)
+BENCHMARKS = {each.__name__: each for each in _ALL}
 
 
 @click.command()

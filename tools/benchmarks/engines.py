@@ -1,61 +1,52 @@
 """The compiled engines on the full chip. Each benchmark yields the rows of a table."""
 
-import hashlib
 import os
 import tempfile
 from collections.abc import Iterator
-from typing import NamedTuple
 from unittest import mock
 
-from anesim.sim import Model
+from anesim.sim.engines.verilator import VerilatorEngine
 
 from .measure import measure
+from .timed import Timed, timed
 from .workloads import WORKLOADS
 
-__all__ = ["scaling", "speed", "start"]
+__all__ = ["scaling", "start", "verilator"]
 
 _REPEATS = 3
 
 
-class _Timed(NamedTuple):
-    cycles: int
-    seconds: float
-    digest: str  # of the outputs
+def _convolve(size: dict[str, int]) -> Timed:
+    return timed("convolution", "native", **size)
 
 
-def _run(engine: str, name: str, size: dict[str, int], repeats: int = 1) -> _Timed:
-    """The fastest of some runs, each from power-up."""
-    program, inputs = WORKLOADS[name](**size)
-    runs = []
-    for _ in range(repeats):
-        with Model(program, engine) as model:
-            run = model.run(inputs)
-        digest = hashlib.sha256(run.outputs["y"].tobytes()).hexdigest()
-        runs.append(_Timed(run.report.cycles or 0, run.report.sim_seconds, digest))
-    return min(runs)
-
-
-def speed() -> Iterator[list[str]]:
-    yield ["Workload", "Cycles", "`verilator`, cycles/s", "`native`, cycles/s", "Ratio"]
+def verilator() -> Iterator[list[str]]:
+    """In cycles for each second of wall time, so that a second thread can win."""
+    yield ["Cycles/s", "Cycles", "`verilator`", "With two threads", "`native`", "Ratio to the best"]
     for name in WORKLOADS:
-        slow, fast = (_run(engine, name, {}, _REPEATS) for engine in ("verilator", "native"))
-        if (slow.cycles, slow.digest) != (fast.cycles, fast.digest):
+        runs = []
+        for threads in 1, 2:
+            with mock.patch.object(VerilatorEngine, "threads", threads):
+                runs.append(timed(name, "verilator"))
+        best = max(run.rate for run in runs)
+        runs.append(native := timed(name, "native", _REPEATS))
+        if len({(run.cycles, run.digest) for run in runs}) > 1:
             raise AssertionError(f"the engines disagree on {name}")
-        rates = (f"{run.cycles / run.seconds:,.0f}" for run in (slow, fast))
-        yield [name, f"{fast.cycles:,}", *rates, f"{slow.seconds / fast.seconds:.1f}"]
+        rates = (f"{run.rate:,.0f}" for run in runs)
+        yield [name, f"{native.cycles:,}", *rates, f"{native.rate / best:.1f}"]
 
 
 def start() -> Iterator[list[str]]:
     yield ["A one-row convolution on `native`", "Seconds", "Peak MB"]
     with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, ANESIM_CACHE=cache):
         for title in ("with the first build", "from the cache"):
-            whole = measure(_run, "native", "convolution", {"rows": 1})
+            whole = measure(_convolve, {"rows": 1})
             yield [title, f"{whole.seconds:.1f}", f"{whole.megabytes:.0f}"]
 
 
 def scaling() -> Iterator[list[str]]:
     yield ["Convolution on `native`", "Cycles", "Seconds", "Peak MB"]
-    measure(_run, "native", "convolution", {"rows": 1})  # so that no build is counted
+    measure(_convolve, {"rows": 1})  # so that no build is counted
     for title, layers in (("one layer", 1), ("ten layers", 10)):
-        run, _, megabytes = measure(_run, "native", "convolution", {"layers": layers})
+        run, _, megabytes = measure(_convolve, {"layers": layers})
         yield [title, f"{run.cycles:,}", f"{run.seconds:.1f}", f"{megabytes:.0f}"]

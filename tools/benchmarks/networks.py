@@ -11,14 +11,14 @@ from typing import Any
 
 from .measure import measure
 
-__all__ = ["compiler", "resnet"]
+__all__ = ["compiler", "resnet", "save_resnet"]
 
 
 def _example() -> dict[str, Any]:
     return runpy.run_path(str(Path(__file__).parents[2] / "examples" / "resnet18.py"))
 
 
-def _save(folder: Path, copies: int) -> None:
+def save_resnet(folder: Path, copies: int) -> None:
     """Writes a photograph, and a model of pretrained ResNet-18s that all look at it."""
     import numpy as np
     import onnx.compose
@@ -58,7 +58,7 @@ def _classify(folder: Path) -> tuple[int | None, float]:
 def resnet() -> Iterator[list[str]]:
     yield ["On `native`", "Cycles", "Simulation, s", "From the ONNX file, s", "Peak MB"]
     with tempfile.TemporaryDirectory() as name:
-        measure(_save, Path(name), 1)
+        measure(save_resnet, Path(name), 1)
         runs = [measure(_classify, Path(name)) for _ in range(2)]  # the first may build the chip
     (cycles, simulating), seconds, megabytes = runs[-1]
     yield ["ResNet-18", f"{cycles:,}", f"{simulating:.1f}", f"{seconds:.1f}", f"{megabytes:.0f}"]
@@ -68,7 +68,7 @@ def compiler() -> Iterator[list[str]]:
     yield ["From ONNX to `.anec`", "Model, MB", "Tasks", "Seconds", "Peak MB"]
     for title, copies in (("ResNet-18", 1), ("Ten of it in one graph", 10)):
         with tempfile.TemporaryDirectory() as name:
-            measure(_save, Path(name), copies)
+            measure(save_resnet, Path(name), copies)
             size = Path(name, "model.onnx").stat().st_size / 1e6
             tasks, seconds, megabytes = measure(_compile, Path(name))
         yield [title, f"{size:.0f}", f"{tasks}", f"{seconds:.1f}", f"{megabytes:.0f}"]

@@ -1,18 +1,20 @@
 """The programs on which the engines are timed, with seeded weights and inputs."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from anesim.toolchain.builder import Affine, Conv, build_program
-from anesim.toolchain.formats.program import Program
+
+if TYPE_CHECKING:  # the baseline runs this file too, and has the class elsewhere
+    from anesim.toolchain.formats.program import Program
 
 __all__ = ["WORKLOADS", "Workload"]
 
 
 class Workload(NamedTuple):
-    program: Program
+    program: "Program"
     inputs: list[np.ndarray]
 
 

@@ -13,6 +13,7 @@ from anesim.hdl.replicate import Replicated
 from anesim.sim.engines import While, list_signals, open_engine
 from anesim.sim.engines.amaranth import AmaranthEngine
 from anesim.sim.engines.native import NativeEngine
+from anesim.sim.engines.verilator import VerilatorEngine
 from anesim.testbench import Trace
 
 BOTH = pytest.mark.parametrize("name", ["native", "amaranth"])
@@ -150,6 +151,14 @@ def test_the_listing_has_widths_kinds_and_meanings():
     assert len(listed("*.age")) == 20
     assert listed("pair.low") == [("pair.low", 4, "register", "the units")]
     assert listed("rows.row4.words") == [("rows.row4.words", 70, "memory", "")]
+
+
+@pytest.mark.slow
+def test_verilator_runs_on_two_threads(monkeypatch):
+    monkeypatch.setattr(VerilatorEngine, "threads", 2)
+    with open_engine("verilator", Board) as engine:
+        engine.step(9)
+        assert engine.get("slow") == 2
 
 
 class OwnNames(wiring.Component):
