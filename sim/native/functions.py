@@ -155,7 +155,8 @@ class BlockFunction:
             if isinstance(step, Branch):
                 bit, value = step.condition
                 if bit.varying:
-                    yield f"if ({'RARELY' * self.unit.is_long}(any{c.bits}({'' if value else '~'}{c.mask(bit)}))) {{"
+                    met = f"any{c.bits}({'' if value else '~'}{c.mask(bit)})"
+                    yield f"if (RARELY({met})) {{" if self.unit.is_long else f"if ({met}) {{"
                 else:
                     yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
                 yield from indented(self._steps(step.steps))

@@ -108,10 +108,10 @@ class Graph:
         return self._switched(self.xor, a, b) or self.node("xor", (a, b), max(a.width, b.width))
 
     def _switched(self, operation: Callable[[Node, Node], Node], a: Node, b: Node) -> Node | None:
-        """A vector does an operation under a mask more quickly than it makes a number of the mask."""
-        if b.varying and b.op in ("fill", "shl") and b.args[0].width == 1 and a.width > 1:
-            if b.op == "fill" or (b.args[1].op == "const" and not b.detail):
-                return self.mux(b.args[0], operation(a, self.const(b.limit)), a)
+        """A vector does an operation under a mask sooner than it makes a number of the mask."""
+        is_switch = b.op == "fill" or (b.op == "shl" and b.args[1].op == "const" and not b.detail)
+        if is_switch and b.varying and b.args[0].width == 1 and a.width > 1:
+            return self.mux(b.args[0], operation(a, self.const(b.limit)), a)
         return None
 
     def either(self, bit: Node, a: Node, b: Node) -> Node:

@@ -124,5 +124,5 @@ def test_one_build_serves_every_watch_list(monkeypatch):
     for watch in DEFAULT_TRACE, TAPPED_SIGNALS, ["*.core15.lanes.lane127.*"]:
         with open_engine("native", Config(), watch=watch) as engine:
             assert match(engine.probes, watch)
-    with pytest.raises(InputError, match="did you mean 'chip.control.manager.state'"):
+    with pytest.raises(InputError, match=r"did you mean 'chip\.control\.manager\.state'"):
         list_signals(Config()).watched(["chip.control.manger.state"])
