@@ -31,6 +31,7 @@ for (const [heading, ...details] of run.findings) {
   reveal("findings", [html("div", { class: "finding" }, html("h3", {}, heading), list(details))]);
 }
 if (run.journey) {
+  if (run.stride > 1) byId("assumptions").before(byId("journey")); // a long run's layers matter more
   reveal("journey", [
     html("p", {}, `${run.journey.about} Each step begins with its cycle, which leads to the diagram.`),
     html("ol", {}, run.journey.stages.map(stage)),
