@@ -16,7 +16,7 @@ from ..report import Report, summarise
 from ..runners.arrays import Arrays, Inputs
 from ..runners.base import RunOptions
 from ..runners.installed import Installed, Run, open_runner
-from .cache import Cache
+from .cache import Block, Cache
 from .ports import Ports
 from .programs import Programs
 from .states import StateMemory
@@ -144,9 +144,11 @@ class Session:
         tokens, length = cache.tokens(arrays, self.length), self.length
         runs: list[Run] = []
         blocks = []
+        if not length:  # compiling takes memory, so both programs come ahead of the upload
+            self._program_for(cache, cache.block(tokens._replace(end=1), 0))
         while length < tokens.end:
             block = cache.block(tokens, length)
-            installed = self._programs.get(block.inputs, partial(cache.network, block), block.past)
+            installed = self._program_for(cache, block)
             if block.padding and not cache.answers_each_token(installed.program.plan, block):
                 continue  # in smaller blocks, now that the cache knows
             end = length + block.size
@@ -155,6 +157,9 @@ class Session:
             length = end - block.padding
         outputs = cache.joined([run.outputs for run in runs], blocks)
         return Run(outputs, _together([run.report for run in runs]), runs[-1].buffers), length
+
+    def _program_for(self, cache: Cache, block: Block) -> Installed:
+        return self._programs.get(block.inputs, partial(cache.network, block), block.past)
 
     def _job(
         self,

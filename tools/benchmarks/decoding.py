@@ -24,7 +24,7 @@ class _Step(NamedTuple):
 
 
 def decoding() -> list[list[str]]:
-    """The first two steps compile the programs, and the first uploads the weights."""
+    """The prompt's step compiles both programs and uploads the weights."""
     steps, _, peak = measure(_decode)
     rows = [["Decoding in FP16", "Cycles", "Wall time", "Outside the simulation", "Memory"]]
     for index, (cycles, seconds, simulated, megabytes) in enumerate(steps):

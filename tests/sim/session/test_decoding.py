@@ -81,11 +81,11 @@ def test_two_programs_serve_every_step_from_one_copy_of_the_weights(monkeypatch)
     session = Session(MODEL, "reference", capacity=16, block=4)
     prompt = session.run([TOKENS[:6]]).report
     decode(session, 1, 1, 3, 1)
-    block, single = compiled
+    single, block = compiled
     assert [task.index for task in prompt.tasks] == list(range(2 * block.task_count))
     assert prompt.macs == sum(task.macs for task in prompt.tasks)
-    assert single.kernel.startswith(block.kernel)
-    assert len(single.kernel) < 1.1 * len(block.kernel)
+    assert block.kernel.startswith(single.kernel)
+    assert len(block.kernel) < 1.1 * len(single.kernel)
 
 
 def test_a_full_cache_is_refused_and_loses_nothing():
