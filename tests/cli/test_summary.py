@@ -67,6 +67,7 @@ def test_zero_operands_cost_less_energy():
     assert zeros.cycles == ones.cycles and zeros.energy_joules < ones.energy_joules
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layers", [1, 12])
 def test_the_forecast_converges_although_its_first_guess_is_far_off(layers):
     weights = RANDOM.standard_normal((layers, 3072 // layers, 256))

@@ -15,6 +15,7 @@ from anesim.cli.experiments import (
     littles_law,
     roofline,
     serial_dma,
+    what_if,
 )
 from anesim.cli.experiments.lab import Lab
 
@@ -93,3 +94,14 @@ def test_decoding_is_bound_by_the_memorys_bandwidth(monkeypatch):
     monkeypatch.setattr(decode_bandwidth, "_GBPS", [18, 52])
     _, in_proportion, rates = measure(decode_bandwidth).series("decode")
     assert rates == pytest.approx(in_proportion, rel=0.1)
+
+
+def test_a_faster_memory_saves_time_and_a_little_energy(monkeypatch):
+    faster = "more kernel requests, 100 GB/s"
+    monkeypatch.setattr(what_if, "_WORKLOADS", {"decode": what_if._WORKLOADS["decode"]})
+    changes = dict.fromkeys(what_if._CHANGES, {}) | {faster: what_if._CHANGES[faster]}
+    monkeypatch.setattr(what_if, "_CHANGES", changes)  # the others would each take a build
+    results = measure(what_if)
+    assert results[f"decode: {faster}"].simulated > 1.7
+    assert 0.7 < results[f"decode, energy: {faster}"].simulated < 1
+    assert results["output bytes that any change altered"].simulated == 0

@@ -8,6 +8,8 @@ import pytest
 from anesim.sim.check import check_model
 from anesim.toolchain.networks import GraphBuilder
 
+pytestmark = pytest.mark.slow
+
 WIDTH, DEPTH = 64, 12
 
 
