@@ -104,7 +104,7 @@ class Report(Counters):
         """From the raw `counts` of each task. `others` are attributes, such as `engine`."""
         program, plan = review.program, review.program.plan
         ports = (*program.inputs, *program.outputs)
-        attributes = {
+        attributes: dict[str, Any] = {
             "config": config,
             "tasks": task_reports(counts, program.layers, config, task_operators(review)),
             "host_steps": tuple(map(str, (*plan.before, *plan.after))),

@@ -96,8 +96,8 @@ class _Layers:
         b, (tokens, width) = self.b, x.shape
         projections = [self.linear(x, width) for _ in range(3)]
         with self.named("Attention"):
-            split = (b.move_axis(b.reshape(p, (tokens, heads, -1)), 1, 0) for p in projections)
-            x = b.reshape(b.move_axis(composite.attention(b, *split), 0, 1), x.shape)
+            q, k, v = (b.move_axis(b.reshape(p, (tokens, heads, -1)), 1, 0) for p in projections)
+            x = b.reshape(b.move_axis(composite.attention(b, q, k, v), 0, 1), x.shape)
         return self.linear(x, width)
 
     def classify(self, x: Value) -> Network:

@@ -63,7 +63,7 @@ def draw(results: Results, figure: Figure) -> None:
     for axes, (suffix, label) in zip(figure.subplots(2), panels.items(), strict=True):
         for index, (change, colour) in enumerate(zip(_CHANGES, colours, strict=True)):
             ratios = [results[f"{name}{suffix}: {change}"].simulated for name in _WORKLOADS]
-            bars = axes.bar(places + (index - 1.5) * 0.22, ratios, 0.21, color=colour)
+            bars = axes.bar(places + (index - 1.5) * 0.22, ratios, 0.21, color=colour, label=change)
             axes.bar_label(bars, fmt="%.2f", fontsize=9, padding=2)
         axes.axhline(1, color=GREY, zorder=0, **GUIDE)
         plain = {name: results[name + suffix] for name in _WORKLOADS}
@@ -71,4 +71,4 @@ def draw(results: Results, figure: Figure) -> None:
         axes.set(ylabel=label)
         axes.margins(y=0.15)
         axes.grid(False)
-    figure.legend(figure.axes[0].containers, _CHANGES, loc="outside lower center", ncols=4)
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=4)

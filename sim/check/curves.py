@@ -110,8 +110,8 @@ def table_error(function: op.Unary, x: np.ndarray) -> np.ndarray:
 @cache
 def _errors(function: op.Unary) -> np.ndarray:
     """By the bits of the operand. Each FP16 number goes through the function, compiled alone."""
-    numbers = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
-    numbers = np.where(np.isfinite(numbers), numbers, 0).astype(np.float32).reshape(256, 256)
+    halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    numbers = np.where(np.isfinite(halves), halves, 0).astype(np.float32).reshape(256, 256)
     b = Builder()
     b.output("y", b.apply(function, b.input("x", numbers.shape)))
     (got,) = Model(compile_network(b.finish()), "reference").predict([numbers])

@@ -99,7 +99,7 @@ def test_decoding_is_bound_by_the_memorys_bandwidth(monkeypatch):
 def test_a_faster_memory_saves_time_and_a_little_energy(monkeypatch):
     faster = "more kernel requests, 100 GB/s"
     monkeypatch.setattr(what_if, "_WORKLOADS", {"decode": what_if._WORKLOADS["decode"]})
-    changes = dict.fromkeys(what_if._CHANGES, {}) | {faster: what_if._CHANGES[faster]}
+    changes = {name: {} for name in what_if._CHANGES} | {faster: what_if._CHANGES[faster]}
     monkeypatch.setattr(what_if, "_CHANGES", changes)  # the others would each take a build
     results = measure(what_if)
     assert results[f"decode: {faster}"].simulated > 1.7
