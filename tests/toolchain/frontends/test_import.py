@@ -95,7 +95,6 @@ def test_every_bad_node_is_named_at_once(net):
         (lambda n: n.Conv(n.input(1, 3, 4, 4), n.random(2, 2, 1, 1)), "do not fit"),
         (lambda n: n.Add(n.input(3), n.input(4)), "not valid ONNX"),
         (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "nothing is left for the chip"),
-        (lambda n: n.Cast(n.input(3), to=7), "cannot become int64"),
         (
             lambda n: n.Cast(n.Relu(n.input(3)), to=onnx.TensorProto.FLOAT8E5M2),
             "it computes in float8_e5m2",

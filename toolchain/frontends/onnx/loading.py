@@ -82,7 +82,7 @@ class ModelFile:
         except InputError:
             raise
         except (LookupError, TypeError, ValueError) as error:
-            name = (tensor.values if sparse else tensor).name  # type: ignore[union-attr]
+            name = (tensor.values if sparse else tensor).name
             raise InputError(
                 f"not a valid ONNX model: the tensor {name!r} is damaged: {summary(error)}"
             ) from None
