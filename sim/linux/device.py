@@ -6,7 +6,7 @@ import time
 import warnings
 from collections.abc import Callable
 from ctypes import c_uint32, c_uint64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ...hdl.errors import InputError
 from ...hdl.registers.host import BARS
 from ...toolchain.formats.chain import MAX_TASKS
 from ...toolchain.formats.descriptor import MAX_DESCRIPTOR_BYTES
-from ...toolchain.formats.program import KERNEL_BAR, Program
+from ...toolchain.formats.program import KERNEL_BAR
 from ..errors import JobError, JobTimeout
 from .accelerators import Accelerator, Counts, Pointer, Submission
 from .buffers import BufferFile, BufferObject
@@ -58,7 +58,7 @@ _REQUESTS: dict[int, tuple[str, type[ctypes.Structure]]] = {
 @dataclass(frozen=True)
 class FinishedJob:
     number: int  # jobs count from 0, in the order in which they ran
-    program: Program  # as the command buffer held it
+    submitted: Submission  # with its buffers as they were before it ran
     tasks: Counts  # empty if it failed
     error: JobError | InputError | None
     sim_seconds: float
@@ -162,14 +162,7 @@ class Device:
             np.copyto(file.view(buffer), new, where=new != old)
         number, self._jobs = self._jobs, self._jobs + 1
         if self._record:
-            image = before[bars[0].buffer]
-            program = Program(
-                descriptors=image[:kernel_offset].tobytes(),
-                kernel=image[kernel_offset:].tobytes(),
-                first_size=job.first_size,
-                task_count=job.task_count,
-            )
-            self._record(FinishedJob(number, program, tasks, failure, seconds))
+            self._record(FinishedJob(number, replace(job, buffers=before), tasks, failure, seconds))
         if failure:
             code = errno.ETIMEDOUT if isinstance(failure, JobTimeout) else errno.EIO
             raise OSError(code, f"job {number}: {failure}")

@@ -14,7 +14,7 @@ from vcdvcd import VCDVCD
 from anesim.cli.main import main
 from anesim.hdl.config import PROFILES
 from anesim.sim import Model
-from anesim.toolchain.builder import Conv, build_program
+from anesim.toolchain.builder import Affine, Conv, build_program
 from anesim.toolchain.containers import write_anec
 
 SCENARIO = [sys.executable, str(Path(__file__).with_name("scenarios.py"))]
@@ -79,6 +79,21 @@ def test_the_report_has_the_counts_of_a_run_under_its_profile(clients):
     assert (report["profile"], first["cycles"]) == ("m1", expected.cycles)
     assert report["cycles"] == first["cycles"] + second["cycles"]
     assert (report["macs"], second["first_task"]) == (2 * expected.macs, 1)
+
+
+@pytest.mark.parametrize("image_offset", ["0x800", "0x1000"])
+@pytest.mark.parametrize("x", [[30000, 1], [np.inf, 1]], ids=["overflow", "infinity"])
+def test_the_report_lists_the_assumptions_of_a_run(clients, image_offset, x):
+    weights = np.eye(2) * (2 if np.isfinite(x[0]) else 0.25)
+    program = build_program((2, 1, 1), [Conv(weights), Affine(0.5)])
+    write_anec(program, "p.anec")
+    np.array(x, np.float16).tofile("x")
+    options = "--engine", "reference", "--report", "r.json"
+    once = f"$0 p.anec {image_offset} < x > y"
+    assert main(["exec", *options, "sh", "-c", once, *clients["c"]]) == 0
+    expected = Model(program, "reference").run([np.array(x)]).report.as_json()["assumptions"]
+    assert "infinity counts as" in str(expected)
+    assert json.loads(Path("r.json").read_text())["assumptions"] == expected
 
 
 @pytest.mark.slow
