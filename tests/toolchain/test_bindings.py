@@ -27,6 +27,12 @@ def test_a_tensor_that_contradicts_the_tasks_is_named(side, tensor, message):
     assert message in sentence
 
 
+def test_the_cores_read_a_whole_source_whatever_the_broadcast_bits():
+    program = ARTICLE.patched(0, "Common.Broadcast.Src1C", 1)
+    program = replace(program, inputs=(Tensor.planar("t", 4, (1, 8, 1, 4)),))
+    assert "the tasks read 1986" in next(misfits(program, program.tasks()))
+
+
 @pytest.mark.cases(where=lambda case: not {"td_patches", "td_count"} & case.entry.keys())
 def test_apples_programs_fit_their_tensors(case):
     assert list(misfits(case.program, Review(case.program).tasks)) == []

@@ -84,8 +84,9 @@ def _sources_by_dma(task: Descriptor) -> Iterator[int]:
 
 def _source(task: Descriptor, number: int) -> Access:
     sizes = {"D": "InDepth.Din", "C": "Cin.Cin", "H": "InDim.Hin", "W": "InDim.Win"}
+    slides = task["Common.Cfg.TaskType"] in (TaskType.NEURAL, TaskType.POOL)  # so never broadcasts
     shape = [
-        1 if task[f"Common.Broadcast.Src{number}{axis}"] else task[f"Common.{size}"]
+        1 if task[f"Common.Broadcast.Src{number}{axis}"] and not slides else task[f"Common.{size}"]
         for axis, size in sizes.items()
     ]
     prefix, kind = ("", "InFmt") if number == 1 else ("Src2", "Src2Fmt")
