@@ -1,6 +1,7 @@
 """Places a random job's tensors in DRAM and L2, with guard bytes around every one."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,8 @@ class Layout:
         dice, (groups, (channels, height, width), depth) = self._dice, extents
         step, interleave = (GRANULE_BYTES, 1) if resident else (LINE_BYTES, interleave)
         counts = dict(zip(_AXES, (height, -(-channels // interleave), depth, groups), strict=True))
-        size, strides = align(width * interleave * DTYPES[format].itemsize, step), {}
+        size = align(width * interleave * DTYPES[format].itemsize, step)
+        strides: dict[str, Any] = {}
         for axis in dice.shuffled(_AXES) if dice.one_in(3) else _AXES:
             strides[axis] = size + step * dice.pick([0, 0, 0, 1, 3])
             size = strides[axis] * counts[axis]

@@ -75,7 +75,7 @@ class TaskDealer:
                 draw_neural(dice, source, extents, result, self._config.cores)
             )
 
-        task = draw_planar(dice, feed and feed.operand, extents, result)
+        task = draw_planar(dice, feed.operand if feed else None, extents, result)
         # The two sources share one Interleave.
         interleave = feed.operand.interleave if feed and feed.bar else self._interleave()
         for name, source in task.sources().items():

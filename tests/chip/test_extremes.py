@@ -70,6 +70,7 @@ def test_a_compressed_body_may_hold_zeros_spare_mask_bits_and_spare_bytes():
 
     program = build_program((3, 1, 1), [Conv(np.ones((2, 3)), sparse=True)])
     program = program.patched(0, "Common.Cfg.ActiveNE", 0).patched(0, "Common.ConvCfg.OCGSize", 0)
-    stream = block(0b1111_1101, [0, 2], spare=5) + block(0b011, [4, 8], spare=0)
+    program = program.patched(0, "Common.Cfg.SmallSourceMode", 0)  # so a tap has two slots
+    stream = block(0b1101_0011, [0, 99, 2], spare=5) + block(0b0101, [4, 8], spare=0)
     program = replace(program, kernel=stream.ljust(len(program.kernel), b"\0"))
     assert predict(program, np.array([1, 10, 100], np.float16)).ravel().tolist() == [200, 84]

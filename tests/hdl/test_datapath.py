@@ -51,7 +51,7 @@ def test_rows_load_and_sums_drain_while_the_lanes_work():
     ("inputs", "outputs", "fetches"),
     [
         pytest.param(32, 64, 1, id="a stream that fits KMem: once"),
-        pytest.param(64, 64, 2, id="a longer stream: once a tile"),
+        pytest.param(48, 64, 2, id="a longer stream: once a tile"),
         pytest.param(160, 16, 4, id="a longer block: once a work unit"),
     ],
 )

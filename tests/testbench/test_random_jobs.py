@@ -37,7 +37,7 @@ def test_jobs_are_valid_and_reach_every_feature_and_event():
         for counters in run_on_reference(job).counters:
             reached |= {name for name, count in vars(counters).items() if count}
         reached.update(*(features(task, SMALL_CHIP) for task in job.tasks))
-    assert reached == FEATURES | {"macs", "saturated", "vanished", "overflowed"}
+    assert reached == FEATURES | {"macs", "saturated", "vanished", "overflowed", "infinities"}
 
 
 @pytest.mark.parametrize("in_l2", [False, True])
