@@ -33,10 +33,11 @@ __all__ = [
     "window_start",
 ]
 
-EXTENT_BITS = field("Common.InDim.Win").width
-CHANNEL_BITS = field("Common.Cin.Cin").width
-GROUP_BITS = field("Common.GroupConvCfg.NumGroups").width
-TAP_BITS = field("Common.ConvCfg.Kw").width + 1  # a window may be rounded up to its stride
+# Typed Any, because mypy reads the shape of a struct's field as a type.
+EXTENT_BITS: Any = field("Common.InDim.Win").width
+CHANNEL_BITS: Any = field("Common.Cin.Cin").width
+GROUP_BITS: Any = field("Common.GroupConvCfg.NumGroups").width
+TAP_BITS: Any = field("Common.ConvCfg.Kw").width + 1  # a window may be rounded up to its stride
 WHOLE_ROWS = 1 << EXTENT_BITS  # a strip wider than any tensor
 
 

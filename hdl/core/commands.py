@@ -7,11 +7,13 @@ pixels, and column n of the pass goes to accumulator n div slices of slice n mod
 
 import enum
 
+from amaranth.hdl import Mux, Value
 from amaranth.lib import data
 
 from ..arith.postprocess import PostSetup
 from ..config import Config
 from ..fp16 import Float16
+from ..registers import Format
 
 __all__ = [
     "MAX_SLICES",
@@ -20,6 +22,7 @@ __all__ = [
     "OperandTag",
     "Seek",
     "Term",
+    "coefficient_bits_log2",
     "operand_layout",
 ]
 
@@ -45,6 +48,12 @@ class CoreSetup(data.Struct):
     phases_log2: 2
     slices_log2: 2
     both_banks: 1  # a pass takes all the accumulators, so none can drain meanwhile
+
+
+def coefficient_bits_log2(setup: CoreSetup) -> Value:
+    """log2 of the bits that one coefficient takes in the stream."""
+    plain = Mux(setup.kernel_format == Format.FP16, 4, 3)
+    return Mux(setup.palettised, setup.index_bits_log2, plain)
 
 
 class Term(enum.Enum):

@@ -11,7 +11,7 @@ from ..config import LINE_BYTES, Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
 from ..logic import low_bits, minimum, named, total
 from ..registers import Format, NonlinearMode
-from .commands import CoreSetup, Seek, Term
+from .commands import CoreSetup, Seek, Term, coefficient_bits_log2
 from .l1 import TaggedBlock
 from .prefetcher import HeldLine
 
@@ -213,8 +213,7 @@ class KernelDecoder(wiring.Component):
         opens_mask = named(m, "opens_mask", masked & (mask_left == 0))
         mask = named(m, "mask", Mux(opens_mask, self._front[:8], Mux(masked, held_mask, 0xFF)))
         present = named(m, "present", mask & low_bits(length, _RUN_SLOTS))
-        plain_bits_log2 = Mux(setup.kernel_format == Format.FP16, 4, 3)
-        kernel_bits_log2 = Mux(setup.palettised, setup.index_bits_log2, plain_bits_log2)
+        kernel_bits_log2 = coefficient_bits_log2(setup)
         stored = Mux(
             in_kernel, ~setup.masks_only, (tag.term == Term.BIAS) | (tag.term == Term.SCALE)
         )

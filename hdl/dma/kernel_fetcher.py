@@ -23,9 +23,8 @@ __all__ = [
 ]
 
 STREAM_LINE_BITS = field("KernelDMASrc.CoeffBfrSize[0].MemBfrSize").width
-_POSITION = signed(
-    STREAM_LINE_BITS + 3
-)  # lines from the start of the current stream; the next one follows it
+# Lines from the start of the current stream. The next stream follows it.
+_POSITION = signed(STREAM_LINE_BITS + 3)
 _ALL_LINES = (1 << STREAM_LINE_BITS) - 1
 
 

@@ -88,8 +88,8 @@ class Gather(wiring.Component):
         loops = [
             (column, HALO + 1, columns <= HALO + 1),
             (row, 1, (row + 1) << y.stride2 >= y.kernel),
-            (phase_x, 1, phase_x == x.stride2 & (conv.has_kernel | (x.kernel != 1))),
-            (phase_y, 1, phase_y == y.stride2 & (conv.has_kernel | (y.kernel != 1))),
+            (phase_x, 1, phase_x == (x.stride2 & (conv.has_kernel | (x.kernel != 1)))),
+            (phase_y, 1, phase_y == (y.stride2 & (conv.has_kernel | (y.kernel != 1)))),
             (channel, 1, channel + 1 == conv.in_channels),
         ]
 

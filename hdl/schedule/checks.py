@@ -59,11 +59,11 @@ def _illegal(
 
 def _zero_sizes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
     pools = plan.planar.pools
-    combines = plan.neural & (task.registers.NE.MACCfg.OpMode != NeuralOpMode.BYPASS)
+    has_window = plan.neural & (task.registers.NE.MACCfg.OpMode != NeuralOpMode.BYPASS)
     sizes = dict.fromkeys(_DIMENSIONS, _ALWAYS)
-    sizes |= dict.fromkeys(("ConvCfg.Kw", "ConvCfg.Kh"), combines | pools)
+    sizes |= dict.fromkeys(("ConvCfg.Kw", "ConvCfg.Kh"), has_window | pools)
     sizes |= dict.fromkeys(("ConvCfg.Sx", "ConvCfg.Sy"), plan.neural | pools)
-    sizes["GroupConvCfg.UnicastCin"] = combines & plan.convolution.unicast
+    sizes["GroupConvCfg.UnicastCin"] = has_window & plan.convolution.unicast
     for name, used in sizes.items():
         yield f"Common.{name}", used & (_read(task, f"Common.{name}") == 0)
 

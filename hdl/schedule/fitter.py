@@ -6,7 +6,8 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..config import GRANULE_BYTES, LINE_BYTES, Config
+from ..config import LINE_BYTES, Config
+from ..core.commands import coefficient_bits_log2
 from ..geometry import (
     EXTENT_BITS,
     WHOLE_ROWS,
@@ -20,7 +21,6 @@ from ..geometry import (
 from ..l2.corner_turn import TURN_TILES
 from ..l2.memory import ADDRESS_BITS
 from ..logic import minimum, named, total
-from ..registers import Format
 from .operands import Footprint
 from .plan import Draft, Plan
 
@@ -106,7 +106,7 @@ class Fitter(wiring.Component):
         overhang = named(m, f"{name}_overhang", x.kernel - 1 - x.stride2 - x.pad)
         spare = named(m, f"{name}_spare", columns - (lead + Mux(overhang < 0, 0, overhang)))
         most = named(m, f"{name}_most", Mux(spare < 0, 0, spare >> x.stride2)[:EXTENT_BITS])
-        narrow = Mux(most[4], GRANULE_BYTES, Mux(most[3] & size_shift(source), 8, 0))
+        narrow = Mux(most[4], 16, Mux(most[3] & size_shift(source), 8, 0))
         whole = ~is_staged(source) | (source.width <= columns)
         return named(
             m, f"{name}_strip", Mux(whole, WHOLE_ROWS, Mux(most[5:], most[5:] << 5, narrow))
@@ -137,8 +137,7 @@ class Fitter(wiring.Component):
             m, "in_one_bank", config.accumulators << slices_log2 >> core.phases_log2
         )
 
-        plain_bits_log2 = Mux(core.kernel_format == Format.FP16, 4, 3)
-        bits_log2 = Mux(core.palettised, core.index_bits_log2, plain_bits_log2)
+        bits_log2 = coefficient_bits_log2(core)
         terms = conv.in_channels * (sweep.x.kernel * sweep.y.kernel)
         # A quarter of KMem is left for masks, which the count of terms leaves out.
         most_terms = 6 * config.kmem_bytes >> (bits_log2 + conv.block_log2 + core.phases_log2)

@@ -39,7 +39,7 @@ def describe(unit: Unit, layout: Layout) -> dict[str, Any]:
         return [node.op, [arg.id for arg in node.args], node.width, detail]
 
     signals = {slot.name: bits(slot.signal) for slot in named_signals(definition.fragment)}
-    children = {}
+    children: dict[str, Any] = {}
     for stem, array in arrays(definition.fragment):
         for child in (child for child in unit.children if child.origin is array):
             feeds = {name: logic.bits(nets) for name, nets in child.feeds.items()}

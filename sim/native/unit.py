@@ -49,7 +49,8 @@ class Effect:
 
     @property
     def varying(self) -> bool:
-        return self.across and any(each.varying for each in (*self.writes, *self.roots))
+        parts: tuple[Word | Node, ...] = (*self.writes, *self.roots)
+        return self.across and any(each.varying for each in parts)
 
     def rewired(self, new: Mapping[Node, Node], **changes: Any) -> Self:
         """A copy with each of its roots replaced."""

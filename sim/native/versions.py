@@ -41,5 +41,6 @@ def _conditions(effects: list[Effect]) -> Counter[Node]:
     tests = [test for effect in effects if effect.varying for test in effect.guard]
     for node in cone(effects):
         if node.op == "mux" and node.varying:
-            tests += max(literals(node.args[0], True), literals(node.args[0], False), key=len)
+            longer = max(literals(node.args[0], True), literals(node.args[0], False), key=len)
+            tests += longer
     return Counter(bit for bit, _ in tests if not bit.varying)
