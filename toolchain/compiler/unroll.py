@@ -1,4 +1,4 @@
-"""Takes apart the windows that no task can slide: volumes, and those that dilation spreads."""
+"""Takes apart the windows that no task can slide: volumes, wide pools, and dilated ones."""
 
 import math
 from functools import partial, reduce
@@ -45,9 +45,24 @@ def unroll_conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | Non
     return b.move_axis(b.reshape(y, (batch, slices, *y.shape[1:])), 1, 2)
 
 
+def _fold_tiles(b: Builder, pool: Pool, x: Value) -> Value | None:
+    """Windows that lie side by side within the image are axes of their own to reduce."""
+    shape = list(x.shape[:2])
+    for axis, sweep in enumerate(pool.sweeps, 2):
+        count = sweep.outputs(x.shape[axis])
+        adjoin = sweep.taps == sweep.reach and (count == 1 or sweep.stride == sweep.taps)
+        if sweep.before or not adjoin or count * sweep.taps > x.shape[axis]:
+            return None
+        x = b.slice(x, axis, 0, count * sweep.taps)
+        shape += [count, sweep.taps]
+    return b.reduce(pool.function, b.reshape(x, shape), range(3, len(shape), 2), keep=False)
+
+
 def unroll_pool(b: Builder, pool: Pool, x: Value) -> Value | None:
     """A pool can go one axis at a time."""
     maximum = pool.function == "max"
+    if any(s.taps > MAX_TAPS for s in pool.sweeps) and (folded := _fold_tiles(b, pool, x)):
+        return folded
     if len(pool.sweeps) < 3 and not (maximum and any(s.reach > s.taps for s in pool.sweeps)):
         return None
     for axis, sweep in enumerate(pool.sweeps, 2):

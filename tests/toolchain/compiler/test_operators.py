@@ -126,3 +126,9 @@ def test_an_average_of_large_values_does_not_overflow(net, size):
     x = net.input(values=1000 - abs(net.random(1, 2, 32, 32, scale=100)).round())
     net.AveragePool(x, kernel_shape=[size, size])
     net.agrees()
+
+
+@pytest.mark.parametrize("function", ["mean", "max"])
+@pytest.mark.parametrize(("image", "taps"), [((85, 40), (40, 33)), ((200,), (64,))])
+def test_wide_pools_that_tile_the_image(b, function, image, taps):
+    b.agrees(b.pool(function, b.given(2, 3, *image), taps, strides=taps))
