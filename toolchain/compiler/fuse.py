@@ -1,7 +1,7 @@
 """Gives nodes the forms that one task computes, and merges those that share a task.
 
 pad -> conv -> scale and offset -> activation -> depth to space   one `Weighted`
-square -> mean -> plus epsilon -> reciprocal square root          one `Fold`
+square -> sum -> factor -> epsilon -> reciprocal square root      one `Fold`
 a layer norm of a single plane                                    one `Standardize`
 product -> times a number                                         one `Product`
 add, subtract or multiply -> ReLU                                 one `Combine` or `Affine`
@@ -13,7 +13,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..network import FP16_MAX, Builder, Network, Node, Value, rewrite
+from ..network import FP16_LEAST_NORMAL, FP16_MAX, Builder, Network, Node, Value, rewrite
 from ..network import operators as op
 from ..network.folding import distinct, number
 from ..network.windows import Conv, DepthToSpace
@@ -28,6 +28,7 @@ __all__ = ["RANGE_SHIFT", "fuse"]
 RANGE_SHIFT = 4
 
 _POST_SCALES = (2.0**-14, 2.0**15)  # normal FP16 numbers, with room for an activation's own factor
+_FOLD_FACTOR = 2.0**30  # far inside the range of the FP32 field that holds it
 _INVERSES = {ACTIVATIONS[name](): name for name in ("reciprocal", "rsqrt")}
 
 
@@ -139,7 +140,7 @@ class _Fusion:
             return None
         x, mean = difference.inputs[0], difference.inputs[-1]
         made_of = [(n.operator, n.inputs) for n in (mean.node, inverse.node) if n]
-        variance = replace(fold, function="mean", inverse="rsqrt")
+        variance = replace(fold, function="mean", factor=1.0, inverse="rsqrt")
         if made_of != [(Fold("mean", fold.axes), (x,)), (variance, (deviations,))]:
             return None
         if inverse.size > 1 or len(fold.axes) > 2 or x.size > MAX_EXTENT:
@@ -160,8 +161,11 @@ class _Fusion:
             case Product(post_scale=1) if lone and not shifts:
                 return self._merged(x, Product(scale.item()))
             case Fold(epsilon=0, inverse="") if bias.size == 1 and not scales:
-                if 0 < bias.item() < 1 and maker.function != "min":
+                if 0 < bias.item() <= FP16_MAX and maker.function != "min":
                     return self._merged(x, replace(maker, epsilon=bias.item()))
+            case Fold("sum" | "mean", epsilon=0, inverse="") if scale.size == 1 and not shifts:
+                if 1 / _FOLD_FACTOR < (factor := maker.factor * scale.item()) < _FOLD_FACTOR:
+                    return self._merged(x, replace(maker, factor=factor))
             case Affine(relu=False) if x.node and number(x.node.inputs[2]) == 0 and not scales:
                 return self._merged(x, maker, *x.node.inputs[:2], bias)
         return self._b.apply(Affine(), x, scale, bias)
@@ -200,7 +204,7 @@ def _fold_into_weights(
     folded = replace(layer, scale=layer.scale * scales, bias=layer.bias * scales + biases)
     if not abs(folded.bias).max() <= FP16_MAX / 2:
         return None  # the bias is a term of the sum, which ends at 32768
-    if (abs(scales) <= 1).all():
+    if 2**-RANGE_SHIFT < abs(scales).max() <= 1:
         return folded
     peaks = abs(distinct(layer.weights.data)).max(axis=tuple(range(1, layer.weights.rank)))
-    return folded if (peaks * abs(folded.scale)).max() <= FP16_MAX else None
+    return folded if FP16_LEAST_NORMAL <= (peaks * abs(folded.scale)).max() <= FP16_MAX else None

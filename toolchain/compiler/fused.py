@@ -57,10 +57,14 @@ POINTWISE = (Activate, Magnitude, Affine, Combine)
 
 @dataclass(frozen=True)
 class Fold(Reduce):
-    """A reduction of the operand or its squares, plus `epsilon`, and then perhaps an `inverse`."""
+    """`factor` times a reduction of the operand or its squares, plus `epsilon`.
+
+    An `inverse` of that may follow.
+    """
 
     squared: bool = False
     centred: bool = False  # the operand is a difference, as in a variance
+    factor: float = 1.0  # of a sum or a mean
     epsilon: float = 0.0
     inverse: str = ""  # "reciprocal" or "rsqrt"
 

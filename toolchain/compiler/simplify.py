@@ -7,7 +7,17 @@ from functools import reduce
 import numpy as np
 
 from ..formats import tables
-from ..network import FP16_MAX, Builder, Network, Node, Unsupported, Value, rewrite
+from ..network import (
+    FP16_LEAST,
+    FP16_LEAST_NORMAL,
+    FP16_MAX,
+    Builder,
+    Network,
+    Node,
+    Unsupported,
+    Value,
+    rewrite,
+)
 from ..network import operators as op
 from ..network.folding import distinct, number
 from ..network.windows import Conv, Pool
@@ -17,7 +27,6 @@ from .unroll import unroll_conv, unroll_pool
 
 __all__ = ["simplify"]
 
-_LEAST_NORMAL = 2.0**-14
 _MAX_EXPONENT = 64
 _POSITIVE, _NOT_POSITIVE = step(0, 0, 1), step(0, 1, 0)
 
@@ -37,6 +46,8 @@ def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
         return b.apply(operator, _as_float(b, operands[0]), operands[1])
     operands = [_as_float(b, value) for value in operands]
     x = operands[0]
+    if operator == op.Unary("log") and 0 < (guard := _guard(node.inputs[0])) <= FP16_LEAST / 2:
+        b.note(f"the constant {guard:g} is 0 in FP16, and no longer keeps its operand from 0")
     match operator:
         case op.Unary(function, parameters):
             return _unary(b, function, x, *parameters)
@@ -57,6 +68,16 @@ def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
         case Pool() if unrolled := unroll_pool(b, operator, x):
             return unrolled
     return b.apply(operator, *operands)
+
+
+def _guard(x: Value) -> float:
+    """The number that was last added to `x` or made its lower bound, or else 0."""
+    match x.node:
+        case Node(op.Unary("clip", (low, _))):
+            return low
+        case Node(op.Binary("add" | "max"), operands):
+            return max(number(value) or 0 for value in operands)
+    return 0
 
 
 def _as_float(b: Builder, value: Value) -> Value:
@@ -113,7 +134,7 @@ def _rounding(b: Builder, function: str, x: Value) -> Value:
     """What is to be added to the integer part of `x`."""
     fraction = _through(b, x, Activation(tables.FRACTION))
     if function != "round":
-        return _through(b, fraction, _POSITIVE if function == "ceil" else step(-(2**-24), -1, 0))
+        return _through(b, fraction, _POSITIVE if function == "ceil" else step(-FP16_LEAST, -1, 0))
     # An odd integer part moves the fraction up by its last bit, so that ties go to even.
     odd = _through(b, _unary(b, "trunc", x), Activation(tables.FRACTION, 0.5))
     return _through(b, b.add(fraction, b.mul(odd, 2**-10)), step(0.5, 0, 1, odd=True))
@@ -125,7 +146,7 @@ def _divide(b: Builder, x: Value, divisor: Value) -> Value:
     if _root_of(divisor) or number(x) == 1:
         return b.mul(x, _unary(b, "reciprocal", divisor))
     # The reciprocal of a subnormal overflows, so such a divisor is raised first.
-    gain = _through(b, divisor, step(_LEAST_NORMAL, 1024, 1, odd=True))
+    gain = _through(b, divisor, step(FP16_LEAST_NORMAL, 1024, 1, odd=True))
     return b.mul(b.mul(x, _unary(b, "reciprocal", b.mul(divisor, gain))), gain)
 
 

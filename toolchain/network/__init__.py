@@ -10,11 +10,23 @@ network = b.finish()
 
 from .blockers import Blocker, Origin, Refusal, Unsupported, group_blockers
 from .builder import Builder, Operand
-from .graph import FP16_MAX, Network, Node, State, Terminal, Value, evaluate
+from .graph import (
+    FP16_LEAST,
+    FP16_LEAST_NORMAL,
+    FP16_MAX,
+    Network,
+    Node,
+    State,
+    Terminal,
+    Value,
+    evaluate,
+)
 from .rewrite import rewrite
 from .weights import Weights
 
 __all__ = [
+    "FP16_LEAST",
+    "FP16_LEAST_NORMAL",
     "FP16_MAX",
     "Blocker",
     "Builder",

@@ -13,9 +13,20 @@ from .blockers import Blocker, Origin
 from .operators import FLOAT, Operator, Shape
 from .weights import Weights
 
-__all__ = ["FP16_MAX", "Network", "Node", "State", "Terminal", "Value", "compute", "evaluate"]
+__all__ = [
+    "FP16_LEAST",
+    "FP16_LEAST_NORMAL",
+    "FP16_MAX",
+    "Network",
+    "Node",
+    "State",
+    "Terminal",
+    "Value",
+    "compute",
+    "evaluate",
+]
 
-FP16_MAX = 65504.0
+FP16_LEAST, FP16_LEAST_NORMAL, FP16_MAX = 2.0**-24, 2.0**-14, 65504.0
 
 
 @dataclass(eq=False)

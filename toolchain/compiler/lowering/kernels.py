@@ -10,7 +10,7 @@ import numpy as np
 from ....hdl.registers import BinaryPoint, PaddingMode
 from ...assembly.tasks import NeuralTask, Task, Window
 from ...formats.kernel import pack_kernel
-from ...network import FP16_MAX, Unsupported, Weights
+from ...network import FP16_LEAST_NORMAL, FP16_MAX, Unsupported, Weights
 from ...network.folding import distinct
 from ..activations import RELU
 from ..draft import MAX_EXTENT
@@ -22,6 +22,7 @@ __all__ = ["Geometry", "weighted_tasks"]
 _SMALL_SOURCE = 8  # rows and columns of a result, up to which Apple sets SmallSourceMode
 _LARGEST_BLOCK = 32
 _LARGEST_BIAS = 2.0**14  # as a term of a sum
+_FAINT = FP16_LEAST_NORMAL / 8  # a weight below this keeps fewer than 8 of its bits
 _MOST_PALETTE_TASKS = 512
 _MOST_REPEATED = 1 << 27  # a tiny file must not fill the memory
 _WIDE_ROW = 32
@@ -73,6 +74,8 @@ def _expanded(s: Schedule, layer: Weighted) -> _Stream:
     if (layer.scale != 1).any():
         with np.errstate(over="ignore", invalid="ignore"):
             weights = weights * _column(layer.scale.astype(np.float32), weights)
+    if weights.itemsize > 2 and 0 < (peak := max(weights.max(), -weights.min())) < _FAINT:
+        s.note(f"its weights reach only {peak:g}, and so lose most of their bits in FP16")
     codes = s.in_fp16(weights) if weights.dtype.kind == "f" else weights
     return _Stream(codes, layer.bias, sparse=isinstance(stored, Weights) and stored.sparse)
 
@@ -206,7 +209,7 @@ def weighted_tasks(
     table, gain = layer.activation or (None, 1.0)
     scales, shift = stream.scales, 0
     if scales is not None:
-        if 0 < abs(scales[scales != 0]).min(initial=1) < 2**-14:  # FP16 would drop their bits
+        if 0 < abs(scales[scales != 0]).min(initial=1) < FP16_LEAST_NORMAL:  # they would lose bits
             shift = min(max(14 - math.frexp(abs(scales).max())[1], 0), 31)
         scales = s.in_fp16(scales * 2.0**shift)
     bias, palette = s.in_fp16(stream.bias), stream.palette

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ....hdl.registers import PlanarOpMode
-from ...network import FP16_MAX
+from ...network import FP16_LEAST_NORMAL, FP16_MAX
 from ...network.folding import distinct
 from ..fused import Activate, Affine, Combine, Magnitude
 from ..schedule import MASK, Schedule, Tensor
@@ -31,18 +31,21 @@ def _power_of_two(exponent: int) -> float:
 
 def _factors(s: Schedule, scale: float) -> dict[str, Any]:
     """A factor as the planar engine's two FP16 factors, which reach further than one."""
-    if 2**-14 <= abs(scale) <= FP16_MAX or not MASK < scale < math.inf or not scale:
+    if FP16_LEAST_NORMAL <= abs(scale) <= FP16_MAX or not MASK < scale < math.inf or not scale:
         return {"scale": scale}
     power = _power_of_two(math.frexp(scale)[1] // 2)
     return {"pre_scale": power, "scale": float(s.in_fp16(scale / power))}
 
 
 def _normalized(factors: np.ndarray) -> tuple[np.ndarray, float]:
-    """Factors that are all small, or too large, and the power of two that is taken out of them."""
+    """Factors moved into FP16's range, and the power of two that is taken out of them."""
     held = distinct(factors).astype(np.float32)
-    peak = float(abs(held).max(where=np.isfinite(held) & (held > MASK), initial=0))
+    sizes = abs(held[np.isfinite(held) & (held > MASK) & (held != 0)])
+    peak = float(sizes.max(initial=0))
     exponent = math.frexp(peak)[1]
-    power = _power_of_two(exponent - _POWERS[1] if peak > FP16_MAX else min(exponent, 0))
+    power = _power_of_two(min(exponent, 0))
+    if peak > FP16_MAX or (sizes < FP16_LEAST_NORMAL * power).any():
+        power = _power_of_two(exponent - _POWERS[1])
     with np.errstate(over="ignore"):
         return np.broadcast_to(held / power, factors.shape), power
 

@@ -28,9 +28,10 @@ _MAXIMUM = ("reduction", "scale", "final_scale")  # a minimum is the negated max
 def _fold(fold: Fold, s: Schedule, x: Tensor) -> View:
     settings: dict[str, Any] = {"epsilon": fold.epsilon, "reciprocal": bool(fold.inverse)}
     settings["square_root"] = fold.inverse == "rsqrt"
-    if fold.function == "mean":
-        settings["final_scale"] = 1 / math.prod(x.shape[axis] for axis in fold.axes)
-    elif fold.function != "sum":
+    if fold.function in ("sum", "mean"):
+        count = math.prod(x.shape[axis] for axis in fold.axes) if fold.function == "mean" else 1
+        settings["final_scale"] = fold.factor / count
+    else:
         sign = -1.0 if fold.function == "min" else 1.0
         settings |= {"reduction": Reduction.MAX, "scale": sign, "final_scale": sign}
     if fold.squared and fold.inverse and not fold.centred:  # an RMS norm
@@ -121,8 +122,14 @@ def reduce(s: Schedule, x: Tensor, axes: Sequence[int], **settings: Any) -> View
     if len(parts) > 1:
         source = View.dense([*outer, len(parts), 1], None)
         last = {name: settings.pop(name) for name in _LAST_STEPS if name in settings}
+        # The squares of a part may add up to more or less than FP16 holds, so it stores their root.
+        roots = last.get("square_root") and ("square" in settings or "operation" in settings)
+        if roots:
+            settings |= {"reciprocal": True, "square_root": True}
         for index, part in enumerate(parts):
             _fold_planes(s, part, source.slice(-2, index, 1), settings)
+        if roots:
+            source, last["square"] = s.activate(source, Activation(tables.RECIPROCAL)), True
         if settings.get("reduction") == Reduction.MAX:
             last |= {name: settings[name] for name in settings.keys() & _MAXIMUM}
         settings = last
