@@ -1,4 +1,4 @@
-"""Takes apart the windows that no task can slide: volumes, wide pools, and dilated ones."""
+"""Takes apart the windows that no task can slide: volumes, and those that reach too far."""
 
 import math
 from functools import partial, reduce
@@ -10,10 +10,13 @@ from .draft import MAX_EXTENT, MAX_TAPS
 
 __all__ = ["unroll_conv", "unroll_pool"]
 
+_LONGEST_FILTER = 1024  # taps, in one dimension
+
 
 def _taps(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> list[Value]:
     """What each tap of a window along `axis` sees."""
-    require(sweep.taps <= MAX_TAPS, f"a window of {sweep.taps} passes the limit of {MAX_TAPS}")
+    limit = _LONGEST_FILTER if x.rank == 3 else MAX_TAPS
+    require(sweep.taps <= limit, f"a window of {sweep.taps} passes the limit of {limit}")
     padding = max(sweep.before, sweep.after)
     require(padding <= MAX_EXTENT, f"a padding of {padding} passes the limit of {MAX_EXTENT}")
     span = (sweep.outputs(x.shape[axis]) - 1) * sweep.stride + 1
@@ -23,16 +26,37 @@ def _taps(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> list[Va
     return [b.slice(x, axis, start, start + span, sweep.stride) for start in starts]
 
 
+def _as_channels(b: Builder, x: Value, axis: int, sweep: Sweep) -> Value:
+    """`x` with a channel for each tap of each of its channels."""
+    taps = _taps(b, x, axis, sweep, 0)
+    x = b.concat([b.reshape(tap, (*tap.shape[:2], 1, *tap.shape[2:])) for tap in taps], 2)
+    return b.reshape(x, (x.shape[0], -1, *x.shape[3:]))
+
+
+def _long_filter(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
+    """Cuts the filter into equal runs of taps, each of which reads a shifted copy of `x`."""
+    (sweep,) = conv.sweeps
+    if conv.groups == 1 and sweep == Sweep(sweep.taps, sweep.taps):
+        return None  # the windows tile the input, which needs no copies
+    short = sweep.taps <= _LONGEST_FILTER
+    require(short, f"a window of {sweep.taps} passes the limit of {_LONGEST_FILTER}")
+    run = max(n for n in range(1, (MAX_TAPS - 1) // sweep.dilation + 2) if sweep.taps % n == 0)
+    shifts = Sweep(sweep.taps // run, 1, run * sweep.dilation, sweep.before, sweep.after)
+    shorter = Conv((Sweep(run, sweep.stride, sweep.dilation),), conv.groups)
+    kernel = b.reshape(weights, (weights.shape[0], -1, run))
+    return b.apply(shorter, _as_channels(b, x, 2, shifts), kernel)
+
+
 def unroll_conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
     """The taps along such an axis become input channels, so that each sum stays whole."""
     volume, sweeps = len(conv.sweeps) == 3, list(conv.sweeps)
+    if len(sweeps) == 1 and sweeps[0].taps > MAX_TAPS:
+        return _long_filter(b, conv, x, weights)
     spread = [index for index, sweep in enumerate(sweeps) if sweep.taps <= MAX_TAPS < sweep.reach]
     if not (volume or spread):
         return None
     for index in sorted({*spread, *[0] * volume}):
-        taps = _taps(b, x, 2 + index, sweeps[index], 0)
-        x = b.concat([b.reshape(tap, (*tap.shape[:2], 1, *tap.shape[2:])) for tap in taps], 2)
-        x = b.reshape(x, (x.shape[0], -1, *x.shape[3:]))
+        x = _as_channels(b, x, 2 + index, sweeps[index])
         window = [1 if axis == index else size for axis, size in enumerate(weights.shape[2:])]
         weights = b.reshape(b.move_axis(weights, 2 + index, 2), (weights.shape[0], -1, *window))
         sweeps[index] = Sweep()

@@ -132,3 +132,12 @@ def test_an_average_of_large_values_does_not_overflow(net, size):
 @pytest.mark.parametrize(("image", "taps"), [((85, 40), (40, 33)), ((200,), (64,))])
 def test_wide_pools_that_tile_the_image(b, function, image, taps):
     b.agrees(b.pool(function, b.given(2, 3, *image), taps, strides=taps))
+
+
+@pytest.mark.parametrize(
+    ("taps", "stride", "dilation", "groups"), [(128, 1, 1, 2), (64, 16, 1, 1), (37, 3, 2, 4)]
+)
+def test_long_filters_in_one_dimension(b, taps, stride, dilation, groups):
+    weights, pads = b.random(8, 4 // groups, taps), [(taps // 2, 5)]
+    window = {"strides": [stride], "dilations": [dilation], "pads": pads, "groups": groups}
+    b.agrees(b.conv(b.given(2, 4, 100), weights, **window))
