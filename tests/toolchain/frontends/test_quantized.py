@@ -108,3 +108,10 @@ def test_int32_sums_that_are_not_scaled_are_refused(net):
     net.Relu(net.Cast(net.MatMulInteger(codes, np.ones((4, 3), np.int8), zero), to=1))
     with pytest.raises(InputError, match=r"\(MatMulInteger\): FP16 cannot hold its int32 sums"):
         net.compile()
+
+
+@pytest.mark.parametrize("scale", [0.0, np.inf])  # calibrating on a mask of -inf gives the latter
+def test_a_scale_that_spans_no_grid_is_refused(net, scale):
+    net.DequantizeLinear(net.QuantizeLinear(net.input(4), scale, np.int8(0)), scale, np.int8(0))
+    with pytest.raises(InputError, match="a scale is zero or infinite"):
+        net.compile()

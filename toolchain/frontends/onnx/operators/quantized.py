@@ -56,7 +56,7 @@ def quantized(call: Call, x: Value, scale: Value, zero_point: Value, dtype: np.d
     require(not is_float(dtype), f"it rounds to {dtype}")
     b, context, limits = call.b, call.context, iinfo(dtype)
     steps, zeros = (call.array(part).astype(np.float32) for part in (scale, zero_point))
-    require(np.isfinite(1 / steps).all(), "a scale is zero")
+    require((np.isfinite(steps) & np.isfinite(1 / steps)).all(), "a scale is zero or infinite")
     grid, x = Grid(steps, zeros, int(limits.min), int(limits.max)), b.cast(x, "float32")
     call.result_dtype = dtype
     codes = grid.encode(b, counts := grid.steps(b, x))
