@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from anesim.sim import Model
+from anesim.toolchain.compiler import compile_network
 from anesim.toolchain.frontends import read_model
 
 RANDOM = np.random.default_rng(0)
@@ -236,3 +238,9 @@ def test_an_operation_means_what_it_does_in_mil(outcomes, index):
     for ours, wanted in outcomes[index]:
         assert ours.shape == np.shape(wanted)
         np.testing.assert_allclose(ours, wanted, rtol=1e-4, atol=1e-5)
+
+
+def test_the_least_epsilon_keeps_a_logarithm_finite(convert, mb):
+    network = read_model(convert(lambda x: mb.log(x=x, epsilon=2.0**-24), (2,)))
+    (y,) = Model(compile_network(network), "reference").predict([[0, 1]])
+    np.testing.assert_allclose(y, [np.log(2.0**-24), 0], atol=0.02)

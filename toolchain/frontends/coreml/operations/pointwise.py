@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from ....network import Builder, Value
+from ....network import FP16_LEAST, Builder, Value
 from ....network.operators import Binary, Select, Unary, require
 from ... import composites
 from .registry import known, operation
@@ -30,7 +30,6 @@ _BINARY = {
 } | {"maximum": "max", "minimum": "min"}
 _BINARY |= {f"logical_{name}": name for name in ("and", "or", "xor")}
 _GUARDED = {"inverse": ("reciprocal", 1e-4), "log": ("log", 1e-45), "rsqrt": ("rsqrt", 1e-12)}
-_SMALLEST_FP16 = 2.0**-24
 
 
 def _unary(function: str, b: Builder, x: Value) -> Value:
@@ -42,8 +41,13 @@ def _binary(function: str, b: Builder, x: Value, y: Value) -> Value:
 
 
 def _guarded(function: str, b: Builder, x: Value, *, epsilon: float) -> Value:
-    """The function of `x + epsilon`. Converters round an epsilon of nearly 0 up to FP16's least."""
-    return b.unary(function, b.add(x, epsilon) if epsilon > _SMALLEST_FP16 else x)
+    """The function of `x + epsilon`.
+
+    Converters round an epsilon of nearly 0 up to FP16's least. Only to a logarithm does that
+    matter enough to be worth a task: it makes -16.6 of minus infinity.
+    """
+    matters = epsilon >= FP16_LEAST if function == "log" else epsilon > FP16_LEAST
+    return b.unary(function, b.add(x, epsilon) if matters else x)
 
 
 for _name, _function in _UNARY.items():
