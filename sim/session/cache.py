@@ -130,10 +130,12 @@ class Cache:
         """The states for a whole cache in the exporter's layout, and its length."""
         states = {}
         for name, _, axis in self._ports.pairs:
-            if name not in pasts or pasts[name].ndim != len(self._ports.shape(name)):
-                raise InputError(
-                    f"the cache needs {name!r}, with {len(self._ports.shape(name))} axes"
-                )
+            sizes = self._ports.shape(name)
+            if name not in pasts or pasts[name].ndim != len(sizes):
+                raise InputError(f"the cache needs {name!r}, with {len(sizes)} axes")
+            for at, (size, given) in enumerate(zip(sizes, pasts[name].shape, strict=True)):
+                if at != axis and isinstance(size, int) and size != given:
+                    raise InputError(f"axis {at} of {name!r} must have size {size}, not {given}")
             states[name] = np.moveaxis(pasts[name], axis, -2)
         length, *others = {state.shape[-2] for state in states.values()}
         if others or length > self.capacity:

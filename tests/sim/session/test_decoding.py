@@ -105,6 +105,8 @@ def test_a_cache_carries_over_to_a_session_of_another_capacity():
     decode(small, 3)
     assert small.states["past.0.key"].shape == (1, 2, 3, 32)
     large.reset(small.states)
+    with pytest.raises(InputError, match=r"axis 1 of 'past\.0\.key' must have size 2, not 1"):
+        large.reset({name: state[:, :1] for name, state in small.states.items()})
     assert_close(decode(large, 1), exact_logits(MODEL, TOKENS[:4])[3:])
 
 
