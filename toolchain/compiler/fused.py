@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..network import Value
-from ..network.operators import FLOAT, MatMul, Operator, Reduce, Shape
+from ..network import Unsupported, Value
+from ..network.folding import distinct
+from ..network.operators import FLOAT, MatMul, Operator, Reduce, Shape, require
 from ..network.windows import Conv, DepthToSpace
 from .activations import Activation
 
@@ -20,6 +21,10 @@ __all__ = [
     "Standardize",
     "Weighted",
 ]
+
+# A tiny file must not fill the memory.
+_MOST_REPEATED = 1 << 27
+_MOST_OUTPUTS = 1 << 22
 
 
 class _Fused(Operator):
@@ -104,7 +109,11 @@ class Weighted(_Fused):
 
     @classmethod
     def plain(cls, weights: Value, conv: Conv | None = None) -> "Weighted":
-        return cls(weights, conv, np.ones(weights.shape[0]), np.zeros(weights.shape[0]))
+        stored, size, outputs = weights.stored, weights.size, weights.shape[0]
+        if isinstance(stored, np.ndarray) and distinct(stored).size < size > _MOST_REPEATED:
+            raise Unsupported(f"{size} weights that only repeat pass the limit of {_MOST_REPEATED}")
+        require(outputs <= _MOST_OUTPUTS, f"{outputs} outputs pass the limit of {_MOST_OUTPUTS}")
+        return cls(weights, conv, np.ones(outputs), np.zeros(outputs))
 
     def result_shape(self, *shapes: Shape) -> Shape:
         if self.conv is None:

@@ -6,7 +6,18 @@ import numpy as np
 
 from .blockers import Unsupported
 from .graph import Value, compute
-from .operators import Binary, Cast, Expand, Operator, Reshape, Select, Slice, Transpose, Unary
+from .operators import (
+    Binary,
+    Cast,
+    Expand,
+    Operator,
+    Reduce,
+    Reshape,
+    Select,
+    Slice,
+    Transpose,
+    Unary,
+)
 from .weights import Weights
 
 __all__ = ["distinct", "fold", "number"]
@@ -44,6 +55,8 @@ def fold(operator: Operator, inputs: Sequence[Value], result: Value) -> np.ndarr
         return np.broadcast_to(held[0].reshape(()), result.shape)
     elif isinstance(operator, Expand | Slice | Transpose):
         size = 0  # a view
+    elif not isinstance(operator, Reduce | MatMul):  # NumPy would write the operands' repeats out
+        size = max(size, *(array.size for array in arrays))
     if size > max(_FREE_ELEMENTS, _GROWTH * sum(array.size for array in held)):
         return None
     try:

@@ -11,7 +11,7 @@ Function = Callable[..., np.ndarray]
 
 
 def _erf(x: np.ndarray) -> np.ndarray:
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
+    return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:

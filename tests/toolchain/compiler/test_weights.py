@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
+from anesim.hdl.errors import InputError
 from anesim.toolchain.network import Weights, composite
 
 SHAPE = (96, 256)
@@ -86,3 +87,13 @@ def test_constants_beyond_fp16_give_the_right_answer_or_a_warning(new_sketch):
     b = new_sketch()
     with pytest.warns(UserWarning, match="the constant 100000 becomes infinite"):
         b.compile(b.add(b.given(2), [1e5, 1]))
+
+
+@pytest.mark.parametrize("outputs", [1 << 26, 1 << 29])
+def test_a_product_with_a_huge_repeat_is_refused_before_it_takes_memory(b, outputs):
+    with pytest.raises(InputError, match="pass the limit of"):
+        b.compile(b.matmul(b.given(1), b.expand(1.0, (1, outputs))))
+
+
+def test_a_product_of_constants_is_not_folded_if_that_writes_out_a_huge_repeat(b):
+    assert not b.matmul(b.expand(1.0, (1 << 15, 1 << 14)), np.ones(1 << 14)).is_constant

@@ -11,7 +11,6 @@ from ....hdl.registers import BinaryPoint, PaddingMode
 from ...assembly.tasks import NeuralTask, Task, Window
 from ...formats.kernel import pack_kernel
 from ...network import FP16_LEAST_NORMAL, FP16_MAX, Unsupported, Weights
-from ...network.folding import distinct
 from ..activations import RELU
 from ..draft import MAX_EXTENT
 from ..fused import Weighted
@@ -24,7 +23,6 @@ _LARGEST_BLOCK = 32
 _LARGEST_BIAS = 2.0**14  # as a term of a sum
 _FAINT = FP16_LEAST_NORMAL / 8  # a weight below this keeps fewer than 8 of its bits
 _MOST_PALETTE_TASKS = 512
-_MOST_REPEATED = 1 << 27  # a tiny file must not fill the memory
 _WIDE_ROW = 32
 
 
@@ -135,9 +133,7 @@ def _as_integers(layer: Weighted, codes: np.ndarray, scales: np.ndarray, sparse:
 
 
 def _stream(s: Schedule, layer: Weighted, geometry: Geometry) -> _Stream:
-    weights, size = layer.weights.stored, layer.weights.size
-    if isinstance(weights, np.ndarray) and distinct(weights).size < size > _MOST_REPEATED:
-        raise Unsupported(f"{size} weights that only repeat pass the limit of {_MOST_REPEATED}")
+    weights = layer.weights.stored
     if isinstance(weights, Weights) and not (weights.scale is None and weights.palette is None):
         try:
             stream = _packed(layer, weights, geometry)
