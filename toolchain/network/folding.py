@@ -10,6 +10,7 @@ from .operators import (
     Binary,
     Cast,
     Expand,
+    MatMul,
     Operator,
     Reduce,
     Reshape,

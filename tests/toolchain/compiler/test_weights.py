@@ -95,5 +95,7 @@ def test_a_product_with_a_huge_repeat_is_refused_before_it_takes_memory(b, outpu
         b.compile(b.matmul(b.given(1), b.expand(1.0, (1, outputs))))
 
 
-def test_a_product_of_constants_is_not_folded_if_that_writes_out_a_huge_repeat(b):
-    assert not b.matmul(b.expand(1.0, (1 << 15, 1 << 14)), np.ones(1 << 14)).is_constant
+def test_a_lookup_is_not_folded_if_that_writes_out_a_huge_repeat(b):
+    row = b.gather(b.expand(np.ones((1, 4)), (1 << 27, 4)), 5, 0)
+    assert not row.is_constant
+    b.compile(b.add(row, b.given(4)))
