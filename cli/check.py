@@ -13,12 +13,12 @@ _FINDINGS = 2  # that one screen has room for
 def check_lines(check: Check, report: Report, *, full: bool) -> list[str]:
     """The verdict, and then the findings."""
     error = f"the outputs' error against FP32 is {percent(check.error)}"
+    if check.nans:
+        error += f", apart from {counted(check.nans, 'NaN')}"
     if not check.findings:
         lines = [f"check: nothing found in {counted(len(check.layers), 'layer')}; {error}"]
         if report.overflowed and check.masked:
-            lines.append(
-                f"the {report.overflowed:,} infinite planar results are masks, as intended"
-            )
+            lines.append(f"infinite planar results: {report.overflowed:,}, which are masks")
         return lines
     lines = [f"check: {counted(len(check.findings), 'problem')} found; {error}"]
     shown = check.findings if full else check.findings[:_FINDINGS]

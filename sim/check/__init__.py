@@ -19,9 +19,8 @@ class Check:
     layers: list[LayerCheck]
     findings: list[Finding]  # overflows in the order of the layers, then losses by their harm
     error: float = 0.0  # the relative L2 error of the worst output
-    masked: int = (
-        0  # infinite elements of the layers' results that are masks, and so as they should
-    )
+    masked: int = 0  # elements of the layers' results that are infinite because they are masks
+    nans: int = 0  # elements of the outputs that are NaN in FP32, which `error` leaves out
 
 
 def check_model(
@@ -50,4 +49,5 @@ def check_model(
         for v in results
     )
     layers = [layer.check for layer in comparison.layers]
-    return Check(layers, diagnose(comparison), comparison.error, int(masked))
+    nans = sum(np.count_nonzero(np.isnan(array)) for array in comparison.truth.values())
+    return Check(layers, diagnose(comparison), comparison.error, int(masked), int(nans))

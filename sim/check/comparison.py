@@ -10,7 +10,7 @@ from ...hdl.config import Config
 from ...toolchain.compiler.observe import ObservedProgram
 from ...toolchain.network import Network, Node, Value
 from ..model import Model
-from .structure import forward, is_product, mask_carriers
+from .structure import HUGE, forward, huge_by_design, is_product, mask_carriers
 
 __all__ = [
     "ACCUMULATOR_LIMIT",
@@ -26,7 +26,6 @@ Tensors = Mapping[Value, np.ndarray]
 ACCUMULATOR_LIMIT = 32768
 ROUNDS_TO_INFINITY = 65520
 _MASK = -9000  # exporters write a mask as -10,000 or anything below
-_HUGE = 1e8  # stands for infinity, wherever it is and whatever its sign
 
 
 @dataclass(frozen=True)
@@ -80,6 +79,7 @@ class Comparison:
         for name, value, _ in network.inputs:
             with np.errstate(over="ignore"):
                 self.given[value] = np.reshape(arrays[name], value.shape).astype(value.dtype)
+        self._huge_by_design = huge_by_design(network, self.given)
         self.expected: dict[Value, np.ndarray] = {}  # of what can be compared
         self.peaks = {value: self.peak(value, array) for value, array in self.given.items()}
         self.nans = {value for value, array in self.given.items() if np.isnan(array).any()}
@@ -109,8 +109,8 @@ class Comparison:
     def masked(self, value: Value, array: np.ndarray) -> np.ndarray:
         """The elements that stand for infinity, so that only their sign and great size matter."""
         if value in self._carriers:
-            return (array < _MASK) | (array > _HUGE)
-        return array < -_HUGE
+            return (array < _MASK) | (array > HUGE)
+        return (array < -HUGE) & (value in self._huge_by_design)
 
     def peak(self, value: Value, array: np.ndarray) -> float:
         """The greatest magnitude, masks apart."""

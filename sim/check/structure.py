@@ -8,9 +8,20 @@ from ...toolchain.network import Network, Node, Value, evaluate
 from ...toolchain.network import operators as op
 from ...toolchain.network.windows import Conv
 
-__all__ = ["Visitor", "downstream", "forward", "function_of", "is_product", "mask_carriers"]
+__all__ = [
+    "HUGE",
+    "Visitor",
+    "downstream",
+    "forward",
+    "function_of",
+    "huge_by_design",
+    "is_product",
+    "mask_carriers",
+]
 
 Visitor = Callable[[Node, Mapping[Value, np.ndarray], np.ndarray], np.ndarray]
+
+HUGE = 1e8  # where a model states such a number, it stands for infinity
 
 _PASS_MASKS = ("add", "sub", "mul", "div", "min", "neg")
 _USE_MASKS = ("exp", "max", "sigmoid")
@@ -60,3 +71,20 @@ def mask_carriers(network: Network) -> set[Value]:
         if uses or (node.output in carriers and (passes or function_of(node) in _PASS_MASKS)):
             carriers.update(node.inputs)
     return carriers
+
+
+def huge_by_design(network: Network, given: Mapping[Value, np.ndarray]) -> set[Value]:
+    """The values that a huge constant or input reaches. In any other, a huge number overflowed."""
+
+    def is_huge(stated: object) -> bool:
+        if not isinstance(stated, np.ndarray | float):
+            return False
+        return bool(np.min(stated, initial=0) < -HUGE or np.max(stated, initial=0) > HUGE)
+
+    reached: set[Value] = set()
+    for node in network.nodes:
+        stated = [given.get(value, value.stored) for value in node.inputs]
+        stated += [node.operator.value] if isinstance(node.operator, op.Pad) else []
+        if not is_product(node) and (reached & {*node.inputs} or any(map(is_huge, stated))):
+            reached.add(node.output)
+    return reached

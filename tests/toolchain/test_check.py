@@ -134,3 +134,36 @@ def test_blames_the_epsilon_that_vanished_and_not_the_logarithm(net):
 def test_is_quiet_on_an_attention_mask(net, mask):
     net.Softmax(net.Add(net.input(4, 4), np.triu(np.full((4, 4), mask), 1)))
     assert not check_model(net.model(), net.inputs, engine="reference").findings
+
+
+@pytest.mark.parametrize("operator", ["Mul", "MatMul"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_huge_result_is_an_overflow_whatever_its_sign(net, operator, sign):
+    x = net.input(values=np.full((2, 2), 20_000, np.float32))
+    getattr(net, operator)(x, np.full((2, 2), sign * 20_000.0), name="planted")
+    check = check_model(net.model(), net.inputs, engine="reference")
+    (finding,) = check.findings
+    assert finding.layer.name == "planted" and "overflow" in finding.problem
+    assert check.error == np.inf and not check.masked and finding.errors[1] < 1e-3
+
+
+def test_finds_the_logarithm_of_zero(net):
+    net.Log(net.input(values=np.float32([0, 4])), name="planted")
+    (finding,) = check_model(net.model(), net.inputs, engine="reference").findings
+    assert finding.layer.name == "planted" and finding.element.endswith("-inf in FP32")
+
+
+@pytest.mark.parametrize("mask", [-1e9, -3.4e38])
+def test_is_quiet_on_masks_that_meet_no_softmax(net, mask):
+    x = net.input(1, 1, 4, 4)
+    padded = net.Pad(x, np.array([0, 0, 1, 1] * 2), mask)
+    outputs = net.MaxPool(padded, kernel_shape=[3, 3]), net.Add(x, np.triu(np.full((4, 4), mask)))
+    assert not check_model(net.model(*outputs), net.inputs, engine="reference").findings
+
+
+def test_the_verdict_says_that_its_error_leaves_out_nans(net, tmp_path, capsys):
+    net.Sqrt(net.input(values=np.float32([-1, 4])))
+    onnx.save(net.model(), path := tmp_path / "net.onnx")
+    np.savez(inputs := tmp_path / "x.npz", **net.inputs)
+    assert main(["run", str(path), "-i", str(inputs), "--engine", "reference", "--check"]) == 0
+    assert capsys.readouterr().out.splitlines()[0].endswith("is 0.00%, apart from 1 NaN")
