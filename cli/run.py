@@ -8,6 +8,7 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.engines import list_signals
 from ..sim.model import Model
 from ..toolchain.containers.bare import Layout
 from ..toolchain.formats.files import replacing
@@ -102,6 +103,8 @@ def command(
     )
     if output and output.suffix == ".npy":
         raise InputError(f"the outputs are saved by name, so end {output} with .npz")
+    if trace:  # so that a mistyped name fails before a model is compiled
+        list_signals(config).find(trace)
     program, inputs = load_job(
         path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
     )

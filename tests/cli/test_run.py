@@ -176,6 +176,7 @@ def bad_files(anesim):
         ("p.anec -i x.npy --vcd w.vcd --window 9:3", "--window takes FIRST:LAST"),
         ("p.anec -i x.npy --vcd w.vcd --engine reference", "no cycles"),
         (f"p.anec -i x.npy --vcd w.vcd --trace nothing* {SMALL}", "no signal matches 'nothing*'"),
+        ("absent.onnx --vcd w.vcd --trace irk", "no signal matches 'irk'"),  # before any loading
         ("p.anec -i x.npy --check", "needs an .onnx file"),
         ("p.anec -i x.npy --shape x=1,8", "--shape is for ONNX"),
         ("p.anec -i x.npy --shape x=0", "--shape takes NAME=DIMS"),
