@@ -28,10 +28,11 @@ def command(globs: tuple[str, ...], block: str | None, every_copy: bool, config:
         catalogue = list_signals(config)
     else:
         from ..sim.verilog.blocks import blocks  # loads all of the RTL
+        from ..sim.verilog.names import snake_case
 
-        if block not in (known := blocks(config)):
+        if (name := snake_case(block)) not in (known := blocks(config)):
             raise InputError(f"no block is named {block!r}; choose from {', '.join(known)}")
-        catalogue = list_signals(known[block])
+        catalogue = list_signals(known[name])
     entries = list(catalogue.find(globs or ["*"], every_copy=every_copy))
     width = min(max(len(entry.name) for entry in entries), _NAME_WIDTH)
     print(f"{'name':{width}}   bits  kind      meaning")

@@ -148,7 +148,8 @@ def _caveats(report: Report, full: bool) -> Iterator[str]:
     if full or len(steps) == 1:
         yield from (printable(f"on the host: {step}", width) for step in steps)
     elif steps:
-        yield printable(f"on the host: {steps[0]}, and {len(steps) - 1} more steps", width)
+        rest = counted(len(steps) - 1, "more step")
+        yield printable(f"on the host: {steps[0]}, and {rest}", width)
 
     assumed = [f"assumed: {text} ({_tasks(tasks)})" for text, tasks in report.assumptions.items()]
     if full or len(assumed) <= _ASSUMPTIONS + 1:

@@ -16,6 +16,7 @@ def test_a_block_lists_widths_kinds_and_meanings(capsys):
     assert rows["word"][:2] == ["32", "input"]
     assert rows["address"] == ["26", "register", "where the next value goes"]
     assert "0 HEADER, 1 PACKET" in rows["state"][2]
+    assert listed(capsys, "--block", "PacketParser") == rows
 
 
 def test_copies_are_listed_once_unless_all_are_wanted(capsys):
