@@ -12,7 +12,7 @@ from amaranth.lib import data
 from ..hdl.errors import InputError
 from ..sim.engines import Engine
 from ..sim.harness.signals import Probe
-from .scheduler import Deadline, Scheduler, Task, Wait
+from .scheduler import BenchTask, Deadline, Scheduler, Wait
 
 __all__ = ["Bench", "Handle", "to_bits"]
 
@@ -129,11 +129,11 @@ class Bench:
 
     def start(
         self, coroutine: Coroutine[Any, Any, Result], *, background: bool = False
-    ) -> Task[Result]:
+    ) -> BenchTask[Result]:
         """Starts a task in this cycle. The waits of a `background` task have no budget."""
         if not isinstance(coroutine, Coroutine):
             raise TypeError(f"a task is the result of calling an async function, not {coroutine!r}")
-        task = Task(coroutine, background=background)
+        task = BenchTask(coroutine, background=background)
         self._scheduler.tasks.append(task)
         return task
 
@@ -226,7 +226,7 @@ class Bench:
         if self._scheduler.read_only:
             raise InputError(f"{name} is driven after `settled`; wait for the next cycle first")
 
-    def _task(self) -> Task:
+    def _task(self) -> BenchTask:
         if self._scheduler.current is None:
             raise InputError("only a task of a running bench can wait")
         return self._scheduler.current

@@ -6,7 +6,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..sim.engines import Engine
 
-__all__ = ["BenchTimeout", "Deadline", "Scheduler", "Task", "Wait"]
+__all__ = ["BenchTask", "BenchTimeout", "Deadline", "Scheduler", "Wait"]
 
 Result = TypeVar("Result")
 
@@ -27,14 +27,14 @@ class Wait:
     cycle: int | None = None
     level: tuple[str, int] | None = None  # a signal's name and value
     condition: Callable[[], object] | None = None
-    tasks: "Sequence[Task] | None" = None  # until all are done, or one has failed
+    tasks: "Sequence[BenchTask] | None" = None  # until all are done, or one has failed
     settled: bool = False
 
     def __await__(self) -> Generator["Wait", None, None]:
         yield self
 
 
-class Task(Generic[Result]):
+class BenchTask(Generic[Result]):
     """A coroutine that runs beside the others. Awaiting it gives its result or its exception."""
 
     def __init__(self, coroutine: Coroutine[Any, Any, Result], *, background: bool) -> None:
@@ -59,6 +59,9 @@ class Task(Generic[Result]):
         return self.result
 
 
+Task = BenchTask  # its name in release 0.1
+
+
 class Scheduler:
     """In each cycle, tasks first drive inputs, and then those that wait to look at them look.
 
@@ -67,12 +70,12 @@ class Scheduler:
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
-        self.tasks: list[Task] = []
-        self.current: Task | None = None
+        self.tasks: list[BenchTask] = []
+        self.current: BenchTask | None = None
         self.read_only = False
         engine.closing.callback(self._cancel_all)
 
-    def run(self, main: Task[Result], limit: Deadline) -> Result:
+    def run(self, main: BenchTask[Result], limit: Deadline) -> Result:
         """Background tasks outlive a run that ends well."""
         survivors = []
         try:
@@ -127,7 +130,7 @@ class Scheduler:
             return all(task.done for task in wait.tasks) or any(task.error for task in wait.tasks)
         return self.read_only
 
-    def _resume(self, task: Task, error: Exception | None) -> None:
+    def _resume(self, task: BenchTask, error: Exception | None) -> None:
         self.current = task
         try:
             wait = task.coroutine.throw(error) if error else task.coroutine.send(None)
