@@ -20,7 +20,7 @@ PIXELS = 32 * 32
 pytestmark = pytest.mark.slow
 
 
-def layer_cycles(channels, size, dtype, tile_height=None):
+def layer_cycles(channels, size, dtype):
     """One convolution at 32 × 32, from DRAM to DRAM."""
     random = np.random.default_rng(0)
     weights, x = (
@@ -28,10 +28,7 @@ def layer_cycles(channels, size, dtype, tile_height=None):
         for shape in ((channels, channels, size, size), (channels, 32, 32))
     )
     layer = Conv(weights, padding=size // 2, dtype=dtype)
-    program = build_program(x.shape, [layer], dtype=dtype)
-    if tile_height:
-        program = program.patched(0, "Common.TileCfg.TileHeight", tile_height)
-    with Model(program, "native") as model:
+    with Model(build_program(x.shape, [layer], dtype=dtype), "native") as model:
         report = model.run([x]).report
     assert report.macs == PIXELS * weights.size
     return report.cycles
@@ -47,7 +44,7 @@ def test_the_sixteen_layer_stack_gives_the_m1s_bits_and_keeps_the_lanes_busy():
 
 
 def test_a_pointwise_layer_nears_the_limit_of_the_memory():
-    cycles = layer_cycles(512, 1, "float16", tile_height=16)
+    cycles = layer_cycles(512, 1, "float16")
     assert PIXELS * 512 * 512 / cycles >= 0.75 * LANES
     assert cycles == CYCLES["1x1"]
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from ...hdl.config import GRANULE_BYTES, Config
 from ...hdl.registers import Placement
-from ..assembly.tasks import NeuralTask, Task, ring_bytes, stage, staging_bytes
+from ..assembly.tasks import NeuralTask, Task, align, ring_bytes, stage, staging_bytes
 from .draft import Draft, Places
 from .views import Buffer, View
 
 __all__ = ["rooms", "stage_all"]
 
 _ROOMY_TILE_HEIGHT = 8
+_OVERLAPPING_PIXELS = 512  # four work units
 
 
 def rooms(task: Task, config: Config) -> list[int]:
@@ -53,12 +54,32 @@ def stage_all(
 def _stage(tasks: list[Task], limit: int, config: Config) -> list[Task]:
     """A chained pair divides the room, and works in tiles of one height."""
     if len(tasks) == 1:
-        return [stage(tasks[0], 0, limit)]
+        staged = stage(tasks[0], 0, limit)
+        if (height := _overlapping_height(staged, config)) < staged.tile_height:
+            staged = stage(tasks[0], 0, limit, tile_height=height)
+        return [staged]
     least, wanted = [staging_bytes(t) for t in tasks], [sum(rooms(t, config)) for t in tasks]
     border = least[0] + (limit - sum(least)) * wanted[0] // sum(wanted) & -GRANULE_BYTES
     halves = list(zip(tasks, (0, border), (border, limit), strict=True))
     height = min(stage(*half).tile_height for half in halves)
     return [stage(*half, tile_height=height) for half in halves]
+
+
+def _overlapping_height(task: Task, config: Config) -> int:
+    """A source loads only during a tile's first and last round, so short tiles hide more of it.
+
+    They cost nothing if windows share no rows and KMem keeps the coefficients.
+    """
+    if not isinstance(task, NeuralTask) or task.source.placement != Placement.DMA:
+        return task.tile_height
+    sizes = [size for _, size in task.kernel.spans]
+    if (
+        task.unicast_inputs
+        or task.window[0] != (1, 1)
+        or not 0 < max(sizes, default=0) <= config.kmem_bytes
+    ):
+        return task.tile_height
+    return align(-(-_OVERLAPPING_PIXELS // task.output.width), _ROOMY_TILE_HEIGHT)
 
 
 def _rings(task: Task) -> Iterator[range]:
