@@ -112,6 +112,8 @@ class Bench:
         self.budget = budget
         self.max_cycles = max_cycles
         self.dut = Handle(self, "")
+        # The clock domain's reset, which is `dut.rst` unless the design has a port of that name.
+        self.rst = self.dut[next(iter(engine.probes))]
         self._scheduler = Scheduler(engine)
 
     @property
@@ -191,10 +193,9 @@ class Bench:
 
     async def reset(self) -> None:
         """Holds the design in reset for one cycle."""
-        name = next(iter(self.engine.probes))  # `rst`, unless the design has a port of that name
-        self.drive(name, 1)
+        self.rst.value = 1
         await self.tick()
-        self.drive(name, 0)
+        self.rst.value = 0
 
     @contextmanager
     def timeout(self, cycles: int | None = None, *, goal: str = "a block to end") -> Iterator[None]:

@@ -154,8 +154,8 @@ class Monitor(_Channel):
             if stalled is None:
                 await bench.until(self.valid)
             await bench.settled()
-            payload = self._sample() if self.valid.value and not bench.dut.rst.value else None
-            if stalled is not None and payload != stalled and not bench.dut.rst.value:
+            payload = self._sample() if self.valid.value and not bench.rst.value else None
+            if stalled is not None and payload != stalled and not bench.rst.value:
                 verb = "withdrew" if payload is None else "changed"
                 raise failure(bench, f"{self.name} {verb} a payload that was not taken")
             stalled = None if self._is_ready() else payload

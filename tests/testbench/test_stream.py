@@ -108,3 +108,25 @@ def test_a_scoreboard_goes_on_checking_in_the_next_run(open_bench):
     bench.run(source.send(1))
     with pytest.raises(Mismatch, match="expected 0x2"):
         bench.run(source.send(99))
+
+
+class QueueWithOwnReset(Queue):
+    rst: In(1)
+
+
+@on_amaranth
+def test_a_monitor_follows_the_reset_and_not_a_port_named_rst(open_bench):
+    bench = open_bench(QueueWithOwnReset)
+    monitor = Monitor(bench, bench.dut.o)
+
+    async def main():
+        await Source(bench, bench.dut.i).send_all(ITEMS[:2])
+        bench.dut.rst.value = 1
+        await Sink(bench, bench.dut.o).receive()
+        bench.dut.rst.value = 0
+        await bench.tick(2)
+        await bench.reset()  # which may withdraw the second item
+        await bench.tick(2)
+
+    bench.run(main())
+    assert [transfer.payload for transfer in monitor.transfers] == ITEMS[:1]
