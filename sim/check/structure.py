@@ -83,7 +83,7 @@ def huge_by_design(network: Network, given: Mapping[Value, np.ndarray]) -> set[V
 
     reached: set[Value] = set()
     for node in network.nodes:
-        stated = [given.get(value, value.stored) for value in node.inputs]
+        stated: list[object] = [given.get(value, value.stored) for value in node.inputs]
         stated += [node.operator.value] if isinstance(node.operator, op.Pad) else []
         if not is_product(node) and (reached & {*node.inputs} or any(map(is_huge, stated))):
             reached.add(node.output)
