@@ -167,4 +167,5 @@ class KernelFetcher(wiring.Component):
         return sound
 
 
-KernelLane = KernelFetcher  # the name under which it was released
+class KernelLane(KernelFetcher):
+    """The fetcher under its released name, which is also that of its exported module."""

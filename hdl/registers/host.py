@@ -147,7 +147,7 @@ TUNING = Block(
     "Tuning",
     0x80000,
     "The DMA engines' limits, in lines of 64 bytes",
-    _word("KernelInFlight", 0x00, OURS, "Reads in flight for each kernel lane"),
+    _word("KernelInFlight", 0x00, OURS, "Reads in flight for each core's stream"),
     _word("TileInFlight", 0x04, OURS, "Reads in flight for the sources"),
     _word("BurstLines", 0x08, OURS, "Length of the longest burst"),
 )

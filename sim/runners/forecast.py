@@ -45,7 +45,7 @@ class Forecast:
         if self._seen < len(self._kinds):
             guess = self._guess(self._kinds[self._seen])
             total += self._running(progress, guess) - guess
-        self._report(progress.cycles, max(round(total), progress.cycles))
+        self._report(progress.cycles, max(round(total), progress.cycles + 1))
 
     def _learn(self) -> None:
         for kind, task in zip(
