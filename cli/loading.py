@@ -52,7 +52,10 @@ def load_job(
         program = compile_model(model, shapes=dict(shapes or {}), config=config, inputs=arrays)
     else:
         if shapes:
-            raise InputError("--shape is for ONNX or Core ML; a program's shapes are fixed")
+            raise InputError(
+                "--shape is for ONNX or Core ML; a program's shapes are fixed. "
+                "For a model, --shape takes NAME=DIMS"
+            )
         program = load_program(path, layout=layout)
         if not program.outputs:
             raise InputError(f"{path} names no output; describe its tensors with --layout")

@@ -85,7 +85,7 @@ def _parse_shapes(
     for text in texts:
         name, _, dimensions = text.rpartition("=")
         sizes = re.split(r"\s*[,xX×]\s*", dimensions.strip("()[], "))
-        if not name or not all(re.fullmatch(r"[1-9][0-9]{0,9}", size) for size in sizes):
+        if not name or not all(re.fullmatch(r"0|[1-9][0-9]{0,9}", size) for size in sizes):
             raise InputError(f"--shape takes NAME=DIMS, such as x=1,3,224,224, not {text!r}")
         if name in shapes:
             raise InputError(f"--shape gives {name!r} twice")

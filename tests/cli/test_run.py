@@ -179,6 +179,7 @@ def bad_files(anesim):
         ("absent.onnx --vcd w.vcd --trace irk", "no signal matches 'irk'"),  # before any loading
         ("p.anec -i x.npy --check", "needs an .onnx file"),
         ("p.anec -i x.npy --shape x=1,8", "--shape is for ONNX"),
+        ("p.anec -i x.npy --shape x=-1", "such as x=1,3,224,224, not 'x=-1'"),
         ("p.anec -i x.npy --shape x=0", "--shape takes NAME=DIMS"),
         ("p.anec -i x.npy -o absent/y.npz", "its folder does not exist"),
         ("p.anec -i x=x.npy -o x.npy", "would be overwritten"),

@@ -167,3 +167,13 @@ def test_the_verdict_says_that_its_error_leaves_out_nans(net, tmp_path, capsys):
     np.savez(inputs := tmp_path / "x.npz", **net.inputs)
     assert main(["run", str(path), "-i", str(inputs), "--engine", "reference", "--check"]) == 0
     assert capsys.readouterr().out.splitlines()[0].endswith("is 0.00%, apart from 1 NaN")
+
+
+@pytest.mark.parametrize("shape", ["x0=1,0,8", "cached=0"])
+def test_a_shape_may_give_an_empty_cache(net, tmp_path, capsys, shape):
+    past = net.input(1, 0, 8, declared=[1, "cached", 8])
+    net.Relu(net.Concat(past, net.input(1, 1, 8), axis=1))
+    onnx.save(net.model(), path := tmp_path / "net.onnx")
+    options = ["--shape", shape, "--random", "0", "--engine", "reference", "--check"]
+    assert main(["run", str(path), *options]) == 0
+    assert "nothing found" in (out := capsys.readouterr().out) and "(1, 1, 8)" in out
