@@ -87,7 +87,9 @@ def _name(key: Iterable[str]) -> str:
 def _roots() -> list[Path]:
     own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "anesim"
     last = Path(tempfile.gettempdir(), f"anesim-{os.getuid()}")
-    return [Path(root).absolute() for root in (os.environ.get("ANESIM_CACHE") or own, own, last)]
+    roots = [Path(root).absolute() for root in (os.environ.get("ANESIM_CACHE") or own, own)]
+    # Anyone can make the last one ahead of us, and its owner could swap the builds in it.
+    return roots if _is_foreign(last) else [*roots, last]
 
 
 def _seal(name: str, folder: Path) -> bytes:

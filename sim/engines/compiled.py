@@ -3,7 +3,9 @@
 import ctypes
 import enum
 import json
+import os
 import platform
+import subprocess
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
@@ -12,13 +14,14 @@ from pathlib import Path
 import amaranth
 import numpy as np
 
+from ...hdl.errors import InputError
 from ..harness.signals import Probe, Selection
 from .base import Engine, Factory, RtlAssertionError, Stretch
 from .cache import source_digest
 from .recording import Changes, Recording
 from .store import STORE_PORTS
 
-__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest"]
+__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest", "run_tool"]
 
 RUNNER = Path(__file__).with_name("runner.c")
 # Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse this one.
@@ -211,3 +214,16 @@ def _load(path: Path) -> ctypes.CDLL:
     library.runner_set.argtypes = [c_void_p, c_uint32, c_char_p]
     library.runner_run.argtypes = [c_void_p, c_uint64]
     return library
+
+
+def run_tool(title: str, *command: str | Path, folder: Path | None = None) -> str:
+    """What a step of a build prints. If it fails, the error quotes its first complaint."""
+    environment = os.environ | {"MAKEFLAGS": ""}  # those of a make that started us are not ours
+    result = subprocess.run(
+        command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace"
+    )
+    if result.returncode:
+        lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
+        reason = next((line for line in lines if "error" in line.lower()), lines[0])
+        raise InputError(f"{title} failed: {reason}")
+    return result.stdout

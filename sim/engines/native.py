@@ -5,7 +5,6 @@ import json
 import os
 import shlex
 import shutil
-import subprocess
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from ..harness.catalogue import Catalogue, Entry
 from ..harness.signals import Probe
 from .base import Factory
 from .cache import cached, finished, source_digest
-from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
 
 if TYPE_CHECKING:  # a plain start from the cache imports nothing of the compiler
     from ..native.observer import Observer
@@ -121,11 +120,4 @@ def _command() -> list[str]:
 
 def _compile(*arguments: str | Path) -> str:
     command = _command()
-    result = subprocess.run(
-        [*command, *arguments], capture_output=True, text=True, errors="replace"
-    )
-    if result.returncode:
-        lines = result.stderr.splitlines() or [f"exit status {result.returncode}"]
-        reason = next((line for line in lines if "error" in line), lines[0])
-        raise InputError(f"the C compiler ({command[0]}) failed: {reason}")
-    return result.stdout
+    return run_tool(f"the C compiler ({command[0]})", *command, *arguments)

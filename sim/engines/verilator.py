@@ -12,7 +12,7 @@ from ..verilog.export import to_verilog
 from ..verilog.hierarchy import Hierarchy
 from .base import Factory
 from .cache import cached, source_digest
-from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
 
 __all__ = ["VERILATOR_FLAGS", "VerilatorEngine"]
 
@@ -131,11 +131,7 @@ def _compile_runtime(folder: Path) -> None:
 
 
 def _run(*command: str, folder: Path | None = None) -> str:
-    environment = os.environ | {"MAKEFLAGS": ""}  # those of a make that started us are not ours
-    result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-    if result.returncode:
-        raise RuntimeError(f"{command[0]} failed:\n{result.stderr[-4000:]}")
-    return result.stdout
+    return run_tool(f"Verilator's build ({command[0]})", *command, folder=folder)
 
 
 @cache

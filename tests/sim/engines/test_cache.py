@@ -121,6 +121,17 @@ def test_another_users_entry_is_passed_over(root, tmp_path, monkeypatch):
     assert (theirs / "product").read_text() == "whole"
 
 
+def test_a_temporary_folder_that_another_user_made_is_not_used(root, tmp_path, monkeypatch):
+    theirs = tmp_path / f"anesim-{os.getuid()}"
+    theirs.mkdir()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(cache.tempfile, "gettempdir", lambda: str(tmp_path))
+    monkeypatch.setattr(cache, "_is_foreign", lambda path: path.parent != theirs)
+    with pytest.raises(InputError, match="set ANESIM_CACHE to a folder of your own"):
+        cached(["key"], write)
+    assert not any(theirs.iterdir())
+
+
 def test_a_read_only_cache_serves_what_it_has_and_the_rest_goes_home(root, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
     entry, opened = cached(["key"], write), Path.open

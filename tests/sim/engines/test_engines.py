@@ -15,6 +15,7 @@ from anesim.hdl.fp16 import Float16
 from anesim.hdl.replicate import Replicated
 from anesim.hdl.sram import Sram
 from anesim.sim.engines import RtlAssertionError, available_engines, open_engine
+from anesim.sim.engines.compiled import run_tool
 from anesim.testbench import Trace
 
 
@@ -178,6 +179,12 @@ def test_a_failed_assertion_names_its_cycle(engine):
     engine.set("wide", 13)
     with pytest.raises(RtlAssertionError, match=r"^cycle 3: Assertion violated: wide is 13$"):
         engine.step(10)
+
+
+def test_a_failed_step_of_a_build_is_one_line():
+    complaints = "echo note >&2; echo '%Error: out of memory' >&2; echo more >&2; exit 2"
+    with pytest.raises(InputError, match=r"^the build failed: %Error: out of memory$"):
+        run_tool("the build", "sh", "-c", complaints)
 
 
 def test_two_engines_on_one_build_do_not_share_state(rtl_engine, engine):
