@@ -91,6 +91,14 @@ class Net:
 
 
 @pytest.fixture
+def run_onnxruntime():
+    """Runs a file. Unless told otherwise, an x86 without VNNI saturates sums of 8-bit products."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return lambda path, inputs: onnxruntime.InferenceSession(path, options).run(None, inputs)
+
+
+@pytest.fixture
 def new_net():
     return Net
 

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
@@ -37,8 +36,8 @@ def classifier(new_net, tmp_path):
     return net.inputs, tmp_path / "float.onnx", tmp_path / "quantized.onnx"
 
 
-def check(inputs, original, quantized):
-    (exact,) = onnxruntime.InferenceSession(quantized).run(None, inputs)
+def check(run_onnxruntime, inputs, original, quantized):
+    (exact,) = run_onnxruntime(quantized, inputs)
     network = read_model(quantized)
     forms = [
         value.stored.form for value in network.constants() if isinstance(value.stored, Weights)
@@ -59,23 +58,23 @@ def check(inputs, original, quantized):
         (QuantFormat.QOperator, QuantType.QUInt8, True),
     ],
 )
-def test_static_quantisation(classifier, form, activations, per_channel):
+def test_static_quantisation(run_onnxruntime, classifier, form, activations, per_channel):
     inputs, *paths = classifier
-    quantization.quantize_static(
-        *paths, Samples(inputs), form, per_channel=per_channel, activation_type=activations
-    )
-    check(*classifier)
+    options = {"per_channel": per_channel, "activation_type": activations}
+    options["reduce_range"] = form == QuantFormat.QOperator  # some of these saturate regardless
+    quantization.quantize_static(*paths, Samples(inputs), form, **options)
+    check(run_onnxruntime, *classifier)
 
 
 @pytest.mark.parametrize("per_channel", [False, True])
-def test_dynamic_quantisation(classifier, per_channel):
+def test_dynamic_quantisation(run_onnxruntime, classifier, per_channel):
     quantization.quantize_dynamic(*classifier[1:], per_channel=per_channel)
-    check(*classifier)
+    check(run_onnxruntime, *classifier)
 
 
-def test_weights_with_a_zero_point(classifier):
+def test_weights_with_a_zero_point(run_onnxruntime, classifier):
     quantization.quantize_dynamic(*classifier[1:], weight_type=QuantType.QUInt8)
-    check(*classifier)
+    check(run_onnxruntime, *classifier)
 
 
 def test_weights_with_a_scale_for_each_block_say_that_they_are_expanded(new_net):

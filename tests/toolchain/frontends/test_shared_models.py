@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pytest
 
 from anesim.sim import Model
@@ -18,11 +17,9 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason=f"no exported models
 
 @pytest.mark.parametrize("engine", ["reference", pytest.param("native", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", TOLERANCES)
-def test_an_export_runs_unedited(name, engine):
+def test_an_export_runs_unedited(name, engine, run_onnxruntime):
     path, inputs = FOLDER / f"{name}.onnx", dict(np.load(FOLDER / f"{name}.inputs.npz"))
     with Model(path, engine) as model:
         outputs = model.predict(inputs)
-    for got, exact in zip(
-        outputs, onnxruntime.InferenceSession(path).run(None, inputs), strict=True
-    ):
+    for got, exact in zip(outputs, run_onnxruntime(path, inputs), strict=True):
         np.testing.assert_allclose(got, exact, 0, TOLERANCES[name] * abs(exact).max(), strict=True)
