@@ -109,7 +109,8 @@ class MemoryTiming(wiring.Component):
             first.eq(noise ^ noise.shift_left(13)),
             second.eq(first ^ first.shift_right(7)),
         ]
-        m.d.sync += noise.eq(second ^ second.shift_left(17) ^ self.stall_seed)
+        with m.If(self.stall_rate != 0):  # or else all that it feeds would be simulated for nothing
+            m.d.sync += noise.eq(second ^ second.shift_left(17) ^ self.stall_seed)
 
         flowing = {name: Signal(name=f"{name}_flowing") for name in ("ar", "r", "aw", "w", "b")}
         for index, signal in enumerate(flowing.values()):

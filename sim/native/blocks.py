@@ -7,7 +7,10 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import combinations
 
+from .graph import Graph
+from .moves import with_moves
 from .nodes import Node
+from .schedule import Schedule
 from .storage import Word
 from .unit import Effect, Phase, Unit, cone
 
@@ -28,6 +31,12 @@ class Block:
         self.reads = {word for node in nodes for word in node.words}
         self.writes = {word for effect in self.effects for word in effect.writes}
         self.logic = _bitset(nodes)
+        self._schedule: Schedule | None = None
+
+    def schedule(self, graph: Graph) -> Schedule:
+        """The order of its work. `deferred` must be final."""
+        self._schedule = self._schedule or Schedule(with_moves(graph, self.effects, self.deferred))
+        return self._schedule
 
 
 def partition(unit: Unit) -> list[Block]:

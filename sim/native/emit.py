@@ -22,7 +22,7 @@ _HERE = Path(__file__).parent
 def emit(top: Unit) -> tuple[str, Layout]:
     blocks = {unit: partition(unit) for unit in walk([top], lambda unit: unit.children)}
     flags = Flags(blocks)
-    layout = Layout(list(blocks), len(flags.initial) + 1)
+    layout = Layout(list(blocks), flags.words + 1)
 
     lines = [*((_HERE / name).read_text() for name in ("prelude.h", "vectors.h"))]
     lines += layout.declarations()
@@ -105,7 +105,7 @@ class _UnitSource:
         """
         blocks = [block for block in self.blocks if block.phase is phase]
         words = {at: list(each) for at, each in groupby(blocks, lambda b: self.flags.of[b].word)}
-        lines = []
+        lines = [line for at, members in words.items() for line in self._pass_gates(at, members)]
         if phase is not Phase.WIRE:
             lines += [f"u64 awake{at} = take(&d->awake[{at} + g]);" for at in words]
         for at, members in words.items():
@@ -116,6 +116,16 @@ class _UnitSource:
             lines = [log, *lines, "commit(first, log);"]
         if lines:
             yield from [f"for (u64 g = 0; g < {groups(self.unit)}; g++) {{", *indented(lines), "}"]
+
+    def _pass_gates(self, at: int, blocks: list[Block]) -> Iterator[str]:
+        """Wakes the blocks of one word for changes behind open gates, and shuts the gates again."""
+        flags, gates = self.flags, range(max(len(self.flags.gates[block]) for block in blocks))
+        awake = f"d->awake[{at} + g]"
+        opened = [f"d->awake[{flags.opened(at, gate)} + g]" for gate in gates]
+        changed = [f"take(&d->awake[{flags.changed(at, gate)} + g])" for gate in gates]
+        if gates:
+            yield f"{awake} |= {' | '.join(map(' & '.join, zip(changed, opened, strict=True)))};"
+            yield from (f"{word} &= ~{awake};" for word in opened)
 
     def _dispatch(self, awake: str, blocks: list[Block]) -> list[str]:
         """For the blocks of one word. A jump to each that is awake beats a test of them all."""

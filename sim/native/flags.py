@@ -2,6 +2,8 @@
 
 `awake` has a bit for each block and each instance of its unit. The bits of a group of instances
 stand side by side, so one operation wakes several blocks for any of those instances.
+That pattern of words is repeated twice for each number of a gate (see gates.py): once for the
+changes behind the gate, and once for whether it is open.
 """
 
 from collections import defaultdict
@@ -9,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from .blocks import Block
+from .gates import MOST_GATES, find_gates
 from .storage import GROUP, WORD, Word, ones
 from .unit import Phase, Unit
 
@@ -46,11 +49,23 @@ class Flags:
                         self.initial += [0] * groups(unit)
                     self._add(block, Flag(unit, word, bit))
                     bit += span(unit)
+        self.words = len(self.initial) * (1 + 2 * MOST_GATES)
+        self.gates = {block: find_gates(flag.unit, block) for block, flag in self.of.items()}
+        for block, flag in self.of.items():
+            woken = dict.fromkeys(block.reads, flag)
+            for gate, behind in enumerate(self.gates[block].values()):
+                woken |= dict.fromkeys(behind, flag._replace(word=self.changed(flag.word, gate)))
+            for read, each in woken.items():
+                self._readers[read].append(each)
+
+    def changed(self, word: int, gate: int) -> int:
+        return word + len(self.initial) * (1 + 2 * gate)
+
+    def opened(self, word: int, gate: int) -> int:
+        return word + len(self.initial) * (2 + 2 * gate)
 
     def _add(self, block: Block, flag: Flag) -> None:
         self.of[block] = flag
-        for word in block.reads:
-            self._readers[word].append(flag)
         for group, members in enumerate(_by_group(flag.unit, range(flag.unit.instances))):
             self.initial[flag.word + group] |= members << flag.bit
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from .blocks import Block
 from .expressions import Expressions, is_mask, number
 from .flags import Flags, span
-from .moves import with_moves
 from .nodes import Node, walk
-from .schedule import Branch, Schedule, Step
+from .schedule import Branch, Scope, Step
 from .storage import GROUP, WORD, Word, ones, padded
 from .unit import Check, Effect, Move, Phase, Write, cone
 from .versions import versions
@@ -82,9 +81,8 @@ class BlockFunction:
         return [*lines, "{", *indented(self._version(self.block)), "}"]
 
     def _version(self, block: Block) -> list[str]:
-        c, schedule = self.c, Schedule(with_moves(self.unit.graph, block))
-        self._speculated, self._changes = schedule.speculated, {}
-        self._together, self._stored = {}, {}
+        c, schedule = self.c, block.schedule(self.unit.graph)
+        self._speculated, self._changes, self._stored = schedule.speculated, {}, {}
         c.splats.clear()
         loop = list(self._steps(schedule.varying))  # first, to learn which splats it needs
         once = list(self._steps(schedule.uniform))
@@ -96,12 +94,7 @@ class BlockFunction:
                 for node, kinds in c.splats.items()
                 for kind in sorted(kinds)
             ),
-            *(f"u64 {name} = 0;" for name, _ in self._together.values()),
             *once,
-            *(
-                f"if ({name}) {{{self.flags.wake(self.unit, words)} }}"
-                for name, words in self._together.values()
-            ),
             *(self._loop([node for node in nodes if node.varying], loop) if loop else ()),
         ]
 
@@ -149,7 +142,18 @@ class BlockFunction:
         kind = f"{'m' if is_mask(node.width) else 'v'}{self.c.bits}" if node.varying else "u64"
         return f"{kind} n{node.id}{self._zero(node)};"
 
-    def _steps(self, steps: list[Step]) -> Iterator[str]:
+    def _steps(self, steps: list[Step], outer: Scope = ()) -> Iterator[str]:
+        """The code of one branch, which ends by waking the readers of what it changed."""
+        outside, self._together = self._together, {}
+        lines = list(self._lines(steps, outer))
+        inside, self._together = self._together, outside
+        yield from (f"u64 {name} = 0;" for name, _ in inside.values())
+        yield from lines
+        for name, words in inside.values():
+            if wake := self.flags.wake(self.unit, words):
+                yield f"if ({name}) {{{wake} }}"
+
+    def _lines(self, steps: list[Step], outer: Scope) -> Iterator[str]:
         c = self.c
         for step in steps:
             if isinstance(step, Branch):
@@ -159,7 +163,8 @@ class BlockFunction:
                     yield f"if (RARELY({met})) {{" if self.unit.is_long else f"if ({met}) {{"
                 else:
                     yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
-                yield from indented(self._steps(step.steps))
+                scope = (*outer, step.condition)
+                yield from indented([*self._open_gate(scope), *self._steps(step.steps, scope)])
                 yield "}"
             elif isinstance(step, Node):
                 yield from self._compute(step)
@@ -171,6 +176,13 @@ class BlockFunction:
                 yield f"if ({moved}) {{{self.flags.wake(self.unit, step.words)} }}"
             elif isinstance(step, Check):
                 yield self._check(step)
+
+    def _open_gate(self, scope: Scope) -> Iterator[str]:
+        flag, gates = self.flags.of[self.block], list(self.flags.gates[self.block])
+        if scope in gates:
+            word = self.flags.opened(flag.word, gates.index(scope))
+            instance = "bit" if span(self.unit) > 1 else "1ull"
+            yield f"d->awake[{word} + g] |= {instance} << {flag.bit};"
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
@@ -205,18 +217,16 @@ class BlockFunction:
             return f"if ({changes}) {{{wake} }}"
         mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
         merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
-        changes = f"RARELY({word} != ({merged}))"
         is_reset = write.value.op == "const" and len(write.guard) == write.resets > 0
-        if write.word not in self.block.deferred and (is_reset or write.word.array.columns > 1):
-            # Registers that are reset, and the words of a long value, change together.
+        if write.word not in self.block.deferred:
+            # One test serves the words that share their readers, or a reset.
             key = str([bit.id for bit, _ in write.guard]) if is_reset else wake
             changed, words = self._together.setdefault(key, (f"differs{len(self._together)}", []))
             words.append(write.word)
             if write.word.child and self._stored.setdefault((value, wake), word) != word:
                 return f"{word} = {value};"  # an input that always equals an earlier one
             return f"{{ u64 new = {merged}; {changed} |= {word} ^ new; {word} = new; }}"
-        if write.word not in self.block.deferred:
-            return f"if ({changes}) {{ {word} = {merged};{wake} }}"
+        changes = f"RARELY({word} != ({merged}))"
         logged = f"*log++ = (struct update){{&{word}, {value}, {mask}}};"
         if write.row:  # even an unchanged value may override another port's
             return f"{logged} if ({changes}) {{{wake} }}"
@@ -230,8 +240,8 @@ class BlockFunction:
             value = f"(old ^ (old ^ {value}) & {c.vector(write.mask, pitch)})"
         if chosen := self._chosen(write):
             value = c.blend(chosen, value, "old", pitch)
-        # In a vector unit, under an enable, comparing costs more than it saves.
-        if self.unit.vector and word in self._enabled:
+        # In a vector unit, under an enable or for a wire, comparing costs more than it saves.
+        if self.unit.vector and (word in self._enabled or write.phase is Phase.WIRE):
             noted = f"{self._change('u', write)} = 1"
         else:
             noted = f"{self._change(kind, write)} |= old ^ new"

@@ -61,7 +61,7 @@ class _Gang:
         others = [effect for effect in edge if not _is_narrow(effect)]
         imports = self._import(members)
         exports, others = self._export(others)
-        members = self._across([replace(effect, phase=Phase.GANG) for effect in members] + exports)
+        members = self._across(exports + [replace(effect, phase=Phase.GANG) for effect in members])
         unit.effects = [*imports, *members, *others, *together, *alone]
 
     def _is_vector_op(self, node: Node) -> bool:

@@ -1,8 +1,8 @@
 """Finds the writes that only copy adjacent words, so that they can go a vector at a time."""
 
-from .blocks import Block
 from .graph import Graph
 from .nodes import adjacent, stretches
+from .storage import Word
 from .unit import Effect, Move, Write
 
 __all__ = ["with_moves"]
@@ -10,21 +10,21 @@ __all__ = ["with_moves"]
 _SHORTEST = 4  # words
 
 
-def with_moves(graph: Graph, block: Block) -> list[Effect]:
+def with_moves(graph: Graph, plain: list[Effect], deferred: set[Word]) -> list[Effect]:
     """A block's effects, with each long enough stretch of such writes replaced by a `Move`."""
 
     def continues(a: Effect, b: Effect) -> bool:
         return (
             isinstance(a, Write)
             and isinstance(b, Write)
-            and all(_movable(write) and write.word not in block.deferred for write in (a, b))
+            and all(_movable(write) and write.word not in deferred for write in (a, b))
             and (a.guard, a.row) == (b.guard, b.row)
             and b.word.follows(a.word)
             and adjacent(a.value, b.value)
         )
 
     effects: list[Effect] = []
-    for stretch in stretches(block.effects, continues):
+    for stretch in stretches(plain, continues):
         writes = [effect for effect in stretch if isinstance(effect, Write)]
         if len(writes) < _SHORTEST:
             effects += stretch

@@ -12,7 +12,7 @@ from .nodes import Literal, Node, literals, walk
 from .storage import Word
 from .unit import Effect, Phase, cone
 
-__all__ = ["Branch", "Schedule", "Step"]
+__all__ = ["Branch", "Schedule", "Scope", "Step"]
 
 _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What

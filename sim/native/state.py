@@ -107,9 +107,13 @@ class State:
                 resets.append(bit if value else g.not_(bit))
                 choices.pop()
             calm = [_literal(reset, False) for reset in resets]
-            self._update_register(cell, word, self.logic.decide(choices), calm)
+            following, first = self.logic.decide(choices), len(self.unit.effects)
+            self._update_register(cell, word, following, calm)
             if resets:
                 self._write(cell, word, init, [_literal(reduce(g.or_, resets), True)], resets=1)
+            if following.op == "add" and following.args == (g.load(word), g.one):
+                for effect in self.unit.effects[first:]:  # a clock would keep its neighbours awake
+                    effect.group = word.array.name
             start += word.width
 
     def _update_register(self, cell: Any, word: Word, value: Node, calm: list[Literal]) -> None:

@@ -9,6 +9,7 @@ from collections import defaultdict
 
 from .blocks import merge_groups
 from .nodes import Node, walk
+from .simplify import Uses
 from .storage import Array, Word
 from .unit import Effect, Phase, Unit, Write, cone
 
@@ -89,10 +90,17 @@ def cut_input_wires(unit: Unit) -> None:
         return len(sources[node]) == 1 and all(word.array.pitch for word in sources[node])
 
     results = {arg for node in nodes if not is_derived(node) for arg in node.args}
+    # What only a special mode needs is computed in that mode, so count the modes that each needs.
+    contexts = Uses(unit, effects).contexts
+    modes = {
+        node: sum(value and not bit.varying for bit, value in contexts.get(node, ()))
+        for node in results
+        if node.varying and is_derived(node) and _size(node) >= _WIRE_COST
+    }
     new: dict[Node, Node] = {}
     wires: list[Effect] = []
     for node in nodes:
-        if node in results and node.varying and is_derived(node) and _size(node) >= _WIRE_COST:
+        if node in modes and modes[node] == min(modes.values()):
             unit.arrays.append(Array(f"w{node.id}", 1, node.width, varying=True))
             word = Word(unit.arrays[-1], 0, node.width)
             wires.append(Write(phase=Phase.WIRE, group="", word=word, value=node, across=True))

@@ -24,6 +24,10 @@ from anesim.hdl.errors import InputError
 from anesim.hdl.replicate import Replicated
 from anesim.sim.engines import RtlAssertionError, open_engine
 from anesim.sim.native import translate
+from anesim.sim.native.blocks import partition
+from anesim.sim.native.gates import find_gates
+from anesim.sim.native.lower import lower
+from anesim.sim.native.netlist import Definition
 
 pytestmark = pytest.mark.filterwarnings("ignore::amaranth.hdl.UnusedElaboratable")
 
@@ -178,6 +182,26 @@ def test_wide_registers_swap_and_pass_through_a_memory():
                 engine.set("a", pow(3, 500 + cycle // 3, 1 << 600) >> 1)
                 engine.step()
             assert native.get("y") == amaranth.get("y")
+
+
+def gated(m, a, y):
+    """Bit 8 of `a` lets a long sum of its low byte through to `y`, two cycles later."""
+    m.submodules.inputs = inputs = Module()
+    byte, enable = Signal(8), Signal()
+    inputs.d.sync += [byte.eq(a), enable.eq(a[8])]
+    with m.If(enable):
+        m.d.sync += y.eq(sum(byte * byte >> shift for shift in range(12)))
+
+
+def test_a_change_behind_a_shut_gate_is_seen_when_it_opens():
+    circuit = design(gated, a=9)
+    top = lower(Definition(circuit()))
+    assert any(find_gates(top, block) for block in partition(top))
+    with open_engine("native", circuit) as engine:
+        for a, seen in (3, 0), (256 | 3, 3), (256 | 5, 5), (6, 5), (7, 5), (256 | 7, 7):
+            engine.set("a", a)
+            engine.step(5)  # long enough to fall asleep
+            assert engine.get("y") == sum(seen * seen >> shift for shift in range(12))
 
 
 @pytest.mark.parametrize(
