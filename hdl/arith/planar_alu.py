@@ -21,7 +21,7 @@ from .floats import (
 )
 from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
-__all__ = ["TERM_PRECISION", "Operation", "PlanarAlu", "PlanarSetup", "Term"]
+__all__ = ["TERM_PRECISION", "Operation", "PlanarAlu", "PlanarSetup", "Unrounded"]
 
 TERM_PRECISION = 24  # every step is exact, then truncated to this many bits (assumed)
 _STAGES = 7
@@ -51,7 +51,7 @@ class PlanarSetup(data.Struct):
     adds_first: 1  # SCALE_BIAS is (a + channel_bias) * b
 
 
-class Term(data.Struct):
+class Unrounded(data.Struct):
     """A result before it is rounded to FP16: a normal `Number`."""
 
     significand: TERM_PRECISION
@@ -69,7 +69,7 @@ class _PlanarElement(wiring.Component):
     channel_bias: In(Float16)
     late_bias: In(Float16)  # the same in its stage, or zero unless it follows the product
     result: Out(Float16)
-    term: Out(Term)
+    term: Out(Unrounded)
 
     BIAS_STAGE = 2
 
@@ -161,7 +161,7 @@ class PlanarAlu(wiring.Component):
                 "channel_bias": In(Float16),
                 "done": Out(1),
                 "results": Out(data.ArrayLayout(Float16, width)),
-                "terms": Out(data.ArrayLayout(Term, width)),
+                "terms": Out(data.ArrayLayout(Unrounded, width)),
             }
         )
 

@@ -20,7 +20,7 @@ from .floats import (
     to_float16,
 )
 from .pipeline import Number, Pipeline, valid_chain
-from .planar_alu import TERM_PRECISION, Term
+from .planar_alu import TERM_PRECISION, Unrounded
 
 __all__ = ["Reducer"]
 
@@ -45,7 +45,7 @@ class _Fixer(wiring.Component):
     load: In(1)
     maximum: In(1)
     real: In(1)
-    term: In(Term)
+    term: In(Unrounded)
     fixed: Out(signed(_MAGNITUDE_BITS + 1))
 
     def elaborate(self, platform: Any) -> Module:
@@ -97,7 +97,7 @@ class Reducer(wiring.Component):
                 "final_scale": In(32),
                 "epsilon": In(Float16),
                 "valid": In(1),
-                "terms": In(data.ArrayLayout(Term, width)),
+                "terms": In(data.ArrayLayout(Unrounded, width)),
                 "count": In(range(width + 1)),
                 "last": In(1),
                 "done": Out(1),

@@ -6,7 +6,7 @@ from .blocks import Block
 from .expressions import Expressions, is_mask, number
 from .flags import Flags, span
 from .nodes import Node, walk
-from .schedule import Branch, Scope, Step
+from .schedule import Branch, Scope, Statement
 from .storage import GROUP, WORD, Word, ones, padded
 from .unit import Check, Effect, Move, Phase, Write, cone
 from .versions import versions
@@ -142,7 +142,7 @@ class BlockFunction:
         kind = f"{'m' if is_mask(node.width) else 'v'}{self.c.bits}" if node.varying else "u64"
         return f"{kind} n{node.id}{self._zero(node)};"
 
-    def _steps(self, steps: list[Step], outer: Scope = ()) -> Iterator[str]:
+    def _steps(self, steps: list[Statement], outer: Scope = ()) -> Iterator[str]:
         """The code of one branch, which ends by waking the readers of what it changed."""
         outside, self._together = self._together, {}
         lines = list(self._lines(steps, outer))
@@ -153,7 +153,7 @@ class BlockFunction:
             if wake := self.flags.wake(self.unit, words):
                 yield f"if ({name}) {{{wake} }}"
 
-    def _lines(self, steps: list[Step], outer: Scope) -> Iterator[str]:
+    def _lines(self, steps: list[Statement], outer: Scope) -> Iterator[str]:
         c = self.c
         for step in steps:
             if isinstance(step, Branch):

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from ..harness.signals import RESET
 from .blocks import Block
 from .nodes import Literal, Node
-from .schedule import Branch, Scope, Step
+from .schedule import Branch, Scope, Statement
 from .storage import Word
 from .unit import Phase, Unit
 
@@ -62,7 +62,7 @@ def find_gates(unit: Unit, block: Block) -> Gates:
     return gates
 
 
-def _branches(steps: list[Step], outer: Scope) -> Iterator[Scope]:
+def _branches(steps: list[Statement], outer: Scope) -> Iterator[Scope]:
     for step in steps:
         if isinstance(step, Branch):
             yield (scope := (*outer, step.condition))

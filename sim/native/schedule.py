@@ -12,7 +12,7 @@ from .nodes import Literal, Node, literals, walk
 from .storage import Word
 from .unit import Effect, Phase, cone
 
-__all__ = ["Branch", "Schedule", "Scope", "Step"]
+__all__ = ["Branch", "Schedule", "Scope", "Statement"]
 
 _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What
@@ -30,10 +30,10 @@ _Part = Item | tuple[Scope, int]  # an item on its own, or one stage of a branch
 
 class Branch(NamedTuple):
     condition: Literal
-    steps: list["Step"]
+    steps: list["Statement"]
 
 
-Step = Item | Branch
+Statement = Item | Branch
 
 
 class Schedule:
@@ -124,7 +124,7 @@ class Schedule:
                     needs[then].append(otherwise)
         return needs
 
-    def _nest(self, items: list[Item], depth: int) -> list[Step]:
+    def _nest(self, items: list[Item], depth: int) -> list[Statement]:
         """Arranges items, given in a valid order, that share their first `depth` conditions."""
         condition = {item: self.scopes[item][depth : depth + 1] for item in items}
         if not any(condition.values()):
@@ -148,7 +148,7 @@ class Schedule:
         def needs(key: _Part) -> Iterator[_Part]:
             return (part[x] for item in members[key] for x in inside[item])
 
-        steps: list[Step] = []
+        steps: list[Statement] = []
         for key in walk((part[item] for item in items), needs):
             first = members[key][0]
             if not condition[first]:
@@ -183,7 +183,7 @@ def _tests(bit: Node, value: bool) -> list[Literal]:
     return parts if len(parts) <= _MOST_TESTS else [(bit, value)]
 
 
-def _cheap(step: Step) -> bool:
+def _cheap(step: Statement) -> bool:
     """Whether a step is harmless, and cheap, if it runs on zeros when it is not needed."""
     return isinstance(step, Node) and not step.varying and step.op not in ("div", "field", "table")
 

@@ -19,7 +19,7 @@ from ...hdl.registers import (
 from .elements import STORED_AS
 from .memory import L2_SPACE, stored_shape
 from .outcome import ReferenceFault
-from .task import BY_DMA, COMBINING, Axis, Source, Task
+from .task import BY_DMA, COMBINING, Axis, BoundTask, Source
 from .tensors import l2_strides
 
 __all__ = ["broken_chain", "check_task", "is_valid_chain"]
@@ -28,7 +28,7 @@ _Rule = str | tuple[str, Container[int]]  # a field that must be legal, or must 
 _STAGED = (Placement.DMA, Placement.CHAINED)
 
 
-def check_task(task: Task, config: Config) -> None:
+def check_task(task: BoundTask, config: Config) -> None:
     for path in _dimensions(task):
         if task[path] == 0:
             raise ReferenceFault(Cause.ZERO_DIMENSION, path)
@@ -47,7 +47,7 @@ def check_task(task: Task, config: Config) -> None:
             raise ReferenceFault(Cause.OUTSIDE_L2, path)
 
 
-def is_valid_chain(producer: Task, consumer: Task) -> bool:
+def is_valid_chain(producer: BoundTask, consumer: BoundTask) -> bool:
     """Whether one task's result can stream straight into the next."""
     groups, _, channels, height, width = producer.out_shape
     source, *others = consumer.chained_sources
@@ -68,13 +68,13 @@ def is_valid_chain(producer: Task, consumer: Task) -> bool:
     )
 
 
-def broken_chain(consumer: Task) -> ReferenceFault:
+def broken_chain(consumer: BoundTask) -> ReferenceFault:
     """The fault of a task whose chained source has no fitting producer."""
     name = "SourceType" if consumer.source.placement == Placement.CHAINED else "Src2Type"
     return ReferenceFault(Cause.BROKEN_CHAIN, f"L2.SourceCfg.{name}")
 
 
-def _dimensions(task: Task) -> Iterator[str]:
+def _dimensions(task: BoundTask) -> Iterator[str]:
     names = ["InDim.Win", "InDim.Hin", "InDepth.Din", "Cin.Cin", "OutDim.Wout", "OutDim.Hout"]
     names += ["OutDepth.Dout", "Cout.Cout", "GroupConvCfg.NumGroups", "TileCfg.TileHeight"]
     if task.has_window:
@@ -86,7 +86,7 @@ def _dimensions(task: Task) -> Iterator[str]:
     return (f"Common.{name}" for name in names)
 
 
-def _modes(task: Task, config: Config) -> Iterator[_Rule]:
+def _modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
     """Each field that the task uses."""
     yield "Common.Cfg.TaskType"
     if not task.reduces:
@@ -104,7 +104,7 @@ def _modes(task: Task, config: Config) -> Iterator[_Rule]:
     yield from _neural_modes(task, config) if task.neural else _planar_modes(task)
 
 
-def _neural_modes(task: Task, config: Config) -> Iterator[_Rule]:
+def _neural_modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
     yield from ("Common.ConvCfg.Ox", "Common.ConvCfg.Oy", "Common.ConvCfg.OCGSize")
     yield "Common.Cfg.ActiveNE", range(config.cores.bit_length())
     yield "NE.MACCfg.OpMode"
@@ -131,7 +131,7 @@ def _neural_modes(task: Task, config: Config) -> Iterator[_Rule]:
             yield f"KernelDMASrc.CoeffDMAConfig[{core}].FromL2", {0}
 
 
-def _planar_modes(task: Task) -> Iterator[_Rule]:
+def _planar_modes(task: BoundTask) -> Iterator[_Rule]:
     if task.type in COMBINING:
         yield "PE.Cfg.SecSrc"
         if task.second_source:
@@ -149,11 +149,11 @@ def _planar_modes(task: Task) -> Iterator[_Rule]:
             yield f"Common.Broadcast.Src{number}Transposed", {0}
 
 
-def _reads_dram(task: Task) -> bool:
+def _reads_dram(task: BoundTask) -> bool:
     return any(source.placement in BY_DMA for source in task.sources)
 
 
-def _check_transfers(task: Task) -> None:
+def _check_transfers(task: BoundTask) -> None:
     reads, writes = _reads_dram(task), task.result_placement in BY_DMA
     for path, holds in {
         "TileDMASrc.DMAConfig.En": reads and not task["TileDMASrc.DMAConfig.En"],
@@ -165,13 +165,13 @@ def _check_transfers(task: Task) -> None:
             raise ReferenceFault(Cause.DMA_DISABLED, path)
 
 
-def _staged_row_bytes(task: Task, source: Source) -> int:
+def _staged_row_bytes(task: BoundTask, source: Source) -> int:
     """As much of a row as the ring that the source passes through has room for."""
     whole = source.shape[-1] * STORED_AS[source.format].itemsize
     return min(whole, *l2_strides(task, source.l2_prefix)[2:])
 
 
-def _holds_a_strip(task: Task, source: Source) -> bool:
+def _holds_a_strip(task: BoundTask, source: Source) -> bool:
     size, columns = STORED_AS[source.format].itemsize, task.columns
     capacity, granule = _staged_row_bytes(task, source) // size, GRANULE_BYTES // size
     lead = columns.padding + -columns.padding % granule
@@ -179,7 +179,7 @@ def _holds_a_strip(task: Task, source: Source) -> bool:
     return capacity >= min(source.shape[-1], lead + granule * columns.stride + overhang)
 
 
-def _l2_areas(task: Task) -> Iterator[tuple[str, int]]:
+def _l2_areas(task: BoundTask) -> Iterator[tuple[str, int]]:
     """The base address field of each area that the task uses, and the bytes that it spans."""
     for source in task.sources:
         *counts, width = stored_shape(source.shape, source.transposed)
@@ -195,6 +195,6 @@ def _l2_areas(task: Task) -> Iterator[tuple[str, int]]:
         yield "L2.ResultBase.Addr", _span(task, "ConvResult", counts, row_bytes)
 
 
-def _span(task: Task, prefix: str, counts: list[int], row_bytes: int) -> int:
+def _span(task: BoundTask, prefix: str, counts: list[int], row_bytes: int) -> int:
     steps = zip(counts, l2_strides(task, prefix), strict=True)
     return sum((count - 1) * stride for count, stride in steps) + row_bytes

@@ -17,7 +17,7 @@ from .neural_task import run_neural_task
 from .outcome import ReferenceFault, TaskCounters
 from .planar_task import run_planar_task
 from .stream import KernelReader
-from .task import Task
+from .task import BoundTask
 from .tensors import Tensors
 
 __all__ = ["run_job"]
@@ -81,13 +81,13 @@ def run_job(
 
 def _walk(
     dram: Memory, bars: Sequence[int], address: int, size: int, count: int, config: Config
-) -> Iterator[Task]:
+) -> Iterator[BoundTask]:
     if count == 0:
         raise ReferenceFault(Cause.ZERO_DIMENSION, "TM.Info.Count")
     for index in range(count):
         address_field, size_field = _LINK_FIELDS if index else _FIRST_FIELDS
         data = dram.blaming(address_field).read(address - address % 4, size)
-        task = Task(_decode(data, size_field), bars)
+        task = BoundTask(_decode(data, size_field), bars)
         check_task(task, config)
         yield task
         if task["Header.Bars.TBE"]:
@@ -112,7 +112,7 @@ def _decode(data: Bytes, size_field: str) -> Descriptor:
 
 
 def _evaluate(
-    task: Task,
+    task: BoundTask,
     chained: NDArray[np.generic] | None,
     dram: Memory,
     l2: Memory,

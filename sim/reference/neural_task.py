@@ -13,7 +13,7 @@ from .mac import dot
 from .outcome import TaskCounters
 from .post import post_process
 from .stream import KernelReader, Slab
-from .task import Task
+from .task import BoundTask
 from .window import pad
 
 __all__ = ["run_neural_task"]
@@ -24,7 +24,7 @@ _BEYOND_ANY_SCALE = 2.0**100
 
 
 def run_neural_task(
-    task: Task, source: Numbers, reader: KernelReader, counters: TaskCounters
+    task: BoundTask, source: Numbers, reader: KernelReader, counters: TaskCounters
 ) -> NDArray[np.generic]:
     """The result's elements, by group, slice, channel, row and column."""
     steps = task.rows.steps, task.columns.steps
@@ -52,7 +52,7 @@ def run_neural_task(
 
 
 def _bands(
-    task: Task, reader: KernelReader, channels: int, outputs: int
+    task: BoundTask, reader: KernelReader, channels: int, outputs: int
 ) -> Iterator[tuple[slice, NDArray[np.int64]]]:
     """Runs of the window's steps, with the place in a padded plane of each tap of each."""
     rows, columns = task.rows, task.columns
@@ -65,7 +65,7 @@ def _bands(
         yield slice(first, first + step), taps[:, None] + corners
 
 
-def _accumulate(task: Task, slab: Slab, operands: Numbers, counters: TaskCounters) -> Values:
+def _accumulate(task: BoundTask, slab: Slab, operands: Numbers, counters: TaskCounters) -> Values:
     """[channel, phase, pixel], with any scales. The biases come first, as products with 1.0.
 
     `operands` is [term, pixel] for all of a dense group, and otherwise for each channel.
@@ -98,7 +98,9 @@ def _accumulate(task: Task, slab: Slab, operands: Numbers, counters: TaskCounter
     return values.reshape(-1, task.phase_count, pixels)
 
 
-def _finish(task: Task, reader: KernelReader, slab: Slab, values: Values) -> NDArray[np.generic]:
+def _finish(
+    task: BoundTask, reader: KernelReader, slab: Slab, values: Values
+) -> NDArray[np.generic]:
     """Post-process. Each core has a table of its own, though most tasks give all the same."""
     sharing = defaultdict(list)
     for core, words in reader.tables.items():

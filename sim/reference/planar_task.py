@@ -12,7 +12,7 @@ from .elements import Numbers, to_numbers
 from .fp16 import Values, count_infinite, decode, encode, to_bits
 from .outcome import TaskCounters
 from .planar import add, multiply, reduce_rows
-from .task import Source, Task
+from .task import BoundTask, Source
 from .window import pad
 
 __all__ = ["run_planar_task"]
@@ -30,7 +30,7 @@ _OPERATIONS: dict[int, Callable[[Values, Values], Values]] = {
 
 
 def run_planar_task(
-    task: Task, sources: Sequence[Numbers], counters: TaskCounters
+    task: BoundTask, sources: Sequence[Numbers], counters: TaskCounters
 ) -> NDArray[np.uint16]:
     """The result's elements, by group, slice, channel, row and column."""
     operands = [_pool(task, sources[0]) if task.pools else _spread(task, task.source, sources[0])]
@@ -64,7 +64,7 @@ def run_planar_task(
     return bits.reshape(task.result_shape)
 
 
-def _spread(task: Task, source: Source, numbers: Numbers) -> Numbers:
+def _spread(task: BoundTask, source: Source, numbers: Numbers) -> Numbers:
     """A source's value for each output position: broadcast, and cut or filled with zeros."""
     sizes = zip(task.out_shape, source.broadcast, strict=True)
     wanted = [1 if pinned else size for size, pinned in sizes]
@@ -74,18 +74,18 @@ def _spread(task: Task, source: Source, numbers: Numbers) -> Numbers:
     return np.broadcast_to(numbers, task.out_shape)
 
 
-def _pool(task: Task, source: Numbers) -> Numbers:
+def _pool(task: BoundTask, source: Numbers) -> Numbers:
     rows, columns = task.rows, task.columns
     windows = sliding_window_view(pad(source, task), (rows.taps, columns.taps), (-2, -1))
     windows = windows[..., :: rows.stride, :: columns.stride, :, :]
     return reduce(np.maximum, (windows[..., y, x] for y, x in np.ndindex(windows.shape[-2:])))
 
 
-def _rounded(task: Task, operands: Sequence[Numbers]) -> NDArray[np.uint16]:
+def _rounded(task: BoundTask, operands: Sequence[Numbers]) -> NDArray[np.uint16]:
     return np.concatenate([encode(values) for values in _batches(task, operands)])
 
 
-def _batches(task: Task, operands: Sequence[Numbers]) -> Iterator[Values]:
+def _batches(task: BoundTask, operands: Sequence[Numbers]) -> Iterator[Values]:
     """The unrounded results, in order."""
     flat = [operand.ravel() for operand in operands]
     for first in range(0, flat[0].size, _BATCH_ELEMENTS):
@@ -93,7 +93,7 @@ def _batches(task: Task, operands: Sequence[Numbers]) -> Iterator[Values]:
         yield _evaluate(task, *(operand[batch].astype(np.float64) for operand in flat))
 
 
-def _evaluate(task: Task, first: Values, *others: Values) -> Values:
+def _evaluate(task: BoundTask, first: Values, *others: Values) -> Values:
     """`others` is nothing, source 2, or the biases and the scales."""
     value = _scaled(first, task["PE.PreScale.PreScale"])
     value = -value if task["PE.Cfg.FirstSrc"] else value

@@ -13,7 +13,7 @@ from .elements import STORED_AS, Numbers, to_numbers
 from .memory import Bytes, Memory, check_size
 from .outcome import ReferenceFault
 from .table import is_known
-from .task import Task
+from .task import BoundTask
 
 __all__ = ["KernelReader", "Slab"]
 
@@ -40,7 +40,7 @@ class Slab:
 class _Stream:
     """One core's bytes, in order."""
 
-    def __init__(self, task: Task, core: int, dram: Memory, l2: Memory) -> None:
+    def __init__(self, task: BoundTask, core: int, dram: Memory, l2: Memory) -> None:
         config = f"KernelDMASrc.CoeffDMAConfig[{core}]"
         self.short = ReferenceFault(
             Cause.SHORT_KERNEL, f"KernelDMASrc.CoeffBfrSize[{core}].MemBfrSize"
@@ -70,7 +70,7 @@ class _Stream:
 class KernelReader:
     """A task's tables and, group by group, its scales, biases and weights."""
 
-    def __init__(self, task: Task, dram: Memory, l2: Memory) -> None:
+    def __init__(self, task: BoundTask, dram: Memory, l2: Memory) -> None:
         self._task = task
         self._blocks = list(_deal(task))
         self.tap_rows, self.tap_columns, self._real_taps = _taps(task)
@@ -167,7 +167,7 @@ class KernelReader:
         return slots.reshape(-1, outputs).T
 
 
-def _deal(task: Task) -> Iterator[tuple[int, range]]:
+def _deal(task: BoundTask) -> Iterator[tuple[int, range]]:
     """Each block of a group: its core and its output channels."""
     cores, most = 1 << task["Common.Cfg.ActiveNE"], 1 << task["Common.ConvCfg.OCGSize"]
     left = range(task.out_channels)
@@ -178,7 +178,7 @@ def _deal(task: Task) -> Iterator[tuple[int, range]]:
             left = left[share:]
 
 
-def _taps(task: Task) -> tuple[NDArray[np.int64], NDArray[np.int64], _Flags]:
+def _taps(task: BoundTask) -> tuple[NDArray[np.int64], NDArray[np.int64], _Flags]:
     """The row and column of each tap in stream order, and which of a channel's slots are taps."""
     rows, columns = task.rows, task.columns
     steps = -(-rows.taps // rows.stride), -(-columns.taps // columns.stride)

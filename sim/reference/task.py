@@ -7,7 +7,7 @@ from ...hdl.config import LINE_BYTES
 from ...hdl.registers import NeuralOpMode, NonlinearMode, Placement, SecondSource, TaskType
 from ...toolchain.formats.descriptor import Descriptor
 
-__all__ = ["BY_DMA", "COMBINING", "Axis", "Source", "Task"]
+__all__ = ["BY_DMA", "COMBINING", "Axis", "BoundTask", "Source"]
 
 BY_DMA = (Placement.KEPT, Placement.DMA)
 COMBINING = (TaskType.BINARY, TaskType.REDUCE, TaskType.BINARY_REDUCE)  # if SecSrc asks for it
@@ -44,7 +44,7 @@ class Source(NamedTuple):
     transposed: bool
 
 
-class Task:
+class BoundTask:
     """A descriptor and its BARs. Indexing gives a field, with addresses and strides in bytes."""
 
     def __init__(self, descriptor: Descriptor, bars: Sequence[int]) -> None:

@@ -6,12 +6,12 @@ from numpy.typing import NDArray
 from ...hdl.registers import Placement, TaskType
 from .elements import STORED_AS, Numbers, to_numbers
 from .memory import Memory, View
-from .task import BY_DMA, Source, Task
+from .task import BY_DMA, BoundTask, Source
 
 __all__ = ["Tensors", "l2_strides"]
 
 
-def l2_strides(task: Task, prefix: str) -> tuple[int, ...]:
+def l2_strides(task: BoundTask, prefix: str) -> tuple[int, ...]:
     axes = "Group", "Depth", "Channel", "Row"
     return tuple(task[f"L2.{prefix}{axis}Stride.Stride"] for axis in axes)
 
@@ -19,7 +19,7 @@ def l2_strides(task: Task, prefix: str) -> tuple[int, ...]:
 class Tensors:
     """Reads and writes the tensors of one task, by group, slice, channel, row and column."""
 
-    def __init__(self, task: Task, dram: Memory, l2: Memory) -> None:
+    def __init__(self, task: BoundTask, dram: Memory, l2: Memory) -> None:
         self._task, self._dram, self._l2 = task, dram, l2
 
     def read(self, source: Source) -> Numbers:

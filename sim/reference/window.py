@@ -6,12 +6,12 @@ from ...hdl.registers import PaddingMode
 from .elements import Numbers, limits
 from .fp16 import INFINITY
 from .memory import check_size
-from .task import Task
+from .task import BoundTask
 
 __all__ = ["pad"]
 
 
-def pad(source: Numbers, task: Task) -> Numbers:
+def pad(source: Numbers, task: BoundTask) -> Numbers:
     """`source[..., channel, row, column]`, shifted by the padding and cut or filled to the span."""
     rows, columns, mode = task.rows, task.columns, task["L2.L2Cfg.PaddingMode"]
     shape = (*source.shape[:-3], task.channels_read, rows.span, columns.span)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from anesim.hdl.arith.planar_alu import Operation, PlanarAlu, Term
+from anesim.hdl.arith.planar_alu import Operation, PlanarAlu, Unrounded
 from anesim.hdl.fp16 import ONE
 from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
@@ -37,7 +37,7 @@ def compute(engine, beats, operation, setup, a, b, channel_bias, output="results
         "channel_bias": channel_bias,
     }
     results = beats.run(engine, inputs, output, latency=PlanarAlu.LATENCY)
-    return beats.unpack(results, 16 if output == "results" else Term.as_shape().size, WIDTH)
+    return beats.unpack(results, 16 if output == "results" else Unrounded.as_shape().size, WIDTH)
 
 
 def model(operation, setup, a, b, channel_bias):
@@ -54,7 +54,7 @@ def model(operation, setup, a, b, channel_bias):
 
 
 def value_of(bits):
-    term = Term.from_bits(int(bits))
+    term = Unrounded.from_bits(int(bits))
     return (-1) ** term.sign * np.ldexp(term.significand, term.exponent, dtype=np.float64)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from anesim.hdl.arith.planar_alu import TERM_PRECISION, Term
+from anesim.hdl.arith.planar_alu import TERM_PRECISION, Unrounded
 from anesim.hdl.arith.reducer import Reducer
 from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode, truncate_to_bits
@@ -40,7 +40,7 @@ class Bench:
             for start in range(0, len(run), self.width):
                 real = run[start : start + self.width]
                 terms = [term(value) for value in [*real, *[2.0**31] * self.width][: self.width]]
-                inputs["terms"].append(beats.pack(terms, Term.as_shape().size))
+                inputs["terms"].append(beats.pack(terms, Unrounded.as_shape().size))
                 inputs["count"].append(len(real))
                 inputs["last"].append(start + self.width >= len(run))
         return beats.run(self.engine, inputs, "result", latency=Reducer.LATENCY)
@@ -56,7 +56,7 @@ def term(value):
     significand = int(fraction * 2**TERM_PRECISION)
     # A zero's exponent must not matter.
     exponent = int(exponent) - TERM_PRECISION if value else 100
-    layout = Term.as_shape()
+    layout = Unrounded.as_shape()
     place = (exponent % (1 << layout["exponent"].width)) << layout["exponent"].offset
     return significand | place | int(value < 0) << layout["sign"].offset
 
