@@ -170,7 +170,7 @@ def bad_files(anesim):
         ("p.anec -i x.npy --patch 1:Common.Cin.Cin=1", "there is no task 1"),
         ("p.anec -i x.npy --patch Common.Cin.Cin=1", "--patch takes TASK:"),
         ("p.anec -i x.npy --patch 0:Common.ConvCfg.Kw=32", "from 0 to 31"),
-        ("p.anec -i x.npy --patch 0:Common.ChCfg.InFmt=fp8", "INT8 or UINT8 or FP16"),
+        ("p.anec -i x.npy --patch 0:Common.ChCfg.InFmt=fp8", "UINT8 or INT8 or FP16"),
         ("p.anec -i x.npy --patch 0:NE.PostScale.PostScale=1e9", "too large"),
         ("p.anec -i x.npy --trace irq", "give --vcd too"),
         ("p.anec -i x.npy --vcd w.vcd --window 9:3", "--window takes FIRST:LAST"),

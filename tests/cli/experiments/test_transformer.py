@@ -67,7 +67,7 @@ def test_each_change_buys_time_where_it_should_and_alters_no_bit(monkeypatch):
 
 
 def test_an_altered_output_is_counted(monkeypatch):
-    report = SimpleNamespace(device_seconds=1.0)
+    report = SimpleNamespace(device_seconds=1.0, energy_joules=1.0, dram_energy_joules=1.0)
 
     def run(lab, program, config=ARTICLE):
         y = np.array([0.0, -0.0 if config.l2_to_kmem else 0.0], np.float16)
