@@ -24,8 +24,10 @@ from .store import STORE_PORTS
 __all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest", "run_tool"]
 
 RUNNER = Path(__file__).with_name("runner.c")
-# Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse this one.
-THIS_MACHINE = ("-march=native",) if platform.machine().lower() in ("x86_64", "amd64") else ()
+# Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse these. gcc 12 may
+# park a value in an MMX register, after which all x87 arithmetic in the process gives NaN.
+_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+THIS_MACHINE = ("-march=native", "-mno-mmx") if _IS_X86 else ()
 
 _SIM = Path(__file__).parent.parent
 _SHARED_SOURCES = source_digest(

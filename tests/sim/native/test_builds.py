@@ -5,14 +5,17 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
+from anesim.sim import Model
 from anesim.sim.engines import list_signals, open_engine
 from anesim.sim.harness.globs import match
 from anesim.sim.runners.tap import TAPPED_SIGNALS
 from anesim.sim.waves.story import DEFAULT_TRACE
+from anesim.toolchain.builder import Conv, build_program
 
 COUNTER = """
 import sys
@@ -107,6 +110,14 @@ print(*sys.modules)
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "anesim.sim.engines.native" in modules
     assert not {"anesim.sim.harness.system", "anesim.sim.native"} & set(modules)
+
+
+def test_a_run_leaves_the_hosts_arithmetic_sound():
+    """On x86 both use the x87 registers, which a model's use of MMX would spoil."""
+    with Model(build_program((16, 1, 8), [Conv(np.ones((16, 16)))]), "native") as model:
+        model.run([np.ones((1, 16, 1, 8), np.float16)])
+    assert np.longdouble(3) * 2 == 6
+    assert np.polyfit([1, 2, 3], [2, 4, 6], 1)[0] == pytest.approx(2)
 
 
 def test_a_damaged_build_heals(start, tmp_path):
