@@ -123,8 +123,10 @@ def test_quantised_minilm():
         Path(hf_hub_download(MINILM, f"onnx/{name}.onnx")) for name in ("model_quantized", "model")
     )
     (states,), real = on_the_rtl(quantised, inputs), inputs["attention_mask"] == 1
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums may saturate
     for path in (quantised, original):
-        (exact,) = onnxruntime.InferenceSession(path).run(None, inputs)
+        (exact,) = onnxruntime.InferenceSession(path, options).run(None, inputs)
         cosine = lowest_cosine(states[real].mean(axis=0), exact[real].mean(axis=0))
         print(f"cosine of the sentence with {path.name} {cosine:.5f}", end=" ")
         assert cosine >= 0.99
