@@ -77,6 +77,7 @@ def draw(results: Results, figure: Figure) -> None:
     matrices.bar(places + 0.2, simulated, 0.4, color=BLUE, label="simulated")
     matrices.set_xticks(places, list(MATRICES))
     matrices.set(ylabel="time (µs)", title="one layer's weight matrices")
+    matrices.margins(y=0.2)
     matrices.legend()
 
     decode = results["decode"]
@@ -100,6 +101,6 @@ def _draw_whole(results: Results, axes: Axes) -> None:
     axes.bar_label(bars, [f"{rate.simulated:.0f} tokens/s" for rate in rates], padding=2)
     allowed = [1e3 / (rate.published or np.nan) for rate in rates]
     axes.plot(FORMS, allowed, label=f"the weights at {KERNEL_GBPS} GB/s", **PUBLISHED)
-    axes.set(ylabel="ms a token", title="all of SmolLM2-135M", ylim=(0, 1.35 * below[0]))
+    axes.set(ylabel="ms a token", title="all of SmolLM2-135M", ylim=(0, 1.55 * below[0]))
     axes.grid(False, axis="x")
     axes.legend(loc="upper right")

@@ -1,4 +1,4 @@
-"""The memory bandwidth that decoding needs, and where the cores become the limit instead."""
+"""The memory bandwidth that decoding needs."""
 
 from dataclasses import replace
 
@@ -17,7 +17,6 @@ __all__ = ["draw", "measure"]
 
 _GBPS = [18, 32, 52, 68, 84, 100, 136]
 _SLOW, _FAST = 10, 25  # tokens per second
-_CORE_GBPS = 2 * ARTICLE.cores * ARTICLE.clock_ghz  # a core takes one FP16 weight in a cycle
 
 
 def measure(lab: Lab) -> Results:
@@ -45,7 +44,5 @@ def draw(results: Results, figure: Figure) -> None:
         needed = results[f"bandwidth for {rate} tokens/s"].simulated
         axes.plot([0, needed, needed], [rate, rate, 0], color=GREY, linewidth=0.8)
         axes.text(needed + 1, 1, f"{needed:.1f} GB/s", color=GREY)
-    ceiling = _CORE_GBPS * 1e9 / (LAYERS * LAYER_BYTES)
-    axes.axhline(ceiling, color=GREY, linestyle=":", label="one weight for each core and cycle")
     axes.set(xlabel="memory bandwidth (GB/s)", ylabel="tokens per second", xlim=0, ylim=0)
     axes.legend(loc="upper left")

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 from matplotlib.figure import Figure
 
-from anesim.cli.experiments import transformer, what_if
+from anesim.cli.experiments import decode_bandwidth, transformer, what_if
 from anesim.cli.experiments.decode import LAYER_BYTES
 from anesim.cli.experiments.lab import ARTICLE, Lab
 from anesim.sim import Model
@@ -64,6 +64,14 @@ def test_each_change_buys_time_where_it_should_and_alters_no_bit(monkeypatch):
     assert results["decode: L2 to KMem"].simulated == 1
     assert results["cache: L2 to KMem"].simulated > 1.05
     assert results["cache: overlapping reads"].simulated > 1.03
+
+
+@pytest.mark.slow
+def test_decoding_follows_the_memorys_bandwidth():
+    results = decode_bandwidth.measure(Lab("native"))
+    decode_bandwidth.draw(results, Figure())
+    _, proportional, rates = results.series("decode")
+    assert np.all((0.97 * proportional < rates) & (rates < proportional))
 
 
 def test_an_altered_output_is_counted(monkeypatch):
