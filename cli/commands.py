@@ -87,8 +87,8 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 def _explain(error: Exception) -> tuple[int, object]:
     """The exit status and message for an expected failure. Anything else is a bug, and goes on."""
     from ..hdl.errors import InputError
-    from ..sim.engines import RtlAssertionError
     from ..sim.errors import JobError
+    from ..sim.simulator.engines import RtlAssertionError
 
     match error:
         case click.ClickException():

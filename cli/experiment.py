@@ -8,7 +8,7 @@ from types import ModuleType
 
 import click
 
-from ..sim.engines import ENGINES, available_engines
+from ..sim.simulator.engines import ENGINES, available_engines
 from ..toolchain.containers import load_program
 from ..toolchain.formats.files import check_writable, naming, replacing
 from .csv_files import write_csv

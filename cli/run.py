@@ -8,8 +8,8 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.engines import list_signals
 from ..sim.model import Model
+from ..sim.system.engines import list_signals
 from ..toolchain.containers.bare import Layout
 from ..toolchain.formats.files import replacing
 from ..toolchain.frontends import is_model

@@ -4,8 +4,8 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.engines import list_signals
-from ..sim.harness.catalogue import Entry
+from ..sim.simulator.design.catalogue import Entry
+from ..sim.system.engines import list_signals
 from .options import config_options
 
 __all__ = ["command"]
@@ -27,8 +27,8 @@ def command(globs: tuple[str, ...], block: str | None, every_copy: bool, config:
     if block is None:
         catalogue = list_signals(config)
     else:
+        from ..sim.simulator.verilog.names import snake_case
         from ..sim.verilog.blocks import blocks  # loads all of the RTL
-        from ..sim.verilog.names import snake_case
 
         if (name := snake_case(block)) not in (known := blocks(config)):
             raise InputError(f"no block is named {block!r}; choose from {', '.join(known)}")

@@ -8,7 +8,7 @@ from rich.progress import track
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.engines import available_engines
+from ..sim.simulator.engines import available_engines
 from ..testbench.silicon import Probe, Rig, load_probes
 from .display import print_table
 from .options import config_options, engine_option

@@ -6,10 +6,10 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.simulator.verilog.names import snake_case
 from ..sim.verilog import export
 from ..sim.verilog.blocks import blocks
 from ..sim.verilog.header import c_header
-from ..sim.verilog.names import snake_case
 from ..toolchain.formats.files import check_writable, identity, replacing
 from .options import FILE, config_options
 

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ..toolchain.moved import keep_importing
-
 if TYPE_CHECKING:
     from .device.driver import Driver
     from .errors import JobError, JobFault, JobTimeout
@@ -17,14 +15,6 @@ __all__ = ["Driver", "JobError", "JobFault", "JobTimeout", "Model", "Report", "R
 _HOMES = dict.fromkeys(__all__, "errors")
 _HOMES |= {"Driver": "device.driver", "Model": "model", "Run": "model", "Report": "report"}
 _HOMES |= {"Session": "session"}
-
-keep_importing(
-    __name__,
-    device="buffers counters driver host_bus jobs loaded",
-    harness="design memory_timing signals system",
-    runners="arrays",
-    waves="timeline",
-)
 
 
 def __getattr__(name: str) -> Any:

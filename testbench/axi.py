@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ..hdl.bus.axi import Response
-from ..sim.engines.store import ByteStore
+from ..sim.simulator.engines.store import ByteStore
 from .bench import Bench, Handle
 from .mismatch import failure
 from .stream import Monitor, Sink, Source, Transfer

@@ -10,8 +10,8 @@ import numpy as np
 from amaranth.lib import data
 
 from ..hdl.errors import InputError
-from ..sim.engines import Engine
-from ..sim.harness.signals import Probe
+from ..sim.simulator.design.signals import Probe
+from ..sim.simulator.engines import Engine
 from .scheduler import BenchTask, Deadline, Scheduler, Wait
 
 __all__ = ["Bench", "Handle", "to_bits"]

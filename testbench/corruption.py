@@ -13,7 +13,8 @@ import numpy as np
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.device.driver import Driver, JobFault, JobTimeout, Progress
-from ..sim.engines import Engine, open_engine
+from ..sim.simulator.engines import Engine
+from ..sim.system.engines import open_engine
 from ..toolchain.formats.program import Program
 from .corpus import Corpus
 from .mismatch import Mismatch

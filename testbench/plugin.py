@@ -34,7 +34,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     chosen = [str(mark.args[:1]) for mark in metafunc.definition.iter_markers("parametrize")]
     if "rtl_engine" not in metafunc.fixturenames or any("rtl_engine" in x for x in chosen):
         return
-    from ..sim.engines import ENGINES, available_engines
+    from ..sim.simulator.engines import ENGINES, available_engines
 
     named = metafunc.config.getoption("--rtl-engine")
     has_slow = any(line.startswith("slow:") for line in metafunc.config.getini("markers"))
@@ -54,7 +54,7 @@ def open_bench(request: pytest.FixtureRequest, rtl_engine: str) -> Iterator[Call
     The test runs once on each engine. With `waves=True` or `--waves`, the ports and the signals
     in `watch` go to `waves/<test>.vcd`. Other keywords are the bench's.
     """
-    from ..sim.engines import open_engine
+    from ..sim.system.engines import open_engine
     from .bench import Bench
 
     stem = re.sub(r"[^\w.]+", "-", f"{request.path.stem}.{request.node.name}").strip("-")[:200]

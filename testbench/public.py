@@ -1,7 +1,7 @@
 """The names that `anesim.testbench` offers."""
 
 from ..sim import reference
-from ..sim.engines import open_engine
+from ..sim.system.engines import open_engine
 from .axi import AxiLiteManager, AxiMemory, AxiMonitor
 from .bench import Bench
 from .mismatch import Mismatch

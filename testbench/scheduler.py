@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from ..sim.engines import Engine
+from ..sim.simulator.engines import Engine
 
 __all__ = ["BenchTask", "BenchTimeout", "Deadline", "Scheduler", "Wait"]
 

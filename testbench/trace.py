@@ -13,7 +13,7 @@ import numpy as np
 from vcdvcd import VCDVCD
 
 from ..hdl.errors import InputError
-from ..sim.waves.vcd import MAX_VCD_BYTES, ROOT, TICKS_PER_CYCLE
+from ..sim.simulator.waves.vcd import MAX_VCD_BYTES, ROOT, TICKS_PER_CYCLE
 from .wave import Wave
 
 __all__ = ["Trace"]

@@ -8,8 +8,8 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
-from ...sim.engines import Engine
 from ...sim.model import Run
+from ...sim.simulator.engines import Engine
 from ...toolchain.formats.files import replacing
 from ...toolchain.formats.program import Program
 from ..check import check_lines

@@ -13,7 +13,7 @@ from ...hdl.core.core import SHORT_FRACTION_BITS
 from ...hdl.core.drain import Drain
 from ...hdl.core.lane import INTEGER_EXPONENT, SUM_FRACTION_BITS
 from ...hdl.registers import Format, Placement
-from ...sim.engines import Engine
+from ...sim.simulator.engines import Engine
 
 __all__ = ["FOLLOWED_CYCLES", "Addend", "Followed", "Follower", "Reading", "Write", "as_float"]
 

@@ -6,8 +6,8 @@ from itertools import accumulate
 import numpy as np
 
 from ...hdl.config import Config
-from ...sim.engines import Engine
 from ...sim.report import CAUSES
+from ...sim.simulator.engines import Engine
 from ...toolchain.formats.descriptor import Descriptor
 
 __all__ = ["MAX_FRAMES", "Frames"]

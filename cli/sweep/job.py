@@ -11,9 +11,9 @@ import numpy as np
 
 from ... import hdl, sim, toolchain
 from ...hdl.config import Config
-from ...sim.engines.cache import source_digest
 from ...sim.model import Model
 from ...sim.report import CAUSES, Counters
+from ...sim.simulator.engines.cache import source_digest
 from ...toolchain.compiler import compile_network
 from ...toolchain.formats.program import Program
 from ...toolchain.network import Network

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from ...hdl.config import PAGE_BYTES
 from ...hdl.errors import InputError
-from ..engines.base import Engine
-from ..harness.memory_timing import PAGES_PER_ROW
+from ..simulator.engines.base import Engine
+from ..system.memory_timing import PAGES_PER_ROW
 
 __all__ = ["AddressSpace", "Buffer"]
 

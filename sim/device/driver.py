@@ -21,9 +21,9 @@ from ...hdl.registers.host import (
 from ...toolchain.formats.chain import MAX_TASKS
 from ...toolchain.formats.descriptor import MAX_DESCRIPTOR_BYTES
 from ...toolchain.formats.program import Program
-from ..engines.base import Engine
 from ..errors import JobError, JobFault, JobTimeout
-from ..harness.memory_timing import STALL_SCALE, timing_inputs
+from ..simulator.engines.base import Engine
+from ..system.memory_timing import STALL_SCALE, timing_inputs
 from .buffers import AddressSpace, Buffer
 from .counters import TaskLog
 from .host_bus import HostBus, pack, unpack

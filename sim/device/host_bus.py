@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ...hdl.bus.axi import HOST_ADDRESS_BITS, Response
 from ...hdl.errors import InputError
 from ...hdl.registers.host import HOST_FIELDS, HOST_REGISTERS, QUEUE_BYTES, QUEUES
-from ..engines.base import Engine
+from ..simulator.engines.base import Engine
 
 __all__ = ["AccessError", "HostBus", "pack", "unpack"]
 

@@ -13,10 +13,10 @@ from ...hdl.config import PAGE_BYTES, Config
 from ...hdl.errors import InputError
 from ...hdl.registers.host import BARS
 from ..device.driver import Driver
-from ..engines import open_engine
 from ..errors import JobError, JobFault
 from ..reference import ReferenceFault, run_job
-from ..waves.story import DEFAULT_TRACE
+from ..system.engines import open_engine
+from ..system.story import DEFAULT_TRACE
 
 __all__ = ["Accelerator", "Counts", "Pointer", "Submission", "open_accelerator"]
 

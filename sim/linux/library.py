@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from ...hdl.errors import InputError
-from ..engines.cache import cached, source_digest
+from ..simulator.engines.cache import cached, source_digest
 
 __all__ = ["preload_library"]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...toolchain.analysis.review import Review
-from ..engines import Engine
+from ..simulator.engines import Engine
 from .memory import Bars, Region
 
 __all__ = ["Observer", "Outcome", "RunOptions", "Runner"]

@@ -10,10 +10,11 @@ from ...toolchain.analysis.review import Review
 from ...toolchain.formats.files import check_writable
 from ..device.buffers import Buffer
 from ..device.driver import Driver
-from ..engines import ENGINES, Engine, While, available_engines, list_signals, open_engine
 from ..report import task_reports
-from ..waves.story import DEFAULT_TRACE
-from ..waves.timeline import Timeline
+from ..simulator.engines import ENGINES, Engine, While, available_engines
+from ..system.engines import list_signals, open_engine
+from ..system.story import DEFAULT_TRACE
+from ..system.timeline import Timeline
 from .base import Outcome, RunOptions
 from .forecast import Forecast
 from .memory import Bars, Region

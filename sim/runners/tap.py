@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from ...hdl.errors import InputError
-from ..engines import Engine, While
-from ..waves.timeline import Timeline
+from ..simulator.engines import Engine, While
+from ..system.timeline import Timeline
 
 __all__ = ["TAPPED_SIGNALS", "ActivityTap", "window_of"]
 

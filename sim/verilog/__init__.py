@@ -1,5 +1,5 @@
 """The design as Verilog."""
 
-from .export import export
+from ..simulator.verilog.export import export
 
 __all__ = ["export"]

@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 
 from ... import hdl
 from ...hdl.config import Config
-from .names import snake_case
+from ..simulator.verilog.names import snake_case
 
 __all__ = ["blocks"]
 

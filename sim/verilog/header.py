@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...hdl.interface import Cause
 from ...hdl.registers import BLOCKS, HEADER, Block, host
-from .names import snake_case
+from ..simulator.verilog.names import snake_case
 
 __all__ = ["c_header"]
 

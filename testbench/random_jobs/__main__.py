@@ -12,7 +12,7 @@ from typing import NamedTuple
 import click
 
 from ...hdl.errors import InputError
-from ...sim.engines import open_engine
+from ...sim.system.engines import open_engine
 from . import SMALL_CHIP, Difference, RandomJob, compare, draw_job, features, summary
 
 _FAILURES_SHOWN = 4

@@ -9,9 +9,9 @@ import numpy as np
 from ...hdl.config import PAGE_BYTES
 from ...sim.device.driver import Driver, JobFault, JobTimeout, Progress
 from ...sim.device.loaded import LoadedProgram
-from ...sim.engines import Engine
-from ...sim.engines.base import RtlAssertionError
 from ...sim.reference import ReferenceFault, run_job
+from ...sim.simulator.engines import Engine
+from ...sim.simulator.engines.base import RtlAssertionError
 from ...toolchain.formats.program import KERNEL_BAR
 from ..events import event_counts
 from .dice import DTYPES

@@ -22,8 +22,9 @@ from ...hdl.errors import InputError
 from ...hdl.registers import FIELDS, Field
 from ...sim.device.driver import Driver, JobFault, JobTimeout
 from ...sim.device.loaded import LoadedProgram
-from ...sim.engines import Engine, open_engine
 from ...sim.reference import ReferenceFault, run_job
+from ...sim.simulator.engines import Engine
+from ...sim.system.engines import open_engine
 from ...toolchain.assembly.tasks import NeuralTask
 from .features import features
 from .job import RandomJob, draw_job

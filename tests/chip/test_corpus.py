@@ -7,7 +7,8 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.sim import Driver, Model
-from anesim.sim.engines import available_engines, open_engine
+from anesim.sim.simulator.engines import available_engines
+from anesim.sim.system.engines import open_engine
 from anesim.testbench.events import event_counts
 
 # Some cases patch a program so that it no longer fits its tensors.

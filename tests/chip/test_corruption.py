@@ -3,7 +3,7 @@
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.testbench import Mismatch, corruption
 from anesim.toolchain.assembly.article import article_program
 

@@ -7,7 +7,7 @@ from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
 from anesim.hdl.config import Config
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.testbench.random_jobs import SMALL_CHIP, compare, draw_job, summary
 
 JOBS = 60

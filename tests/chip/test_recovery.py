@@ -8,7 +8,7 @@ import pytest
 from anesim.hdl.config import Config
 from anesim.hdl.interface import Cause
 from anesim.sim.device.driver import Driver, JobFault
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.toolchain.builder import Affine, Conv, build_program
 
 CONFIG = Config()

@@ -9,7 +9,7 @@ import pytest
 from anesim.hdl.config import Config
 from anesim.hdl.control.manager import JobState
 from anesim.sim.device.driver import Driver
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.testbench import Trace
 from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.builder import Conv, build_program

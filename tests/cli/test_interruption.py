@@ -35,7 +35,7 @@ sys.exit(main())
         ("click", "ctrl_c()"),
         ("numpy", "disguised()"),
         ("numpy", "Doomed(); time.sleep(5)"),
-        ("anesim.sim.native", "import amaranth; half = amaranth.Module(); ctrl_c()"),
+        ("anesim.sim.simulator.native", "import amaranth; half = amaranth.Module(); ctrl_c()"),
     ],
 )
 def test_one_line(module, strike, tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from anesim.hdl.l2.memory import READ_BITS, READ_LATENCY
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.testbench import Bench
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from anesim.hdl.streams import Queue, Rejoin, Stage
-from anesim.sim.engines.base import RtlAssertionError
+from anesim.sim.simulator.engines.base import RtlAssertionError
 from anesim.testbench import Monitor, Sink, Source
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])

@@ -7,7 +7,7 @@ from anesim.hdl.registers.host import COUNTER_NAMES, COUNTERS, HOST_REGISTERS, L
 from anesim.sim.device.counters import TaskLog
 from anesim.sim.device.driver import Driver, JobError, JobTimeout
 from anesim.sim.device.loaded import LoadedProgram
-from anesim.sim.engines import open_engine
+from anesim.sim.system.engines import open_engine
 from anesim.toolchain.builder import Conv, build_program
 
 

@@ -8,7 +8,7 @@ from anesim.hdl.config import Config
 from anesim.hdl.errors import InputError
 from anesim.hdl.interface import Cause
 from anesim.sim import JobFault, JobTimeout, Model
-from anesim.sim.engines.store import ByteStore
+from anesim.sim.simulator.engines.store import ByteStore
 from anesim.testbench import Trace
 from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.builder import Affine, Conv, build_program

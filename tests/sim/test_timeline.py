@@ -6,7 +6,7 @@ import numpy as np
 from anesim.hdl.config import Config
 from anesim.hdl.interface import Activity, Phase
 from anesim.sim.report import TaskReport
-from anesim.sim.waves.timeline import Timeline
+from anesim.sim.system.timeline import Timeline
 
 
 def activity(**fields):

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from unittest import mock
 
-from anesim.sim.engines.verilator import VerilatorEngine
+from anesim.sim.simulator.engines.verilator import VerilatorEngine
 
 from .measure import measure
 from .timed import Timed, timed

@@ -6,7 +6,7 @@ from amaranth.back import rtlil
 from amaranth.hdl import Assert, Assume, ClockDomain, Cover, Fragment, Module, Signal, Value
 from amaranth.lib import wiring
 
-from anesim.sim.harness.signals import ports, select
+from anesim.sim.simulator.design.signals import ports, select
 
 __all__ = ["Harness"]
 

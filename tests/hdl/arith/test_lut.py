@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from anesim.hdl.arith.lut import Lut, Mode
-from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.table import is_known, look_up
+from anesim.sim.system.engines import open_engine
 
 WIDTH = 16
 EVERY_WORD = np.arange(1 << 16)

@@ -4,9 +4,9 @@ from numpy.testing import assert_array_equal
 
 from anesim.hdl.arith.planar_alu import Operation, PlanarAlu, Unrounded
 from anesim.hdl.fp16 import ONE
-from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.planar import add, multiply
+from anesim.sim.system.engines import open_engine
 
 WIDTH = 16
 SWITCHES = "negate", "absolute", "relu", "negate_first", "adds_first"

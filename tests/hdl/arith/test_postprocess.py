@@ -6,9 +6,9 @@ from anesim.hdl.arith.lut import Mode
 from anesim.hdl.arith.postprocess import PostExtra, PostProcessor, PostSetup, SumKind
 from anesim.hdl.fp16 import ONE
 from anesim.hdl.registers import Format, NonlinearMode
-from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.post import post_process
+from anesim.sim.system.engines import open_engine
 
 WIDTH = 16
 LIMITS = {Format.INT8: (-128, 127), Format.UINT8: (0, 255), Format.FP16: None}

@@ -7,9 +7,9 @@ import pytest
 
 from anesim.hdl.arith.planar_alu import TERM_PRECISION, Unrounded
 from anesim.hdl.arith.reducer import Reducer
-from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode, truncate_to_bits
 from anesim.sim.reference.planar import add, reduce_rows
+from anesim.sim.system.engines import open_engine
 
 FP32_ONE = 0x3F800000
 

@@ -14,8 +14,8 @@ from anesim.hdl.bus.ports import WritePort
 from anesim.hdl.bus.read_arbiter import TURN_ROUND_TRIPS
 from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.sim.device.buffers import AddressSpace
-from anesim.sim.engines import open_engine
-from anesim.sim.harness.memory_timing import MEMORY_PORTS, MemoryTiming, timing_inputs
+from anesim.sim.system.engines import open_engine
+from anesim.sim.system.memory_timing import MEMORY_PORTS, MemoryTiming, timing_inputs
 
 READERS = "control", "kernel", "tile"
 FAST = Config(memory_latency=20, memory_gbps=1000)

@@ -14,8 +14,8 @@ from anesim.hdl.config import Config
 from anesim.hdl.control import Control
 from anesim.hdl.interface import Cause, DatapathPort, Phase, blame
 from anesim.sim.device.driver import Driver
-from anesim.sim.engines import open_engine
-from anesim.sim.harness.system import System
+from anesim.sim.system.engines import open_engine
+from anesim.sim.system.top import System
 
 CONFIG = Config(cores=2, lanes=8, kmem_bytes=1024, l2_bytes=4096, memory_latency=8)
 

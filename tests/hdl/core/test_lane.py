@@ -3,9 +3,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from anesim.hdl.core.lane import INTEGER_EXPONENT, LaneMode, MacLane
-from anesim.sim.engines import open_engine
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.mac import dot
+from anesim.sim.system.engines import open_engine
 
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
 CORNERS = [0x0000, 0x0001, 0x03FF, 0x0400, 0x3800, 0x3C00, 0x3FFF, 0x7800, 0x7BFF, 0x7C00, 0x7E01]

@@ -6,8 +6,8 @@ import pytest
 from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.sim.device.buffers import AddressSpace
 from anesim.sim.device.host_bus import HostBus
-from anesim.sim.engines import open_engine
-from anesim.sim.harness.memory_timing import timing_inputs
+from anesim.sim.system.engines import open_engine
+from anesim.sim.system.memory_timing import timing_inputs
 from anesim.toolchain.builder import Conv, build_program
 
 ENGINE_RESOURCE = 0x4000

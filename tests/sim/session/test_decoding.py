@@ -7,8 +7,8 @@ import pytest
 
 from anesim.hdl.errors import InputError
 from anesim.sim import JobTimeout, Session
-from anesim.sim.engines.store import ByteStore
 from anesim.sim.session import programs
+from anesim.sim.simulator.engines.store import ByteStore
 from anesim.toolchain.llama import FORMS, Dimensions, seeded
 from anesim.toolchain.network import Weights
 

@@ -5,8 +5,8 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.errors import InputError
-from anesim.sim.engines import open_engine
-from anesim.sim.verilog.field_ports import FieldPorts
+from anesim.sim.simulator.verilog.field_ports import FieldPorts
+from anesim.sim.system.engines import open_engine
 
 
 class Point(data.Struct):

@@ -1,0 +1,1 @@
+"""A design as the engines see it: its clock domain and the names of its signals."""

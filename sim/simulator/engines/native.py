@@ -1,0 +1,123 @@
+"""The engine that runs C generated from the design's netlist."""
+
+import ctypes
+import json
+import os
+import shlex
+import shutil
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ....hdl.errors import InputError
+from ..design.catalogue import Catalogue, Entry
+from ..design.signals import Probe
+from .base import Factory
+from .cache import cached, finished, source_digest
+from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
+
+if TYPE_CHECKING:  # a plain start from the cache imports nothing of the compiler
+    from ..native.observer import Observer
+
+__all__ = ["NATIVE_FLAGS", "NativeEngine"]
+
+NATIVE_FLAGS = ("-std=gnu11", "-O1", "-fstrict-aliasing", "-w")
+
+_SOURCES = source_digest(Path(__file__), Path(__file__).parent.parent / "native")
+_CATALOGUE, _DESCRIPTION = "catalogue.json", "description.json"
+
+
+class NativeEngine(CompiledEngine):
+    """Compiles with the command in the environment variable `CC`, or else with `cc`.
+
+    One build of a design serves every watch list.
+    """
+
+    name = "native"
+
+    @classmethod
+    def available(cls) -> bool:
+        return shutil.which(_command()[0]) is not None
+
+    @classmethod
+    def recipe(cls) -> list[str]:
+        # The predefined macros tell the compiler's version and this machine's instruction set.
+        return [_SOURCES, *_command(), _compile("-dM", "-E", "-x", "c", os.devnull)]
+
+    @classmethod
+    def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
+        if key is not None:
+            return cached(cls.cache_key(key), lambda folder: _build(_files(factory), folder))
+        files = _files(factory)
+        return cached(cls.cache_key(*files.values()), lambda folder: _build(files, folder))
+
+    @classmethod
+    def built_catalogue(cls, key: str) -> Catalogue | None:
+        """The catalogue of a design that is in the cache."""
+        folder = finished(cls.cache_key(key)) if cls.available() else None
+        return Catalogue.from_json((folder / _CATALOGUE).read_text()) if folder else None
+
+    @cached_property
+    def catalogue(self) -> Catalogue:
+        return Catalogue.from_json((self._folder / _CATALOGUE).read_text())
+
+    @cached_property
+    def _observer(self) -> "Observer":
+        from ..native.observer import Observer
+
+        return Observer(json.loads((self._folder / _DESCRIPTION).read_text()))
+
+    def _add_slots(self, watch: list[str], probes: dict[str, Probe], widths: list[int]) -> None:
+        slots: dict[str, int] = {}
+        for entry in self.catalogue.watched(watch) if watch else ():
+            if entry.name not in probes:
+                slot = slots.setdefault(entry.whole, len(widths) + len(slots))
+                probes[entry.name] = entry.probe._replace(slot=slot)
+        if slots:
+            self._program = self._observer.program(list(slots))
+            widths += self._program.watched[:, 1].tolist()
+            arrays = (array.ctypes for array in self._program)
+            self._library.model_watch(ctypes.c_void_p(self._runner.model), *arrays)
+
+    def _deposit(self, entry: Entry, row: int | None, bits: int) -> None:
+        low = entry.probe.lsb
+        addresses = self._observer.addresses(entry.whole, row, range(low, low + entry.width))
+        changes = np.array([2 * at + (bits >> k & 1) for k, at in enumerate(addresses)], np.uint64)
+        model = ctypes.c_void_p(self._runner.model)
+        self._library.model_deposit(model, changes.ctypes, len(changes))
+
+
+def _files(factory: Factory) -> dict[str, str]:
+    from ..native import translate
+
+    translation = translate(factory())
+    return {
+        "model.c": translation.source,
+        "signals.json": manifest(translation.ports),
+        _CATALOGUE: translation.catalogue.to_json(),
+        _DESCRIPTION: json.dumps(translation.description, separators=(",", ":")),
+    }
+
+
+def _build(files: dict[str, str], folder: Path) -> None:
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    source = folder / "model.c"
+    _compile("-shared", "-fPIC", "-I", RUNNER.parent, "-o", folder / "model.so", source, RUNNER)
+    source.unlink()
+
+
+def _command() -> list[str]:
+    """Flags in `CC` come last, so that they win."""
+    try:
+        program, *flags = shlex.split(os.environ.get("CC", "")) or ["cc"]
+    except ValueError as error:
+        raise InputError(f"CC is not a command: {error}") from None
+    return [program, *NATIVE_FLAGS, *THIS_MACHINE, *flags]
+
+
+def _compile(*arguments: str | Path) -> str:
+    command = _command()
+    return run_tool(f"the C compiler ({command[0]})", *command, *arguments)

@@ -1,0 +1,138 @@
+"""Turns a definition into a unit: ports, state, children, and the effects of a cycle on them."""
+
+from collections.abc import Collection
+from typing import Any
+
+from amaranth.hdl import _nir
+
+from ....hdl.replicate import Replicated
+from ..design.signals import RESET
+from .checks import checks
+from .gang import MOST_GANG_BITS, form_gang
+from .graph import Graph
+from .logic import Logic
+from .netlist import Definition, nets_of
+from .simplify import simplify
+from .state import State, split
+from .storage import Port, Word, identifier
+from .unit import Phase, Unit, Write, cone
+from .wires import cut_input_wires, cut_wires
+
+__all__ = ["lower"]
+
+_FEWEST_COPIES = 4  # in a vector: fewer are faster one at a time
+_PROPERTIES = (_nir.SyncProperty, _nir.AsyncProperty)
+_SINKS = (_nir.FlipFlop, _nir.SyncReadPort, _nir.SyncWritePort, _nir.Instance, *_PROPERTIES)
+
+
+def lower(
+    definition: Definition, array: Replicated | None = None, name: str = "top", parents: int = 1
+) -> Unit:
+    """The unit for the top of a design, or for the copies in `array`."""
+
+    def lowered(*, vector: bool, ganged: bool = False, varying: Collection[str] = ()) -> Unit:
+        logic = Logic(definition, Graph(across=vector), narrow_up_to=MOST_GANG_BITS * ganged)
+        unit = Unit(name, array, parents, vector, logic)
+        _Lowering(unit).run(varying)
+        return unit
+
+    many = array is not None and array.count >= _FEWEST_COPIES
+    if many and not definition.units:
+        # State is uniform until something varying is found to be written to it.
+        varying: set[str] = set()
+        while True:
+            unit = lowered(vector=True, varying=varying)
+            writers = (e for e in unit.effects if any(root.varying for root in e.roots))
+            found = {word.array.name for effect in writers for word in effect.writes}
+            if found <= varying:
+                break
+            varying |= found
+        if _shares_addresses(unit):
+            simplify(unit)
+            if unit.is_long:
+                cut_input_wires(unit)
+            return unit
+    ganged = many and parents == 1
+    unit = lowered(vector=False, ganged=ganged)
+    simplify(unit)
+    (form_gang if ganged else cut_wires)(unit)
+    return unit
+
+
+def _shares_addresses(unit: Unit) -> bool:
+    """Whether every copy reads and writes the same rows of its memories."""
+    rows = [row for node in cone(unit.effects) if node.words for row in node.args]
+    rows += [effect.row for effect in unit.effects if isinstance(effect, Write) and effect.row]
+    return not any(row.varying for row in rows)
+
+
+class _Lowering:
+    def __init__(self, unit: Unit) -> None:
+        self.unit = unit
+        self.logic = unit.logic
+        self.definition = unit.logic.definition
+
+    def run(self, varying: Collection[str]) -> None:
+        unit, logic = self.unit, self.logic
+        cells = list(enumerate(self.definition.cells))
+        state = State(unit, logic, varying)
+        outputs = self._declare_ports()
+        instances = [(index, cell) for index, cell in cells if isinstance(cell, _nir.Instance)]
+        unit.children = [self._declare_child(index, cell) for index, cell in instances]
+        for index, _ in cells:
+            state.declare(index)
+
+        roots = [net for _, cell in cells if isinstance(cell, _SINKS) for net in cell.input_nets()]
+        for piece in self.definition.needed(roots + [n for _, nets in outputs for n in nets]):
+            logic.translate(piece)
+
+        for index, cell in cells:
+            state.update(index)
+            if isinstance(cell, _PROPERTIES):
+                unit.effects += checks(logic, cell)
+        for child, (_, cell) in zip(unit.children, instances, strict=True):
+            self._feed(child, cell)
+        for port, nets in outputs:
+            for word, bits in split(port.inner, logic.bits(nets)):
+                self._write(Phase.OUTPUT, word, bits)
+        for effect in unit.effects:
+            effect.across = unit.vector
+
+    def _declare_ports(self) -> list[tuple[Port, list[int]]]:
+        """Returns the outputs, with their nets."""
+        unit, outputs = self.unit, []
+        for name, signal, inward in self.definition.ports:
+            shared = unit.origin is None or name == RESET or name in unit.origin.shared
+            vector = not shared and (unit.vector or len(signal) <= self.logic.narrow_up_to)
+            label, count = identifier(f"p{len(unit.ports)}_{name}"), 1 if shared else unit.count
+            port = unit.ports[name] = Port(unit.name, label, len(signal), count, vector=vector)
+            nets = self.definition.nets(signal)
+            if inward:
+                self.logic.drive(nets, [b for word in port.inner for b in self.logic.load(word)])
+            else:
+                outputs.append((port, nets))
+        return outputs
+
+    def _declare_child(self, index: int, cell: Any) -> Unit:
+        number = cell.parameters["unit"]
+        array, definition = list(self.definition.units.items())[number]
+        name = f"{self.unit.name}_{number}{identifier(array.name)}"
+        child = lower(definition, array, name, self.unit.instances)
+        for port, (start, width) in cell.ports_o.items():
+            nets = nets_of(index, start, start + width)
+            for word, places in child.ports[port].outer:
+                bits = zip(places, self.logic.load(word), strict=False)
+                driven = {nets[at]: bit for at, bit in bits if at is not None}
+                self.logic.drive(driven, list(driven.values()))
+        return child
+
+    def _feed(self, child: Unit, cell: Any) -> None:
+        child.feeds = {RESET: self.definition.nets(self.definition.reset), **cell.ports_i}
+        for name, nets in child.feeds.items():
+            bits = self.logic.bits(nets)
+            for word, places in child.ports[name].outer:
+                self._write(Phase.EDGE, word, [0 if at is None else bits[at] for at in places])
+
+    def _write(self, phase: Phase, word: Word, bits: list[int]) -> None:
+        group, value = f"{word.child}.{word.array.name}", self.logic.operators.word(bits)
+        self.unit.effects.append(Write(phase=phase, group=group, word=word, value=value))

@@ -1,0 +1,156 @@
+"""A definition as the back end sees it: storage, and the effects of a cycle on that storage."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+from ....hdl.replicate import Replicated
+from .graph import Graph
+from .logic import Logic
+from .nodes import Literal, Node, walk
+from .storage import GROUP, NARROW, WORD, Array, Port, Word
+
+__all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
+
+
+class Phase(enum.Enum):
+    WIRE = "wire"  # before the clock edge: results of logic that are worth keeping
+    GANG = "gang"  # at the edge: the narrow state of all the copies at once; see gang.py
+    EDGE = "edge"  # at the edge: registers, memories, checks, and the inputs of children
+    OUTPUT = "output"  # after the edge, from the new state
+
+
+@dataclass(eq=False, kw_only=True)
+class Effect:
+    """Something that happens if the conditions in `guard` all hold."""
+
+    phase: Phase
+    group: str  # effects in one group are always evaluated together
+    guard: list[Literal] = field(default_factory=list)
+    resets: int = 0  # how many conditions, from the first, are only about resets
+    across: bool = False  # its nodes are those of a graph across the copies
+
+    def _operands(self) -> dict[str, Node]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Node)}
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return tuple(self._operands().values())
+
+    @property
+    def roots(self) -> tuple[Node, ...]:
+        return (*(bit for bit, _ in self.guard), *self.args)
+
+    @property
+    def writes(self) -> tuple[Word, ...]:
+        return ()
+
+    @property
+    def varying(self) -> bool:
+        parts: tuple[Word | Node, ...] = (*self.writes, *self.roots)
+        return self.across and any(each.varying for each in parts)
+
+    def rewired(self, new: Mapping[Node, Node], **changes: Any) -> Self:
+        """A copy with each of its roots replaced."""
+        operands: dict[str, Any] = {name: new[node] for name, node in self._operands().items()}
+        guard = [(new[bit], value) for bit, value in self.guard]
+        return replace(self, **{"guard": guard, **operands, **changes})
+
+
+@dataclass(eq=False, kw_only=True)
+class Write(Effect):
+    """Stores a value in a word, or in those of its bits that are set in `mask`."""
+
+    word: Word
+    value: Node
+    row: Node | None = None
+    mask: Node | None = None
+
+    @property
+    def writes(self) -> tuple[Word, ...]:
+        return (self.word,)
+
+
+@dataclass(eq=False, kw_only=True)
+class Move(Effect):
+    """Copies a window to adjacent words."""
+
+    words: tuple[Word, ...]
+    source: Node
+    row: Node | None
+
+    @property
+    def writes(self) -> tuple[Word, ...]:
+        return self.words
+
+
+@dataclass(eq=False, kw_only=True)
+class Check(Effect):
+    """A failed assertion: a `printf` format, and the words for it."""
+
+    message: str
+    values: tuple[Node, ...]
+    signs: tuple[int, ...]  # for each word, its sign bit as a mask, or 0
+
+    @property
+    def args(self) -> tuple[Node, ...]:
+        return self.values
+
+    def rewired(self, new: Mapping[Node, Node], **changes: Any) -> Self:
+        return super().rewired(new, values=tuple(new[node] for node in self.values), **changes)
+
+
+@dataclass(eq=False)
+class Unit:
+    """The copies of a definition. Those of a `vector` unit are all computed at once."""
+
+    name: str
+    origin: Replicated | None  # None for the top
+    parents: int  # how many copies there are of the unit around it
+    vector: bool
+    logic: Logic
+    ports: dict[str, Port] = field(default_factory=dict)
+    arrays: list[Array] = field(default_factory=list)
+    children: list["Unit"] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    feeds: dict[str, list[int]] = field(default_factory=dict)  # its inputs, as the parent's nets
+
+    @property
+    def graph(self) -> Graph:
+        return self.logic.graph
+
+    @property
+    def count(self) -> int:
+        return 1 if self.origin is None else self.origin.count
+
+    @property
+    def instances(self) -> int:
+        """How many of it wake and sleep apart. The copies of a vector unit count as one."""
+        return self.parents * (1 if self.vector else self.count)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether its copies fill enough vectors to repay special care of their loop."""
+        return self.vector and self.count >= 4 * GROUP
+
+    @property
+    def port_arrays(self) -> list[Array]:
+        return [array for port in self.ports.values() for array in port.arrays]
+
+    @cached_property
+    def element_bits(self) -> int:
+        """The narrowest vector element that holds every varying value."""
+        stored = [array.width for array in self.arrays if array.varying]
+        reaches = [node.reach for node in cone(self.effects) if node.varying]
+        return WORD if max([0, *stored, *reaches]) > NARROW else NARROW
+
+    def pitch(self, array: Array) -> int:
+        """The bits from one copy's value to the next in a varying array."""
+        return array.pitch or (1 if array.width == 1 else self.element_bits)
+
+
+def cone(effects: list[Effect]) -> list[Node]:
+    """Every node that some effects need, operands first."""
+    return walk((root for effect in effects for root in effect.roots), lambda node: node.args)

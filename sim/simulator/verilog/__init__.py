@@ -1,0 +1,1 @@
+"""Any design as Verilog."""

@@ -1,0 +1,153 @@
+"""A design with one module for each replicated unit and for each shape of SRAM."""
+
+from collections.abc import Iterable, Iterator
+
+from amaranth.hdl import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
+from amaranth.lib import wiring
+
+from ....hdl.errors import InputError
+from ....hdl.replicate import Replicated
+from ....hdl.sram import Sram
+from ..design.clocking import elaborate
+from ..design.signals import Copies, Selection, origin, ports, select
+from .names import snake_case
+from .rtlil import Port, sram_rtlil, to_rtlil
+
+__all__ = ["SRAM_PREFIX", "Hierarchy", "module_name"]
+
+SRAM_PREFIX = "anesim_sram_"
+
+_UNNAMED = "anesim$unnamed"  # a definition is compared with the others before it gets a name
+
+
+def module_name(component: wiring.Component) -> str:
+    return f"anesim_{snake_case(type(component).__name__)}"
+
+
+class Hierarchy:
+    """One elaborated component, and the definitions of the units that it replicates.
+
+    It is the component's platform, which is how it learns of those units and of the SRAMs.
+    If it is to be `exposed`, its own ports may have any names.
+    """
+
+    def __init__(self, component: wiring.Component, *, exposed: bool = False) -> None:
+        self.component = component
+        self.units: dict[Replicated, Hierarchy] = {}
+        self.name = module_name(component)
+        self._srams: dict[str, Sram] = {}
+        self._fragment, self._domain = elaborate(component, platform=self)
+        self._instances = dict(_instances(self._fragment))
+        self._ports = {"clk": Port(self._domain.clk, True), "rst": Port(self._domain.rst, True)}
+        for name, signal, is_input in () if exposed else ports(component):
+            if _flat(name) in self._ports:
+                raise InputError(f"{type(component).__name__} has two ports named {_flat(name)}")
+            if len(signal):
+                self._ports[_flat(name)] = Port(signal, is_input)
+        self._tap_ports: dict[int, str] = {}
+
+    def replicate(self, array: Replicated) -> Module:
+        self.units[array] = Hierarchy(array.unit)
+        outer = {name: signal for name, signal, _ in ports(array)}
+        inner = [port for port in ports(array.unit) if len(port[1])]
+        m = Module()
+        for index in range(array.count):
+            copy = f"{array.name}{index}"
+            pins = [("i", "clk", ClockSignal()), ("i", "rst", ResetSignal())]
+            for name, signal, is_input in inner:
+                start = 0 if name in array.shared else index * len(signal)
+                value = outer[name][start : start + len(signal)]
+                if not is_input:  # a named wire, so that the port above has a readable name
+                    part, value = value, Signal(len(signal), name=f"{copy}_{_flat(name)}")
+                    m.d.comb += part.eq(value)
+                pins.append(("i" if is_input else "o", _flat(name), value))
+            m.submodules[copy] = Instance(_UNNAMED, *pins)
+        return m
+
+    def sram(self, sram: Sram) -> Module:
+        name = f"{SRAM_PREFIX}{sram.depth}x{sram.width}_g{sram.granularity}"
+        self._srams[name] = sram
+        pins = [
+            ("i" if is_input else "o", port, signal)
+            for port, signal, is_input in ports(sram)
+            if len(signal)
+        ]
+        m = Module()
+        m.submodules.macro = Instance(name, ("i", "clk", ClockSignal()), *pins)
+        return m
+
+    def expose(self, watch: Iterable[str]) -> Selection:
+        """Replaces the ports but `clk` with one for each visible signal, named `slot<number>`.
+
+        A signal inside a unit is routed out through extra ports, so the unit stays one module
+        and everything else in it stays free to be optimised away.
+        """
+        units = {array: unit for each in self._walk() for array, unit in each.units.items()}
+        selection = select(
+            self.component,
+            self._fragment,
+            watch,
+            reset=self._domain.rst,
+            inside=lambda array: units[array]._fragment,
+        )
+        self._ports = {"clk": self._ports["clk"]}
+        taps: dict[tuple[Copies, int], Signal] = {}
+        for number, slot in enumerate(selection.slots):
+            if len(slot.signal):
+                signal = self._tap(slot.copies, slot.signal, taps)
+                self._ports[f"slot{number}"] = Port(signal, slot.writable)
+        return selection
+
+    def rtlil(self, name: str, *, checks: bool) -> str:
+        """Every module, with this one called `name`. `checks` keeps `Assert` and `Print`."""
+        names: dict[str, str] = {}  # by text, so that equal units share a module
+        for each in self._walk():
+            for array, unit in each.units.items():
+                for instance in each._instances[array]:
+                    instance.type = unit.name
+            text = to_rtlil(each._fragment, each._ports, _UNNAMED, checks=checks)
+            if text not in names:
+                stem = name if each is self else each.name
+                taken = {*names.values(), *([] if each is self else [name])}
+                choices = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 2)))
+                names[text] = next(choice for choice in choices if choice not in taken)
+            each.name = names[text]
+        srams = {name: sram for each in self._walk() for name, sram in each._srams.items()}
+        return "".join(
+            [text.replace(_UNNAMED, name) for text, name in names.items()]
+            + [sram_rtlil(srams[name], name) for name in sorted(srams)]
+        )
+
+    def _walk(self) -> Iterator["Hierarchy"]:
+        """All definitions, each after those that it uses."""
+        for unit in self.units.values():
+            yield from unit._walk()
+        yield self
+
+    def _tap(self, copies: Copies, signal: Signal, taps: dict) -> Signal:
+        """A signal of this definition that carries `signal` out of the given copies."""
+        if not copies:
+            return signal
+        if (key := (copies, id(signal))) not in taps:
+            array, index = copies[0]
+            unit = self.units[array]
+            inner = unit._tap(copies[1:], signal, taps)
+            port = unit._tap_ports.setdefault(id(inner), f"tap__{len(unit._tap_ports)}")
+            unit._ports[port] = Port(inner, False)
+            taps[key] = Signal(len(signal), name="")
+            self._instances[array][index].ports[port] = (taps[key], "o")
+        return taps[key]
+
+
+def _instances(fragment: Fragment) -> Iterator[tuple[Replicated, list[Instance]]]:
+    """Found after elaboration, because a control inserter replaces them with copies."""
+    children = [child for child, _, _ in fragment.subfragments]
+    if (array := origin(fragment, Replicated)) is not None:
+        yield array, children
+    else:
+        for child in children:
+            yield from _instances(child)
+
+
+def _flat(name: str) -> str:
+    return name.replace(".", "_")

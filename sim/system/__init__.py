@@ -1,0 +1,1 @@
+"""The chip in its memory system, as an RTL engine simulates it."""
