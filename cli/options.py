@@ -32,7 +32,7 @@ engine_option = click.option(
 profile_option = click.option(
     "--profile",
     type=click.Choice(list(PROFILES)),
-    default="article",
+    default="m1",
     show_default=True,
     help="The memory and the host: as in the article, as measured on an M1, or on an A14.",
 )

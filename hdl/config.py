@@ -37,7 +37,7 @@ def _switch() -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The chip, its memory and its host. The default is the M1 under the `article` profile.
+    """The chip, its memory and its host. The default is the M1, which is the `m1` profile.
 
     Sizes and switches shape the RTL. The other settings are run-time inputs and need no rebuild.
     """
@@ -52,9 +52,9 @@ class Config:
     l2_to_kmem: bool = _switch()  # what if KMem could be filled from L2?
 
     clock_ghz: float = _setting(2.686, 0.1, 10)
-    memory_latency: int = _setting(280, 4, 2000)  # cycles from a request to its first line
+    memory_latency: int = _setting(262, 4, 2000)  # cycles from a request to its first line
     memory_gbps: float = _setting(68.0, 1, 1000)
-    kernel_in_flight: int = _setting(4, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each stream
+    kernel_in_flight: int = _setting(6, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each stream
     tile_in_flight: int = _setting(100, 1, MAX_TILE_IN_FLIGHT)  # lines
     burst_lines: int = _setting(2, 1, MAX_BURST_LINES)
 
@@ -62,7 +62,7 @@ class Config:
     dispatch_us: float = _setting(164.0, 0, 10_000)  # ANEForge's best case, on an M1 Max
     copy_gbps: float = _setting(5.2, 0.1, 1000)  # copying inputs and outputs, on a base M1
 
-    profile: str = field(default="article", compare=False, repr=False)  # where the settings began
+    profile: str = field(default="m1", compare=False, repr=False)  # where the settings began
 
     def __post_init__(self) -> None:
         for setting in SETTINGS:
@@ -103,7 +103,7 @@ class Config:
 
     def departures(self) -> dict[str, Any]:
         """The settings that differ from those of the named profile."""
-        base = PROFILES.get(self.profile, PROFILES["article"])
+        base = PROFILES.get(self.profile, Config())
         values = {setting.name: getattr(self, setting.name) for setting in SETTINGS}
         return {name: value for name, value in values.items() if value != getattr(base, name)}
 
@@ -135,10 +135,9 @@ def _parse(name: str, text: str, kind: type) -> bool | int | float:
 
 
 PROFILES = {
-    "article": Config(),
-    "m1": Config(profile="m1", memory_latency=262, kernel_in_flight=6),
+    "m1": Config(),
+    # The bandwidths in Eileen Yoon's article, which are almost certainly an M3's.
+    "article": Config(profile="article", memory_latency=280, kernel_in_flight=4),
     # Fitted to two networks. The A14's DRAM gives 34 GB/s, and a system cache adds to that.
-    "a14": Config(
-        profile="a14", memory_latency=262, kernel_in_flight=6, memory_gbps=42.0, dispatch_us=460.0
-    ),
+    "a14": Config(profile="a14", memory_gbps=42.0, dispatch_us=460.0),
 }

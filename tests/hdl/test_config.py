@@ -9,11 +9,11 @@ def test_the_default_is_the_m1():
     assert (config.cores, config.lanes, config.accumulators) == (16, 128, 8)
     assert (config.kmem_bytes, config.l2_bytes) == (64 << 10, 2 << 20)
     assert 2 * config.cores * config.lanes * config.clock_ghz == pytest.approx(11_000, rel=1e-3)
-    assert PROFILES["article"] == config
+    assert PROFILES["m1"] == config
 
 
 def test_profiles_share_one_build():
-    assert PROFILES["m1"].structure() == Config().structure() != Config(lanes=8).structure()
+    assert PROFILES["article"].structure() == Config().structure() != Config(lanes=8).structure()
 
 
 def test_settings_are_parsed_by_type():
