@@ -32,10 +32,14 @@ class OpenModel(ABC):
     optional_inputs: Sequence[Declaration] = ()
     outputs: Sequence[Declaration]
     states: Sequence[Declaration] = ()  # tensors that stay on the device between runs
+    labels: Sequence[str | int] = ()  # of a classifier's scores
 
     @abstractmethod
     def files(self) -> set[Path]:
         """The files that the model is read from."""
+
+    def hold(self) -> None:  # noqa: B027, as some models are whole from the start
+        """Takes the whole model into memory, so that no later edit of its source reaches it."""
 
     @abstractmethod
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:

@@ -39,6 +39,9 @@ class CoreMLModel(OpenModel):
     def files(self) -> set[Path]:
         return self._package.files()
 
+    def hold(self) -> None:
+        self._package.hold()
+
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:
         names, optional = ([d.name for d in ds] for ds in (self.inputs, self.optional_inputs))
         arrays = by_name({} if inputs is None else inputs, names, optional)

@@ -17,6 +17,7 @@ __all__ = ["Package"]
 
 _MAX_MANIFEST_BYTES = 1 << 20
 _MAX_SPECIFICATION_BYTES = 1 << 30
+_MAX_WEIGHT_BYTES = 16 << 30
 _CONVERT_AGAIN = "convert the original with ct.convert(..., convert_to='mlprogram')"
 _OTHER_FORMATS = {
     ".mlmodel": "a legacy Core ML .mlmodel is not read, and coremltools cannot make a program of "
@@ -35,6 +36,7 @@ class Package:
         self._folder, self._sources = folder, sources
         self._owner: Any = None  # an MLModel, whose files last only as long as it does
         self._constants: dict[tuple[str, int], np.ndarray] = {}
+        self._weight_files: dict[Path, bytes] = {}
         described = specification.description
         name = described.defaultFunctionName or "main"
         if name not in specification.mlProgram.functions:
@@ -66,7 +68,12 @@ class Package:
             return cls(specification, root.parent, {path, manifest, root})
 
     def files(self) -> set[Path]:
-        return self._sources | set(self._folder.glob("weights/*") if self._folder else ())
+        return self._sources | self._weight_paths()
+
+    def hold(self) -> None:
+        for path in filter(Path.is_file, self._weight_paths()):
+            with naming(path):
+                self._weight_file(path)
 
     def declared(self, name: str) -> Declaration:
         if name not in self._types:
@@ -101,8 +108,17 @@ class Package:
                 raise InputError("the model was loaded without its weights")
             path = _inside(self._folder, place[0].removeprefix("@model_path/"))
             with naming(path):
-                self._constants[place] = decode(value, path)
+                self._constants[place] = decode(value, self._weight_file(path))
         return self._constants[place]
+
+    def _weight_paths(self) -> set[Path]:
+        return set(self._folder.glob("weights/*") if self._folder else ())
+
+    def _weight_file(self, path: Path) -> bytes:
+        if path not in self._weight_files:
+            empty = path.is_file() and not path.stat().st_size  # as in a model without weights
+            self._weight_files[path] = b"" if empty else read_file(path, _MAX_WEIGHT_BYTES)
+        return self._weight_files[path]
 
 
 def _root_model(manifest: Path) -> Path:

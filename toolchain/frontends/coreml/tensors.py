@@ -2,7 +2,6 @@
 
 import math
 import struct
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def declaration(name: str, kind: Any) -> Declaration:
     return Declaration(name, _DTYPES.get(tensor.dataType), shape if tensor.rank >= 0 else None)
 
 
-def decode(value: Any, weight_file: Path | None) -> np.ndarray:
+def decode(value: Any, weight_file: bytes | None) -> np.ndarray:
     """The array of a protobuf `Value`, which holds it or else points into the `weight_file`."""
     _, dtype, declared = declaration("", value.type)
     shape = [size for size in declared or () if isinstance(size, int)]
@@ -53,11 +52,10 @@ def decode(value: Any, weight_file: Path | None) -> np.ndarray:
     count, tensor = math.prod(shape), value.immediateValue.tensor
     field = tensor.WhichOneof("value") or "bytes"
     try:
-        if not weight_file and field != "bytes":
+        if weight_file is None and field != "bytes":
             return np.array(list(getattr(tensor, field).values), dtype).reshape(shape)
-        data = (
-            _blob(weight_file, value.blobFileValue.offset) if weight_file else tensor.bytes.values
-        )
+        offset = value.blobFileValue.offset
+        data = tensor.bytes.values if weight_file is None else _blob(weight_file, offset)
         if not dtype.metadata:
             return np.frombuffer(data, dtype).reshape(shape)
         codes = unpack(np.frombuffer(data, np.uint8), bits := dtype.metadata["bits"], count)
@@ -81,16 +79,12 @@ def unpack(packed: np.ndarray, bits: int, count: int) -> np.ndarray:
     return numbers
 
 
-def _blob(path: Path, offset: int) -> bytes:
-    end = path.stat().st_size
-    if not path.is_file() or offset + _RECORD.size > end:
+def _blob(file: bytes, offset: int) -> memoryview:
+    if offset + _RECORD.size > len(file):
         raise InputError(f"it is truncated: a constant should start at byte {offset}")
-    with path.open("rb") as file:
-        file.seek(offset)
-        mark, _, size, start = _RECORD.unpack(file.read(_RECORD.size))
-        if mark != _RECORD_MARK:
-            raise InputError(f"it is damaged, or of another model: no constant starts at {offset}")
-        if start + size > end:
-            raise InputError(f"it is truncated: a constant should end at byte {start + size}")
-        file.seek(start)
-        return file.read(size)
+    mark, _, size, start = _RECORD.unpack_from(file, offset)
+    if mark != _RECORD_MARK:
+        raise InputError(f"it is damaged, or of another model: no constant starts at {offset}")
+    if start + size > len(file):
+        raise InputError(f"it is truncated: a constant should end at byte {start + size}")
+    return memoryview(file)[start : start + size]

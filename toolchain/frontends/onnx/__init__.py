@@ -21,6 +21,9 @@ class _OnnxModel(OpenModel):
     def files(self) -> set[Path]:
         return self._file.paths()
 
+    def hold(self) -> None:
+        self._file.hold()
+
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:
         given = by_name(
             {} if inputs is None else inputs,

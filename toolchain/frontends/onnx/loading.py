@@ -1,9 +1,11 @@
 """ONNX files: the model, its external data, and its tensors as arrays."""
 
+import copy
 import errno
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -53,6 +55,15 @@ class ModelFile:
             self._folder = Path(source).parent
         else:
             raise InputError(f"expected a model or its path, not {type(source).__name__}")
+        self._held: dict[bytes, bytes] = {}  # external data, by its tensor's description
+
+    def hold(self) -> None:
+        """Reads all external data now, and lets go of a caller's `ModelProto`."""
+        if not self._paths:
+            self.model = copy.deepcopy(self.model)
+        for tensor in filter(uses_external_data, self._all_tensors()):
+            with suppress(LookupError, TypeError, ValueError):  # `array` objects, if it is needed
+                self._held[tensor.SerializeToString()] = self._external_data(tensor)
 
     def inputs(self, *, defaulted: bool) -> list[onnx.ValueInfoProto]:
         """The inputs that have an initializer of their name, or those that have none."""
@@ -62,8 +73,7 @@ class ModelFile:
         return [value for value in graph.input if (value.name in defaults) == defaulted]
 
     def paths(self) -> set[Path]:
-        tensors = _tensors(self.model.graph)
-        entries = (entry for tensor in tensors for entry in tensor.external_data)
+        entries = (entry for tensor in self._all_tensors() for entry in tensor.external_data)
         return self._paths | {self._data_path(e.value) for e in entries if e.key == "location"}
 
     def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> np.ndarray:
@@ -87,6 +97,11 @@ class ModelFile:
                 f"not a valid ONNX model: the tensor {name!r} is damaged: {summary(error)}"
             ) from None
 
+    def _all_tensors(self) -> Iterator[onnx.TensorProto]:
+        yield from _tensors(self.model.graph)
+        for function in self.model.functions:
+            yield from _attribute_tensors(function.node)
+
     def _dense(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
         if math.prod(tensor.dims) > _MAX_SPARSE_ELEMENTS:
             raise InputError(f"the sparse {tensor.values.name!r} passes the limit of 2^27 elements")
@@ -106,6 +121,8 @@ class ModelFile:
         raise InputError(f"the model's external data must lie in its folder, not at {location!r}")
 
     def _external_data(self, tensor: onnx.TensorProto) -> bytes:
+        if (held := self._held.get(tensor.SerializeToString())) is not None:
+            return held
         where = ExternalDataInfo(tensor)
         path, start = self._data_path(where.location), where.offset or 0
         try:
@@ -152,7 +169,11 @@ def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
     yield from graph.initializer
     for sparse in graph.sparse_initializer:
         yield from (sparse.values, sparse.indices)
-    for attribute in (attribute for node in graph.node for attribute in node.attribute):
+    yield from _attribute_tensors(graph.node)
+
+
+def _attribute_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
+    for attribute in (attribute for node in nodes for attribute in node.attribute):
         if attribute.HasField("t"):
             yield attribute.t
         if attribute.HasField("g"):
