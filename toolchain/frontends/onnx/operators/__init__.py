@@ -3,6 +3,8 @@
 from ....network import Unsupported
 from ..call import CONVERTERS
 from . import (  # noqa: F401 (each adds to CONVERTERS)
+    fused,
+    fused_attention,
     indexing,
     movement,
     pointwise,
