@@ -29,7 +29,13 @@ class Operator:
     """By default, operands broadcast as in NumPy, and the result has the type of the first."""
 
     moves: ClassVar[bool] = False  # it only copies elements
+    opaque: ClassVar[bool] = False  # only the host can run it, and only at run time
     evaluate: Any  # from an array for each operand to the result
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the result's shape depends on the data. `result_shape` then says nothing."""
+        return False
 
     def result_shape(self, *shapes: Shape) -> Shape:
         return broadcast(*shapes)

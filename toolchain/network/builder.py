@@ -89,6 +89,10 @@ class Builder:
         value.stored = stored
         return value
 
+    def on_host(self, why: str) -> None:
+        """Keeps all the nodes of the present `source` off the chip. The first reason stands."""
+        self.network.on_host.setdefault(self._origin, why)
+
     def note(self, text: str) -> None:
         self.network.notes.append(f"{self._origin.name!r} ({self._origin.operator}): {text}")
 
@@ -105,6 +109,8 @@ class Builder:
         inputs = tuple(map(self.constant, operands))
         if known := self._built.get((operator, inputs)):
             return known
+        settled = operator.opaque or not any(value.is_open for value in inputs)
+        require(settled, "the shape of an operand depends on the data")
         shape = operator.result_shape(*(value.shape for value in inputs))
         dtype = operator.result_type(*(value.dtype for value in inputs))
         result = new_value(self._origin.name, shape, dtype)

@@ -43,7 +43,7 @@ def fold(operator: Operator, inputs: Sequence[Value], result: Value) -> np.ndarr
     """The contents of `result`, or None if they are to be computed at run time."""
     if not result.size:
         return np.empty(result.shape, result.dtype)
-    if not all(value.is_constant for value in inputs):
+    if operator.opaque or not all(value.is_constant for value in inputs):
         return None
     if isinstance(weights := inputs[0].stored, Weights) and (kept := _moved(operator, weights)):
         return kept

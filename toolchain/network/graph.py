@@ -55,6 +55,11 @@ class Value:
         return self.stored is not None
 
     @property
+    def is_open(self) -> bool:
+        """Whether its shape depends on the data. Then `shape` is empty, and means nothing."""
+        return self.node is not None and self.node.operator.is_open
+
+    @property
     def data(self) -> np.ndarray:
         """The elements of a constant. Compressed weights are expanded anew each time."""
         assert self.stored is not None, f"{self.name!r} is no constant"
@@ -105,6 +110,7 @@ class Network:
     nodes: list[Node] = field(default_factory=list)
     fixed: dict[str, np.ndarray] = field(default_factory=dict)  # inputs that were compiled in
     blockers: list[Blocker] = field(default_factory=list)
+    on_host: dict[Origin, str] = field(default_factory=dict)  # layers kept off the chip, and why
     notes: list[str] = field(default_factory=list)  # what a user should hear, though it compiles
     stranded: list[Value] = field(default_factory=list)  # what only refused nodes would have read
 
