@@ -1,5 +1,6 @@
 import csv
 import multiprocessing
+import shutil
 import signal
 import subprocess
 import sys
@@ -89,16 +90,18 @@ def test_a_spreadsheet_may_reorder_add_columns_and_use_decimal_commas():
     assert (new["memory_gbps"], new["status"], new["My note"]) == ("68.0", "ok", "")
 
 
-def test_a_table_from_release_0_1_keeps_its_rows_and_marks_them(capsys):
-    Path("sweep.csv").write_bytes(Path(__file__).with_name("written_by_0.1.csv").read_bytes())
+@pytest.mark.parametrize("version", ["version1", "version2"])
+def test_a_table_from_a_release_keeps_its_rows_and_marks_them(version, capsys):
+    shutil.copy(Path(__file__).parents[2] / "released" / version / "sweep.csv", "sweep.csv")
     before = table()
     for _ in range(2):
         assert main(arguments("--set", "memory_latency=140", engine="native")) == 0
         assert "keeping 2 rows from another anesim" in capsys.readouterr().err
         *older, new = table()
-        assert [{name: row[name] for name in before[0]} for row in older] == before
+        kept = [name for name in before[0] if name != "release"]
+        assert [[row[n] for n in kept] for row in older] == [[r[n] for n in kept] for r in before]
         assert column("release", "memory_latency") == ["older 140", "older 280", "current 140"]
-        assert float(new["energy_joules"]) > 0 and not older[0]["energy_joules"]
+        assert float(new["energy_joules"]) > 0
 
 
 @pytest.mark.parametrize(
