@@ -57,3 +57,11 @@ def test_a_link_that_leads_nowhere_is_no_destination(tmp_path, name, message):
     (tmp_path / "far").symlink_to("absent/out")
     with pytest.raises(InputError, match=message):
         check_writable(tmp_path / name)
+
+
+def test_two_writers_in_one_folder_keep_their_own_files(tmp_path):
+    with replacing(tmp_path / "a") as first, replacing(tmp_path / "b") as second:
+        first.write(b"first")
+        second.write(b"second")
+    contents = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert contents == {"a": b"first", "b": b"second"}

@@ -1,6 +1,7 @@
 """Reading within a size limit, and writing all or nothing."""
 
 import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -72,9 +73,9 @@ def replacing(path: str | PathLike[str]) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = Path(path).resolve()
-        draft = target.with_name(f".anesim-{os.getpid()}.tmp")
+        draft = target.with_name(f".anesim-{secrets.token_hex(8)}.tmp")
         try:
-            with draft.open("wb") as file:
+            with draft.open("xb") as file:
                 with suppress(FileNotFoundError):
                     shutil.copymode(target, draft)  # first, so that a secret is never readable
                 yield file
