@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from .main import BAD_INPUT, FAILED
+from .statuses import BAD_INPUT, FAILED
 
 __all__ = ["run"]
 

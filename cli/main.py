@@ -1,4 +1,4 @@
-"""The `anesim` command's entry. It imports nothing slow before it has taken charge of Ctrl-C."""
+"""The `anesim` command's entry. It imports nothing slow before it has taken charge of signals."""
 
 import signal
 import sys
@@ -6,55 +6,69 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 
-__all__ = ["main"]
+from .statuses import BAD_INPUT, STOPPED
 
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+__all__ = ["main"]
 
 _RETRY_SECONDS = 0.05
 
 
 class _Interruption:
-    """Notes Ctrl-C, since Python may drop its exception, or a library turn it into another."""
+    """Turns a request to stop into `KeyboardInterrupt`, so that drafts and workers are cleared.
+
+    It notes the signal, since Python may drop its exception, or a library turn it into another.
+    """
 
     def __init__(self) -> None:
-        self.happened = False
+        self.number: int | None = None
         self._report_others = sys.unraisablehook
 
-    def handle(self, *_: object) -> None:
-        self.happened = True
+    def handle(self, number: int, frame: object) -> None:
+        self.number = self.number or number
         raise KeyboardInterrupt
 
     def unraisable(self, event: "sys.UnraisableHookArgs") -> None:
-        """Ctrl-C struck in a finaliser, which cannot pass it on. It is raised again outside."""
-        if not self.happened:
+        """The signal struck in a finaliser, which cannot pass it on. It is raised again outside."""
+        if not self.number:
             self._report_others(event)
         elif event.exc_type is KeyboardInterrupt:
             signal.signal(signal.SIGALRM, self.handle)
             signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
 
 
+def _stopping_signals() -> list[signal.Signals]:
+    """What is ignored stays so: Ctrl-C in a background job, and a hang-up under nohup."""
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+    return [
+        n for n in numbers if signal.getsignal(n) in (signal.default_int_handler, signal.SIG_DFL)
+    ]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs the command and returns its exit status. Without arguments, it is the whole process."""
+    if sys.platform == "win32":
+        print("anesim: error: it needs Linux or macOS; on Windows, use WSL", file=sys.stderr)
+        return BAD_INPUT
     interruption = _Interruption()
-    # A job in the background ignores Ctrl-C, and goes on doing so.
-    in_charge = arguments is None and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    handled = _stopping_signals() if arguments is None else []
     try:
         try:
-            if in_charge:
-                signal.signal(signal.SIGINT, interruption.handle)
+            for number in handled:
+                signal.signal(number, interruption.handle)
                 sys.unraisablehook = interruption.unraisable
             from .commands import run
 
-            return run(arguments, lambda: interruption.happened)
+            return run(arguments, lambda: interruption.number is not None)
         finally:
-            while in_charge and signal.getsignal(signal.SIGINT) is not signal.SIG_IGN:
+            while handled:
                 with suppress(KeyboardInterrupt):  # from here on there is nothing left to stop
-                    signal.signal(signal.SIGINT, signal.SIG_IGN)
+                    signal.signal(handled[-1], signal.SIG_IGN)
                     signal.setitimer(signal.ITIMER_REAL, 0)
+                    handled.pop()
     except BaseException as error:
-        if not (interruption.happened or isinstance(error, KeyboardInterrupt)):
+        if not (interruption.number or isinstance(error, KeyboardInterrupt)):
             raise
         # Amaranth would complain of each part of a half-built design.
         warnings.filterwarnings("ignore", ".* created but never used")
         print("anesim: error: interrupted", file=sys.stderr)
-        return INTERRUPTED
+        return STOPPED + (interruption.number or signal.SIGINT)

@@ -84,3 +84,9 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     assert "amaranth, on the RTL of 16 cores × 8 lanes" in out
     assert out.endswith("The chip's result equals NumPy's.\n")
     assert len(Trace("waves/demo.vcd")["irq"].rises()) == 1
+
+
+def test_windows_is_pointed_to_wsl(monkeypatch, capsys):
+    monkeypatch.setattr("sys.platform", "win32")
+    assert main(["--help"]) == 2
+    assert "use WSL" in capsys.readouterr().err
