@@ -1,7 +1,11 @@
 """The sweep's CSV, which is also its only record of what is done."""
 
 import csv
+import fcntl
 import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from ...hdl.config import SETTINGS, Config
@@ -30,6 +34,8 @@ class Table:
 
     Rows that an anesim with other `sources` wrote are another chip's. They stay at the top as they
     are, marked as older, and count for no point.
+
+    Several sweeps may fill one table: each takes up the others' rows before it writes its own.
     """
 
     def __init__(self, path: Path, fingerprint: str, sources: str) -> None:
@@ -37,16 +43,30 @@ class Table:
         self.older: list[Outcome] = []
         self._columns = list(_COLUMNS)
         self.rows: dict[Config, Outcome] = {}
+        self._known = b""  # the file, as it was last read or written
         check_writable(path)
-        with naming(path):
-            if path.exists() and not (path.is_file() and path.stat().st_size == 0):
-                self._parse(read_file(path, _MAX_BYTES))
+        self._catch_up()
 
     def succeeded(self, config: Config) -> bool:
         return self.rows.get(config, {}).get("status") == "ok"
 
     def record(self, config: Config, outcome: Outcome) -> None:
         """Replaces the whole file, so that an interruption never leaves half a row."""
+        with _locked(self._path):
+            self._catch_up()
+            if not self.succeeded(config):
+                self._write(config, outcome)
+
+    def _catch_up(self) -> None:
+        path = self._path
+        with naming(path):
+            if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+                return
+            if (data := read_file(path, _MAX_BYTES)) != self._known:
+                self.older, self._known = [], data
+                self._parse(data)
+
+    def _write(self, config: Config, outcome: Outcome) -> None:
         row = self.rows.setdefault(config, {})
         row |= vars(config) | dict.fromkeys(OUTCOME_COLUMNS) | outcome
         row |= {"release": "current", "sources_hash": self._sources}
@@ -54,6 +74,7 @@ class Table:
         rows = sorted(self.rows.values(), key=lambda row: [row[name] for name in _SETTINGS])
         rows = self.older + rows
         write_csv(self._path, self._columns, (map(row.get, self._columns) for row in rows))
+        self._known = self._path.read_bytes()
 
     def _point_hash(self, config: Config) -> str:
         """Covers the settings, so that a row never passes for another if one of them is rounded."""
@@ -97,6 +118,17 @@ class Table:
             except ValueError:
                 raise InputError(f"{name} must be a plain number, not {row[name]!r}") from None
         self.rows[config] = row | vars(config) | {"release": "current"}
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """Locks the table's folder, because the file itself is replaced."""
+    folder = os.open(path.resolve().parent, os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(folder)
 
 
 def _split(data: bytes) -> tuple[str, list[str], list[tuple[int, list[str]]]]:

@@ -2,7 +2,9 @@
 
 import logging
 import multiprocessing
+import os
 import signal
+import threading
 import warnings
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -61,9 +63,17 @@ def _ctrl_c_held_back() -> Iterator[None]:
 
 def _serve(pipe: Connection) -> None:
     warnings.simplefilter("ignore")  # the parent has shown these once
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     with suppress(EOFError, ConnectionError):
         job, config = pipe.recv()
         pipe.send(job.run(config))
+
+
+def _end_with_parent() -> None:
+    """A parent that is killed outright cannot stop its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
 
 
 def _collect(pipe: Any, process: Any) -> Outcome:

@@ -1,7 +1,10 @@
 import csv
 import multiprocessing
+import os
 import shutil
 import signal
+import socket
+import ssl
 import subprocess
 import sys
 import time
@@ -11,11 +14,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 from distributed import LocalCluster
 
 from anesim.cli.main import main
 from anesim.cli.sweep.job import Job
+from anesim.cli.sweep.table import Table
 from anesim.cli.sweep.workers import on_processes
 from anesim.hdl.config import Config
 from anesim.sim import Model
@@ -122,6 +127,64 @@ def test_it_resumes_after_an_interruption(stop, capsys):
     assert f"{len(before)} of 3 points are done" in capsys.readouterr().err
     assert table()[: len(before)] == before
     assert column("status") == ["ok"] * 3
+
+
+def test_two_sweeps_into_one_table_keep_each_other_s_rows():
+    first, second = (Table(Path("sweep.csv"), "job", "sources") for _ in range(2))
+    first.record(Config(lanes=8), {"status": "ok"})
+    second.record(Config(lanes=16), {"status": "ok"})
+    first.record(Config(lanes=32), {"status": "ok"})
+    second.record(Config(lanes=32), {"status": "failed"})
+    assert column("lanes", "status") == ["8 ok", "16 ok", "32 ok"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_the_sweep(stop):
+    write_anec(build_program((64, 64, 64), [Conv(np.eye(64))] * 200), "long.anec")
+    words = "sweep", "long.anec", "--random", "0", "--engine", "amaranth", "--set", "lanes=128"
+    with subprocess.Popen([sys.executable, "-m", "anesim.cli", *words]) as process:
+        sweep = psutil.Process(process.pid)
+        while sum(child.cpu_times().user for child in sweep.children()) < 1:
+            time.sleep(0.05)
+        workers = sweep.children()
+        process.send_signal(stop)
+    assert process.returncode == (143 if stop == signal.SIGTERM else -stop)
+    _, left = psutil.wait_procs(workers, timeout=10)
+    assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in left)
+
+
+@pytest.mark.slow
+def test_the_manuals_cluster_listens_on_loopback_and_admits_only_its_key():
+    page = (Path(__file__).parents[3] / "docs" / "sweep.md").read_text()
+    recipe = page.partition("## On a cluster")[2].split("```")[1].removeprefix("sh\n")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    recipe = recipe.replace("8786", str(port)).replace("model.onnx", "p.anec --engine reference")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    with subprocess.Popen(
+        ["sh", "-ec", f"{recipe}echo swept; sleep 600"],
+        env=os.environ | {"PATH": path},
+        stdout=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    ) as shell:
+        try:
+            assert "swept\n" in shell.stdout
+            cluster = psutil.Process(shell.pid).children(recursive=True)
+            links = [link for process in cluster for link in process.net_connections()]
+            assert {link.laddr.ip for link in links if link.status == "LISTEN"} == {"127.0.0.1"}
+            stranger = ssl.create_default_context(cafile="cluster/cert.pem")
+            with (
+                pytest.raises(OSError, match=r"(?i)certificate|EOF|reset"),
+                socket.create_connection(("127.0.0.1", port), timeout=20) as plain,
+                stranger.wrap_socket(plain, server_hostname="anesim") as link,
+            ):
+                if not link.recv(1):
+                    raise ConnectionResetError("reset")
+        finally:
+            os.killpg(shell.pid, signal.SIGKILL)
+    assert column("status") == ["ok", "ok"]
 
 
 class _Fatal(Job):
