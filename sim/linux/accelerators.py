@@ -27,18 +27,21 @@ class Pointer(NamedTuple):
     buffer: int  # a position in `Submission.buffers`
     offset: int = 0
 
+    def address(self, addresses: Sequence[int]) -> int:
+        return addresses[self.buffer] + self.offset
+
 
 @dataclass(frozen=True)
 class Submission:
-    buffers: Sequence[np.ndarray]  # the bytes of every buffer that the job names, once each
+    buffers: Sequence[np.ndarray]  # the job's memory; nothing is mapped between its parts
     bars: Mapping[int, Pointer]
-    bootstrap: int  # the buffer that opens with the first descriptor
+    bootstrap: Pointer  # the first descriptor
     first_size: int
     task_count: int
 
     def bases(self, addresses: Sequence[int]) -> dict[int, int]:
         """The value of each BAR, given the address of each buffer."""
-        return {bar: addresses[buffer] + offset for bar, (buffer, offset) in self.bars.items()}
+        return {bar: pointer.address(addresses) for bar, pointer in self.bars.items()}
 
 
 class Accelerator(Protocol):
@@ -96,7 +99,7 @@ class _RtlAccelerator:
                 job.bases(addresses),
                 size=job.first_size,
                 count=job.task_count,
-                address=addresses[job.bootstrap],
+                address=job.bootstrap.address(addresses),
             )
             try:
                 result = driver.wait(
@@ -123,7 +126,7 @@ class _ReferenceAccelerator:
             tasks = run_job(
                 dict(zip(addresses, job.buffers, strict=False)),
                 [bases.get(bar, 0) for bar in range(BARS)],
-                address=addresses[job.bootstrap],
+                address=job.bootstrap.address(addresses),
                 size=job.first_size,
                 count=job.task_count,
                 config=self._config,

@@ -2,11 +2,13 @@
 
 import ctypes
 import errno
+import resource
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from ctypes import c_uint32, c_uint64
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -83,6 +85,9 @@ class Device:
 
     def open(self) -> int:
         """A descriptor for the client. Its buffers last until every copy of it is closed."""
+        # Each costs us a descriptor, and we need some to answer with.
+        if len(self.files) >= resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2:
+            raise OSError(errno.ENFILE, "the device is open too many times")
         file = BufferFile()
         self.files[file.inode] = file
         return file.open_for_client()
@@ -124,11 +129,21 @@ class Device:
             0 < size <= _ADDRESS_SPACE,
             f"size must be from 1 to {_ADDRESS_SPACE} bytes, not {arguments.size}",
         )
-        used = sum(buffer.size for each in self.files.values() for buffer in each.buffers.values())
-        if used + size > _ADDRESS_SPACE:
-            raise OSError(errno.ENOSPC, f"no room for {size} bytes beside the {used} in use")
-        arguments.handle = file.allocate(size)
+        arguments.handle = file.allocate(size, self._place(size))
         arguments.offset = file.buffers[arguments.handle].offset
+
+    def _place(self, size: int) -> int:
+        """The kernel leaves no gap between buffers. We assume that it fills the lowest hole."""
+        taken = [buffer for file in self.files.values() for buffer in file.buffers.values()]
+        address = 0
+        for buffer in sorted(taken, key=attrgetter("address")):
+            if address + size <= buffer.address:
+                break
+            address = buffer.address + buffer.size
+        if address + size > _ADDRESS_SPACE:
+            used = sum(buffer.size for buffer in taken)
+            raise OSError(errno.ENOSPC, f"no room for {size} bytes beside the {used} in use")
+        return address
 
     def _submit(self, file: BufferFile, arguments: Any, wanted: Callable[[], bool]) -> None:
         bound, bootstrap = _check_submit(file, arguments)
@@ -138,14 +153,19 @@ class Device:
                 f"tsk_size puts BAR 1 at {kernel_offset:#x}, and the chip ignores its low six bits",
                 stacklevel=1,
             )
-        buffers = list(dict.fromkeys([*bound.values(), bootstrap]))
-        bars = {bar: Pointer(buffers.index(buffer)) for bar, buffer in bound.items()}
-        bars[KERNEL_BAR] = Pointer(bars[0].buffer, kernel_offset)
-        before = [file.view(buffer).copy() for buffer in buffers]
+        runs = _runs({*bound.values(), bootstrap})
+        places = {
+            buffer: Pointer(index, buffer.address - run[0].address)
+            for index, run in enumerate(runs)
+            for buffer in run
+        }
+        bars = {bar: places[buffer] for bar, buffer in bound.items()}
+        bars[KERNEL_BAR] = Pointer(bars[0].buffer, bars[0].offset + kernel_offset)
+        before = [np.concatenate([file.view(buffer) for buffer in run]) for run in runs]
         job = Submission(
             [contents.copy() for contents in before],
             bars,
-            buffers.index(bootstrap),
+            places[bootstrap],
             arguments.td_size,
             arguments.td_count,
         )
@@ -158,7 +178,8 @@ class Device:
         seconds = time.perf_counter() - started
 
         # Other threads may have written to the buffers meanwhile, and a chip would not undo that.
-        for buffer, old, new in zip(buffers, before, job.buffers, strict=True):
+        for buffer, (run, offset) in places.items():
+            old, new = (parts[run][offset:][: buffer.size] for parts in (before, job.buffers))
             np.copyto(file.view(buffer), new, where=new != old)
         number, self._jobs = self._jobs, self._jobs + 1
         if self._record:
@@ -166,6 +187,18 @@ class Device:
         if failure:
             code = errno.ETIMEDOUT if isinstance(failure, JobTimeout) else errno.EIO
             raise OSError(code, f"job {number}: {failure}")
+
+
+def _runs(buffers: Iterable[BufferObject]) -> list[list[BufferObject]]:
+    """Neighbours stay neighbours, since a published client reads from one into the next."""
+    runs: list[list[BufferObject]] = []
+    end = None
+    for buffer in sorted(buffers, key=attrgetter("address")):
+        if buffer.address != end:
+            runs.append([])
+        runs[-1].append(buffer)
+        end = buffer.address + buffer.size
+    return runs
 
 
 def _check_submit(file: BufferFile, arguments: Any) -> tuple[dict[int, BufferObject], BufferObject]:

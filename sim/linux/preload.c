@@ -134,13 +134,13 @@ static int exchange(int link, int device, uint32_t request, void *argument, int 
     memcpy(CMSG_DATA(&passed.header), &device, sizeof device);
     message.msg_controllen = request == REQUEST_OPEN ? 0 : sizeof passed;
     if (TEMP_FAILURE_RETRY(sendmsg(link, &message, MSG_NOSIGNAL)) < 0)
-        return fail(errno == EFAULT ? EFAULT : ENODEV);
+        return -1;
 
     int32_t error;
     parts[0] = (struct iovec){&error, sizeof error};
     message.msg_controllen = sizeof passed;
     ssize_t received = TEMP_FAILURE_RETRY(recvmsg(link, &message, receive_flags));
-    if (received <= 0) return fail(received < 0 && errno == EFAULT ? EFAULT : ENODEV);
+    if (received <= 0) return received ? -1 : fail(ENODEV);
     if (error) return fail(error);
     if (request != REQUEST_OPEN) return 0;
     if (!CMSG_FIRSTHDR(&message)) return fail(EMFILE);
@@ -148,11 +148,15 @@ static int exchange(int link, int device, uint32_t request, void *argument, int 
     return device;
 }
 
+/* A server with too many idle connections closes the oldest, which may be ours, unread. */
 static int forward(int device, uint32_t request, void *argument, int receive_flags) {
-    int link = connect_to_server(0);
-    if (link < 0) return -1;
-    int result = exchange(link, device, request, argument, receive_flags);
-    discard(link);
+    int result;
+    do {
+        int link = connect_to_server(0);
+        if (link < 0) return -1;
+        result = exchange(link, device, request, argument, receive_flags);
+        discard(link);
+    } while (result < 0 && (errno == EPIPE || errno == ECONNRESET));
     return result;
 }
 
@@ -203,19 +207,28 @@ static const char *stand_in(int folder, const char *path) {
     return names_device(folder, path) ? "/dev/null" : path;
 }
 
+/* The spellings with a version are what a program calls that was built before glibc 2.33. */
 #define STATS(bits)                                                                                \
     HOOK(int, stat##bits, (const char *path, void *status),                                        \
          return next(stand_in(AT_FDCWD, path), status);)                                           \
     HOOK(int, lstat##bits, (const char *path, void *status),                                       \
          return next(stand_in(AT_FDCWD, path), status);)                                           \
     HOOK(int, fstatat##bits, (int at, const char *path, void *status, int flags),                  \
-         return next(at, stand_in(at, path), status, flags);)
+         return next(at, stand_in(at, path), status, flags);)                                      \
+    HOOK(int, __xstat##bits, (int version, const char *path, void *status),                        \
+         return next(version, stand_in(AT_FDCWD, path), status);)                                  \
+    HOOK(int, __lxstat##bits, (int version, const char *path, void *status),                       \
+         return next(version, stand_in(AT_FDCWD, path), status);)                                  \
+    HOOK(int, __fxstatat##bits, (int version, int at, const char *path, void *status, int flags),  \
+         return next(version, at, stand_in(at, path), status, flags);)
 
 STATS()
 STATS(64)
 HOOK(int, statx, (int at, const char *path, int flags, unsigned mask, void *status),
      return next(at, stand_in(at, path), flags, mask, status);)
 HOOK(int, access, (const char *path, int mode), return next(stand_in(AT_FDCWD, path), mode);)
+HOOK(int, eaccess, (const char *path, int mode), return next(stand_in(AT_FDCWD, path), mode);)
+HOOK(int, euidaccess, (const char *path, int mode), return next(stand_in(AT_FDCWD, path), mode);)
 HOOK(int, faccessat, (int at, const char *path, int mode, int flags),
      return next(at, stand_in(at, path), mode, flags);)
 

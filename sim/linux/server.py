@@ -2,7 +2,8 @@
 
 A connection carries one request and its reply. A request is a 32-bit ioctl number and its
 structure, with the device's descriptor attached; number 0 opens the device. A reply is a 32-bit
-error number and the structure, or for an open the new descriptor.
+error number and the structure, or for an open the new descriptor. A client whose connection is
+closed with its request unread sends it again.
 """
 
 import errno
@@ -20,6 +21,7 @@ from .device import Device
 __all__ = ["Server", "private_path"]
 
 _OPEN = 0
+_MAX_LINKS = 16  # so that idle connections cannot use up our descriptors
 _WORD = struct.Struct("I")
 _MAX_MESSAGE = _WORD.size + (1 << 14)  # an ioctl number has 14 bits for its size
 
@@ -49,16 +51,17 @@ class Server:
 
     def serve(self, seconds: float, wanted: Callable[[], bool]) -> None:
         """Answers what arrives within `seconds`. A job stops once no job is `wanted` any more."""
-        for descriptor, _ in self._poll.poll(1000 * seconds):
+        ready = dict(self._poll.poll(1000 * seconds))
+        for descriptor in [each for each in self._links if each in ready]:
             self._device.release_unused()
-            if descriptor in self._links:
-                self._poll.unregister(descriptor)
-                with self._links.pop(descriptor) as link, suppress(ConnectionError):
-                    self._answer(link, wanted)
-            else:
-                link, _ = self._listener.accept()
-                self._links[link.fileno()] = link
-                self._poll.register(link, select.POLLIN)
+            with self._take(descriptor) as link, suppress(ConnectionError):
+                self._answer(link, wanted)
+        if self._listener.fileno() in ready:
+            if len(self._links) == _MAX_LINKS:
+                self._take(next(iter(self._links))).close()
+            link, _ = self._listener.accept()
+            self._links[link.fileno()] = link
+            self._poll.register(link, select.POLLIN)
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +71,10 @@ class Server:
             each.close()
         os.close(self._inode)
         self._device.close()
+
+    def _take(self, descriptor: int) -> socket.socket:
+        self._poll.unregister(descriptor)
+        return self._links.pop(descriptor)
 
     def _answer(self, link: socket.socket, wanted: Callable[[], bool]) -> None:
         message, received, _, _ = socket.recv_fds(link, _MAX_MESSAGE, 1)

@@ -5,7 +5,9 @@ import ctypes
 import errno
 import mmap
 import os
+import resource
 import signal
+import socket
 import stat
 import struct
 import subprocess
@@ -58,6 +60,15 @@ def spellings():
     assert all(bo_init(checked(device), 1)[0] == 1 for device in opened)
     assert os.get_inheritable(opened[0]) and not os.get_inheritable(os.open(DEVICE, os.O_RDWR))
     assert stat.S_ISCHR(os.stat(DEVICE).st_mode) and os.access(DEVICE, os.R_OK | os.W_OK)
+    status = ctypes.create_string_buffer(256)
+    version = int(os.uname().machine == "x86_64")
+    for name in "__xstat", "__lxstat", "__xstat64", "__lxstat64":
+        assert [libc_call(name, version, path, status) for path in (DEVICE, b"/", b"")] == [
+            0,
+            0,
+            -1,
+        ]
+    assert libc_call("__fxstatat64", version, here, DEVICE, status, 0) == 0
 
     assert error_of(os.open, "accel/accel0", os.O_RDWR) == "ENOENT"
     os.umask(0)
@@ -102,6 +113,24 @@ def faults():
     network = Network("double.anec")
     assert error_of(Network("faulty.anec").submit) == "EIO"
     assert error_of(network.submit, {network.inputs[0]: 0}) == "EIO"
+    assert doubles(network, 3)
+
+
+def past_the_source():
+    """The program's source lies one page on, where the bootstrap buffer was allocated next."""
+    network = Network("past.anec")
+    network.buffers["bootstrap"][4096:4098] = network.buffers["bootstrap"][4160:4162] = b"\0\x3c"
+    assert network.predict(bytes(4)) == struct.pack("2e", 2, 2)
+
+
+def idle_connections():
+    """The server may have 256 files open, as on many systems."""
+    network, hard = Network("double.anec"), resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1024), hard))
+    idle = [socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) for _ in range(400)]
+    for link in idle:
+        link.connect(os.environ["ANESIM_DEVICE"])
+    assert {error_of(os.open, DEVICE, os.O_RDWR) for _ in range(300)} == {None, "ENFILE"}
     assert doubles(network, 3)
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -61,6 +62,27 @@ def test_a_fault_is_printed_and_the_next_job_runs(engine, capfd):
     report = json.loads(Path("r.json").read_text())
     assert [bool(job["error"]) for job in report["jobs"]] == [True, True, False]
     assert (report["engine"], len(report["tasks"])) == (engine, 1)
+
+
+@pytest.mark.parametrize("engine", ["native", "reference"])
+def test_a_task_may_read_past_its_source_into_the_next_buffer(engine):
+    write_anec(DOUBLE.patched(0, "TileDMASrc.BaseAddr", 0x4000 + 4096), "past.anec")
+    assert run("past_the_source", "--engine", engine) == 0
+
+
+def test_idle_connections_and_many_openings_lose_no_job():
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, limits[1]))
+    try:
+        assert run("idle_connections", "--engine", "reference", "--report", "r.json") == 0
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    assert len(json.loads(Path("r.json").read_text())["jobs"]) == 1
+
+
+def test_it_needs_no_memfd_create_in_python(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    assert run("crash", "--engine", "reference") == 128 + signal.SIGSEGV
 
 
 @pytest.mark.slow
