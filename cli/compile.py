@@ -8,12 +8,12 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.text import counted, printable
 from ..toolchain.compiler import compile_model
 from ..toolchain.containers import write_anec
 from ..toolchain.formats.program import Program
 from ..toolchain.frontends import is_model, open_model
 from .array_files import input_paths
-from .display import counted, printable
 from .loading import check_destinations, model_inputs
 from .options import FILE, config_options, shape_option
 

@@ -1,6 +1,5 @@
-"""How things look in a terminal: a run's progress, tables, names and quantities."""
+"""How things look in a terminal: a run's progress, and tables."""
 
-import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -8,12 +7,12 @@ from contextlib import AbstractContextManager, contextmanager
 
 from rich import progress
 from rich.console import Console
-from rich.table import Table
 
-__all__ = ["counted", "print_table", "printable", "quantity", "showing_progress", "showing_status"]
+from ..sim.text import table
+
+__all__ = ["print_table", "showing_progress", "showing_status"]
 
 _LOG_INTERVAL = 10  # seconds between lines of progress, where there is no terminal for a bar
-_PREFIXES = {-4: "p", -3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T"}
 
 
 @contextmanager
@@ -68,29 +67,4 @@ class _Pace:
 
 
 def print_table(headings: Sequence[str], rows: Sequence[Sequence[str]], *, labels: int = 1) -> None:
-    """The first `labels` columns hold text, and the others numbers."""
-    table = Table(box=None, padding=(0, 0, 0, 2))
-    for index, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if index < labels else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*row)
-    Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
-
-
-def printable(name: str, width: int | None = None) -> str:
-    """A user's text on one line. If it is too wide it loses its middle, as paths end in names."""
-    text = name if name.isprintable() else repr(name)
-    if width is None or len(text) <= width:
-        return text
-    return f"{text[: width // 3]}…{text[width // 3 + 1 - width :]}"
-
-
-def quantity(value: float | None, unit: str) -> str:
-    """Three digits and a prefix, such as "1.52 ms"."""
-    value = float(f"{value or 0:.3g}")
-    power = min(max(math.floor(math.log10(value) / 3), -4), 4) if value else 0
-    return f"{value / 1000**power:.3g} {_PREFIXES[power]}{unit}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    print(*table(headings, rows, labels=labels), sep="\n")

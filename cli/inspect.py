@@ -10,6 +10,7 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.text import counted, printable
 from ..toolchain.compiler import compile_network
 from ..toolchain.formats.program import Program
 from ..toolchain.frontends import Declaration, OpenModel, is_model, open_model
@@ -17,7 +18,7 @@ from ..toolchain.frontends.signature import OpenShape, Size, bound_symbols
 from ..toolchain.network import Network, Refusal, Weights, group_blockers
 from ..toolchain.network.folding import distinct
 from .compile import beyond_libane, sample_option
-from .display import counted, print_table, printable
+from .display import print_table
 from .loading import model_inputs
 from .options import FILE, config_options, shape_option
 

@@ -7,10 +7,9 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.compiled import Compiled
 from ..sim.runners.arrays import random_array
-from ..toolchain.containers import load_program
 from ..toolchain.formats.files import check_writable, identity
-from ..toolchain.formats.program import Program
 from ..toolchain.frontends import OpenModel, is_model, open_model
 from .array_files import read_inputs
 
@@ -41,27 +40,25 @@ def load_job(
     seed: int | None = None,
     layout: Path | None = None,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
-) -> tuple[Program, dict[str, np.ndarray]]:
+) -> tuple[Compiled, dict[str, np.ndarray]]:
     """The program at `path`, compiled if it is a model, and an array for each of its inputs."""
     if is_model(path):
-        from ..toolchain.compiler import compile_model  # a program starts sooner without it
-
         if layout:
             raise InputError("--layout is for compiled programs, not for ONNX or Core ML")
         arrays = model_inputs(model := open_model(path), input_files)
-        program = compile_model(model, shapes=dict(shapes or {}), config=config, inputs=arrays)
+        compiled = Compiled.of(model, config, shapes, arrays)
     else:
         if shapes:
             raise InputError(
                 "--shape is for ONNX or Core ML; a program's shapes are fixed. "
                 "For a model, --shape takes NAME=DIMS"
             )
-        program = load_program(path, layout=layout)
-        if not program.outputs:
+        compiled = Compiled.load(path, layout)
+        if not compiled.program.outputs:
             raise InputError(f"{path} names no output; describe its tensors with --layout")
-        arrays = read_inputs(input_files, [port.name for port in program.plan.inputs])
+        arrays = read_inputs(input_files, [port.name for port in compiled.program.plan.inputs])
 
-    for index, port in enumerate(program.plan.inputs):
+    for index, port in enumerate(compiled.program.plan.inputs):
         if port.name in arrays:
             continue
         if seed is None:
@@ -69,7 +66,7 @@ def load_job(
                 f"input {port.name!r} of shape {port.shape} is missing; use -i or --random"
             )
         arrays[port.name] = random_array(port, np.random.default_rng([seed, index]))
-    return program, arrays
+    return compiled, arrays
 
 
 def model_inputs(model: OpenModel, input_files: Sequence[str]) -> dict[str, np.ndarray]:

@@ -9,7 +9,10 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.model import Model
+from ..sim.summary import summary
 from ..sim.system.engines import list_signals
+from ..sim.verdict import Verdict
+from ..toolchain.analysis.accuracy import TOLERANCE
 from ..toolchain.containers.bare import Layout
 from ..toolchain.formats.files import replacing
 from ..toolchain.frontends import is_model
@@ -18,7 +21,6 @@ from .array_files import check_saveable, input_paths, save_arrays
 from .loading import check_destinations, load_job
 from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
 from .patches import apply_patch
-from .summary import print_summary
 
 __all__ = ["command"]
 
@@ -63,7 +65,15 @@ def _parse_window(
 )
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
 @click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
-@click.option("--check", is_flag=True, help="Compare each layer of a model with FP32.")
+@click.option(
+    "--check", is_flag=True, help="Compare the RTL with the reference, and each layer with FP32."
+)
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="FRACTION",
+    help="Exit with status 1 if the outputs' error against FP32 is greater, such as 0.01.",
+)
 @click.option("--full", is_flag=True, help="Print every layer and assumption, not one screen.")
 @shape_option
 @layout_option
@@ -85,6 +95,7 @@ def command(
     report: Path | None,
     timeline: Path | None,
     check: bool,
+    tolerance: float | None,
     full: bool,
     shapes: dict[str, tuple[int, ...]],
     layout: Path | None,
@@ -97,6 +108,8 @@ def command(
         raise InputError("--html is recorded from the RTL, so choose another engine than reference")
     if check and (patches or not is_model(path)):
         raise InputError("--check needs an .onnx file or an .mlpackage, and no --patch")
+    if tolerance is not None and not is_model(path):
+        raise InputError("--tolerance needs a model: a program has no network to compare with")
     described = [layout, Layout(layout).kernel_path] if layout else []
     check_destinations(
         [output, report, timeline, vcd, html], path, [*described, *input_paths(input_files)]
@@ -105,9 +118,10 @@ def command(
         raise InputError(f"the outputs are saved by name, so end {output} with .npz")
     if trace:  # so that a mistyped name fails before a model is compiled
         list_signals(config).find(trace)
-    program, inputs = load_job(
+    compiled, inputs = load_job(
         path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
     )
+    program = compiled.program
     if output:
         check_saveable([port.name for port in program.plan.outputs])
     for patch in patches:
@@ -118,12 +132,14 @@ def command(
 
         page = Page(program, config)
 
+    allowed = TOLERANCE if tolerance is None else tolerance
     with (
-        Model(program, engine, config) as model,
+        Model(compiled._replace(program=program), engine, config, tolerance=allowed) as model,
         display.showing_progress(model.engine) as progress,
     ):
         run = model.run(
             inputs,
+            check=check,
             max_cycles=max_cycles,
             vcd=vcd,
             trace=trace,
@@ -137,16 +153,9 @@ def command(
     if report:
         with replacing(report) as file:
             file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
-    checked = None
-    if check:
-        from ..sim.check import check_model  # slow to import, and often not needed
-        from .check import check_lines, print_layers
-
-        with display.showing_status("checking each layer against FP32"):
-            checked = check_model(path, inputs, shapes=shapes, engine="reference", config=config)
     if page and html:
-        page.write(html, run, title=path.name, check=checked)
-    lines = check_lines(checked, run.report, full=full) if checked else ()
-    print_summary(run, full=full, checked=lines)
-    if checked and full:
-        print_layers(checked)
+        page.write(html, run, title=path.name)
+    print(summary(run.report, full=full))
+    broken = run.report.judgement.check and run.report.judgement.check.difference
+    if broken or (tolerance is not None and run.report.verdict == Verdict.WRONG):
+        raise click.ClickException(run.report.headline)

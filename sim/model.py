@@ -1,32 +1,40 @@
 """`Model`: a program on an engine, from arrays in to arrays out."""
 
-from collections.abc import Mapping
+import warnings
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from ..hdl.config import Config
+from ..hdl.config import PROFILES, Config
 from ..hdl.errors import InputError
-from ..toolchain.containers import load_program
-from ..toolchain.formats.files import naming
+from ..toolchain.analysis.accuracy import TOLERANCE, measure
 from ..toolchain.formats.program import Program
-from ..toolchain.frontends import is_model
+from ..toolchain.frontends import ModelSource, OpenModel, Shapes, is_model, open_model
+from ..toolchain.frontends.signature import by_name
+from .compiled import Compiled
+from .judged import JudgedReport
 from .runners.arrays import Arrays, Inputs, as_arrays, shapes_of, suits
 from .runners.base import RunOptions
 from .runners.installed import Installed, Run, open_runner
+from .verdict import Judgement, Output, Verdict
 
 __all__ = ["Model", "Run"]
 
 
 class Model:
-    """A program, or the path of one, ready to run on an engine.
+    """A model or a program, ready to run on an engine.
 
-    `engine` is "amaranth", "verilator", "native", "reference", or "auto" for the fastest RTL
-    engine at hand. `layout` describes a bare image. An `.onnx` or `.mlpackage` is compiled at the
-    first run, with its symbolic dimensions taken from `shapes` or from the inputs, and again when
-    those change or an input that is needed at compile time does.
+    A model is the path of an ONNX or Core ML file, a `ModelProto`, an `MLModel` or a PyTorch
+    module. It is read whole at once, so later edits do not reach it. It is compiled at the first
+    run, with its symbolic dimensions taken from `shapes` or from the inputs, and again when those
+    change or an input that is needed at compile time does. Each run compares its outputs with the
+    model's FP32 evaluation, and is wrong if their relative error passes `tolerance`.
+
+    A program is a `Program` or its path, and `layout` describes a bare image. `engine` is
+    "amaranth", "verilator", "native", "reference", or "auto" for the fastest RTL engine at hand.
+    `profile` names one of `PROFILES`, in place of a `config`.
 
     The simulation starts at the first run and lasts until `close`, or the end of a `with` block.
     The weights stay in its memory meanwhile. A state is zero at every run: `Session` keeps it.
@@ -34,51 +42,82 @@ class Model:
 
     def __init__(
         self,
-        program: Program | str | PathLike[str],
+        program: Program | Compiled | ModelSource,
         engine: str = "auto",
         config: Config | None = None,
         *,
+        profile: str | None = None,
         layout: str | PathLike[str] | None = None,
-        shapes: Mapping[str, tuple[int, ...]] | None = None,
+        shapes: Shapes | None = None,
+        tolerance: float = TOLERANCE,
     ) -> None:
-        if layout and isinstance(program, Program):
+        is_path = isinstance(program, str | PathLike)
+        if layout and not is_path:
             raise InputError("a layout describes a file; give it to load_program")
-        self._runner = open_runner(engine, config)
-        self.engine, self.config = self._runner.name, self._runner.config
-        self._installed: Installed | None = None
-        self._source: Path | None = None
+        if not (isinstance(tolerance, int | float) and 0 <= tolerance < np.inf):
+            raise InputError(f"the tolerance is a fraction such as 0.05, not {tolerance!r}")
+        self._runner = open_runner(engine, _configuration(config, profile))
+        self.engine, self.config, self.tolerance = self._runner.name, self._runner.config, tolerance
+        self._current: tuple[Compiled, Installed] | None = None
+        self._source: OpenModel | None = None
         self._shapes = dict(shapes or {})
         self._compiled_for: object = None  # the shapes of the inputs, as they were given
-        if isinstance(program, Program):
-            self._installed = Installed(self._runner, program)
-        elif not isinstance(program, str | PathLike):
-            raise InputError(f"expected a Program or a path, not {type(program).__name__}")
-        elif is_model(program):
-            self._source = Path(program)
-            with naming(program):
-                self._source.stat()
+        if isinstance(program, Compiled):
+            self._install(program)
+        elif isinstance(program, Program):
+            self._install(Compiled(program))
+        elif isinstance(program, str | PathLike) and not is_model(program):
+            self._install(Compiled.load(program, layout))
         else:
-            self._installed = Installed(self._runner, load_program(program, layout=layout))
+            self._source = open_model(program)
+            self._source.hold()
 
     @property
     def program(self) -> Program:
-        return (self._installed or self._compile({})).program
+        compiled, _ = self._current or self._compile({})
+        return compiled.program
 
     def predict(self, inputs: Inputs) -> list[np.ndarray]:
-        """The outputs for `inputs`: a list in the program's order, or a mapping by name."""
-        outputs = self.run(inputs).outputs
-        return [outputs[port.name] for port in self.program.plan.outputs]  # one may come twice
+        """The outputs for `inputs`: a list in the program's order, or a mapping by name.
 
-    def run(self, inputs: Inputs, **options: Any) -> Run:
-        """Like `predict`, but with the report too. The options are those of `RunOptions`."""
+        It warns if they are wrong, or rest on bits whose meaning is unknown.
+        """
+        run = self.run(inputs)
+        if run.report.verdict == Verdict.WRONG or run.report.unknown_bits:
+            advice = run.report.headline.replace("--check", "run(inputs, check=True) or --check")
+            warnings.warn(advice, stacklevel=2)
+        return [run.outputs[port.name] for port in self.program.plan.outputs]  # one may come twice
+
+    def run(self, inputs: Inputs, *, check: bool = False, **options: Any) -> Run:
+        """The outputs and the report. The options are those of `RunOptions`.
+
+        `check` also holds the RTL to the reference and each layer to FP32, and finds the causes.
+        """
         watching, arrays = RunOptions(**options), as_arrays(inputs)
-        installed = self._installed_for(arrays)
-        return installed.run(installed.prepare(arrays), watching)
+        (program, network, labels), installed = self._for(arrays)
+        if check and not network:
+            raise InputError("only a model can be checked: a program has no network")
+        prepared, checked = installed.prepare(arrays), None
+        named = by_name(arrays, [port.name for port in program.plan.inputs])
+        if check:
+            from .check.lockstep import run_in_lockstep  # slow to import, and often not needed
+
+            run, difference = run_in_lockstep(self._runner, program, prepared, watching)
+        else:
+            run = installed.run(prepared, watching)
+        accuracy = measure(network, named, run.outputs) if network else None
+        if check and network and accuracy:
+            from .check.examination import examine
+
+            checked = examine(network, named, self.config, accuracy, self.tolerance, difference)
+        outputs = [Output.of(name, array, labels) for name, array in run.outputs.items()]
+        judgement = Judgement(outputs, accuracy, self.tolerance, checked)
+        return replace(run, report=JudgedReport(**vars(run.report), judgement=judgement))
 
     def close(self) -> None:
         self._runner.close()
-        if self._installed:
-            self._installed.free()
+        if self._current:
+            self._current[1].free()
 
     def __enter__(self) -> Self:
         return self
@@ -86,21 +125,31 @@ class Model:
     def __exit__(self, *exception: Any) -> None:
         self.close()
 
-    def _installed_for(self, arrays: Arrays) -> Installed:
-        if self._installed and (
-            not self._source or suits(self._installed.program.plan, arrays, self._compiled_for)
+    def _for(self, arrays: Arrays) -> tuple[Compiled, Installed]:
+        if self._current and (
+            not self._source or suits(self.program.plan, arrays, self._compiled_for)
         ):
-            return self._installed
+            return self._current
         return self._compile(arrays)
 
-    def _compile(self, samples: Arrays) -> Installed:
-        from ..toolchain.compiler import compile_model  # slow to import, and often not needed
-
+    def _compile(self, samples: Arrays) -> tuple[Compiled, Installed]:
         assert self._source is not None
-        program = compile_model(
-            self._source, shapes=self._shapes, config=self.config, inputs=samples
-        )
-        if self._installed:
-            self._installed.free()
-        self._installed, self._compiled_for = Installed(self._runner, program), shapes_of(samples)
-        return self._installed
+        current = self._install(Compiled.of(self._source, self.config, self._shapes, samples))
+        self._compiled_for = shapes_of(samples)
+        return current
+
+    def _install(self, compiled: Compiled) -> tuple[Compiled, Installed]:
+        if self._current:
+            self._current[1].free()
+        self._current = compiled, Installed(self._runner, compiled.program)
+        return self._current
+
+
+def _configuration(config: Config | None, profile: str | None) -> Config | None:
+    if profile is None:
+        return config
+    if config is not None:
+        raise InputError("give a config or a profile, not both")
+    if profile not in PROFILES:
+        raise InputError(f"there is no profile {profile!r}; choose from {', '.join(PROFILES)}")
+    return PROFILES[profile]

@@ -5,22 +5,17 @@ import re
 from collections.abc import Callable
 from importlib.resources import files
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
 from ...sim.model import Run
 from ...sim.simulator.engines import Engine
 from ...toolchain.formats.files import replacing
 from ...toolchain.formats.program import Program
-from ..check import check_lines
-from ..summary import verdict
 from . import content
 from .follower import Follower
 from .frames import Frames
 from .journey import journey
-
-if TYPE_CHECKING:
-    from ...sim.check import Check
 
 __all__ = ["Page"]
 
@@ -42,11 +37,9 @@ class Page:
         self._frames.attach(engine)
         self._follower.attach(engine)
 
-    def write(
-        self, path: str | PathLike[str], run: Run, *, title: str, check: "Check | None" = None
-    ) -> None:
+    def write(self, path: str | PathLike[str], run: Run, *, title: str) -> None:
         # With no "<" in the data, no name can end the element that holds it.
-        data = json.dumps(self._data(run, title, check), separators=(",", ":"), allow_nan=False)
+        data = json.dumps(self._data(run, title), separators=(",", ":"), allow_nan=False)
         parts = {"run.json": data.replace("<", "\\u003c")}
         text = re.sub(
             r"\{\{(\S+)\}\}", lambda m: parts.get(m[1]) or _read(m[1]), _read("page.html")
@@ -54,15 +47,16 @@ class Page:
         with replacing(path) as file:
             file.write(text.encode())
 
-    def _data(self, run: Run, title: str, check: "Check | None") -> dict[str, Any]:
+    def _data(self, run: Run, title: str) -> dict[str, Any]:
         report, config, frames = run.report, run.report.config, self._frames
+        check = report.judgement.check
         total, writes = self._follower.most_telling(), self._follower.writes
         changes = "".join(f", {name}={value}" for name, value in config.departures().items())
         return {
             "title": title,
             "origin": f"Recorded from the RTL of {config.cores} cores × {config.lanes} lanes, on "
             f"the {report.engine} engine (profile {report.profile}{changes}).",
-            "verdict": check_lines(check, report, full=False)[0] if check else verdict(run),
+            "verdict": report.headline,
             "figures": content.figures(report),
             "findings": content.findings(check) if check else [],
             "chip": {"cores": config.cores, "lanes": config.lanes},

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 from ...hdl.registers import FIELDS
 from ...sim.energy import engine_joules
 from ...sim.report import Counters, Report
+from ...sim.text import percent, quantity
 from ...toolchain.analysis.disasm import format_value
 from ...toolchain.formats.descriptor import Descriptor
-from ..display import quantity
 
 if TYPE_CHECKING:
     from ...sim.check import Check
@@ -49,7 +49,7 @@ def layers(report: Report, check: "Check | None") -> list[dict[str, Any]]:
     members = defaultdict(list)
     for task in report.tasks:
         members[task.layer or f"task {task.index}"].append(task)
-    errors = {layer.name: layer.error for layer in check.layers} if check else {}
+    errors = check.layer_errors if check else {}
     rows = []
     for name, totals in report.by_layer().items():
         tasks, operations = members[name], 2 * totals.macs
@@ -118,6 +118,4 @@ def _traffic(counters: Counters) -> int:
 
 
 def _error(error: float | None) -> Cell:
-    from ...sim.check.diagnosis import percent  # slow to import, and only --check needs it
-
     return (-1, "") if error is None else (min(1e30, error), percent(error))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from ...hdl.registers import PACKET_LAYOUT, Format, NonlinearMode, field
+from ...sim.text import counted
 from ...toolchain.analysis.disasm import format_value
 from ...toolchain.formats.descriptor import Descriptor
-from ..display import counted
 from .follower import Addend, Followed, Write, as_float
 
 __all__ = ["journey"]

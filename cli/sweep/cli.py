@@ -10,8 +10,8 @@ import click
 from ...hdl.config import PROFILES, Config
 from ...hdl.errors import InputError
 from ...sim.runners.arrays import bind
-from ...toolchain.frontends import is_model, read_model
-from ..display import counted, print_table, quantity
+from ...sim.text import counted, quantity
+from ..display import print_table
 from ..loading import load_job
 from ..options import (
     FILE,
@@ -83,14 +83,12 @@ def command(
         raise InputError("--scheduler takes an address, and no --processes")
     base = PROFILES[profile]
     grid = Grid(base, settings)
-    program, inputs = load_job(
+    (program, network, _), inputs = load_job(
         path, input_files, config=base, seed=seed, layout=layout, shapes=shapes
     )
     bind(program.plan.inputs, inputs)  # a bad input is refused once, not at every point
     job = Job(
-        program=portable(read_model(path, shapes=shapes, inputs=inputs))
-        if is_model(path)
-        else program,
+        program=portable(network) if network else program,
         inputs=inputs,
         shapes=shapes,
         engine=engine,

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...toolchain.analysis.structure import Tensors, forward, is_product
 from ...toolchain.network import Node, Value
-from .comparison import Comparison, Layer, Tensors
+from .comparison import Comparison, Layer
 from .curves import Curve, find_curves, table_error
-from .structure import forward, is_product
 
 __all__ = ["Source", "main_sources", "own_errors"]
 
@@ -62,10 +62,10 @@ def own_errors(comparison: Comparison) -> list[Source]:
             actual = comparison.actual(value)
             # If FP32 makes an infinity only of the chip's inputs, as in log(0), those are at fault.
             inherited = np.isinf(result) & ~np.isinf(comparison.expected[value])
-            misses = np.where(inherited, 0, comparison.misses(value, actual, result))
+            misses = np.where(inherited, 0, comparison.masks.misses(value, actual, result))
             if misses.any():
                 sources.append(Source(layer_of[value], value, result, misses))
-            result = np.where(comparison.masked(value, result), result, actual)
+            result = np.where(comparison.masks.masked(value, result), result, actual)
         if value in operands:
             held[value] = result
         return result
@@ -109,7 +109,7 @@ def _harm(comparison: Comparison, sources: Sequence[Source]) -> float:
         value = node.output
         result = result + added[value] if value in added else result
         if value in comparison.truth:
-            errors.append(comparison.distance(value, result, comparison.expected[value]))
+            errors.append(comparison.masks.distance(value, result, comparison.expected[value]))
         return result
 
     forward(comparison.network, comparison.given, disturb)

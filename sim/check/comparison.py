@@ -7,25 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...hdl.config import Config
+from ...toolchain.analysis.masks import Masks
+from ...toolchain.analysis.structure import Tensors, forward, given, is_product
 from ...toolchain.compiler.observe import ObservedProgram
 from ...toolchain.network import Network, Node, Value
 from ..model import Model
-from .structure import HUGE, forward, huge_by_design, is_product, mask_carriers
 
-__all__ = [
-    "ACCUMULATOR_LIMIT",
-    "ROUNDS_TO_INFINITY",
-    "Comparison",
-    "Layer",
-    "LayerCheck",
-    "Tensors",
-]
-
-Tensors = Mapping[Value, np.ndarray]
+__all__ = ["ACCUMULATOR_LIMIT", "Comparison", "Layer", "LayerCheck"]
 
 ACCUMULATOR_LIMIT = 32768
-ROUNDS_TO_INFINITY = 65520
-_MASK = -9000  # exporters write a mask as -10,000 or anything below
 
 
 @dataclass(frozen=True)
@@ -48,7 +38,7 @@ class Layer:
 
 
 class Comparison:
-    """Runs `network` on the chip and in FP32.
+    """Runs `network` on the reference engine and in FP32.
 
     `error` is the worst relative error among the `truth`: FP32's outputs, unless it is given.
     """
@@ -57,7 +47,6 @@ class Comparison:
         self,
         network: Network,
         arrays: Mapping[str, np.ndarray],
-        engine: str,
         config: Config,
         truth: Tensors | None = None,
     ) -> None:
@@ -65,7 +54,7 @@ class Comparison:
         self._observed = observed = ObservedProgram(network, config)
         self.readable = {value for value in observed.values if value.node}
         with (
-            Model(observed.program, engine, config) as chip,
+            Model(observed.program, "reference", config) as chip,
             warnings.catch_warnings(action="ignore"),  # inputs beyond FP16 become a finding
         ):
             self._run = chip.run(arrays)
@@ -73,15 +62,11 @@ class Comparison:
         for index, task in zip(observed.task_layers, self._run.report.tasks, strict=True):
             counts[index] += task.saturated, task.vanished, task.overflowed
 
-        self._carriers = mask_carriers(network)
         self._outputs = {output.value: output.name for output in network.outputs}
-        self.given = {s.before: np.zeros(s.before.shape, np.float32) for s in network.states}
-        for name, value, _ in network.inputs:
-            with np.errstate(over="ignore"):
-                self.given[value] = np.reshape(arrays[name], value.shape).astype(value.dtype)
-        self._huge_by_design = huge_by_design(network, self.given)
+        self.given = given(network, arrays)
+        self.masks = Masks(network, self.given)
         self.expected: dict[Value, np.ndarray] = {}  # of what can be compared
-        self.peaks = {value: self.peak(value, array) for value, array in self.given.items()}
+        self.peaks = {value: self.masks.peak(value, array) for value, array in self.given.items()}
         self.nans = {value for value, array in self.given.items() if np.isnan(array).any()}
         self.sum_bounds: dict[Node, float] = {}  # on the running sums of layers that saturated
         judged = self._judged() if truth is None else [v for v in truth if self._can_read(v)]
@@ -90,57 +75,33 @@ class Comparison:
 
         self.truth = {value: (truth or self.expected)[value] for value in judged}
         self.error = max(
-            (self.distance(v, self.actual(v), t) for v, t in self.truth.items()), default=0
+            (self.masks.distance(v, self.actual(v), t) for v, t in self.truth.items()), default=0
         )
-        self.layers = []
-        for layer, counters in zip(observed.layers, counts.tolist(), strict=False):
+        self.layers, errors = [], {}
+        for index, (layer, counters) in enumerate(
+            zip(observed.layers, counts.tolist(), strict=False)
+        ):
             results = tuple(node.output for node in layer.nodes if node.output in self.readable)
+            last = results[-1]
+            errors[index] = error = self.masks.distance(
+                last, self.actual(last), self.expected[last]
+            )
             if any(counters) or not all(node.operator.moves for node in layer.nodes):
-                last = results[-1]
-                error = self.distance(last, self.actual(last), self.expected[last])
                 check = LayerCheck(layer.name, layer.description, error, *counters)
                 self.layers.append(Layer(check, tuple(layer.nodes), results))
+        named = zip(self._run.report.tasks, observed.task_layers, strict=True)
+        self.layer_errors = {t.layer: errors[i] for t, i in named if t.layer and i in errors}
 
     def actual(self, value: Value) -> np.ndarray:
         if value in self.readable:
             return self._observed.read(value, self._run.buffers)
         return self._run.outputs[self._outputs[value]].reshape(value.shape).astype(np.float32)
 
-    def masked(self, value: Value, array: np.ndarray) -> np.ndarray:
-        """The elements that stand for infinity, so that only their sign and great size matter."""
-        if value in self._carriers:
-            return (array < _MASK) | (array > HUGE)
-        return (array < -HUGE) & (value in self._huge_by_design)
-
-    def peak(self, value: Value, array: np.ndarray) -> float:
-        """The greatest magnitude, masks apart."""
-        if array.dtype.kind != "f":
-            return 0.0
-        peak = max(float(array.max(initial=0)), -float(array.min(initial=0)))
-        if peak < -_MASK:
-            return peak
-        counted = np.isfinite(array)
-        if value in self._carriers:
-            counted &= ~self.masked(value, array.astype(np.float32))
-        return float(abs(array).max(where=counted, initial=0))
-
-    def misses(self, value: Value, got: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-        """`got - wanted`, but zero where a mask is as good as another, or FP32 has a NaN."""
-        with np.errstate(all="ignore"):
-            agree = self.masked(value, wanted) & (got * np.sign(wanted) > -_MASK)
-            agree |= (got == wanted) | np.isnan(wanted)
-            return np.where(agree, 0, np.where(np.isnan(got), np.inf, got - wanted))
-
-    def distance(self, value: Value, got: np.ndarray, wanted: np.ndarray) -> float:
-        wanted = wanted.astype(np.float32, copy=False)
-        counted = wanted[np.isfinite(wanted) & ~self.masked(value, wanted)]
-        return _norm(self.misses(value, got, wanted)) / max(_norm(counted), 1e-30)
-
     def wrong_infinities(self, value: Value) -> np.ndarray:
         actual = self.actual(value)
         if not (infinite := np.isinf(actual)).any():
             return infinite
-        return infinite & (self.misses(value, actual, self.expected[value]) != 0)
+        return infinite & (self.masks.misses(value, actual, self.expected[value]) != 0)
 
     def _can_read(self, value: Value) -> bool:
         floating = value.dtype.kind == "f" and value.node is not None
@@ -157,7 +118,7 @@ class Comparison:
     def _evaluate(self, judged: set[Value], saturating: set[Node]) -> None:
         def record(node: Node, live: Tensors, result: np.ndarray) -> np.ndarray:
             value = node.output
-            self.peaks[value] = self.peak(value, result)
+            self.peaks[value] = self.masks.peak(value, result)
             if np.isnan(result).any():
                 self.nans.add(value)
             if node in saturating and is_product(node):
@@ -165,13 +126,9 @@ class Comparison:
                     abs(v.data if v.is_constant else live[v]).astype(np.float32)
                     for v in node.inputs
                 )
-                self.sum_bounds[node] = self.peak(value, node.operator.evaluate(*sizes))
+                self.sum_bounds[node] = self.masks.peak(value, node.operator.evaluate(*sizes))
             if value in self.readable or value in judged or node in self.sum_bounds:
                 self.expected[value] = result.astype(np.float32, copy=False)
             return result
 
         forward(self.network, self.given, record)
-
-
-def _norm(array: np.ndarray) -> float:
-    return float(np.linalg.norm(array.astype(float).ravel()))

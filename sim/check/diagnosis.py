@@ -2,13 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ...hdl.errors import InputError
+from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
+from ...toolchain.analysis.structure import downstream
 from ...toolchain.network import Value
+from ..text import percent
+from ..verdict import json_error
 from .attribution import own_errors
-from .comparison import ACCUMULATOR_LIMIT, ROUNDS_TO_INFINITY, Comparison, LayerCheck
+from .comparison import ACCUMULATOR_LIMIT, Comparison, LayerCheck
 from .remedies import Remedy, rescaled, respelt
-from .structure import downstream
 from .symptoms import (
     LOST_PRECISION,
     Symptom,
@@ -19,9 +23,8 @@ from .symptoms import (
     hider,
 )
 
-__all__ = ["TOLERANCE", "Finding", "LayerCheck", "diagnose", "percent"]
+__all__ = ["Finding", "diagnose"]
 
-TOLERANCE = 0.05  # of the relative L2 error; a healthy 4096-term product on the M1 has 0.03
 _NOTABLE = 0.02  # an error from here on is a finding too, if a remedy halves it
 _HELPS = 0.8  # removing one of two equal causes leaves 0.71 of an error
 _ROUNDS = 4
@@ -63,19 +66,26 @@ class Finding:
             lines.append(f"tried: with it, {gone}{_change(before, after)}")
         return "\n  ".join(lines)
 
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "layer": self.layer.name,
+            "operators": self.layer.operators,
+            "problem": self.problem,
+            "element": self.element,
+            "hidden_by": self.hidden_by or None,
+            "other_layers": list(self.others),
+            "remedy": self.remedy,
+            "steps": list(self.steps),
+            "errors": self.errors and list(map(json_error, self.errors)),
+        }
 
-def percent(error: float) -> str:
-    if not math.isfinite(error):
-        return "infinite"
-    return f"{error:.2%}" if error < 100 else f"{error:.2g} times the result"
 
-
-def diagnose(comparison: Comparison) -> list[Finding]:
-    nan = find_nan(comparison)
+def diagnose(comparison: Comparison, tolerance: float) -> list[Finding]:
+    nan, notable = find_nan(comparison), min(_NOTABLE, tolerance)
     findings = [_finding(comparison, nan)] if nan else []
     hopeless: set[Value] = set()  # whatever lies behind an overflow that has no remedy
     for _ in range(_ROUNDS):
-        if _is_healthy(comparison):
+        if _is_healthy(comparison, notable):
             break
         sources = own_errors(comparison)
         overflows = [
@@ -89,19 +99,19 @@ def diagnose(comparison: Comparison) -> list[Finding]:
                 set() if after else downstream(comparison.network, overflows[0].layer.results)
             )
         elif (
-            hopeless or comparison.error <= _NOTABLE or not (loss := find_loss(comparison, sources))
+            hopeless or comparison.error <= notable or not (loss := find_loss(comparison, sources))
         ):
             break
         else:
             finding, after, remedy = _treat_loss(comparison, loss)
-            if comparison.error <= TOLERANCE and not (after and after.error < comparison.error / 2):
+            if comparison.error <= tolerance and not (after and after.error < comparison.error / 2):
                 break
         findings.append(finding)
         if after and remedy:
             comparison, hopeless = after, {remedy.new[value] for value in hopeless}
         elif not overflows:
             break
-    if not findings and comparison.error > TOLERANCE:
+    if not findings and comparison.error > tolerance:
         return [_finding(comparison, find_unexplained(comparison))]
     return findings
 
@@ -109,10 +119,10 @@ def diagnose(comparison: Comparison) -> list[Finding]:
 _Treatment = tuple[Finding, Comparison | None, Remedy | None]  # with the run that a remedy gave
 
 
-def _is_healthy(comparison: Comparison) -> bool:
+def _is_healthy(comparison: Comparison, notable: float) -> bool:
     checks = [layer.check for layer in comparison.layers]
     in_range = all(math.isfinite(check.error) and not check.saturated for check in checks)
-    return in_range and comparison.error <= _NOTABLE
+    return in_range and comparison.error <= notable
 
 
 def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatment:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
+from ...toolchain.analysis.structure import function_of, is_product
 from ...toolchain.compiler.fuse import RANGE_SHIFT
 from ...toolchain.network import Builder, Network, Node, Value, rewrite
 from ...toolchain.network import operators as op
 from ...toolchain.network.windows import Pool
-from .comparison import ACCUMULATOR_LIMIT, ROUNDS_TO_INFINITY, Comparison
+from .comparison import ACCUMULATOR_LIMIT, Comparison
 from .curves import FORMULAS, Curve
-from .structure import function_of, is_product
 
 __all__ = ["Remedy", "rescaled", "respelt"]
 
@@ -37,7 +38,7 @@ class Remedy:
             if self.shifts.get(value):
                 arrays[name] = before.given[value] * 2.0 ** -self.shifts[value]
         truth = {self.new[v]: t * 2.0 ** -self.shifts.get(v, 0) for v, t in before.truth.items()}
-        return Comparison(self.network, arrays, "reference", before.config, truth)
+        return Comparison(self.network, arrays, before.config, truth)
 
 
 def respelt(network: Network, curves: Sequence[Curve]) -> Remedy | None:
@@ -176,7 +177,7 @@ class _Rescaler:
     def _peak(self, value: Value) -> float:
         peaks = self._comparison.peaks
         if value not in peaks:
-            peaks[value] = self._comparison.peak(value, value.data)
+            peaks[value] = self._comparison.masks.peak(value, value.data)
         return peaks[value]
 
     def _fits(self, value: Value) -> bool:

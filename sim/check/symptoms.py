@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
+from ...toolchain.analysis.structure import is_product
 from ...toolchain.network import FP16_MAX, Value
 from ...toolchain.network import operators as op
 from .attribution import Source, main_sources
-from .comparison import ROUNDS_TO_INFINITY, Comparison, Layer, LayerCheck
-from .structure import is_product
+from .comparison import Comparison, Layer, LayerCheck
 
 __all__ = [
     "LOST_PRECISION",
@@ -59,10 +60,11 @@ def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterato
         errors = [own[value] for value in layer.results if value in own]
         infinite = next((e for e in errors if np.isinf(e.misses).any()), None)
         wrong = infinite or any(
-            comparison.distance(e.value, e.wanted + e.misses, e.wanted) > _HARMFUL for e in errors
+            comparison.masks.distance(e.value, e.wanted + e.misses, e.wanted) > _HARMFUL
+            for e in errors
         )
         result = infinite.value if infinite else layer.results[-1]
-        masks = comparison.masked(result, comparison.expected[result]).any()
+        masks = comparison.masks.masked(result, comparison.expected[result]).any()
         saturated = layer.check.saturated and (wrong or not masks)
         if (wrong or saturated) and (element := _beyond_fp16(comparison, layer)):
             yield Symptom("operand", layer, _BEYOND_FP16, element)
@@ -74,7 +76,7 @@ def _beyond_fp16(comparison: Comparison, layer: Layer) -> str:
     for node in layer.nodes:
         for value in node.inputs:
             array = value.data if value.is_constant else comparison.given.get(value)
-            if array is None or (peak := comparison.peak(value, array)) < ROUNDS_TO_INFINITY:
+            if array is None or (peak := comparison.masks.peak(value, array)) < ROUNDS_TO_INFINITY:
                 continue
             name = value.name
             if value.is_constant and is_product(node):  # as the chip holds them: output first
@@ -88,7 +90,7 @@ def _beyond_fp16(comparison: Comparison, layer: Layer) -> str:
 def _overflow(comparison: Comparison, layer: Layer, result: Value) -> Symptom:
     got, wanted = comparison.actual(result), comparison.expected[result]
     infinite, check = comparison.wrong_infinities(result), layer.check
-    misses = abs(comparison.misses(result, got, wanted))
+    misses = abs(comparison.masks.misses(result, got, wanted))
     element = _element(result, infinite if infinite.any() else misses, got, wanted)
     if (np.isinf(wanted) & (misses > 0)).any():
         problem = "FP32 has an infinity here, which the chip's arithmetic takes for 65536"
@@ -130,11 +132,12 @@ def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | No
 def find_unexplained(comparison: Comparison) -> Symptom:
     """The worst output, for an error that no layer accounts for."""
     distances = {
-        v: comparison.distance(v, comparison.actual(v), t) for v, t in comparison.truth.items()
+        v: comparison.masks.distance(v, comparison.actual(v), t)
+        for v, t in comparison.truth.items()
     }
     value = max(distances, key=distances.__getitem__)
     got, wanted = comparison.actual(value), comparison.truth[value]
-    element = _element(value, abs(comparison.misses(value, got, wanted)), got, wanted)
+    element = _element(value, abs(comparison.masks.misses(value, got, wanted)), got, wanted)
     layer = Layer(LayerCheck(value.name, "output", distances[value], 0, 0, 0), (), ())
     if any(comparison.peaks[each] >= ROUNDS_TO_INFINITY for each in comparison.given):
         return Symptom("operand", layer, _BEYOND_FP16, element)

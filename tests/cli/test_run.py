@@ -46,7 +46,7 @@ def test_a_run_saves_outputs_and_a_report_and_names_its_engine(anesim):
     assert (status, err) == (0, "")
     assert np.array_equal(output(), WEIGHTS @ X)
     assert "engine: native, 16 cores × 128 lanes" in out
-    assert "unknown bits, set and ignored: " in out
+    assert "unknown bits" not in out
     report = json.loads(Path("r.json").read_text())
     assert (report["engine"], report["macs"], report["dram_write_bytes"]) == ("native", 96, 768)
     assert report["sim_seconds"] > 0

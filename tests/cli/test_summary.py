@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from anesim.cli.display import quantity
 from anesim.cli.main import main
 from anesim.hdl.config import PROFILES
 from anesim.sim import Model
+from anesim.sim.text import quantity
 from anesim.toolchain.builder import Conv, build_program
 from anesim.toolchain.containers import write_anec
 
@@ -33,7 +33,7 @@ def run(tmp_path, capsys):
 def test_a_long_job_fits_one_screen_unless_all_is_asked_for(run):
     lines, _ = run(chain(40), "--profile", "m1", "--set", "memory_gbps=50")
     assert len(lines) <= 30 and max(map(len, lines)) <= 100
-    assert lines[0].startswith("done: 2,048 output values, finite")
+    assert lines[0].startswith("not compared: 2,048 output values from")
     for part in ("profile: m1 with memory_gbps=50.0", "predicted energy", "costliest 5 of 40"):
         assert part in "\n".join(lines)
     assert len(run(chain(40), "--full")[0]) > 40

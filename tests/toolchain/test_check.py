@@ -144,7 +144,7 @@ def test_a_huge_result_is_an_overflow_whatever_its_sign(net, operator, sign):
     check = check_model(net.model(), net.inputs, engine="reference")
     (finding,) = check.findings
     assert finding.layer.name == "planted" and "overflow" in finding.problem
-    assert check.error == np.inf and not check.masked and finding.errors[1] < 1e-3
+    assert check.error == np.inf and finding.errors[1] < 1e-3
 
 
 def test_finds_the_logarithm_of_zero(net):

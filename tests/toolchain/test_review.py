@@ -84,7 +84,18 @@ def test_only_unmeasured_table_modes_are_listed(corpus):
 
 def test_unknown_bits_are_listed_only_when_set():
     assert ("Common.InDim", 0x8000) in patched({"Common.InDim": 0x48001}).unknown_bits()
-    assert all(name != "Common.InDim" for name, _ in Review(ARTICLE).unknown_bits())
+    assert not Review(ARTICLE).unknown_bits()
+    assert patched({"TileDMASrc.Fmt.Shift": 1}).unknown_bits() == {("TileDMASrc.Fmt", 0x100): [0]}
+
+
+def test_unknown_bits_count_only_in_the_blocks_that_a_task_uses():
+    assert not patched({"PE.Cfg": 1 << 30, "TileDMASrc.Src2Fmt": 1 << 8}).unknown_bits()
+    assert not patched({"KernelDMASrc.CoeffDMAConfig[15]": 1 << 20}).unknown_bits()
+
+
+def test_nothing_is_said_of_the_bits_that_apples_programs_carry(corpus):
+    for name, case in corpus.cases.items():
+        assert not {*Review(case.program).unknown_bits()} - {("L2.L2Cfg", 0x10)}, name
 
 
 def test_a_program_for_a_larger_chip_is_refused():

@@ -12,7 +12,7 @@ from ...hdl.registers import FIELDS, HEADER, REGISTERS, Evidence, Field
 from ..formats.descriptor import Descriptor
 from ..formats.program import Program
 
-__all__ = ["disassemble", "format_value", "listing", "unknown_bits"]
+__all__ = ["disassemble", "format_value", "listing"]
 
 _NAMES = {address: name for name, address in REGISTERS.items()}
 _FIELDS_AT: dict[int, list[Field]] = defaultdict(list)
@@ -22,13 +22,6 @@ _UNDERSTOOD = {
     address: sum(f.mask for f in _FIELDS_AT[address] if f.evidence is not Evidence.UNKNOWN)
     for address in _NAMES
 }
-
-
-def unknown_bits(task: Descriptor) -> Iterator[tuple[str, int]]:
-    """Each register with set bits whose meaning nobody knows, and those bits."""
-    for address, word in task.registers().items():
-        if mask := word & ~_UNDERSTOOD.get(address, 0):
-            yield _NAMES.get(address, f"{address:#x}"), mask
 
 
 def format_value(field: Field, value: int) -> str:

@@ -13,9 +13,9 @@ from ...hdl.registers import Placement
 from ..formats.descriptor import Descriptor
 from ..formats.program import Program
 from .assumptions import INFINITY, NEURAL, OVERFLOW_SIGN, PLANAR, TABLE_MODES, from_l2, has_table
-from .disasm import unknown_bits
 from .infinities import in_constants, infinite_inputs
 from .traffic import is_neural, stream_end, traffic
+from .unknown import unknown_bits
 
 __all__ = ["Review"]
 
@@ -73,7 +73,7 @@ class Review:
         return {text: tasks for text, tasks in met.items() if tasks}
 
     def unknown_bits(self) -> dict[tuple[str, int], list[int]]:
-        """Each register and mask of set bits that nobody understands, with its tasks."""
+        """Each register and mask of bits that we ignore and Apple never sets, with its tasks."""
         met = defaultdict(list)
         for index, task in enumerate(self.tasks):
             for bits in unknown_bits(task):

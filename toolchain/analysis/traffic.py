@@ -8,7 +8,18 @@ from ...hdl.registers import Format, NonlinearMode, Placement, SecondSource, Tas
 from ..formats.descriptor import Descriptor
 from ..formats.kernel import FORMATS
 
-__all__ = ["Access", "Traffic", "is_neural", "is_reduction", "stream_end", "streams", "traffic"]
+__all__ = [
+    "Access",
+    "Traffic",
+    "has_second_source",
+    "is_neural",
+    "is_reduction",
+    "sources_by_dma",
+    "stream_end",
+    "streams",
+    "traffic",
+    "writes_by_dma",
+]
 
 _BY_DMA = (Placement.KEPT, Placement.DMA)
 _DTYPES: dict[int, str] = {code: dtype.name for dtype, code in FORMATS.items()}
@@ -29,12 +40,12 @@ class Traffic(NamedTuple):
 def traffic(tasks: Sequence[Descriptor]) -> Traffic:
     read, written = defaultdict(list), defaultdict(list)
     for task in tasks:
-        for number in _sources_by_dma(task):
+        for number in sources_by_dma(task):
             if task[f"Header.Bars.RBE{number - 1}"]:
                 read[task[f"Header.Bars.RBase{number - 1}"]].append(_source(task, number))
         if task["Header.KernelBars.KBE0"] and (end := stream_end(task)):
             read[task["Header.KernelBars.KBase0"]].append(Access(0, end, None))
-        if task["L2.ResultCfg.ResultType"] in _BY_DMA and task["Header.Bars.WBE"]:
+        if writes_by_dma(task) and task["Header.Bars.WBE"]:
             written[task["Header.Bars.WBase"]].append(_result(task))
     return Traffic(dict(read), dict(written))
 
@@ -73,12 +84,19 @@ def stream_end(task: Descriptor) -> int:
     return max(ends, default=0)
 
 
-def _sources_by_dma(task: Descriptor) -> Iterator[int]:
+def writes_by_dma(task: Descriptor) -> bool:
+    return task["L2.ResultCfg.ResultType"] in _BY_DMA
+
+
+def has_second_source(task: Descriptor) -> bool:
+    combines = task["Common.Cfg.TaskType"] == TaskType.BINARY or is_reduction(task)
+    return combines and task["PE.Cfg.SecSrc"] != SecondSource.NONE
+
+
+def sources_by_dma(task: Descriptor) -> Iterator[int]:
     if task["L2.SourceCfg.SourceType"] in _BY_DMA:
         yield 1
-    combines = task["Common.Cfg.TaskType"] == TaskType.BINARY or is_reduction(task)
-    has_second = combines and task["PE.Cfg.SecSrc"] != SecondSource.NONE
-    if has_second and task["L2.SourceCfg.Src2Type"] in _BY_DMA:
+    if has_second_source(task) and task["L2.SourceCfg.Src2Type"] in _BY_DMA:
         yield 2
 
 

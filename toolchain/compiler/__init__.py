@@ -1,16 +1,13 @@
 """Compiles a network into a program. `passes` lists the passes in their order."""
 
-import warnings
-
 from ...hdl.config import Config
+from ..analysis.notes import warn_of_notes
 from ..formats.program import Program
 from ..frontends import Arrays, ModelSource, Shapes, input_names, read_model
 from ..network import Blocker, Network
 from .passes import Compilation
 
 __all__ = ["compile_model", "compile_network", "find_blockers", "input_names"]
-
-_WARNINGS = 3  # further notes are only counted
 
 
 def compile_model(
@@ -36,11 +33,7 @@ def compile_network(
     The program's kernel opens with that of `share`, and repeats none of its weights.
     """
     program, _ = Compilation(network, config or Config()).finish(share=share)
-    notes = program.metadata["notes"]
-    for note in notes[:_WARNINGS]:
-        warnings.warn(note, stacklevel=2)
-    if more := len(notes[_WARNINGS:]):
-        warnings.warn(f"{more} more nodes have notes like these", stacklevel=2)
+    warn_of_notes(program)
     return program
 
 

@@ -1,15 +1,13 @@
-"""What `anesim run` prints: one screen with the verdict first, or with `full` everything."""
+"""A report in words: one screen with the verdict first, or with `full` everything."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
-import numpy as np
+from .report import Counters, Report
+from .text import counted, printable, quantity, table
+from .verdict import Output
 
-from ..sim.model import Run
-from ..sim.report import Counters, Report
-from .display import counted, print_table, printable, quantity
-
-__all__ = ["print_summary", "verdict"]
+__all__ = ["summary"]
 
 _WIDTH = 100
 _ROWS = 5  # of each table
@@ -27,39 +25,35 @@ _BOUNDS = {
 }
 
 
-def print_summary(run: Run, *, full: bool = False, checked: Sequence[str] = ()) -> None:
-    """`checked` are the lines of `--check`, whose verdict takes the place of the plain one."""
-    report = run.report
-    print(*checked or [verdict(run)], sep="\n")
-    print(*_outputs(run.outputs, full), *_totals(report, full), sep="\n")
-    if len(report.tasks) > 1:
-        _print_totals("operator", report.by_operator(), report, full)
-        _print_totals("layer", report.by_layer(), report, full)
-    for line in (*([] if checked else _events(report)), *_caveats(report, full)):
-        print(line)
+def summary(report: Report, *, full: bool = False) -> str:
+    return "\n".join(_lines(report, full))
 
 
-def verdict(run: Run) -> str:
-    """What can be said of a run without knowing the right answer."""
-    arrays = [array for array in run.outputs.values() if array.size]
-    values = counted(sum(array.size for array in arrays), "output value")
-    if infinite := sum(np.count_nonzero(~np.isfinite(array)) for array in arrays):
-        return f"overflow: {infinite:,} of {values} infinite; --check finds the layer"
-    low = min((float(array.min()) for array in arrays), default=0)
-    high = max((float(array.max()) for array in arrays), default=0)
-    if run.report.saturated:
-        return f"suspect: {values} from {low:g} to {high:g}, but a sum overflowed on the way"
-    return f"done: {values}, finite, from {low:g} to {high:g}"
+def _lines(report: Report, full: bool) -> Iterator[str]:
+    check = report.judgement.check
+    yield report.headline
+    yield from check.lines(rtl=report.engine != "reference", full=full) if check else ()
+    yield from _outputs(report.judgement.outputs, full)
+    yield from _totals(report, full)
+    if len(report.tasks) > 1 and report.cycles is not None:
+        yield from _table("operator", report.by_operator(), report.cycles, full)
+        yield from _table("layer", report.by_layer(), report.cycles, full)
+    yield from _events(report)
+    yield from _caveats(report, full)
+    yield from check.table() if check and full else ()
 
 
-def _outputs(outputs: Mapping[str, np.ndarray], full: bool) -> Iterator[str]:
+def _outputs(outputs: Sequence[Output], full: bool) -> Iterator[str]:
     shown = len(outputs) if full or len(outputs) <= _OUTPUTS + 1 else _OUTPUTS
-    for name, array in list(outputs.items())[:shown]:
-        first = array.flat[: 16 if full else _VALUES].tolist()
-        values = " ".join(f"{value:.5g}" for value in first) + " ..." * (array.size > len(first))
-        infinite = np.count_nonzero(np.isinf(array))
-        note = f", {infinite} infinite" if infinite else ""
-        yield f"output {printable(name, None if full else 24)} {array.shape}{note}: {values}"
+    for output in outputs[:shown]:
+        first = output.first if full else output.first[:_VALUES]
+        values = " ".join(f"{value:.5g}" for value in first) + " ..." * (output.size > len(first))
+        note = f", {output.infinite} infinite" if output.infinite else ""
+        name = printable(output.name, None if full else 24)
+        yield f"output {name} {output.shape}{note}: {values}"
+        if output.top:
+            best = (f"{printable(label, 40)} {score:.3g}" for label, score in output.top)
+            yield f"top labels: {'; '.join(best)}"
     if shown < len(outputs):
         yield f"and {len(outputs) - shown} more outputs"
 
@@ -96,10 +90,8 @@ def _totals(report: Report, full: bool) -> Iterator[str]:
         yield f"cycles by cause: {causes}"
 
 
-def _print_totals(title: str, totals: Mapping[str, Counters], report: Report, full: bool) -> None:
+def _table(title: str, totals: Mapping[str, Counters], job_cycles: int, full: bool) -> list[str]:
     """The costliest first; in full, the layers keep the order of the job."""
-    if report.cycles is None:
-        return
     entries = list(totals.items())
     if not (full and title == "layer"):
         entries.sort(key=lambda entry: -(entry[1].cycles or 0))
@@ -108,10 +100,10 @@ def _print_totals(title: str, totals: Mapping[str, Counters], report: Report, fu
     headings = [title, "bound by", "time", "share", "lanes busy", "energy"]
     headings += ["cycles", "read", "written"] * full
     rows = [
-        [printable(name, None if full else 36), *_cells(counters, report.cycles)][: len(headings)]
+        [printable(name, None if full else 36), *_cells(counters, job_cycles)][: len(headings)]
         for name, counters in entries
     ]
-    print_table(headings, rows, labels=2)
+    return table(headings, rows, labels=2)
 
 
 def _cells(counters: Counters, job_cycles: int) -> list[str]:
@@ -128,14 +120,19 @@ def _cells(counters: Counters, job_cycles: int) -> list[str]:
 
 
 def _events(report: Report) -> Iterator[str]:
-    """The arithmetic's counters, with what each means for a run that has not been checked."""
+    """The arithmetic's counters. A check has more to say of all but the masks."""
+    accuracy, checked = report.judgement.accuracy, report.judgement.check
+    masks = accuracy.mask_layers if accuracy else ()
+    if masked := sum(task.overflowed for task in report.tasks if task.layer in masks):
+        yield f"infinite planar results that attention masks make on purpose: {masked:,}"
+    if checked:
+        return
     if report.saturated:
         yield f"saturated accumulators: {report.saturated:,}, where a running sum reached 32768"
-    if report.overflowed:
-        yield (
-            f"infinite planar results: {report.overflowed:,}, which attention masks make on "
-            "purpose; --check tells which"
-        )
+    if others := [task for task in report.tasks if task.overflowed and task.layer not in masks]:
+        first = repr(printable(others[0].layer or "", 40)) if others[0].layer else None
+        count = sum(task.overflowed for task in others)
+        yield f"infinite planar results: {count:,}, first in {first or _tasks([others[0].index])}"
     if report.vanished:
         share = report.vanished / max(report.macs, report.vanished)
         yield f"products that vanished: {report.vanished:,} ({share:.2%}); a few always do"
@@ -163,8 +160,9 @@ def _caveats(report: Report, full: bool) -> Iterator[str]:
         masks[register] = masks.get(register, 0) | mask
     if masks:
         bits = ", ".join(f"{register} {mask:#x}" for register, mask in masks.items())
-        fits = full or len(bits) < _WIDTH - 30
-        yield f"unknown bits, set and ignored: {bits if fits else f'in {len(masks)} registers'}"
+        fits, registers = full or len(bits) < _WIDTH - 50, f"in {len(masks)} registers"
+        tasks = sorted({task for tasks in report.unknown_bits.values() for task in tasks})
+        yield f"unknown bits, set and ignored: {bits if fits else registers} ({_tasks(tasks)})"
 
 
 def _tasks(indices: Sequence[int]) -> str:

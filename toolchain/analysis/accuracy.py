@@ -1,0 +1,75 @@
+"""How far a run's outputs are from the FP32 evaluation of the model as it was written."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..network import Network, Node, Terminal, Value
+from .masks import ROUNDS_TO_INFINITY, Masks
+from .structure import Tensors, forward, given
+
+__all__ = ["TOLERANCE", "Accuracy", "errors_between", "measure"]
+
+TOLERANCE = 0.05  # of the relative L2 error; a healthy 4096-term product on the M1 has 0.03
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    errors: Mapping[str, float]  # by output
+    nans: int  # values that are NaN in FP32 and numbers in the run, which `errors` leave out
+    mask_layers: frozenset[str]  # those whose infinities a mask makes
+
+    @property
+    def error(self) -> float:
+        return max(self.errors.values(), default=0.0)
+
+
+def measure(
+    network: Network, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]
+) -> Accuracy:
+    start = given(network, inputs)
+    masks, results = Masks(network, start), {output.value for output in network.outputs}
+    exact = start | {value: value.data for value in results if value.is_constant}
+    overflowing: set[Value] = set()
+
+    def record(node: Node, live: Tensors, result: np.ndarray) -> np.ndarray:
+        if (value := node.output) in results:
+            exact[value] = result
+        if value in masks.carriers and masks.peak(value, result) >= ROUNDS_TO_INFINITY:
+            overflowing.add(value)
+        return result
+
+    forward(network, start, record)
+    pairs = {output: (outputs[output.name], exact[output.value]) for output in network.outputs}
+    nans = sum(
+        np.count_nonzero(np.isnan(wanted) & ~np.isnan(got))
+        for got, wanted in pairs.values()
+        if got.shape == wanted.shape
+    )
+    errors = {output.name: _error(masks, output, *pair) for output, pair in pairs.items()}
+    return Accuracy(errors, int(nans), frozenset(masks.layers(overflowing)))
+
+
+def errors_between(
+    network: Network,
+    inputs: Mapping[str, np.ndarray],
+    outputs: Mapping[str, np.ndarray],
+    others: Mapping[str, np.ndarray],
+) -> dict[str, float]:
+    """How far the `others` are from the `outputs` of `network`, for the names that both have."""
+    masks = Masks(network, given(network, inputs))
+    shared = (output for output in network.outputs if output.name in others)
+    return {o.name: _error(masks, o, others[o.name], outputs[o.name]) for o in shared}
+
+
+def _error(masks: Masks, output: Terminal, got: np.ndarray, wanted: np.ndarray) -> float:
+    if got.shape != wanted.shape:
+        return math.inf
+    dtype = np.dtype(output.dtype)
+    # Narrow integers are quantised numbers. A class or a decision is either right or wrong.
+    if dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2):
+        return float(np.count_nonzero(got != wanted) / max(got.size, 1))
+    with np.errstate(over="ignore"):
+        return masks.distance(output.value, got.astype(np.float32), wanted)
