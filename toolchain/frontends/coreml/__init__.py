@@ -1,40 +1,34 @@
-"""Reads Core ML programs: an `.mlpackage`, or the `MLModel` that coremltools returns."""
+"""Reads Core ML models: an `.mlpackage`, an `.mlmodel`, or an `MLModel` of coremltools."""
 
+from contextlib import nullcontext
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ...formats.files import naming
 from ...network import Builder, Network
-from ..model import Declaration, OpenModel
+from ..model import OpenModel
 from ..signature import Arrays, Shapes, by_name, input_shapes
-from .features import Feature
 from .package import Package
-from .reader import ReadAgain, Reader, Retry
-from .tensors import declaration
+from .pipeline import stage_of
+from .reading import ReadAgain, Reading, Retry
 
 __all__ = ["CoreMLModel", "open_model"]
 
 
 class CoreMLModel(OpenModel):
-    """The package's default function. A classifier gives its scores, in the order of `labels`."""
+    """A classifier gives its scores, in the order of `labels`."""
 
     def __init__(self, package: Package) -> None:
-        self._package = package
-        described = {feature.name: feature.type for feature in package.description.input}
-        self.states: list[Declaration] = []
-        self._features: dict[str, Feature] = {}
-        for value in package.function.inputs:
-            if value.type.HasField("stateType"):
-                self.states.append(declaration(value.name, value.type.stateType.wrappedType))
-            else:
-                declared = declaration(value.name, value.type)
-                self._features[value.name] = Feature(declared, described.get(value.name))
-        features = self._features.values()
+        self._package, stage = package, stage_of(package, package.specification)
+        self._stage, features = stage, stage.features()
+        self._features = {feature.declared.name: feature for feature in features}
         self.inputs = [f.declared for f in features if f.default is None]
         self.optional_inputs = [f.declared for f in features if f.default is not None]
-        self._results, self.labels = package.results()
-        self.outputs = [package.declared(value)._replace(name=n) for n, value in self._results]
+        self.outputs, self.states, self.labels = stage.outputs, stage.states, stage.labels
+        self.computes_in_fp32 = stage.computes_in_fp32
 
     def files(self) -> set[Path]:
         return self._package.files()
@@ -68,19 +62,20 @@ class CoreMLModel(OpenModel):
         self, sizes: dict[str, tuple[int, ...]], arrays: dict[str, np.ndarray], retry: Retry
     ) -> Network:
         b = Builder()
-        reader = Reader(b, self._package, arrays.keys(), retry)
-        for name, feature in self._features.items():
-            reader.values[name] = feature.build(
-                b, sizes[name], arrays.get(name), fixed=name in retry.fixed
-            )
-        for state in self.states:
-            reader.declare_state(state)
-        reader.read(self._package.block)
-        for (name, value), declared in zip(self._results, self.outputs, strict=True):
-            if result := reader.value(value):
-                b.output(name, result, declared.dtype)
-        return reader.finish()
+        reading = Reading(b, arrays.keys(), retry)
+        inputs = {
+            name: feature.build(b, sizes[name], arrays.get(name), fixed=name in retry.fixed)
+            for name, feature in self._features.items()
+            if name in arrays or feature.default is None or not feature.is_number
+        }
+        results = self._stage.read(reading, inputs)
+        for declared in self.outputs:
+            if result := results[declared.name]:
+                b.output(declared.name, result, declared.dtype)
+        return reading.finish()
 
 
 def open_model(source: str | Path | Any) -> CoreMLModel:
-    return CoreMLModel(Package.open(source))
+    package = Package.open(source)
+    with naming(source) if isinstance(source, str | PathLike) else nullcontext():
+        return CoreMLModel(package)

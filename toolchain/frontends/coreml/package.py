@@ -1,4 +1,4 @@
-"""The files of a package, and the function in them that runs by default."""
+"""The files of a model: an `.mlpackage`, an `.mlmodel`, or those behind an `MLModel`."""
 
 import json
 import logging
@@ -10,42 +10,30 @@ import numpy as np
 
 from ....hdl.errors import InputError
 from ...formats.files import naming, read_file
-from ..model import Declaration
-from .tensors import declaration, decode
+from .tensors import decode
 
-__all__ = ["Package"]
+__all__ = ["NETWORKS", "Package"]
 
+NETWORKS = (
+    "neuralNetwork",
+    "neuralNetworkClassifier",
+    "neuralNetworkRegressor",
+)  # the legacy kinds
 _MAX_MANIFEST_BYTES = 1 << 20
 _MAX_SPECIFICATION_BYTES = 1 << 30
 _MAX_WEIGHT_BYTES = 16 << 30
-_CONVERT_AGAIN = "convert the original with ct.convert(..., convert_to='mlprogram')"
-_OTHER_FORMATS = {
-    ".mlmodel": "a legacy Core ML .mlmodel is not read, and coremltools cannot make a program of "
-    f"it; {_CONVERT_AGAIN} and save an .mlpackage",
-    ".mlmodelc": "a compiled Core ML .mlmodelc is not read; give the .mlpackage that it came from",
-}
 
 
 class Package:
     """`specification` is the protobuf `Model`, and `folder` holds its weights."""
 
     def __init__(self, specification: Any, folder: Path | None, sources: set[Path]) -> None:
-        kind = specification.WhichOneof("Type")
-        if kind != "mlProgram":
-            raise InputError(f"it holds {f'a {kind}' if kind else 'no model'}; {_CONVERT_AGAIN}")
+        self.specification = specification
+        self.function_name: str | None = None  # if it is not to be the default one
         self._folder, self._sources = folder, sources
         self._owner: Any = None  # an MLModel, whose files last only as long as it does
         self._constants: dict[tuple[str, int], np.ndarray] = {}
         self._weight_files: dict[Path, bytes] = {}
-        described = specification.description
-        name = described.defaultFunctionName or "main"
-        if name not in specification.mlProgram.functions:
-            raise InputError(f"its default function {name!r} is missing")
-        self.function = specification.mlProgram.functions[name]
-        self.description = next((f for f in described.functions if f.name == name), described)
-        self.block = self.function.block_specializations[self.function.opset]
-        self._types = {value.name: value.type for value in self.function.inputs}
-        self._types |= {v.name: v.type for op in self.block.operations for v in op.outputs}
 
     @classmethod
     def open(cls, source: str | PathLike[str] | Any) -> Self:
@@ -54,13 +42,18 @@ class Package:
                 raise InputError(f"expected an MLModel, not {type(source).__name__}")
             folder = Path(source.weights_dir).parent if source.weights_dir else None
             package = cls(source.get_spec(), folder, set())
-            package._owner = source
+            package._owner, package.function_name = source, source.function_name
             return package
         path = Path(source)
         with naming(path):
             path.stat()
-            if advice := _OTHER_FORMATS.get(path.suffix.lower()):
-                raise InputError(advice)
+            if path.suffix.lower() == ".mlmodelc":
+                raise InputError(
+                    "a compiled Core ML .mlmodelc is not read; give the .mlpackage or the .mlmodel "
+                    "that it came from"
+                )
+            if path.suffix.lower() == ".mlmodel":  # it may be the root of a package
+                return cls(_parse(read_file(path, _MAX_SPECIFICATION_BYTES)), path.parent, {path})
             manifest = path / "Manifest.json"
             root = _root_model(manifest)
             with naming(root.relative_to(path)):
@@ -74,29 +67,6 @@ class Package:
         for path in filter(Path.is_file, self._weight_paths()):
             with naming(path):
                 self._weight_file(path)
-
-    def declared(self, name: str) -> Declaration:
-        if name not in self._types:
-            raise InputError(f"no operation gives the output {name!r}")
-        return declaration(name, self._types[name])
-
-    def results(self) -> tuple[list[tuple[str, str]], list[str | int]]:
-        """Each output's name with that of its value, and the labels if this is a classifier."""
-        values: dict[str, str | None] = {name: name for name in self.block.outputs}
-        labels: list[str | int] = []
-        for operation in self.block.operations:
-            if operation.type == "classify":
-                try:
-                    label, scores = (output.name for output in operation.outputs)
-                    (argument,) = operation.inputs["probabilities"].arguments
-                    (classes,) = operation.inputs["classes"].arguments
-                except ValueError:
-                    raise InputError("its classifier is malformed") from None
-                values |= {label: None, scores: argument.name}
-                entries = classes.value.immediateValue.list.values
-                labels = [self.constant(entry).item() for entry in entries]
-        order = dict.fromkeys([*(f.name for f in self.description.output), *values])
-        return [(name, value) for name in order if (value := values.get(name))], labels
 
     def constant(self, value: Any) -> np.ndarray:
         """The array that a protobuf `Value` holds or points at. A file's arrays are read once."""
@@ -112,7 +82,8 @@ class Package:
         return self._constants[place]
 
     def _weight_paths(self) -> set[Path]:
-        return set(self._folder.glob("weights/*") if self._folder else ())
+        legacy = self.specification.WhichOneof("Type") in NETWORKS
+        return set(self._folder.glob("weights/*") if self._folder and not legacy else ())
 
     def _weight_file(self, path: Path) -> bytes:
         if path not in self._weight_files:
@@ -152,6 +123,8 @@ def _parse(data: bytes) -> Any:
         raise InputError("Core ML needs an extra: pip install 'anesim[coreml]'") from None
     finally:
         logger.setLevel(level)
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError("it is a Git LFS pointer; run `git lfs pull`")
     try:
         return Model.FromString(data)
     except DecodeError:

@@ -1,47 +1,26 @@
 """Walks a block of MIL operations, and builds each one's nodes."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ....hdl.errors import InputError
-from ...network import Builder, Network, Unsupported, Value
+from ...network import Unsupported, Value
 from ...network.operators import require
 from ..model import Declaration
-from .operations import NotConstant, known, lower
+from .operations import listed
 from .package import Package
-from .states import States
+from .reading import MAX_DEPTH, MAX_TURNS, BehindBlocker, Reading
 from .tensors import declaration
 
-__all__ = ["ReadAgain", "Reader", "Retry"]
-
-_MAX_DEPTH = 32
-
-
-@dataclass
-class Retry:
-    """What earlier readings of the function have found out."""
-
-    fixed: set[str] = field(default_factory=set)  # inputs that are needed at compile time
-    copied: set[str] = field(default_factory=set)  # states that cannot be changed in place
-
-
-class ReadAgain(Exception):
-    """`Retry` has grown, and what was built so far is of no use."""
-
-
-class _BehindBlocker(Exception):
-    """An operand stems from a refused operation, and not even its shape is known."""
+__all__ = ["Reader"]
 
 
 class Reader:
-    """`sampled` names the inputs whose values are at hand, should an operation need them."""
-
-    def __init__(
-        self, b: Builder, package: Package, sampled: Collection[str], retry: Retry
-    ) -> None:
-        self._b, self._package, self._sampled, self._retry = b, package, sampled, retry
-        self._states = States(b, retry.copied)
+    def __init__(self, reading: Reading, package: Package) -> None:
+        self._reading, self._package = reading, package
+        self._b, self._states = reading.b, reading.states
         self._depth = 0
         self.values: dict[str, Any] = {}  # a Value, an array of strings, or None behind a blocker
 
@@ -65,58 +44,67 @@ class Reader:
                 continue
             declared = [declaration(output.name, output.type) for output in operation.outputs]
             results = None
-            with self._b.source(declared[0].name if declared else "", operation.type):
+            name = self._reading.prefix + (declared[0].name if declared else "")
+            with self._b.source(name, operation.type):
                 results = self._results(operation, declared)
             for index, output in enumerate(declared):
                 self.values[output.name] = results[index] if results else self._stand_in(output)
 
-    def finish(self) -> Network:
-        network = self._b.finish()
-        if unsafe := self._states.unsafe(network) - self._retry.copied:
-            self._retry.copied |= unsafe
-            raise ReadAgain
-        return network
-
     def _results(self, operation: Any, declared: list[Declaration]) -> list[Any] | None:
         try:
-            results = self._lower(operation, self._operands(operation))
-        except _BehindBlocker:
+            results = self._lower(operation, self._operands(operation), declared)
+        except BehindBlocker:
             return None
-        except NotConstant as error:
-            self._fix_inputs_of(error.value)
-            raise
         results = list(results) if isinstance(results, list | tuple) else [results]
         require(len(results) == len(declared), f"it gives {len(results)} results")
         for result, (name, _, shape) in zip(results, declared, strict=True):
             if isinstance(result, Value):
                 if "sparse" not in operation.type:  # whose non-zero values are spread out at once
                     _check_shape(result, shape)
-                if result.name == declared[0].name:
-                    result.name = name
+                if result.name == self._reading.prefix + declared[0].name:
+                    result.name = self._reading.prefix + name
         return results
 
-    def _lower(self, operation: Any, operands: dict[str, Any]) -> Any:
+    def _lower(self, operation: Any, operands: dict[str, Any], declared: list[Declaration]) -> Any:
         match operation.type, operands:
             case "const", {"val": constant}:
                 return constant
             case "cond", {"pred": Value() as condition} if len(operation.blocks) == 2:
-                return self._branch(operation.blocks[0 if known(condition).all() else 1])
+                return self._block(operation.blocks[0 if self._reading.holds(condition) else 1])
+            case "while_loop", {"loop_vars": variables}:
+                return self._unrolled(operation.blocks, listed(variables))
+            case "upsample_nearest_neighbor" | "upsample_bilinear", _ if declared:
+                sizes = (declared[0].shape or (None,))[-2:]
+                operands |= {} if None in sizes else {"stated": np.array(sizes)}
             case "read_state", {"input": str(name)}:
                 return self._states.read(name)
             case "write_state", {"input": str(name), "data": Value() as data}:
                 self._states.write(name, data)
                 return []
             case "slice_update", {"x": Value() as whole} if state := self._states.holding(whole):
-                result = lower(self._b, "slice_update_in_place", operands)
+                result = self._reading.lower("slice_update_in_place", operands)
                 return self._states.advance(state, result)
-        return lower(self._b, operation.type, operands)
+        return self._reading.lower(operation.type, operands)
 
-    def _branch(self, block: Any) -> list[Any]:
-        require(self._depth < _MAX_DEPTH, f"conditions nest more than {_MAX_DEPTH} deep")
+    def _block(self, block: Any, arguments: Sequence[Any] = ()) -> list[Any]:
+        require(self._depth < MAX_DEPTH, f"branches and loops nest more than {MAX_DEPTH} deep")
+        require(len(block.inputs) == len(arguments), "its block takes other variables")
+        self.values |= {each.name: x for each, x in zip(block.inputs, arguments, strict=True)}
         self._depth += 1
         self.read(block)
         self._depth -= 1
-        return [self.value(name) for name in block.outputs]
+        results = [self.value(name) for name in block.outputs]
+        if any(result is None for result in results):
+            raise BehindBlocker
+        return results
+
+    def _unrolled(self, blocks: Sequence[Any], variables: list[Any]) -> list[Any]:
+        require(len(blocks) == 2 and len(blocks[0].outputs) == 1, "it is malformed")
+        while self._reading.holds(*self._block(blocks[0], variables)):
+            self._reading.turns += 1
+            require(self._reading.turns <= MAX_TURNS, f"loops take more than {MAX_TURNS} turns")
+            variables = self._block(blocks[1], variables)
+        return variables
 
     def _operands(self, operation: Any) -> dict[str, Any]:
         """Before iOS 18, compressed weights have their operands as attributes."""
@@ -131,7 +119,7 @@ class Reader:
                 for bound in argument.arguments
             ]
             if any(value is None for value in values):
-                raise _BehindBlocker
+                raise BehindBlocker
             operands[name] = values[0] if len(values) == 1 else values
         return operands
 
@@ -148,23 +136,6 @@ class Reader:
             return self._b.unknown(shape, output.dtype)
         except Unsupported:
             return None
-
-    def _fix_inputs_of(self, value: Value) -> None:
-        """Starts again with `value` a constant, if it follows from integer inputs alone."""
-        roots, pending = {value}, [value]
-        while pending:
-            if node := pending.pop().node:
-                pending += [operand for operand in node.inputs if operand not in roots]
-                roots.update(node.inputs)
-        roots = {root for root in roots if not root.node and not root.is_constant}
-        inputs = {i.name for i in self._b.network.inputs if i.value in roots}
-        integers = all(root.dtype.kind != "f" or root.size == 1 for root in roots)
-        if len(inputs) == len(roots) and integers:
-            if missing := sorted(inputs - set(self._sampled)):
-                raise Unsupported(f"it needs the value of input {missing[0]!r} at compile time")
-            if inputs - self._retry.fixed:
-                self._retry.fixed |= inputs
-                raise ReadAgain
 
 
 def _check_shape(result: Value, declared: tuple[Any, ...] | None) -> None:

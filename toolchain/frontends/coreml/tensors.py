@@ -2,7 +2,7 @@
 
 import math
 import struct
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -68,14 +68,16 @@ def decode(value: Any, weight_file: bytes | None) -> np.ndarray:
     return codes.view(dtype).reshape(shape)
 
 
-def unpack(packed: np.ndarray, bits: int, count: int) -> np.ndarray:
-    """`count` numbers from a stream of bytes, least significant bit first."""
+def unpack(
+    packed: np.ndarray, bits: int, count: int, order: Literal["little", "big"] = "little"
+) -> np.ndarray:
+    """`count` numbers from a stream of bytes. In the order "little", the low bits come first."""
     if packed.size != -(-count * bits // 8):
         raise ValueError(f"{packed.size} bytes do not hold {count} numbers of {bits} bits")
-    stream = np.unpackbits(packed.ravel(), count=count * bits, bitorder="little")
+    stream = np.unpackbits(packed.ravel(), count=count * bits, bitorder=order)
     numbers = np.zeros(count, np.uint8)
     for bit in range(bits):
-        numbers |= stream[bit::bits] << bit
+        numbers |= stream[bit::bits] << (bit if order == "little" else bits - 1 - bit)
     return numbers
 
 

@@ -244,3 +244,31 @@ def test_the_least_epsilon_keeps_a_logarithm_finite(convert, mb):
     network = read_model(convert(lambda x: mb.log(x=x, epsilon=2.0**-24), (2,)))
     (y,) = Model(compile_network(network), "reference").predict([[0, 1]])
     np.testing.assert_allclose(y, [np.log(2.0**-24), 0], atol=0.02)
+
+
+def test_an_average_in_ceil_mode_divides_by_the_whole_window(mb, convert, save):
+    """The averages are those reported of Core ML in coremltools' pull request 2844."""
+    window = {"kernel_sizes": [2, 2], "strides": [3, 3], "pad_type": "VALID", "ceil_mode": True}
+
+    def body(x):
+        inside = mb.avg_pool(x=x, exclude_padding_from_average=True, **window)
+        return mb.avg_pool(x=x, **window), inside, mb.max_pool(x=x, **window)
+
+    model = Model(save(convert(body, (1, 1, 7, 7))), "reference")
+    whole, inside, peaks = model.predict([np.arange(49.0).reshape(7, 7)])
+    assert whole.ravel().tolist() == [4, 7, 4.75, 25, 28, 15.25, 21.25, 22.75, 12]
+    assert inside.ravel().tolist() == [4, 7, 9.5, 25, 28, 30.5, 42.5, 45.5, 48]
+    assert peaks.ravel().tolist() == [8, 11, 13, 29, 32, 34, 43, 46, 48]
+
+
+@pytest.mark.parametrize("flexible", [False, True])
+def test_an_upsampled_size_is_a_product_in_fp32(ct, mb, convert, flexible):
+    size = ct.RangeDim(2, 20, default=10)
+    inputs = [ct.TensorType("x", (1, 1, size, size) if flexible else (1, 1, 10, 10))]
+    factors = {"scale_factor_height": 0.7, "scale_factor_width": 1.3}
+
+    def body(x):
+        return mb.upsample_nearest_neighbor(x=x, **factors), mb.upsample_bilinear(x=x, **factors)
+
+    network = read_model(convert(body, tuple(inputs[0].shape.symbolic_shape), inputs=inputs))
+    assert [output.value.shape for output in network.outputs] == [(1, 1, 7, 13)] * 2

@@ -6,6 +6,7 @@ import pytest
 
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
+from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.frontends import open_model, read_model
 
 RANDOM = np.random.default_rng(0)
@@ -55,13 +56,23 @@ def test_a_flexible_input_has_its_default_shape_or_one_in_its_range(ct, mb, conv
         model.predict([np.ones((6, 3))])
 
 
-def test_the_default_function_is_the_one_that_runs(ct, mb, convert, save, tmp_path):
+def test_the_chosen_function_runs_or_else_the_default_one(ct, mb, convert, save, tmp_path):
     functions = ct.utils.MultiFunctionDescriptor()
     functions.add_function(str(save(convert(lambda x: mb.relu(x=x), (2,)))), "main", "main")
     functions.add_function(str(save(convert(lambda x: mb.abs(x=x), (2,)))), "main", "size")
     functions.default_function_name = "size"
     ct.utils.save_multifunction(functions, str(path := tmp_path / "two.mlpackage"))
     assert Model(path, "reference").predict([[-2, 3]])[0].tolist() == [2, 3]
+    chosen = ct.models.MLModel(str(path), skip_model_load=True, function_name="main")
+    assert Model(compile_model(chosen), "reference").predict([[-2, 3]])[0].tolist() == [0, 3]
+
+
+@pytest.mark.parametrize("fp32", [False, True])
+def test_a_package_says_whether_it_computes_in_fp32(ct, mb, convert, classifier, fp32):
+    precision = ct.precision.FLOAT32 if fp32 else ct.precision.FLOAT16
+    model = convert(lambda x: mb.relu(x=x), (2,), fp16=True, compute_precision=precision)
+    assert open_model(model).computes_in_fp32 == fp32
+    assert not open_model(classifier).computes_in_fp32  # though it scales its pixels in FP32
 
 
 def test_an_integer_input_that_decides_a_shape_is_compiled_in(ct, mb, convert, save):
@@ -86,7 +97,7 @@ def test_every_blocker_is_named_with_whose_limit_it_is(mb, convert):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("old.mlmodel", "legacy Core ML .mlmodel .*convert_to='mlprogram'"),
+        ("old.mlmodel", "old.mlmodel: it holds no model"),
         ("built.mlmodelc", "compiled Core ML .mlmodelc .* the .mlpackage"),
         ("zipped.mlpackage", "is a folder, and this is a file"),
     ],
@@ -107,7 +118,7 @@ OUTSIDE = json.dumps({"rootModelIdentifier": "a", "itemInfoEntries": {"a": {"pat
         ("Manifest.json", lambda data: b"[]", "names no root model"),
         ("Manifest.json", lambda data: OUTSIDE.encode(), "outside the package"),
         (f"{ROOT}/model.mlmodel", lambda data: data[:-9], "model.mlmodel: it is damaged"),
-        (f"{ROOT}/model.mlmodel", lambda data: b"\xa2\x1f\x00", "a neuralNetwork; convert"),
+        (f"{ROOT}/model.mlmodel", lambda data: b"\xa2\x1f\x00", "it has no outputs"),
         (f"{ROOT}/weights/weight.bin", None, "weight.bin: No such file"),
         (f"{ROOT}/weights/weight.bin", lambda data: data[:-9], "weight.bin: it is truncated"),
         (f"{ROOT}/weights/weight.bin", lambda data: bytes(len(data)), "weight.bin: it is damaged"),

@@ -8,6 +8,7 @@ from ....network import Builder, Value
 from ....network.builder import sweeps
 from ....network.composite import attention, conv_transpose, linear
 from ....network.operators import require
+from ....network.windows import Sweep
 from ... import composites
 from .registry import operation
 
@@ -16,7 +17,7 @@ __all__: list[str] = []
 
 def _pads(pad_type: str, pad: Sequence[int], same: Sequence[int]) -> list[tuple[int, int]]:
     """`same` is the padding of each axis, on both sides together, under that type."""
-    match pad_type:
+    match pad_type := pad_type.lower():
         case "valid":
             return [(0, 0)] * len(same)
         case "same":
@@ -70,11 +71,20 @@ def _conv_transpose(
     whole = [(size - 1) * sweep.stride + sweep.reach for sweep, size in axes]
     wanted = output_shape[2:] or [size * sweep.stride for sweep, size in axes]
     pads = _pads(pad_type, pad, [max(n - m, 0) for n, m in zip(whole, wanted, strict=True)])
-    if output_shape or pad_type.startswith("same"):
+    if output_shape or pad_type.lower().startswith("same"):
         pads = [(cut, n - m - cut) for (cut, _), n, m in zip(pads, whole, wanted, strict=True)]
     return conv_transpose(
         b, x, weight, bias, strides=strides, dilations=dilations, pads=pads, groups=groups
     )
+
+
+def _after(sweep: Sweep, size: int, padding_counts: bool) -> int:
+    """The padding behind an axis in ceil mode. Unlike PyTorch's, an average may count all of it."""
+    last = (sweep._replace(overhang=sweep.stride - 1).outputs(size) - 1) * sweep.stride
+    if last >= size + sweep.before and (sweep.before or sweep.after):
+        last -= sweep.stride
+    require(padding_counts or last < size + sweep.before, "its last window misses the input")
+    return max(last + sweep.reach - size - sweep.before, sweep.after)
 
 
 def _pool(
@@ -90,11 +100,15 @@ def _pool(
     exclude_padding_from_average: bool = False,
 ) -> Value:
     pads = _pads(pad_type, pad, _same(x, kernel_sizes, strides))
-    pool = partial(b.pool, taps=kernel_sizes, strides=strides, pads=pads, ceil=ceil_mode)
+    padding_counts = function == "l2" or (function == "mean" and not exclude_padding_from_average)
+    if ceil_mode:
+        axes = zip(sweeps(kernel_sizes, strides, (), pads), x.shape[2:], strict=True)
+        pads = [(sweep.before, _after(sweep, size, padding_counts)) for sweep, size in axes]
+    pool = partial(b.pool, taps=kernel_sizes, strides=strides, pads=pads)
     if function == "l2":
         means = pool("mean", b.mul(x, x), padding_counts=True)
         return b.unary("sqrt", b.mul(means, float(math.prod(kernel_sizes))))
-    return pool(function, x, padding_counts=function == "mean" and not exclude_padding_from_average)
+    return pool(function, x, padding_counts=padding_counts)
 
 
 for _name, _function in {"avg_pool": "mean", "l2_pool": "l2", "max_pool": "max"}.items():

@@ -16,7 +16,21 @@ __all__: list[str] = []
 _UNARY = {
     name: name
     for name in (
-        *("abs", "acos", "asin", "atan", "atanh", "ceil", "cos", "cosh", "erf", "exp", "floor"),
+        *(
+            "abs",
+            "acos",
+            "acosh",
+            "asin",
+            "asinh",
+            "atan",
+            "atanh",
+            "ceil",
+            "cos",
+            "cosh",
+            "erf",
+            "exp",
+            "floor",
+        ),
         *("relu", "round", "sigmoid", "sign", "silu", "sin", "sinh", "softplus", "sqrt", "tan"),
         "tanh",
     )

@@ -39,16 +39,22 @@ def _resize(b: Builder, x: Value, sizes: Sequence[int], mode: str, *, nearest: b
     return resize(b, x, axes)
 
 
-def _scaled(x: Value, *factors: float) -> list[int]:
-    """Converters nudge a factor so that rounding down gives the size that they mean."""
-    return [int(size * factor) for size, factor in zip(x.shape[-2:], factors, strict=True)]
+def _scaled(x: Value, stated: Sequence[int], *factors: float) -> list[int]:
+    """The product is rounded to FP32 and then down, unless the file has `stated` the sizes."""
+    products = np.array(x.shape[-2:], np.float32) * np.array(factors, np.float32)
+    return list(stated) or [int(product) for product in products]
 
 
 @operation("upsample_nearest_neighbor")
 def _upsample_nearest(
-    b: Builder, x: Value, *, scale_factor_height: float = 1, scale_factor_width: float = 1
+    b: Builder,
+    x: Value,
+    *,
+    scale_factor_height: float = 1,
+    scale_factor_width: float = 1,
+    stated: Sequence[int] = (),
 ) -> Value:
-    sizes = _scaled(x, scale_factor_height, scale_factor_width)
+    sizes = _scaled(x, stated, scale_factor_height, scale_factor_width)
     return _resize(b, x, sizes, "DEFAULT", nearest=True)
 
 
@@ -61,9 +67,10 @@ def _upsample_bilinear(
     scale_factor_width: float = 1,
     align_corners: bool = True,
     half_pixel_centers: bool = True,
+    stated: Sequence[int] = (),
 ) -> Value:
     unaligned = "UNALIGN_CORNERS" if half_pixel_centers else "DEFAULT"
-    sizes = _scaled(x, scale_factor_height, scale_factor_width)
+    sizes = _scaled(x, stated, scale_factor_height, scale_factor_width)
     return _resize(
         b, x, sizes, "STRICT_ALIGN_CORNERS" if align_corners else unaligned, nearest=False
     )
