@@ -60,7 +60,7 @@ def test_the_report_adds_up_and_repeats():
 
 def test_every_run_takes_the_cycles_of_the_first():
     with Model(build_program((8, 16, 16), [Affine(2)]), "native") as model:
-        assert [model.run([np.ones((8, 16, 16))]).report.cycles for _ in range(3)] == [1422] * 3
+        assert [model.run([np.ones((8, 16, 16))]).report.cycles for _ in range(3)] == [1350] * 3
 
 
 def test_a_model_outlives_a_job_that_ran_out_of_cycles():

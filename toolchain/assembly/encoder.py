@@ -182,7 +182,7 @@ def _neural(task: NeuralTask) -> Fields:
             NonlinearMode=NonlinearMode.TABLE if kernel.has_table else activation,
         ),
         **_under("NE.PostScale", PostScale=_bits(task.post_scale), PostRightShift=task.post_shift),
-        "NE.AccBias.AccBias": _bits(task.accumulator_bias),
+        **_under("NE.AccBias", AccBias=_bits(task.accumulator_bias), AccBiasShift=task.bias_shift),
         "Common.Cfg.OutputTranspose": task.transpose,
         "Common.TaskInfo.NID": 1,
         "Header.Bars.ENE": kernel.cores.bit_length(),

@@ -29,6 +29,7 @@ __all__ = [
     "Task",
     "Window",
     "align",
+    "element_bytes",
     "ring_bytes",
     "stage",
     "staging_bytes",
@@ -103,27 +104,31 @@ class Operand:
     @classmethod
     def resident(cls, base: int, shape: Shape, format: Format = Format.FP16) -> Self:
         """Groups of `shape`, plane after plane in L2. Each takes `group` bytes."""
-        row = align(shape.width * _element_bytes(format), GRANULE_BYTES)
+        row = align(shape.width * element_bytes(format), GRANULE_BYTES)
         channel = row * shape.height
         return cls(Placement.RESIDENT, base, channel, row, channel * shape.channels, 0, format)
 
 
-def _element_bytes(format: Format) -> int:
+def element_bytes(format: int) -> int:
     return 2 if format == Format.FP16 else 1
+
+
+_NOWHERE, _NOTHING = Operand(Placement.DMA), Shape(0, 0, 0)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
-    """What the two kinds of task share. `output` is ahead of any reduction or transpose.
+    """What the two kinds of task share. Without tensors, one stands for its operation alone.
 
-    With output phases it counts the window's steps. `aliases` names the fields of `SourceCfg` and
-    `ResultCfg` that say which areas of L2 the engines' latest tasks use too.
+    `output` is ahead of any reduction or transpose. With output phases it counts the window's
+    steps. `aliases` names the fields of `SourceCfg` and `ResultCfg` that say which areas of L2 the
+    engines' latest tasks use too.
     """
 
-    source: Operand
-    result: Operand
-    input: Shape
-    output: Shape
+    source: Operand = _NOWHERE
+    result: Operand = _NOWHERE
+    input: Shape = _NOTHING
+    output: Shape = _NOTHING
     groups: int = 1
     window: Window = field(default_factory=Window)
     tile_height: int = 1
@@ -154,6 +159,7 @@ class NeuralTask(Task):
     accumulator_bias: float = 0.0
     post_scale: float = 1.0
     post_shift: int = 0
+    bias_shift: int = 0  # the biases of a sum of integers count 2^bias_shift times
     unit_weights: bool = False
     maximum: bool = False
     binary_point: BinaryPoint = BinaryPoint.Q16
@@ -204,7 +210,7 @@ def _rings(task: Task, tile_height: int, columns: int) -> dict[str, tuple[int, i
     for name, source in task.sources().items():
         if source.placement in (Placement.DMA, Placement.CHAINED):
             elements = 1 if "w" in source.broadcast else width
-            channel = align(elements * _element_bytes(source.format), GRANULE_BYTES)
+            channel = align(elements * element_bytes(source.format), GRANULE_BYTES)
             slots = 1 if "h" in source.broadcast else rows
             rings[name] = channel, channel * task.input.channels * slots
     return rings

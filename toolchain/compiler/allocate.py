@@ -1,36 +1,29 @@
-"""Gives every intermediate buffer an address, in L2 if it is worth the room, and sizes the tiles.
+"""Gives every intermediate buffer an address, in L2 if it is worth the room.
 
-1. A result that only the next task reads may stream into it, as a chained pair.
-2. A pointwise result takes over the memory of a source that dies with it.
-3. The buffers that save the most traffic fill L2 from the top, and the rest go to scratch.
-4. Each task stages its sources from DRAM in what is left at the bottom.
+1. A pointwise result takes over the memory of a source that dies with it.
+2. The buffers that save the most cycles fill L2 from the top, and the rest go to scratch.
+3. The bottom is left for staging the sources that come from DRAM or from a chained task.
 """
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
-from ..assembly.tasks import NeuralTask, Task, align, staging_bytes
+from ...hdl.registers import Placement
+from ..assembly.tasks import align
+from ..cost import cycles
 from ..formats.tensor import SCRATCH_BAR
-from .draft import CHAINED, Draft, Place, Places
-from .schedule import Schedule
-from .staging import rooms, stage_all
+from .schedule import Place, Places, Schedule, ScheduledTask, Turn
+from .staging import rooms
 from .views import Buffer
 
-__all__ = ["Allocation", "allocate"]
+__all__ = ["allocate"]
 
 _SHORT_LIFE = 32  # turns
-
-Turn = list[Draft]  # tasks that run at once: a single one, or a chained pair
-
-
-@dataclass
-class Allocation:
-    tasks: list[Task]
-    scratch_bytes: int
+_TRAFFIC_WEIGHT = 1 / 64  # cycles for an element, whose trip costs energy even if it is hidden
 
 
 @dataclass(eq=False)
@@ -40,7 +33,7 @@ class _Life:
     buffer: Buffer
     first: int
     last: int
-    traffic: int = 0  # elements read and written
+    worth: float = 0  # the cycles that it saves in L2
     staging: Counter[int] = field(default_factory=Counter)  # by turn, if it lies in DRAM
 
 
@@ -98,10 +91,9 @@ class _L2:
             self.keep_most(lineage[len(lineage) // 2 :])
 
 
-def allocate(schedule: Schedule, places: Places, observed: Collection[Buffer] = ()) -> Allocation:
-    """Adds to `places`. An `observed` buffer stays in DRAM, where the host can read it."""
-    config = schedule.config
-    turns = _chain(schedule.drafts, places, observed, config)
+def allocate(schedule: Schedule, observed: Collection[Buffer] = ()) -> Schedule:
+    """An `observed` buffer stays in DRAM, where the host can read it."""
+    config, places, turns = schedule.config, Places(schedule.places), list(schedule.turns())
     lives, reserved = _lives(turns, places, config)
     for buffer in lives.keys() & observed:
         lives[buffer].last = len(turns)
@@ -120,7 +112,8 @@ def allocate(schedule: Schedule, places: Places, observed: Collection[Buffer] = 
             scratch.take([life], start := scratch.find([life], size), size)
             places[buffer] = Place(SCRATCH_BAR, start, buffer.pitch())
             scratch_bytes = max(scratch_bytes, start + size)
-    return Allocation(stage_all(turns, places, l2.ceilings.tolist(), config), scratch_bytes)
+    ceilings = l2.ceilings.tolist()
+    return replace(schedule, places=places, scratch_bytes=scratch_bytes, ceilings=ceilings)
 
 
 def _suits_l2(buffer: Buffer, config: Config) -> bool:
@@ -128,51 +121,21 @@ def _suits_l2(buffer: Buffer, config: Config) -> bool:
 
 
 def _priority(lineage: Lineage) -> tuple[int, float]:
-    """A long life's traffic is spread over it, so that what mostly waits leaves L2 to others."""
+    """A long life's worth is spread over it, so that what mostly waits leaves L2 to others."""
     turns = max(lineage[-1].last - lineage[0].first, _SHORT_LIFE)
     urgency = max(life.buffer.urgency for life in lineage)
-    return -urgency, -sum(life.traffic for life in lineage) / turns
+    return -urgency, -sum(life.worth for life in lineage) / turns
 
 
-def _chain(
-    drafts: Sequence[Draft], places: Places, observed: Collection[Buffer], config: Config
-) -> list[Turn]:
-    uses = Counter(view.buffer.root for draft in drafts for view in (*draft.reads(), draft.result))
-    turns: list[Turn] = []
-    for draft in drafts:
-        if turns and len(turns[-1]) == 1:
-            buffer = turns[-1][0].result.buffer
-            private = uses[buffer] == 2 and not (
-                buffer.fixed or buffer.within or buffer in observed
-            )
-            if private and _streams_into(turns[-1][0], draft, config):
-                places[buffer] = CHAINED
-                turns[-1].append(draft)
-                continue
-        turns.append([draft])
-    return turns
-
-
-def _streams_into(producer: Draft, consumer: Draft, config: Config) -> bool:
-    """Whether two tasks can run as a chained pair, and should.
-
-    Like Apple's compiler, we chain where L2 cannot hold two such tensors. We also do where the
-    planar engine only finishes off a result of the cores.
-    """
-    result, first, second = producer.result, producer.blank, consumer.blank
-    taken = any(
-        view.buffer is result.buffer and view.lies_like(result) for view in consumer.sources
+def _savings(task: ScheduledTask, config: Config) -> list[float]:
+    """For each source and the result, the cycles that the task loses if it alone lies in DRAM."""
+    operands = range(len(task.sources) + 1)
+    *spilled, resident = (
+        task.work.placed(*(Placement.DMA if n == out else Placement.RESIDENT for n in operands))
+        for out in (*operands, None)
     )
-    if not (taken and consumer.pointwise) or producer.transposes:
-        return False
-    if isinstance(first, NeuralTask) == isinstance(second, NeuralTask):
-        return False
-    if producer.output != result.shape[1:] or result.buffer.interleave > 1:
-        return False
-    size = result.buffer.rows * result.buffer.pitch(GRANULE_BYTES)
-    finishes = isinstance(first, NeuralTask) and len(consumer.sources) == 1
-    worthwhile = finishes or 2 * size > config.l2_bytes
-    return worthwhile and staging_bytes(first) + staging_bytes(second) <= config.l2_bytes
+    least = cycles((resident,), config)
+    return [cycles((work,), config) - least for work in spilled]
 
 
 def _lives(
@@ -182,14 +145,15 @@ def _lives(
     lives: dict[Buffer, _Life] = {}
     reserved = np.zeros(len(turns), np.int64)
     for index, turn in enumerate(turns):
-        for draft in turn:
-            staging = rooms(draft.blank, config)
+        for task, staging in zip(turn, rooms(turn, config), strict=True):
             reserved[index] += sum(staging)
-            for view, room in zip((*draft.reads(), draft.result), (*staging, 0, 0), strict=False):
+            views = (*task.sources, task.result, *task.reads()[len(task.sources) :])
+            uses = zip(views, (*staging, 0, 0), (*_savings(task, config), 0), strict=False)
+            for view, room, saving in uses:
                 if (buffer := view.buffer.root) not in places:
-                    life = lives.setdefault(buffer, _Life(buffer, index, index))
-                    life.last = index
-                    life.traffic += view.distinct().size
+                    life = lives.get(buffer) or _Life(buffer, index, index)
+                    lives[buffer], life.last = life, index
+                    life.worth += saving + _TRAFFIC_WEIGHT * view.size
                     life.staging[index] += room
     return lives, reserved
 
@@ -201,8 +165,8 @@ def _in_place(turns: Sequence[Turn], lives: dict[Buffer, _Life]) -> list[Lineage
         result = turn[-1].result
         if not (turn[-1].pointwise and result.is_whole and result.buffer in lives):
             continue
-        reads = [(draft, view) for draft in turn for view in draft.reads()]
-        spoiled = {v.buffer.root for d, v in reads if not (d.pointwise and v.lies_like(result))}
+        reads = [(task, view) for task in turn for view in task.reads()]
+        spoiled = {v.buffer.root for t, v in reads if not (t.pointwise and v.lies_like(result))}
         dying = [
             view.buffer
             for _, view in reads

@@ -1,12 +1,14 @@
-"""Assembles the program, and says how the host is to run it."""
+"""Packs the weights, assembles the program, and says how the host is to run it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 from ..assembly.assembler import assemble
+from ..assembly.tasks import NeuralTask
 from ..formats.host import HostPlan
 from ..formats.program import Program
-from .allocate import Allocation
+from .coefficients import Coefficients
 from .ports import Binding
 from .schedule import Schedule
 
@@ -17,18 +19,23 @@ _SHARED_BARS = "the ports are too many for a BAR each and share two, so libane c
 
 def emit(
     schedule: Schedule,
-    allocation: Allocation,
     binding: Binding,
     plan: HostPlan,
     notes: Sequence[str],
     share: Program | None,
 ) -> Program:
-    labels = [draft.label for draft in schedule.drafts]
+    labels, pack = [task.label for task in schedule.tasks], cache(Coefficients.pack)
+    tasks = [
+        replace(task, kernel=pack(each.coefficients))
+        if each.coefficients and isinstance(task, NeuralTask)
+        else task
+        for each, task in zip(schedule.tasks, schedule.staged, strict=True)
+    ]
     return assemble(
-        allocation.tasks,
+        tasks,
         kernel=binding.constants,
         share=share,
-        scratch_bytes=allocation.scratch_bytes,
+        scratch_bytes=schedule.scratch_bytes,
         inputs=binding.inputs,
         outputs=binding.outputs,
         buffer_bytes={state.bar: binding.sizes[state.bar] for state in binding.states},

@@ -18,8 +18,8 @@ from ..network import operators as op
 from ..network.folding import distinct, number
 from ..network.windows import Conv, DepthToSpace
 from .activations import ACTIVATIONS, RELU, Activation
-from .draft import MAX_EXTENT, MAX_TAPS
 from .fused import Activate, Affine, Combine, Fold, Product, Standardize, Weighted
+from .limits import MAX_EXTENT, MAX_TAPS
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 

@@ -2,32 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from ...hdl.config import Config
 from ..network import Blocker, Network, Node, Origin, State, Terminal, Unsupported, Value, Weights
 from ..network import operators as op
-from .draft import Label
 from .layouts import Preference
 from .lowering import lower_operator
 from .lowering.movement import overwritten, window
-from .schedule import Schedule, Tensor
+from .moves import Moves, Tensor
+from .schedule import Label, Offset, Schedule
 from .views import Buffer, View
 
-__all__ = ["Lowered", "Offset", "lower"]
+__all__ = ["lower"]
 
 
-class Offset(NamedTuple):
-    """`buffer` is a state as tasks write it: moved by up to `limit` steps of `stride` elements."""
-
-    buffer: Buffer
-    array: str  # the host's name for the number of steps
-    stride: int
-    limit: int
-
-
-class Lowered(Schedule):
-    """A network's tasks. The ports and states are row-major views, by name and in their order."""
+class _Lowering(Moves):
+    """The parts of a `Schedule`, as they grow."""
 
     def __init__(self, network: Network, config: Config) -> None:
         super().__init__(config)
@@ -140,9 +130,9 @@ def _port(value: Value, dtype: str = "float16") -> View:
     return view
 
 
-def lower(network: Network, preference: Preference, config: Config) -> Lowered:
+def lower(network: Network, preference: Preference, config: Config) -> Schedule:
     """What cannot be lowered joins the network's blockers, and what is worth saying its notes."""
-    lowered = Lowered(network, config)
+    lowered = _Lowering(network, config)
     for node in network.nodes:
         lowered.preference = preference(node.output)
         with lowered.lowering(node, node.origins[0], *node.inputs):
@@ -153,7 +143,8 @@ def lower(network: Network, preference: Preference, config: Config) -> Lowered:
     for state in network.states:
         with lowered.lowering(None, Origin(state.name, "state"), state.after):
             lowered.store(state)
-    if not (lowered.drafts or network.blockers):
+    if not (lowered.tasks or network.blockers):
         network.blockers.append(Blocker("output", "all", "nothing is left for the chip to compute"))
     network.notes += lowered.notes
-    return lowered
+    ports = lowered.inputs, lowered.outputs, lowered.states
+    return Schedule(config, lowered.tasks, *ports, lowered.offsets, lowered.views)

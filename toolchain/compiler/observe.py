@@ -48,7 +48,7 @@ class ObservedProgram:
         for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
             for value in node.inputs:
                 numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
-        nodes = (draft.label.node for draft in lowered.drafts)
+        nodes = (task.label.node for task in lowered.tasks)
         self.task_layers = [
             numbers.get(n.output, len(self.layers)) if n else len(self.layers) for n in nodes
         ]

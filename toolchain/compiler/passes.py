@@ -1,21 +1,25 @@
 """Runs the passes in their order."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
 from ...hdl.config import Config
 from ..formats.program import Program
 from ..network import Network, Refusal, Value
 from .allocate import allocate
-from .draft import Places
+from .chain import chain
 from .emit import emit
 from .fuse import fuse
 from .layouts import choose_layouts
 from .lower import lower
 from .partition import partition
-from .ports import bind
+from .ports import Binding, bind
 from .recognize import recognize
+from .schedule import Places, Schedule
 from .simplify import simplify
+from .staging import stage_all
 from .tile import tile
+from .verify import verify_chains, verify_places, verify_staging, verify_tasks
 from .views import Buffer
 
 __all__ = ["Compilation"]
@@ -41,15 +45,22 @@ class Compilation:
         self.blockers = self.network.blockers
         self.notes = list(dict.fromkeys(self.network.notes))
 
+    def complete(
+        self, *, share: Program | None = None, observed: Collection[Buffer] = ()
+    ) -> tuple[Schedule, Binding]:
+        """The schedule with its places and tiles, which is all but the packing."""
+        if self.blockers:
+            raise Refusal(self.blockers)
+        binding = bind(verify_tasks(self.schedule), len(share.kernel) if share else 0)
+        schedule = verify_chains(chain(replace(self.schedule, places=binding.places), observed))
+        schedule = verify_places(allocate(schedule, observed))
+        return verify_staging(stage_all(schedule)), binding
+
     def finish(
         self, *, share: Program | None = None, observed: Collection[Buffer] = ()
     ) -> tuple[Program, Places]:
-        if self.blockers:
-            raise Refusal(self.blockers)
-        binding = bind(self.schedule, len(share.kernel) if share else 0)
-        allocation = allocate(self.schedule, binding.places, observed)
-        program = emit(self.schedule, allocation, binding, self._plan, self.notes, share)
-        return program, binding.places
+        schedule, binding = self.complete(share=share, observed=observed)
+        return emit(schedule, binding, self._plan, self.notes, share), schedule.places
 
     def _advance(self, network: Network, new: Mapping[Value, Value]) -> None:
         self.network = network

@@ -9,8 +9,7 @@ from ...hdl.errors import InputError
 from ..formats.host import Cursor, State
 from ..formats.program import KERNEL_BAR
 from ..formats.tensor import BAR_COUNT, MAX_MEMORY_BYTES, SCRATCH_BAR, Tensor
-from .draft import Place, Places
-from .lower import Lowered
+from .schedule import Place, Places, Schedule
 from .views import Buffer, View
 
 __all__ = ["Binding", "bind"]
@@ -46,36 +45,36 @@ class Binding:
         )
 
 
-def bind(lowered: Lowered, kernel_base: int) -> Binding:
+def bind(schedule: Schedule, kernel_base: int) -> Binding:
     """A BAR for each output and then each input, as libane has it, and after them the states.
 
     If the BARs do not suffice for that, all outputs share one and all inputs another.
     """
-    shapes = dict.fromkeys(view.shape for view in lowered.states.values())
-    cursors = {(o.buffer.shape, o.array, o.stride) for o in lowered.offsets}
+    shapes = dict.fromkeys(view.shape for view in schedule.states.values())
+    cursors = {(o.buffer.shape, o.array, o.stride) for o in schedule.offsets}
     spare = BAR_COUNT - _FIRST_BAR - len(shapes) - len(cursors)
-    binding = Binding(shares_bars=len(lowered.outputs) + len(lowered.inputs) > spare)
+    binding = Binding(shares_bars=len(schedule.outputs) + len(schedule.inputs) > spare)
     if binding.shares_bars and spare < 2:
         raise InputError(f"states of {len(shapes)} shapes leave no BAR for the inputs and outputs")
     bar = _FIRST_BAR
-    for views, tensors in ((lowered.outputs, binding.outputs), (lowered.inputs, binding.inputs)):
+    for views, tensors in ((schedule.outputs, binding.outputs), (schedule.inputs, binding.inputs)):
         for name, view in views.items():
             tensors.append(binding.port(name, view, bar))
             bar += not binding.shares_bars
         bar += binding.shares_bars
-    _bind_states(binding, lowered, {shape: bar + index for index, shape in enumerate(shapes)})
-    _bind_constants(binding, lowered, kernel_base)
+    _bind_states(binding, schedule, {shape: bar + index for index, shape in enumerate(shapes)})
+    _bind_constants(binding, schedule, kernel_base)
     return binding
 
 
-def _bind_states(binding: Binding, lowered: Lowered, bars: dict[tuple[int, ...], int]) -> None:
+def _bind_states(binding: Binding, schedule: Schedule, bars: dict[tuple[int, ...], int]) -> None:
     """States of one shape follow each other behind one BAR, so that one cursor serves them all."""
-    for name, view in lowered.states.items():
+    for name, view in schedule.states.items():
         place = binding.append(view.buffer, bars[view.shape])
         strides = tuple(place.distance(view.buffer, stride) for stride in view.strides)
         binding.states.append(State(name, view.shape, bars[view.shape], place.base, strides))
     numbers: dict[tuple[int, str, int], int] = {}
-    for buffer, array, step, limit in lowered.offsets:
+    for buffer, array, step, limit in schedule.offsets:
         place = binding.places[buffer]
         assert place.bar is not None
         key = (place.bar, array, place.distance(buffer, step))
@@ -85,11 +84,11 @@ def _bind_states(binding: Binding, lowered: Lowered, bars: dict[tuple[int, ...],
         binding.places[buffer] = place._replace(bar=bar)
 
 
-def _bind_constants(binding: Binding, lowered: Lowered, base: int) -> None:
+def _bind_constants(binding: Binding, schedule: Schedule, base: int) -> None:
     """Equal constants are stored once."""
     binding.sizes[KERNEL_BAR] = base
     stored: dict[tuple[int, bytes], Place] = {}
-    for buffer in dict.fromkeys(view.buffer for draft in lowered.drafts for view in draft.sources):
+    for buffer in dict.fromkeys(view.buffer for task in schedule.tasks for view in task.sources):
         if buffer.data is not None:
             rows = np.zeros((buffer.rows, buffer.pitch() // 2), "<f2")
             rows[:, : buffer.shape[-1]] = buffer.data.reshape(buffer.rows, -1)

@@ -1,232 +1,184 @@
-"""The list of tasks under construction, and the moves that operators are lowered in.
+"""A schedule: a network's tasks, layouts, places and tiles, as plain data.
 
-Each move takes tensors of any shape and layout. It lays constants out as it needs them, copies a
-tensor only if no view of it will do, and cuts the work into tasks.
+Lowering lists the tasks. Each later pass returns a schedule that says more: which pairs are
+chained, where the buffers lie, and how the sources are staged. No weight is packed until `emit`.
 """
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from operator import le
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ...hdl.config import Config
-from ...hdl.registers import PlanarOpMode, TaskType
-from ..assembly.tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
-from ..formats.kernel import Kernel, table_kernel
-from ..network.folding import distinct
-from ..network.operators import require
-from .activations import Activation
-from .draft import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS, Draft, Label
-from .views import View, default_inner, limit_tasks, loops, matching_runs, row_order, split
+from ...hdl.registers import Placement
+from ..assembly.tasks import NeuralTask, Operand, Shape, Task
+from ..cost import Work
+from ..formats.kernel import FORMATS, Kernel
+from ..network import Node, Value
+from .coefficients import Coefficients
+from .views import Buffer, View
 
-__all__ = ["MASK", "MAX_TENSOR_BYTES", "Schedule", "Tensor"]
-
-Tensor = View | np.ndarray  # on the chip, or constant
-
-MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
-MAX_TENSOR_BYTES = 1 << 29
-
-_NARROW = 8  # an inner axis below this size leaves most lanes idle
-_FEW_TASKS = 16
-_LIMITS = {
-    "groups": MAX_GROUPS,
-    "channels": MAX_CHANNELS,
-    "rows": MAX_EXTENT,
-    "columns": MAX_EXTENT,
-}
+__all__ = ["CHAINED", "Label", "Offset", "Place", "Places", "Schedule", "ScheduledTask", "Turn"]
 
 
-class Schedule:
-    """New tasks take the `label`, or `transpose_label` if all they do is to change a layout.
+class Place(NamedTuple):
+    """Where a buffer lies: `base` bytes past a BAR, or into L2 if `bar` is None."""
 
-    `preference` holds the votes of `choose_layouts` for the axes of the result being lowered.
+    bar: int | None
+    base: int
+    pitch: int  # bytes from row to row
+
+    def distance(self, buffer: Buffer, elements: int) -> int:
+        """A view's stride or offset, in bytes."""
+        rows, columns = divmod(elements, buffer.span)
+        return rows * self.pitch + columns * buffer.element_bytes
+
+
+CHAINED = Place(None, -1, 0)  # nowhere: it streams from one task into the next
+
+
+class Places(dict[Buffer, Place]):
+    """A part lies within its whole. A buffer that has no place yet counts as lying in DRAM."""
+
+    def __missing__(self, buffer: Buffer) -> Place:
+        rows = 0
+        while buffer.within and buffer not in self:
+            buffer, first = buffer.within
+            rows += first
+        place = self.get(buffer, Place(0, 0, 0))
+        return place._replace(base=place.base + rows * place.pitch)
+
+
+class Label(NamedTuple):
+    """What a task belongs to: the node being lowered, and the layer and operator in reports."""
+
+    node: Node | None
+    layer: str
+    operator: str
+
+
+class Offset(NamedTuple):
+    """`buffer` is a state as tasks write it: moved by up to `limit` steps of `stride` elements."""
+
+    buffer: Buffer
+    array: str  # the host's name for the number of steps
+    stride: int
+    limit: int
+
+
+@dataclass(frozen=True, eq=False)
+class ScheduledTask:
+    """An `operation`, which is a task without its tensors, on views of [group][C][H][W].
+
+    A result whose inner axis is not W is stored transposed. The cores take constant `coefficients`,
+    or `weights` that earlier tasks write: [core][...], one stream for each.
     """
 
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.drafts: list[Draft] = []
-        self.label = self.transpose_label = Label(None, "", "")
-        self.preference: Sequence[int] = ()
-        self.notes: list[str] = []
-        self.copies: dict[tuple[View, object], View] = {}  # by the original, and the kind of copy
-        # Where channels are just a loop, take few enough that staging them needs little of L2.
-        self.loop_channels = max(config.l2_bytes >> 10, 32)
+    label: Label
+    operation: Task
+    sources: tuple[View, ...]
+    result: View
+    output: Shape  # ahead of any reduction, and in steps if there are output phases
+    coefficients: Coefficients | None = None
+    weights: View | None = None
+    pointwise: bool = False  # each result needs only the sources' elements at its own position
 
-    def add(
-        self,
-        make: Callable[..., Task],
-        sources: Sequence[View],
-        result: View,
-        *,
-        output: Sequence[int] = (),
-        label: Label | None = None,
-        **options: Any,
-    ) -> None:
-        """One task, on views of [group][C][H][W]. The options are those of `Draft`."""
-        for view in (*sources, result):
-            for size, (what, limit) in zip(view.shape, _LIMITS.items(), strict=True):
-                require(size <= limit, f"{size} {what} pass the limit of {limit}")
-            size = view.buffer.rows * view.buffer.pitch()
-            require(size < MAX_TENSOR_BYTES, f"a tensor of {size >> 20} MiB must be under 512 MiB")
-        extents = Shape(*(output or result.shape)[1:])
-        draft = Draft(label or self.label, make, tuple(sources), result, extents, **options)
-        needed, held = staging_bytes(draft.blank), self.config.l2_bytes
-        require(needed < held, f"one tile needs {needed} bytes of L2, which has {held}")
-        limit_tasks(len(self.drafts) + 1)
-        self.drafts.append(draft)
+    def reads(self) -> list[View]:
+        return [*self.sources, self.weights] if self.weights else [*self.sources]
 
-    def note(self, text: str) -> None:
-        self.notes.append(f"{self.label.layer!r} ({self.label.operator}): {text}")
+    @cached_property
+    def transposes(self) -> bool:
+        inner = self.result.inner
+        return inner == 1 or (self.result.shape[3] > 1 and inner != 3)
 
-    def in_fp16(self, values: np.ndarray | float) -> np.ndarray:
-        """Rounds constants, and notes any that FP16 cannot hold."""
-        with np.errstate(over="ignore", invalid="ignore"):
-            given = np.asarray(values)
-            rounded = given.astype(np.float16, copy=False)
-        if rounded is not given and np.isinf(rounded).any():
-            for lost in given[np.isinf(rounded) & np.isfinite(given) & (given > MASK)][:1]:
-                self.note(f"the constant {lost:g} becomes infinite in FP16, which ends at 65504")
-        return rounded
+    @cached_property
+    def unplaced(self) -> Task:
+        """The task as if all of its tensors lay in DRAM."""
+        return self.task(Places())
 
-    def cores(self, channels: int) -> int:
-        return min(self.config.cores, 1 << (channels - 1).bit_length())
+    @cached_property
+    def work(self) -> Work:
+        """That task in one tile, for the cost model."""
+        return Work.of_task(self.unplaced)._replace(tile_height=self.output.height)
 
-    def votes(self, axis: int | None) -> int:
-        return 0 if axis is None or axis >= len(self.preference) else self.preference[axis]
-
-    def choose(self, inners: Iterable[int | None]) -> int | None:
-        """The inner axis with the most votes, or else the first."""
-        return max(inners, key=lambda axis: (axis is not None, self.votes(axis)))
-
-    def place(self, tensor: Tensor, inner: int | None) -> View:
-        """`tensor` on the chip, contiguous along the axis `inner` unless it repeats there."""
-        core = tensor.distinct() if isinstance(tensor, View) else distinct(tensor)
-        inner = None if inner is None or core.shape[inner] == 1 else inner % len(core.shape)
-        if isinstance(core, View):
-            view = core if core.inner == inner else self.compact(core, inner)
-        else:
-            view = View.dense(core.shape, inner)
-            view.buffer.data = self.in_fp16(core).transpose(row_order(core.shape, inner))
-            view.buffer.fixed = True
-        return view.broadcast(tensor.shape)
-
-    def view(self, tensor: Tensor) -> View:
-        """`tensor` on the chip, in any layout."""
-        if isinstance(tensor, View):
-            return tensor
-        return self.place(tensor, default_inner(distinct(tensor).shape))
-
-    def solid(self, tensor: Tensor, inner: int | None) -> View:
-        """Like `place`, but with every repeat written out, as the cores cannot broadcast."""
-        inner = None if inner is None or tensor.shape[inner] == 1 else inner % len(tensor.shape)
-        view = self.place(tensor, inner)
-        return self.compact(view, inner) if view.repeats else view
-
-    def compact(self, view: View, inner: int | None) -> View:
-        """A dense copy."""
-        if (view, inner) not in self.copies:
-            self.copy(view, result := View.dense(view.shape, inner))
-            self.copies[view, inner] = result
-        return self.copies[view, inner]
-
-    def copy(self, tensor: Tensor, result: View) -> None:
-        """Between inner axes that differ, a copy transposes."""
-        if not isinstance(tensor, View) or tensor.repeats:
-            tensor = self.place(tensor, result.inner)
-        if tensor.repeats:  # only the planar engine broadcasts
-            return self.pointwise(partial(PlanarTask, type=TaskType.UNARY), [tensor], result)
-        if tensor.inner == result.inner:
-            return self.pointwise(NeuralTask, [tensor], result)
-        exchanged = [result.inner, tensor.inner]
-        for piece in loops([tensor, result], exchanged, [MAX_GROUPS, MAX_EXTENT]):
-            for part in split(piece, 2, self.loop_channels):
-                for views in split(part, 3, MAX_EXTENT):
-                    old, new = (view.transpose([0, 2, 1, 3]) for view in views)
-                    make = partial(NeuralTask, kernel=Kernel(cores=self.cores(old.shape[1])))
-                    self.add(make, [old], new, label=self.transpose_label)
-
-    def reshape(self, view: View, shape: Sequence[int]) -> View:
-        """If strides cannot say it, the inner axis moves out of the way of the axes that change."""
-        if reshaped := view.reshape(shape):
-            return reshaped
-        inner = default_inner(view.shape) if view.repeats and view.inner is None else view.inner
-        if not View.dense(view.shape, inner).reshape(shape):
-            runs = matching_runs(view.shape, shape)
-            kept = {old[0] for old, new in runs if len(old) == len(new) == 1}
-            old, new = next(run for run in runs if inner in run[0])
-            inner = default_inner([n if a in kept else 1 for a, n in enumerate(view.shape)])
-            if len(runs) > len(kept) + 1 and (inner is None or view.shape[inner] < _NARROW):
-                run = view.shape[old[0] : old[-1] + 1]  # first change all other axes
-                return self.reshape(
-                    self.reshape(view, [*shape[: new[0]], *run, *shape[new[-1] + 1 :]]), shape
-                )
-        reshaped = self.compact(view, inner).reshape(shape)
-        assert reshaped is not None
-        return reshaped
-
-    def slice(self, tensor: Tensor, axis: int, start: int, count: int, step: int = 1) -> View:
-        view = self.view(tensor)
-        if not view.slice(axis, start, count, step).aligned:
-            view = self.place(view, default_inner(view.shape, avoid=axis))
-        view = view.slice(axis, start, count, step)
-        return self._reversed(view, axis) if step < 0 else view
-
-    def _reversed(self, view: View, axis: int) -> View:
-        """No engine steps backwards. So reverse the order of √n runs, and then that within each."""
-        run = math.isqrt(count := view.shape[axis])
-        if count <= _FEW_TASKS or not view.strides[axis]:
-            return self.compact(view, view.inner)
-        result, whole = View.dense(view.shape, view.inner), count - count % run
-        old, new = (v.slice(axis, 0, whole).unfold(axis, run) for v in (view, result))
-        middle = self.compact(old.slice(axis + 1, run - 1, run, -1), old.inner)
-        self.copy(middle.slice(axis + 1, run - 1, run, -1), new)
-        if whole < count:
-            self.copy(*(v.slice(axis, whole, count - whole) for v in (view, result)))
-        return result
-
-    def activate(self, tensor: Tensor, activation: Activation) -> View:
-        view, (table, scale) = self.view(tensor), activation
-        source = view.distinct()
-        settings: dict[str, Any] = {"kernel": table_kernel(table)} if table else {"relu": True}
-        result = View.dense(source.shape, source.inner)
-        self.pointwise(partial(NeuralTask, post_scale=scale, **settings), [source], result)
-        return result.broadcast(view.shape)
-
-    def planar(self, *tensors: Tensor, **settings: Any) -> View:
-        """A task of the planar engine on one or two tensors, which broadcast as in NumPy."""
-        whole = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
-        cores = [t.distinct() if isinstance(t, View) else distinct(t) for t in tensors]
-        shape = np.broadcast_shapes(*(core.shape for core in cores))
-        full = [core for core in cores if isinstance(core, View) and core.size == math.prod(shape)]
-        inner = self.choose(
-            [view.broadcast(shape).inner for view in full] or [default_inner(shape)]
+    def task(self, places: Places, writer: int = 0) -> Task:
+        """The task, not yet staged. `writer` is the number of the one that writes `weights`."""
+        stored = self.result.transpose([0, 3, 2, 1]) if self.transposes else self.result
+        operands = (_operand(view, places) for view in self.sources)
+        changes: dict = dict(zip(("source", "second"), operands, strict=False))
+        if self.weights and isinstance(self.operation, NeuralTask):
+            changes["kernel"] = _kernel(self.weights, places, writer)
+        return replace(
+            self.operation,
+            result=_operand(stored, places),
+            groups=self.result.shape[0],
+            input=Shape(*self.sources[0].shape[1:]),
+            output=self.output,
+            transpose=self.transposes,
+            **changes,
         )
-        sources = []
-        for core in cores:
-            own = -1 if inner is None else inner - len(shape) + len(core.shape)
-            sources.append(self.place(core, own if own >= 0 else None).broadcast(shape))
-        kind = TaskType.BINARY if len(tensors) == 2 else TaskType.UNARY
-        result = View.dense(shape, inner)
-        self.pointwise(partial(PlanarTask, type=kind, **settings), sources, result)
-        return result.broadcast(whole)
 
-    def multiply(self, a: Tensor, b: Tensor, **settings: Any) -> View:
-        return self.planar(a, b, operation=PlanarOpMode.MULTIPLY, **settings)
 
-    def pointwise(self, make: Callable[..., Task], sources: list[View], result: View) -> None:
-        """An image keeps its channels and rows, so that the task can be chained to its maker."""
-        views, limits = [*sources, result], [MAX_GROUPS, self.loop_channels, MAX_EXTENT]
-        free = [axis for axis, size in enumerate(result.shape) if size > 1 and axis != result.inner]
-        free.sort(key=lambda axis: -result.strides[axis])
-        if len(result.shape) == 4 and free == [1] and result.shape[2] == 1:
-            free = [1, 2]
-        fits = len(free) == 2 and all(map(le, (result.shape[axis] for axis in free), limits[1:]))
-        pieces: Iterable[list[View]] = loops(views, [result.inner], limits)
-        if fits and all(stride >= 0 for view in views for stride in view.strides):
-            pieces = [[view.transpose([None, *free, result.inner]) for view in views]]
-        for piece in pieces:
-            for *operands, part in split(piece, 3, MAX_EXTENT):
-                self.add(make, operands, part, pointwise=True)
+Turn = Sequence[ScheduledTask]  # tasks that run at once: a single one, or a chained pair
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The ports and states are row-major views, by name and in their order."""
+
+    config: Config
+    tasks: Sequence[ScheduledTask]
+    inputs: Mapping[str, View]
+    outputs: Mapping[str, View]
+    states: Mapping[str, View]
+    offsets: Sequence[Offset]
+    views: Mapping[Value, View]  # of the network's results
+    places: Places = field(default_factory=Places)
+    scratch_bytes: int = 0
+    ceilings: Sequence[int] = ()  # for each turn, the lowest address of a buffer in L2
+    staged: Sequence[Task] = ()  # each of `tasks`, with its addresses and tiles
+
+    def turns(self) -> Iterator[Turn]:
+        waiting = iter(self.tasks)
+        for task in waiting:
+            chained = self.places.get(task.result.buffer) == CHAINED
+            yield (task, next(waiting)) if chained else (task,)
+
+
+def _operand(view: View, places: Places) -> Operand:
+    buffer = view.buffer
+    place, kind = places[buffer], FORMATS[np.dtype(buffer.dtype)]
+    if place == CHAINED:
+        return Operand(Placement.CHAINED, format=kind)
+    axes = list(zip("gchw", view.shape, view.strides, strict=True))
+    # An axis that is never stepped still gets a whole row: a smaller stride hangs the silicon.
+    group, channel, row, _ = (
+        place.distance(buffer, stride) if size > 1 and (stride or name == "g") else place.pitch
+        for name, size, stride in axes
+    )
+    return Operand(
+        Placement.RESIDENT if place.bar is None else Placement.DMA,
+        place.base + place.distance(buffer, view.offset),
+        channel,
+        row,
+        group,
+        place.bar or 0,
+        kind,
+        broadcast="".join(name for name, size, stride in axes[1:] if size > 1 and not stride),
+        interleave=buffer.interleave,
+    )
+
+
+def _kernel(weights: View, places: Places, writer: int) -> Kernel:
+    place, streams = places[weights.buffer], weights.shape[0]
+    size = weights.buffer.rows // streams * (place.pitch or weights.buffer.pitch())
+    return Kernel(
+        spans=tuple((place.base + core * size, size) for core in range(streams)),
+        cores=1 << (streams - 1).bit_length(),
+        block_channels=weights.buffer.interleave,
+        has_weights=True,
+        bar=place.bar,
+        writer=writer,
+    )

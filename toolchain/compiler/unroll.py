@@ -6,7 +6,7 @@ from functools import partial, reduce
 from ..network import Builder, Value
 from ..network.operators import require
 from ..network.windows import Conv, Pool, Sweep
-from .draft import MAX_EXTENT, MAX_TAPS
+from .limits import MAX_EXTENT, MAX_TAPS
 
 __all__ = ["unroll_conv", "unroll_pool"]
 

@@ -15,7 +15,7 @@ from ...hdl.registers import Format
 from .blocks import Coding, encode_groups
 from .tables import Table
 
-__all__ = ["FORMATS", "Kernel", "deal", "pack_kernel", "table_kernel"]
+__all__ = ["FORMATS", "Kernel", "deal", "index_bits", "pack_kernel", "table_kernel"]
 
 FORMATS: dict[np.dtype, Format] = {
     np.dtype(np.int8): Format.INT8,
@@ -180,6 +180,13 @@ def _for_each_phase(values: np.ndarray, outputs: int, phases: int) -> np.ndarray
     return np.broadcast_to(values.reshape(outputs, -1), (outputs, phases))
 
 
+def index_bits(entries: int) -> int:
+    """The narrowest index that the cores have for a palette."""
+    if entries > 1 << _INDEX_BITS[-1]:
+        raise InputError(f"a palette has at most {1 << _INDEX_BITS[-1]} entries, not {entries}")
+    return next(bits for bits in _INDEX_BITS if entries <= 1 << bits)
+
+
 def _indexed(
     palette: np.ndarray, indices: np.ndarray, sparse: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -195,9 +202,7 @@ def _indexed(
         present = (rows != 0)[np.arange(len(rows))[:, None, None], indices]
         if entries > 1 and not rows[:, -1].any():  # the masks stand for a last entry of zero
             rows, indices = rows[:, :-1], indices * present
-    size = next((1 << bits for bits in _INDEX_BITS if rows.shape[1] <= 1 << bits), None)
-    if size is None:
-        raise InputError(f"a palette has at most {1 << _INDEX_BITS[-1]} entries, not {entries}")
+    size = 1 << index_bits(rows.shape[1])
     rows = np.pad(rows, [(0, 0), (0, size - rows.shape[1])])
     return np.broadcast_to(rows, (len(indices), size)), indices.astype(np.uint8), present
 

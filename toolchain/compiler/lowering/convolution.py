@@ -1,9 +1,8 @@
 """Operators that slide a window: convolution and pooling, in one or two dimensions."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -13,11 +12,11 @@ from ...formats.kernel import Kernel
 from ...network import Unsupported, Value
 from ...network.operators import require
 from ...network.windows import Conv, Pool, Sweep
-from ..draft import MAX_EXTENT, MAX_GROUPS, MAX_TAPS
 from ..fused import Fold, Weighted
-from ..schedule import Schedule, Tensor
+from ..limits import MAX_EXTENT, MAX_GROUPS, MAX_TAPS
+from ..moves import Moves, Tensor
 from ..views import LINE, View, loops
-from .kernels import Geometry, weighted_tasks
+from .kernels import Geometry, Share, weighted_tasks
 from .matmul import linear
 from .registry import lower_operator
 
@@ -26,15 +25,13 @@ __all__: list[str] = []
 _STRETCH = 500 * LINE  # outputs whose inputs a descriptor can count, even at stride 2
 _POOL_GAIN = 32  # the largest sum of a pool's weights, so that averages below 1024 cannot overflow
 
-Tasks = Sequence[tuple[range, Callable[..., Task]]]
-
 
 def _step(sweep: Sweep) -> int:
     """The stride that the chip takes. It has only 1 and 2, so some results may be dropped."""
     return 2 - sweep.stride % 2
 
 
-def _as_image(s: Schedule, x: Tensor, sweeps: Sequence[Sweep]) -> tuple[View, list[Sweep]]:
+def _as_image(s: Moves, x: Tensor, sweeps: Sequence[Sweep]) -> tuple[View, list[Sweep]]:
     """`x` as [batch][C][H][W], with the vertical and horizontal sweep. One dimension is a row."""
     if len(sweeps) > 2:
         raise Unsupported(f"{len(sweeps)} spatial dimensions pass the limit of 3", m1_lacks=True)
@@ -81,10 +78,10 @@ def _stretches(
 
 
 def _slide(
-    s: Schedule,
+    s: Moves,
     image: View,
     sweeps: Sequence[Sweep],
-    tasks: Tasks,
+    tasks: Sequence[Share],
     *,
     groups: int = 1,
     depthwise: bool = False,
@@ -93,14 +90,16 @@ def _slide(
     inner: int = 3,
 ) -> View:
     """Runs `tasks` on each image. Without a kernel to repeat, they can be `batched` as groups."""
-    batch, channels = image.shape[0], tasks[-1][0].stop
+    batch, channels = image.shape[0], tasks[-1].outputs.stop
     source = s.reshape(
         s.solid(image, 3), [batch, groups, image.shape[1] // groups, *image.shape[2:]]
     )
     extents = [size * count for size, count in zip(_extents(image, sweeps), phases, strict=True)]
     result = View.dense([batch, channels, *extents], inner)
     grouped = s.reshape(result, [batch, groups, channels // groups, *extents])
-    for part, make in tasks:
+    for part, operation, coefficients in tasks:
+        (sy, sx), (oy, ox) = operation.window.stride, phases
+        oy = coefficients.weights.shape[1] if coefficients else oy  # it may take rows in pairs
         views = [source, grouped]
         if len(tasks) > 1:
             cut = [view.slice(2, part.start, len(part)) for view in views]
@@ -109,14 +108,10 @@ def _slide(
             loops(views, [2, 3, 4], [MAX_GROUPS]) if batched else loops(views, [1, 2, 3, 4], [])
         )
         for picture, output in pieces:
-            for band in _stretches(picture, output, 2, _step(sweeps[0]), phases[0]):
-                for pixels, sums in _stretches(*band, 3, _step(sweeps[1]), phases[1]):
-                    steps = [
-                        *sums.shape[:2],
-                        sums.shape[2] // phases[0],
-                        sums.shape[3] // phases[1],
-                    ]
-                    s.add(make, [pixels], sums, output=steps)
+            for band in _stretches(picture, output, 2, sy, oy):
+                for pixels, sums in _stretches(*band, 3, sx, ox):
+                    steps = [*sums.shape[:2], sums.shape[2] // oy, sums.shape[3] // ox]
+                    s.add(operation, [pixels], sums, output=steps, coefficients=coefficients)
     for axis, sweep in enumerate(sweeps, 2):
         if sweep.stride > 2:
             outputs = sweep.outputs(image.shape[axis])
@@ -133,7 +128,7 @@ def _tiles(image: View, sweeps: Sequence[Sweep]) -> bool:
     return tiled and max(sweep.stride for sweep in sweeps) > 2
 
 
-def _patches(s: Schedule, image: View, sweeps: Sequence[Sweep]) -> View:
+def _patches(s: Moves, image: View, sweeps: Sequence[Sweep]) -> View:
     """An image with a pixel for each window, and a channel for each tap of each channel."""
     (batch, channels, height, width), (y, x) = image.shape, sweeps
     rows, columns = height // y.taps, width // x.taps
@@ -145,7 +140,7 @@ def _patches(s: Schedule, image: View, sweeps: Sequence[Sweep]) -> View:
 
 
 @lower_operator.register
-def _weighted(layer: Weighted, s: Schedule, x: Tensor) -> View:
+def _weighted(layer: Weighted, s: Moves, x: Tensor) -> View:
     if layer.conv is None:
         return linear(s, layer, x)
     image, sweeps = _as_image(s, x, layer.conv.sweeps)
@@ -177,7 +172,7 @@ def _weighted(layer: Weighted, s: Schedule, x: Tensor) -> View:
 
 
 @lower_operator.register
-def _pool(pool: Pool, s: Schedule, x: Tensor) -> View:
+def _pool(pool: Pool, s: Moves, x: Tensor) -> View:
     """A maximum runs on the planar engine, and an average on the cores."""
     axes = zip(pool.sweeps, x.shape[2:], strict=True)
     if all(
@@ -191,20 +186,19 @@ def _pool(pool: Pool, s: Schedule, x: Tensor) -> View:
     require(padding <= MAX_TAPS, f"a padding of {padding} passes the limit of {MAX_TAPS}")
     counts = pool.counts(x.shape)
     require(counts.all(), "a window lies wholly in the padding")
-    make: Callable[..., Task] = partial(PlanarTask, type=TaskType.POOL, window=window)
+    operation: Task = PlanarTask(type=TaskType.POOL, window=window)
     if pool.function == "mean":
         if counts.max() > _POOL_GAIN or any(sweep.reach > sweep.taps for sweep in sweeps):
             return _corrected(s, _weighted(_averaging(pool, channels, counts.max()), s, x), counts)
         kernel, scale = Kernel(cores=s.cores(channels)), 1 / counts.max()
-        make = partial(
-            NeuralTask,
+        operation = NeuralTask(
             window=window,
             kernel=kernel,
             unit_weights=True,
             unicast_inputs=1,
             post_scale=scale,
         )
-    result = _slide(s, image, sweeps, [(range(channels), make)], batched=True)
+    result = _slide(s, image, sweeps, [Share(range(channels), operation)], batched=True)
     result = result if len(x.shape) == 4 else result.transpose([0, 1, 3])
     return _corrected(s, result, counts) if pool.function == "mean" else result
 
@@ -217,6 +211,6 @@ def _averaging(pool: Pool, channels: int, count: int) -> Weighted:
     return replace(layer, post_scale=1 / (weight * count))
 
 
-def _corrected(s: Schedule, averages: View, counts: np.ndarray) -> View:
+def _corrected(s: Moves, averages: View, counts: np.ndarray) -> View:
     """Makes up for the windows that the border cuts short."""
     return s.multiply(averages, counts.max() / counts) if np.ptp(counts) else averages

@@ -2,15 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 
 from ....hdl.registers import TaskType
 from ...assembly.tasks import NeuralTask, PlanarTask
-from ..draft import MAX_EXTENT, MAX_GROUPS
 from ..fused import Product, Weighted
-from ..schedule import Schedule, Tensor
+from ..limits import MAX_EXTENT, MAX_GROUPS
+from ..moves import Moves, Tensor
 from ..views import LINE, View, default_inner, loops, split
 from .kernels import Geometry, weighted_tasks
 from .registry import lower_operator
@@ -21,7 +20,7 @@ _INTERLEAVE = 4  # channels in a block of coefficients that the program writes i
 _SEGMENT = 16
 
 
-def linear(s: Schedule, layer: Weighted, x: Tensor) -> View:
+def linear(s: Moves, layer: Weighted, x: Tensor) -> View:
     depth, x = len(x.shape) - 1, s.view(x)
     pixels = default_inner(x.shape, avoid=depth)
     if pixels is not None and x.inner not in (None, depth):
@@ -29,16 +28,19 @@ def linear(s: Schedule, layer: Weighted, x: Tensor) -> View:
         pixels = x.inner if wide else pixels
     source = s.solid(x, pixels)
     columns = 1 if pixels is None else x.shape[pixels]
-    tasks = weighted_tasks(s, layer, Geometry((x.size // x.shape[depth] // columns, columns)))
+    rows = x.size // x.shape[depth] // columns
+    if rows == 1:  # so that the programs for a prompt and for one token can share their weights
+        columns = max(columns, s.config.lanes)
+    tasks = weighted_tasks(s, layer, Geometry((rows, columns)))
     turns = s.votes(depth) >= 0 if pixels is None else s.votes(depth) > s.votes(pixels)
-    turns = turns and not any(part.start % LINE for part, _ in tasks)
+    turns = turns and not any(part.start % LINE for part, *_ in tasks)
     result = View.dense(layer.result_shape(x.shape), depth if turns else pixels)
-    for part, make in tasks:
+    for part, operation, coefficients in tasks:
         views = [source, result.slice(depth, part.start, len(part))]
         for piece in loops(views, [depth, pixels], [MAX_EXTENT]):
             for strip in split(piece, 2, MAX_EXTENT):
                 rows, sums = (view.transpose([None, 1, 0, 2]) for view in strip)
-                s.add(make, [rows], sums)
+                s.add(operation, [rows], sums, coefficients=coefficients)
     return result
 
 
@@ -48,7 +50,7 @@ def _swapped(tensor: Tensor) -> Tensor:
 
 
 @lower_operator.register
-def _product(product: Product, s: Schedule, a: Tensor, b: Tensor) -> View:
+def _product(product: Product, s: Moves, a: Tensor, b: Tensor) -> View:
     """Either operand can be the kernel, as the product of the transposes is the transpose."""
     shape = product.result_shape(a.shape, b.shape)
     gain = s.votes(len(shape) - 1) - s.votes(len(shape) - 2)
@@ -61,7 +63,7 @@ def _product(product: Product, s: Schedule, a: Tensor, b: Tensor) -> View:
     return result.transpose([*range(len(shape) - 2), -1, -2])
 
 
-def _cost(s: Schedule, kernel: Tensor, x: Tensor) -> float:
+def _cost(s: Moves, kernel: Tensor, x: Tensor) -> float:
     """The work of `kernel @ x`, in elements copied. A kernel goes to DRAM and back."""
     config = s.config
     turned = [
@@ -75,7 +77,7 @@ def _cost(s: Schedule, kernel: Tensor, x: Tensor) -> float:
     return 2 * kernel.size + sum(turned) + cycles * config.beat_elements
 
 
-def _rounds(s: Schedule, channels: int, depth: int) -> Iterator[tuple[int, int, int, int]]:
+def _rounds(s: Moves, channels: int, depth: int) -> Iterator[tuple[int, int, int, int]]:
     """Runs of channels that are dealt alike: their start, rounds, cores and block."""
     start, cores = 0, s.config.cores
     fits = depth <= MAX_EXTENT and 2 * depth * _INTERLEAVE <= s.config.kmem_bytes
@@ -87,7 +89,7 @@ def _rounds(s: Schedule, channels: int, depth: int) -> Iterator[tuple[int, int, 
         yield start, 1, channels - start, 1
 
 
-def _apply_kernel(s: Schedule, kernel: Tensor, x: Tensor, scale: float) -> View:
+def _apply_kernel(s: Moves, kernel: Tensor, x: Tensor, scale: float) -> View:
     """`kernel @ x`, with coefficients that the program writes itself.
 
     A block is a few rows of `kernel`, interleaved, and a copy deals the blocks to the cores. A
@@ -99,7 +101,7 @@ def _apply_kernel(s: Schedule, kernel: Tensor, x: Tensor, scale: float) -> View:
     rows = _matrices(s, kernel).broadcast([*batch, channels, depth])
     source = _matrices(s, x).transpose([*range(len(x.shape) - 2), None, -2, -1])
     result = View.dense([*batch, channels, width], len(batch) + 1)
-    make = partial(NeuralTask, post_scale=scale)
+    product = NeuralTask(post_scale=scale)
     for start, rounds, cores, block in _rounds(s, channels, depth):
         outer = [*batch, rounds if depth * block % LINE else 1]
         count = rounds * cores * block
@@ -112,18 +114,18 @@ def _apply_kernel(s: Schedule, kernel: Tensor, x: Tensor, scale: float) -> View:
             streams = _deal(s, dealt, cores, block)
             for part in split(others, 2, MAX_EXTENT):
                 pixels, totals = (view.transpose([0, 1, None, 2]) for view in part)
-                s.add(make, [pixels], totals, weights=streams)
+                s.add(product, [pixels], totals, weights=streams)
     return result
 
 
-def _matrices(s: Schedule, tensor: Tensor) -> View:
+def _matrices(s: Moves, tensor: Tensor) -> View:
     """`tensor` with its last axis inner. It may repeat from matrix to matrix, but not in one."""
     view = s.place(tensor, -1)
     core = view.distinct().broadcast([*view.distinct().shape[:-2], *view.shape[-2:]])
     return s.solid(core, -1).broadcast(view.shape)
 
 
-def _deal(s: Schedule, weights: View, cores: int, block: int) -> View:
+def _deal(s: Moves, weights: View, cores: int, block: int) -> View:
     """A stream for each core, from rows of [group][channel][depth]. Tiles share the streams."""
     if (weights, (cores, block)) not in s.copies:
         groups, channels, depth = weights.shape
@@ -134,6 +136,6 @@ def _deal(s: Schedule, weights: View, cores: int, block: int) -> View:
         planes = streams.transpose([1, 0, 2, 3])
         target = View(streams.buffer, source.shape, planes.strides)
         for old, new in split([source, target], 3, MAX_EXTENT):
-            s.add(partial(PlanarTask, type=TaskType.UNARY), [old], new)
+            s.add(PlanarTask(type=TaskType.UNARY), [old], new)
         s.copies[weights, (cores, block)] = streams
     return s.copies[weights, (cores, block)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...network import operators as op
 from ...network.windows import DepthToSpace
-from ..schedule import Schedule, Tensor
+from ..moves import Moves, Tensor
 from ..views import LINE, View, default_inner, limit_tasks
 from .registry import lower_operator
 
@@ -15,38 +15,38 @@ __all__ = ["overwritten", "window"]
 
 
 @lower_operator.register
-def _reshape(reshape: op.Reshape, s: Schedule, x: Tensor) -> View:
+def _reshape(reshape: op.Reshape, s: Moves, x: Tensor) -> View:
     return s.reshape(s.view(x), reshape.shape)
 
 
 @lower_operator.register
-def _transpose(transpose: op.Transpose, s: Schedule, x: Tensor) -> View:
+def _transpose(transpose: op.Transpose, s: Moves, x: Tensor) -> View:
     return s.view(x).transpose(transpose.axes)
 
 
 @lower_operator.register
-def _expand(expand: op.Expand, s: Schedule, x: Tensor) -> View:
+def _expand(expand: op.Expand, s: Moves, x: Tensor) -> View:
     return s.view(x).broadcast(expand.shape)
 
 
 @lower_operator.register
-def _slice(part: op.Slice, s: Schedule, x: Tensor) -> View:
+def _slice(part: op.Slice, s: Moves, x: Tensor) -> View:
     return s.slice(x, part.axis, part.start, part.count, part.step)
 
 
 @lower_operator.register
-def _depth_to_space(shuffle: DepthToSpace, s: Schedule, x: Tensor) -> View:
+def _depth_to_space(shuffle: DepthToSpace, s: Moves, x: Tensor) -> View:
     shape = shuffle.result_shape(x.shape)
     blocks = s.reshape(s.view(x), [*shape[:2], *shuffle.factors, *x.shape[2:]])
     return s.reshape(blocks.transpose(shuffle.order()), shape)
 
 
 @lower_operator.register
-def _concat(concat: op.Concat, s: Schedule, *parts: Tensor) -> View:
+def _concat(concat: op.Concat, s: Moves, *parts: Tensor) -> View:
     return _join(s, parts, concat.axis)
 
 
-def _join(s: Schedule, parts: Sequence[Tensor], axis: int) -> View:
+def _join(s: Moves, parts: Sequence[Tensor], axis: int) -> View:
     parts = [part for part in parts if part.shape[axis]]
     *starts, total = accumulate((part.shape[axis] for part in parts), initial=0)
     shape = (*parts[0].shape[:axis], total, *parts[0].shape[axis + 1 :])
@@ -71,7 +71,7 @@ def _adopted(part: View, target: View) -> bool:
     return buffer.within is not None
 
 
-def _runs(s: Schedule, x: Tensor, axis: int, indices: np.ndarray) -> list[View]:
+def _runs(s: Moves, x: Tensor, axis: int, indices: np.ndarray) -> list[View]:
     """The slices of `x` at `indices`, as few as they can be. One that stays put is a repeat."""
     steps = np.diff(indices)
     step = int(steps[0]) if steps.size and (steps == steps[0]).all() else 1
@@ -81,7 +81,7 @@ def _runs(s: Schedule, x: Tensor, axis: int, indices: np.ndarray) -> list[View]:
 
 
 @lower_operator.register
-def _gather(gather: op.Gather, s: Schedule, table: Tensor, indices: np.ndarray) -> View:
+def _gather(gather: op.Gather, s: Moves, table: Tensor, indices: np.ndarray) -> View:
     rows = table.shape[gather.axis]
     parts = _runs(s, table, gather.axis, indices.ravel().astype(np.int64) % rows)
     gathered = parts[0] if len(parts) == 1 else _join(s, parts, gather.axis)
@@ -89,7 +89,7 @@ def _gather(gather: op.Gather, s: Schedule, table: Tensor, indices: np.ndarray) 
 
 
 @lower_operator.register
-def _pad(pad: op.Pad, s: Schedule, x: Tensor) -> View:
+def _pad(pad: op.Pad, s: Moves, x: Tensor) -> View:
     x = s.view(x)
     for axis, widths in enumerate(pad.widths):
         if not any(widths):
@@ -117,7 +117,7 @@ def window(whole: View, start: Sequence[int], shape: Sequence[int]) -> View:
     return whole
 
 
-def overwritten(s: Schedule, whole: View, part: Tensor, start: Sequence[int]) -> View:
+def overwritten(s: Moves, whole: View, part: Tensor, start: Sequence[int]) -> View:
     """A copy of `whole`, with `part` in it from `start` on."""
     result = View.dense(whole.shape, whole.inner)
     if not window(result, start, part.shape).aligned:

@@ -9,7 +9,7 @@ from ....hdl.registers import PlanarOpMode
 from ...network import FP16_LEAST_NORMAL, FP16_MAX
 from ...network.folding import distinct
 from ..fused import Activate, Affine, Combine, Magnitude
-from ..schedule import MASK, Schedule, Tensor
+from ..moves import MASK, Moves, Tensor
 from ..views import View
 from .registry import lower_operator
 
@@ -29,7 +29,7 @@ def _power_of_two(exponent: int) -> float:
     return 2.0 ** min(max(exponent, _POWERS[0]), _POWERS[1])
 
 
-def _factors(s: Schedule, scale: float) -> dict[str, Any]:
+def _factors(s: Moves, scale: float) -> dict[str, Any]:
     """A factor as the planar engine's two FP16 factors, which reach further than one."""
     if FP16_LEAST_NORMAL <= abs(scale) <= FP16_MAX or not MASK < scale < math.inf or not scale:
         return {"scale": scale}
@@ -51,17 +51,17 @@ def _normalized(factors: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 @lower_operator.register
-def _activate(operator: Activate, s: Schedule, x: Tensor) -> View:
+def _activate(operator: Activate, s: Moves, x: Tensor) -> View:
     return s.activate(x, operator.activation)
 
 
 @lower_operator.register
-def _magnitude(_: Magnitude, s: Schedule, x: Tensor) -> View:
+def _magnitude(_: Magnitude, s: Moves, x: Tensor) -> View:
     return s.planar(x, absolute=True)
 
 
 @lower_operator.register
-def _affine(operator: Affine, s: Schedule, x: Tensor, scale: np.ndarray, bias: np.ndarray) -> View:
+def _affine(operator: Affine, s: Moves, x: Tensor, scale: np.ndarray, bias: np.ndarray) -> View:
     last: dict[str, Any] = {"relu": operator.relu}
     if bias.size == 1:
         last["bias"] = float(s.in_fp16(bias).item())
@@ -77,7 +77,7 @@ def _affine(operator: Affine, s: Schedule, x: Tensor, scale: np.ndarray, bias: n
 
 
 @lower_operator.register
-def _combine(operator: Combine, s: Schedule, x: Tensor, y: Tensor) -> View:
+def _combine(operator: Combine, s: Moves, x: Tensor, y: Tensor) -> View:
     function, settings = operator.function, {"relu": operator.relu}
     x, y = (y, x) if function == "mul" and isinstance(x, np.ndarray) else (x, y)
     if function == "mul" and isinstance(y, np.ndarray):

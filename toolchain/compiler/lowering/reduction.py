@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 from ....hdl.registers import PlanarOpMode, Reduction, TaskType
@@ -11,10 +11,10 @@ from ...formats import tables
 from ...formats.kernel import table_kernel
 from ...network.operators import Softmax
 from ..activations import EXP, Activation
-from ..draft import MAX_EXTENT, MAX_GROUPS
 from ..fused import Fold, Standardize
 from ..layouts import MANY_ROWS
-from ..schedule import Schedule, Tensor
+from ..limits import MAX_EXTENT, MAX_GROUPS
+from ..moves import Moves, Tensor
 from ..views import View, default_inner, loops, split
 from .registry import lower_operator
 
@@ -25,7 +25,7 @@ _MAXIMUM = ("reduction", "scale", "final_scale")  # a minimum is the negated max
 
 
 @lower_operator.register
-def _fold(fold: Fold, s: Schedule, x: Tensor) -> View:
+def _fold(fold: Fold, s: Moves, x: Tensor) -> View:
     settings: dict[str, Any] = {"epsilon": fold.epsilon, "reciprocal": bool(fold.inverse)}
     settings["square_root"] = fold.inverse == "rsqrt"
     if fold.function in ("sum", "mean"):
@@ -42,7 +42,7 @@ def _fold(fold: Fold, s: Schedule, x: Tensor) -> View:
 
 
 @lower_operator.register
-def _standardize(norm: Standardize, s: Schedule, x: Tensor) -> View:
+def _standardize(norm: Standardize, s: Moves, x: Tensor) -> View:
     """Three tasks: the mean and then the inverse deviation go to two rows, which the last reads."""
     x = s.view(x)
     x = s.solid(x, default_inner(x.shape) if x.inner is None else x.inner)
@@ -51,18 +51,18 @@ def _standardize(norm: Standardize, s: Schedule, x: Tensor) -> View:
     outer = [axis for axis, size in enumerate(x.shape) if size > 1 and axis != x.inner]
     plane, target = (v.transpose([None, None, None, *outer, x.inner][-4:]) for v in (x, result))
     mean, inverse = rows.slice(2, 0, 1), rows.slice(2, 1, 1)
-    average = partial(PlanarTask, final_scale=1 / x.size)
-    s.add(partial(average, type=TaskType.REDUCE), [plane], mean, output=plane.shape)
-    squares = partial(average, type=TaskType.BINARY_REDUCE, operation=PlanarOpMode.SQUARED_SUM)
-    rsqrt = partial(squares, epsilon=norm.epsilon, reciprocal=True, square_root=True)
+    average = PlanarTask(type=TaskType.REDUCE, final_scale=1 / x.size)
+    s.add(average, [plane], mean, output=plane.shape)
+    squares = replace(average, type=TaskType.BINARY_REDUCE, operation=PlanarOpMode.SQUARED_SUM)
+    rsqrt = replace(squares, epsilon=norm.epsilon, reciprocal=True, square_root=True)
     deviations = [mean.broadcast(plane.shape), plane]
-    s.add(partial(rsqrt, negate_first=True), deviations, inverse, output=plane.shape)
-    s.add(partial(PlanarTask, type=TaskType.SCALE_BIAS, negate_second=True), [plane, rows], target)
+    s.add(replace(rsqrt, negate_first=True), deviations, inverse, output=plane.shape)
+    s.add(PlanarTask(type=TaskType.SCALE_BIAS, negate_second=True), [plane, rows], target)
     return result
 
 
 @lower_operator.register
-def _softmax(softmax: Softmax, s: Schedule, x: Tensor) -> View:
+def _softmax(softmax: Softmax, s: Moves, x: Tensor) -> View:
     """Five tasks: the maximum, the difference, 2^x, the reciprocal of the sum, and the product."""
     axis, x = softmax.axis, s.view(x)
     inner = s.choose([x.inner, *(a for a in range(len(x.shape)) if s.votes(a) > 0)])
@@ -85,17 +85,17 @@ def _softmax(softmax: Softmax, s: Schedule, x: Tensor) -> View:
     return result
 
 
-def _across(s: Schedule, x: View, axis: int, **settings: Any) -> View:
+def _across(s: Moves, x: View, axis: int, **settings: Any) -> View:
     """Folds `axis` on the cores, as their input channels. The inner axis stays."""
     result = View.dense([1 if a == axis else size for a, size in enumerate(x.shape)], x.inner)
     for piece in loops([x, result], [axis, x.inner], [MAX_GROUPS, MAX_EXTENT]):
         for part in split(piece, 3, MAX_EXTENT):
             source, totals = (view.transpose([0, 2, 1, 3]) for view in part)
-            s.add(partial(NeuralTask, **settings), [source], totals)
+            s.add(NeuralTask(**settings), [source], totals)
     return result
 
 
-def _foldable(s: Schedule, x: Tensor, axes: Sequence[int]) -> View:
+def _foldable(s: Moves, x: Tensor, axes: Sequence[int]) -> View:
     """`x` with no inner axis outside `axes`: the planar engine always folds W."""
     folded = [size if axis in axes else 1 for axis, size in enumerate(x.shape)]
     x = s.view(x)
@@ -103,7 +103,7 @@ def _foldable(s: Schedule, x: Tensor, axes: Sequence[int]) -> View:
     return s.solid(x, x.inner if stays and not x.repeats else default_inner(folded))
 
 
-def reduce(s: Schedule, x: Tensor, axes: Sequence[int], **settings: Any) -> View:
+def reduce(s: Moves, x: Tensor, axes: Sequence[int], **settings: Any) -> View:
     """Folds `axes` to size 1, with one rounding, or two if no task can hold a whole plane.
 
     The settings are those of `PlanarTask`.
@@ -138,9 +138,9 @@ def reduce(s: Schedule, x: Tensor, axes: Sequence[int], **settings: Any) -> View
     return result
 
 
-def _fold_planes(s: Schedule, source: View, result: View, settings: dict[str, Any]) -> None:
-    make = partial(partial(PlanarTask, type=TaskType.REDUCE), **settings)
+def _fold_planes(s: Moves, source: View, result: View, settings: dict[str, Any]) -> None:
+    fold = PlanarTask(**{"type": TaskType.REDUCE} | settings)
     count = 1 + (settings.get("type") == TaskType.BINARY_REDUCE)
     plane = range(len(source.shape))[-2:]
     for planes, totals in loops([source, result], plane, [MAX_GROUPS, s.loop_channels]):
-        s.add(make, [planes] * count, totals, output=planes.shape)
+        s.add(fold, [planes] * count, totals, output=planes.shape)

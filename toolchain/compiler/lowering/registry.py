@@ -3,13 +3,13 @@
 from functools import singledispatch
 
 from ...network.operators import Operator
-from ..schedule import Schedule, Tensor
+from ..moves import Moves, Tensor
 from ..views import View
 
 __all__ = ["lower_operator"]
 
 
 @singledispatch
-def lower_operator(operator: Operator, schedule: Schedule, *operands: Tensor) -> View:
-    """Adds the operator's tasks to the schedule, and returns its result."""
+def lower_operator(operator: Operator, moves: Moves, *operands: Tensor) -> View:
+    """Adds the operator's tasks, and returns its result."""
     raise NotImplementedError(f"the passes have left a {type(operator).__name__}")
