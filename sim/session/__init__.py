@@ -1,5 +1,6 @@
 """`Session`: a model whose weights and state stay in the device's memory between jobs."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +11,17 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
+from ...toolchain.analysis.accuracy import Accuracy, measure
 from ...toolchain.frontends import ModelSource, Shapes, is_model, open_model
 from ...toolchain.frontends.signature import as_arrays, by_name
+from ..judged import JudgedReport
 from ..report import Report, summarise
 from ..runners.arrays import Arrays, Inputs
 from ..runners.base import RunOptions
 from ..runners.installed import Installed, Run, open_runner
+from ..verdict import Judgement, Output, Verdict
 from .cache import Block, Cache
+from .opening import open_cache
 from .ports import Ports
 from .programs import Programs
 from .states import StateMemory
@@ -44,6 +49,7 @@ class Session:
     those inputs if their names contain no "mask" and "pos". A step may bring any number of tokens,
     which go through the chip in jobs of `block`. The other arguments are those of `Model`.
 
+    Each job is compared with the model as written, in FP32 and from the same states.
     A step that fails or is interrupted changes nothing, and can be repeated.
     """
 
@@ -66,10 +72,11 @@ class Session:
         self._runner = open_runner(engine, config)
         self.engine, self.config = self._runner.name, self._runner.config
         self._model, self._shapes = open_model(model), shapes or {}
+        self._model.hold()
         self._cache: Cache | None = None
         if not self._model.states:
             ports = Ports(self._model, self._shapes, mask, positions)
-            self._cache = Cache(self._model, ports, capacity, block)
+            self._cache = open_cache(ports, capacity, block)
         elif capacity is not None:
             raise InputError("a model with states of its own has its own capacity")
         self._programs = Programs(self._runner)
@@ -94,22 +101,33 @@ class Session:
         return self._cache.as_pasts(states) if self._cache else states
 
     def predict(self, inputs: Inputs) -> list[np.ndarray]:
-        """One step's outputs for `inputs`: a list in the model's order, or a mapping by name."""
-        return list(self.run(inputs).outputs.values())
+        """One step's outputs for `inputs`: a list in the model's order, or a mapping by name.
+
+        It warns if they are wrong.
+        """
+        run = self.run(inputs)
+        if run.report.verdict == Verdict.WRONG:
+            warnings.warn(run.report.headline.partition("; --check")[0], stacklevel=2)
+        return list(run.outputs.values())
 
     def run(self, inputs: Inputs, **options: Any) -> Run:
         """Like `predict`, but with the report too. The options apply to each job of the step."""
         watching, arrays = RunOptions(**options), as_arrays(inputs)
         if self._cache:
-            run, length = self._decode(self._cache, arrays, watching)
+            run, accuracy, length = self._decode(self._cache, arrays, watching)
         else:
-            read = partial(self._model.network, shapes=self._shapes, inputs=arrays)
-            run, length = self._job(self._programs.get(arrays, read), arrays, watching), 0
+            network, length = self._model.network(shapes=self._shapes, inputs=arrays), 0
+            installed = self._programs.get(arrays, lambda: network)
+            run = self._job(installed, arrays, watching)
+            named = by_name(arrays, [port.name for port in installed.program.plan.inputs])
+            accuracy = measure(network, {**named, **self._checkpoint.states}, run.outputs)
         assert self._memory
         states = self._memory.read(length)
         self._checkpoint = _Checkpoint(states, length)
         self._memory_is_current = True
-        return run
+        outputs = [Output.of(name, array) for name, array in run.outputs.items()]
+        judgement = Judgement(outputs, accuracy)
+        return replace(run, report=JudgedReport(**vars(run.report), judgement=judgement))
 
     def reset(self, states: Mapping[str, Any] | None = None) -> None:
         """Starts again, from empty states or from a copy such as `states` gives."""
@@ -140,23 +158,24 @@ class Session:
     def __exit__(self, *exception: Any) -> None:
         self.close()
 
-    def _decode(self, cache: Cache, arrays: Arrays, options: RunOptions) -> tuple[Run, int]:
+    def _decode(
+        self, cache: Cache, arrays: Arrays, options: RunOptions
+    ) -> tuple[Run, Accuracy, int]:
         tokens, length = cache.tokens(arrays, self.length), self.length
-        runs: list[Run] = []
-        blocks = []
+        blocks, runs = list(cache.blocks(tokens)), list[Run]()
+        states, accuracies = self._checkpoint.states, []
         if not length:  # compiling takes memory, so both programs come ahead of the upload
             self._program_for(cache, cache.block(tokens._replace(end=1), 0))
-        while length < tokens.end:
-            block = cache.block(tokens, length)
-            installed = self._program_for(cache, block)
-            if block.padding and not cache.answers_each_token(installed.program.plan, block):
-                continue  # in smaller blocks, now that the cache knows
-            end = length + block.size
+        for block in blocks:
+            installed, end = self._program_for(cache, block), length + block.size
+            if runs and self._memory:
+                states = self._memory.read(length)
             runs.append(self._job(installed, block.inputs, options, end, first=not runs))
-            blocks.append(block)
+            accuracies.append(cache.accuracy(tokens, length, states, runs[-1].outputs))
             length = end - block.padding
         outputs = cache.joined([run.outputs for run in runs], blocks)
-        return Run(outputs, _together([run.report for run in runs]), runs[-1].buffers), length
+        run = Run(outputs, _together([run.report for run in runs]), runs[-1].buffers)
+        return run, max(accuracies, key=lambda accuracy: accuracy.error), length
 
     def _program_for(self, cache: Cache, block: Block) -> Installed:
         return self._programs.get(block.inputs, partial(cache.network, block), block.past)

@@ -25,9 +25,9 @@ def is_product(node: Node) -> bool:
 
 
 def given(network: Network, arrays: Mapping[str, np.ndarray]) -> dict[Value, np.ndarray]:
-    """What an evaluation starts from: the inputs as the caller gave them, and states of zero."""
+    """What an evaluation starts from: the inputs and any states as given, and others of zero."""
     tensors = {s.before: np.zeros(s.before.shape, np.float32) for s in network.states}
-    for name, value, _ in network.inputs:
+    for name, value, _ in (*network.inputs, *(s for s in network.states if s.name in arrays)):
         with np.errstate(over="ignore"):
             tensors[value] = np.reshape(arrays[name], value.shape).astype(value.dtype)
     return tensors

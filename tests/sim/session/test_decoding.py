@@ -8,9 +8,12 @@ import pytest
 from anesim.hdl.errors import InputError
 from anesim.sim import JobTimeout, Session
 from anesim.sim.session import programs
+from anesim.sim.session.states import StateMemory
 from anesim.sim.simulator.engines.store import ByteStore
 from anesim.toolchain.llama import FORMS, Dimensions, seeded
 from anesim.toolchain.network import Weights
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 NARROW = Dimensions(layers=1, width=128, hidden=96, heads=4, kv_heads=2, vocabulary=80)
 MODEL = seeded(NARROW)
@@ -86,6 +89,17 @@ def test_two_programs_serve_every_step_from_one_copy_of_the_weights(monkeypatch)
     assert prompt.macs == sum(task.macs for task in prompt.tasks)
     assert block.kernel.startswith(single.kernel)
     assert len(block.kernel) < 1.1 * len(single.kernel)
+
+
+def test_each_step_is_compared_with_fp32(monkeypatch):
+    session = Session(MODEL, "reference", capacity=16, block=4)
+    for count in 6, 1:
+        report = session.run([TOKENS[session.length :][:count]]).report
+        assert report.verdict == "done" and 0 < report.error < 0.02
+    monkeypatch.setattr(StateMemory, "_distance", lambda *_: 0)  # the window stands still
+    session.reset()
+    with pytest.warns(UserWarning, match="wrong: the outputs' error against FP32 is"):
+        decode(session, 4, 1)
 
 
 def test_a_full_cache_is_refused_and_loses_nothing():

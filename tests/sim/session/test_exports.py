@@ -75,6 +75,91 @@ def test_an_output_of_the_last_token_alone_is_never_that_of_padding():
     assert_close(total, X[:1].sum(1))
 
 
+def attention(hide, extra="y = Identity(mixed)", past="p", mask="float"):
+    """One head without weights. `hide` turns the mask into `bias`, and `extra` gives the output."""
+    total, tokens = ("n", "t") if past == "p" else (past + 1, 1)
+    return parse(f"""(float[1,{tokens},8] x, {mask}[1,{total}] mask, int64[1,{tokens}] positions,
+            float[1,{past},8] past) => (float[1,{tokens},8] y, float[1,{total},8] present)
+            <float one = {{1}}, float far = {{-10000}}, int64[1] first = {{0}}> {{
+        present = Concat<axis=1>(past, x)
+        keys = Transpose<perm=[0,2,1]>(present)
+        scores = MatMul(x, keys)
+        m = Cast<to=1>(mask)
+        {hide}
+        masked = Add(scores, bias)
+        shares = Softmax(masked)
+        mixed = MatMul(shares, present)
+        {extra}
+    }}""")
+
+
+HIDES_WITH_0, HIDES_WITH_1 = "h = Sub(one, m) bias = Mul(h, far)", "bias = Mul(m, far)"
+LENGTH = "n = Shape<start=1, end=2>(present) f = Cast<to=1>(n) y = Add(mixed, f)"
+FIRST_TOKEN = "sink = Gather<axis=1>(present, first) y = Add(mixed, sink)"
+MEAN = "mean = ReduceMean<axes=[1]>(present) y = Add(mixed, mean)"
+
+
+@pytest.mark.parametrize(
+    ("model", "visible", "windows"),
+    [
+        (attention(HIDES_WITH_0), 1, True),
+        (attention(HIDES_WITH_1), 0, True),
+        (attention(HIDES_WITH_1, mask="int64"), 0, True),
+        (attention("bias = Identity(m)"), 0, True),
+        (attention(HIDES_WITH_0, LENGTH), 1, False),
+        (attention(HIDES_WITH_1, LENGTH), 0, False),
+        (attention(HIDES_WITH_0, FIRST_TOKEN), 1, False),
+    ],
+    ids=["0 hides", "1 hides", "integer", "added", "length", "length, 1 hides", "first token"],
+)
+def test_any_graph_gives_what_onnxruntime_does_step_by_step(model, visible, windows, recwarn):
+    """None of these is causal either, so a step may not be cut into blocks."""
+    exact = onnxruntime.InferenceSession(model.SerializeToString())
+    session, past = Session(model, "reference", capacity=8, block=2), X[:1, :0]
+    assert any("compiled again" in str(w.message) for w in recwarn) != windows
+    kind = np.int64 if "int64" in exact.get_inputs()[1].type else np.float32
+    for start, end in ((0, 3), (3, 4), (4, 5)):
+        x, mask = X[:1, start:end] / 2, np.full((1, end), visible, kind)
+        inputs = {"x": x, "mask": mask, "positions": np.arange(start, end)[None], "past": past}
+        expected, past = exact.run(None, inputs)
+        assert_close(session.predict([x])[0], expected)
+
+
+def test_a_mask_whose_meaning_is_unknown_is_not_guessed():
+    with pytest.warns(UserWarning, match="compiled again"):
+        session = Session(attention(HIDES_WITH_0, MEAN), "reference")
+    with pytest.raises(InputError, match="no usual value of 'mask' hides a token"):
+        session.predict([X[:1, :1]])
+    (y,) = session.predict({"x": X[:1, :1], "mask": [[1]]})
+    assert_close(y, 2 * X[:1, :1])
+
+
+def test_an_export_of_fixed_shapes_that_reads_its_padding_is_refused():
+    with pytest.raises(InputError, match="change with cache that its mask should hide"):
+        Session(attention(HIDES_WITH_0, FIRST_TOKEN, past=7), "reference")
+
+
+TABLE = "table = Constant<value=float[12,1] {0,0,0,0,0,0,0,0,0,0,0,0}>() "
+BY_POSITION = TABLE + "row = Gather(table, positions) y = Add(mixed, row)"
+BY_LENGTH = """n = Shape<start=1, end=2>(present) zeros = Slice(table, first, n)
+    flat = Transpose(zeros) h = Sub(one, m) b = Mul(h, far) bias = Add(b, flat)"""
+
+
+@pytest.mark.parametrize(
+    ("model", "capacity", "message"),
+    [
+        (attention(HIDES_WITH_0), 10**9, "past this model's limit of 65536 tokens"),
+        (attention(HIDES_WITH_0, BY_POSITION), 13, "cannot take a capacity of 13"),
+        (attention(TABLE + BY_LENGTH), 13, "of 13"),
+    ],
+    ids=["huge", "gathered", "sliced"],
+)
+def test_a_capacity_that_cannot_be_filled_is_refused_at_once(model, capacity, message):
+    assert Session(model, "reference", capacity=12).capacity == 12
+    with pytest.raises(InputError, match=message):
+        Session(model, "reference", capacity=capacity)
+
+
 def test_a_model_without_a_cache_is_refused():
     with pytest.raises(InputError, match="Model runs any other"):
         Session(parse("(float[1,3] x) => (float[1,3] y) {y = Relu(x)}"), "reference")
