@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The reference model's small matrix products only lose time to BLAS threads.
 export OPENBLAS_NUM_THREADS ?= 1
 
-.PHONY: demo test test-all networks lint silicon bench synth mutants clean
+.PHONY: demo test test-slow test-all networks lint silicon bench synth mutants clean
 
 demo: .venv/.base
 	$(BIN)/anesim demo
@@ -12,8 +12,10 @@ demo: .venv/.base
 test: .venv/.test
 	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(PYTEST_FLAGS)
 
-test-all: .venv/.dev
-	$(BIN)/pytest -n auto --dist worksteal $(PYTEST_FLAGS)
+test-slow: .venv/.dev
+	$(BIN)/pytest -n auto --dist worksteal -m slow $(PYTEST_FLAGS)
+
+test-all: test test-slow
 
 networks: .venv/.networks
 	$(BIN)/pytest -s tools/networks $(PYTEST_FLAGS)

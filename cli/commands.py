@@ -30,6 +30,7 @@ _COMMANDS = {
 }
 _EXTRAS = {
     "onnx": "onnx",
+    "onnxruntime": "onnx",
     "coremltools": "coreml",
     "matplotlib": "plot",
     "dask": "cluster",

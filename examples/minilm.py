@@ -12,7 +12,7 @@ import argparse
 import numpy as np
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Padding, Tokenizer, Truncation
+from tokenizers import Tokenizer
 
 from anesim.sim import Model
 
@@ -26,10 +26,10 @@ def model_path() -> str:
 
 
 def tokenize(sentence: str) -> dict[str, np.ndarray]:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    tokens = tokenizer.encode(
-        sentence, padding=Padding(length=TOKENS), truncation=Truncation(TOKENS)
-    )
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    tokenizer.enable_padding(length=TOKENS)
+    tokenizer.enable_truncation(TOKENS)
+    tokens = tokenizer.encode(sentence)
     return {
         "input_ids": np.array([tokens.ids], np.int64),
         "attention_mask": np.array([tokens.attention_mask], np.int64),

@@ -86,8 +86,8 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="compare each layer with FP32 instead")
     arguments = parser.parse_args()
 
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
-    prompt = list(tokenizer.encode(CHAT.format(arguments.prompt)).ids)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    prompt = tokenizer.encode(CHAT.format(arguments.prompt)).ids
     if not 0 < arguments.tokens <= MAX_TOKENS - len(prompt):
         parser.error(f"--tokens must be positive, and with the prompt's at most {MAX_TOKENS}")
     model = load(arguments.weights)
