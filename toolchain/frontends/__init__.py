@@ -6,6 +6,7 @@ a model of its format comes, as each needs an extra.
 
 from __future__ import annotations
 
+import sys
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -29,7 +30,8 @@ __all__ = [
     "read_model",
 ]
 
-ModelSource: TypeAlias = str | PathLike[str] | OpenModel | Any  # or a ModelProto, or an MLModel
+# `Any` is a ModelProto, an MLModel or a PyTorch module.
+ModelSource: TypeAlias = str | PathLike[str] | OpenModel | Any
 
 _BY_SUFFIX = {".onnx": "onnx", ".mlpackage": "coreml", ".mlmodel": "coreml", ".mlmodelc": "coreml"}
 
@@ -44,6 +46,8 @@ def open_model(source: ModelSource) -> OpenModel:
         return source
     if isinstance(source, str | PathLike):
         name = _BY_SUFFIX.get(Path(source).suffix.lower(), "onnx")
+    elif (torch := sys.modules.get("torch")) and isinstance(source, torch.nn.Module):
+        name = "pytorch"
     else:
         name = "coreml" if type(source).__module__.startswith("coremltools") else "onnx"
     return import_module(f".{name}", __package__).open_model(source)

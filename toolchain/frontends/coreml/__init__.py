@@ -27,6 +27,7 @@ class CoreMLModel(OpenModel):
         self._features = {feature.declared.name: feature for feature in features}
         self.inputs = [f.declared for f in features if f.default is None]
         self.optional_inputs = [f.declared for f in features if f.default is not None]
+        self.images = [f.declared.name for f in features if f.is_image]
         self.outputs, self.states, self.labels = stage.outputs, stage.states, stage.labels
         self.computes_in_fp32 = stage.computes_in_fp32
 

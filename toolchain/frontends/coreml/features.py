@@ -67,6 +67,7 @@ class Feature:
             raise InputError(f"input {declared.name!r} is not a tensor of a known type and rank")
         self.declared, self._shape, self._dtype = declared, declared.shape, declared.dtype
         self._image = kind.imageType if kind and kind.HasField("imageType") else None
+        self.is_image = self._image is not None
         self._batch_axes = batch_axes
         self.default_shape, self._choices, self._ranges = _shapes(kind) if kind else ((), [], [])
         if self._image:  # a program may take a batch of them
