@@ -1,10 +1,12 @@
 """From symptoms to findings. A remedy is tried before it is offered, and kept if it works."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ...hdl.errors import InputError
+from ...toolchain.analysis.accuracy import TOLERANCE
 from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
 from ...toolchain.analysis.structure import downstream
 from ...toolchain.network import Value
@@ -12,18 +14,19 @@ from ..text import percent
 from ..verdict import json_error
 from .attribution import own_errors
 from .comparison import ACCUMULATOR_LIMIT, Comparison, LayerCheck
-from .remedies import Remedy, rescaled, respelt
+from .remedies import Remedy, in_logarithms, logarithms_of_softmax, rescaled, respelt
 from .symptoms import (
     LOST_PRECISION,
     Symptom,
     find_loss,
+    find_lost_probabilities,
     find_nan,
     find_overflows,
     find_unexplained,
     hider,
 )
 
-__all__ = ["Finding", "diagnose"]
+__all__ = ["Finding", "diagnose", "treatments"]
 
 _NOTABLE = 0.02  # an error from here on is a finding too, if a remedy halves it
 _HELPS = 0.8  # removing one of two equal causes leaves 0.71 of an error
@@ -81,8 +84,15 @@ class Finding:
 
 
 def diagnose(comparison: Comparison, tolerance: float) -> list[Finding]:
-    nan, notable = find_nan(comparison), min(_NOTABLE, tolerance)
-    findings = [_finding(comparison, nan)] if nan else []
+    return [finding for finding, _ in treatments(comparison, tolerance)]
+
+
+def treatments(comparison: Comparison, tolerance: float) -> Iterator[tuple[Finding, Remedy | None]]:
+    """Each finding, with its remedy if one works. The search goes on in the remedied network."""
+    notable, found = min(_NOTABLE, tolerance), False
+    if nan := find_nan(comparison):
+        found = True
+        yield _finding(comparison, nan), None
     hopeless: set[Value] = set()  # whatever lies behind an overflow that has no remedy
     for _ in range(_ROUNDS):
         if _is_healthy(comparison, notable):
@@ -93,11 +103,12 @@ def diagnose(comparison: Comparison, tolerance: float) -> list[Finding]:
             for symptom in find_overflows(comparison, sources)
             if hopeless.isdisjoint(symptom.layer.results)
         ]
-        if overflows:
+        if treatment := _treat_logarithms(comparison):
+            finding, after, remedy = treatment
+        elif overflows:
             finding, after, remedy = _treat_overflow(comparison, overflows)
-            hopeless |= (
-                set() if after else downstream(comparison.network, overflows[0].layer.results)
-            )
+            if not after:
+                hopeless |= downstream(comparison.network, overflows[0].layer.results)
         elif (
             hopeless or comparison.error <= notable or not (loss := find_loss(comparison, sources))
         ):
@@ -106,14 +117,14 @@ def diagnose(comparison: Comparison, tolerance: float) -> list[Finding]:
             finding, after, remedy = _treat_loss(comparison, loss)
             if comparison.error <= tolerance and not (after and after.error < comparison.error / 2):
                 break
-        findings.append(finding)
+        found = True
+        yield finding, remedy
         if after and remedy:
             comparison, hopeless = after, {remedy.new[value] for value in hopeless}
         elif not overflows:
             break
-    if not findings and comparison.error > tolerance:
-        return [_finding(comparison, find_unexplained(comparison))]
-    return findings
+    if not found and comparison.error > tolerance:
+        yield _finding(comparison, find_unexplained(comparison)), None
 
 
 _Treatment = tuple[Finding, Comparison | None, Remedy | None]  # with the run that a remedy gave
@@ -123,6 +134,15 @@ def _is_healthy(comparison: Comparison, notable: float) -> bool:
     checks = [layer.check for layer in comparison.layers]
     in_range = all(math.isfinite(check.error) and not check.saturated for check in checks)
     return in_range and comparison.error <= notable
+
+
+def _treat_logarithms(comparison: Comparison) -> _Treatment | None:
+    symptom = find_lost_probabilities(comparison, logarithms_of_softmax(comparison.network))
+    remedy = in_logarithms(comparison.network) if symptom else None
+    after = _try(remedy, comparison)
+    if symptom and remedy and after and after.error < _HELPS * comparison.error:
+        return _proven(_finding(comparison, symptom), remedy, comparison, after)
+    return None
 
 
 def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatment:
@@ -137,7 +157,12 @@ def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatm
         return finding, None, None
     name = first.layer.check.name
     left = [s.layer.check.name for s in find_overflows(after, own_errors(after))]
-    if name in left or after.error > max(comparison.error, _NOTABLE):
+    # A wrong result may get worse for a while: the cure brings a later layer's trouble to light.
+    cured = all(layer.check.error <= _NOTABLE for layer in after.layers if layer.check.name == name)
+    bearable = after.error <= max(comparison.error, _NOTABLE) or (
+        cured and comparison.error > TOLERANCE
+    )
+    if name in left or not bearable:
         return _refuted(finding, remedy, comparison, after), None, None
     others = tuple(layer.check.name for layer in alike[1:])
     return _proven(replace(finding, others=others), remedy, comparison, after)

@@ -9,27 +9,32 @@ import numpy as np
 from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
 from ...toolchain.analysis.structure import function_of, is_product
 from ...toolchain.compiler.fuse import RANGE_SHIFT
+from ...toolchain.editing.splices import LogSoftmax
+from ...toolchain.frontends.composites.reduction import log_softmax
 from ...toolchain.network import Builder, Network, Node, Value, rewrite
 from ...toolchain.network import operators as op
 from ...toolchain.network.windows import Pool
 from .comparison import ACCUMULATOR_LIMIT, Comparison
 from .curves import FORMULAS, Curve
 
-__all__ = ["Remedy", "rescaled", "respelt"]
+__all__ = ["Remedy", "in_logarithms", "logarithms_of_softmax", "rescaled", "respelt"]
 
 _ROOM = 2**14  # a scaled tensor stays below this, and so within the accumulator's range
 _MAX_RAISE = 14  # in powers of two, so that the factor which undoes it is a normal FP16 number
 # Scaling all operands of these scales the result alike.
 _LINEAR = ("add", "sub", "max", "min", "sum", "mean", "abs", "neg", "relu", "leaky_relu")
+_SELECTIONS = op.Reshape | op.Transpose | op.Slice | op.Gather
 _POWERS = {"sqrt": 0.5, "rsqrt": -0.5, "reciprocal": -1.0}
 
 
 @dataclass(frozen=True)
 class Remedy:
     steps: Sequence[str]
+    old: Network
     network: Network
     new: Mapping[Value, Value]  # the new network's value for each old one
     shifts: Mapping[Value, float] = field(default_factory=dict)  # see `_Rescaler`
+    spellings: Mapping[Value, Node] = field(default_factory=dict)  # see `Change`
 
     def tried(self, before: Comparison) -> Comparison:
         """The new network on the reference engine, held to the outputs of the original."""
@@ -55,7 +60,41 @@ def respelt(network: Network, curves: Sequence[Curve]) -> Remedy | None:
             return b.reshape(y, node.output.shape)
         return None
 
-    return Remedy([f"write {name}(x) as {FORMULAS[name].text}"], *rewrite(network, rule))
+    return Remedy([f"write {name}(x) as {FORMULAS[name].text}"], network, *rewrite(network, rule))
+
+
+def logarithms_of_softmax(network: Network) -> dict[Node, list[Node]]:
+    """Each logarithm of a softmax, with that softmax and the nodes that move its result there."""
+    found = {}
+    for node in (node for node in network.nodes if function_of(node) == "log"):
+        path, maker = [], node.inputs[0].node
+        while maker and isinstance(maker.operator, _SELECTIONS):
+            path, maker = [maker, *path], maker.inputs[0].node
+        if maker and isinstance(maker.operator, op.Softmax):
+            found[node] = [maker, *path]
+    return found
+
+
+def in_logarithms(network: Network) -> Remedy:
+    """Replaces each Log(Softmax(x)) by LogSoftmax(x), which never holds the tiny probabilities."""
+    paths, new = logarithms_of_softmax(network), dict[Value, Value]()
+    spellings: dict[Value, Node] = {}
+
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        new.update(zip(node.inputs, operands, strict=True))
+        if node not in paths:
+            return None
+        softmax, *moves = paths[node]
+        assert isinstance(softmax.operator, op.Softmax)
+        x, axis = new[softmax.inputs[0]], softmax.operator.axis
+        y = log_softmax(b, x, axis)
+        spellings[y] = Node(LogSoftmax(axis), (x,), y, node.origins)
+        for move in moves:
+            y = b.apply(move.operator, y, *(new[value] for value in move.inputs[1:]))
+        return y
+
+    steps = ["write Log(Softmax(x)) as LogSoftmax(x)"]
+    return Remedy(steps, network, *rewrite(network, rule), spellings=spellings)
 
 
 def rescaled(comparison: Comparison, nodes: Collection[Node], *, upward: bool) -> Remedy | None:
@@ -68,7 +107,7 @@ def rescaled(comparison: Comparison, nodes: Collection[Node], *, upward: bool) -
             steps.append(_step(f"the output {name!r}", -shifts[value]) + " on the host")
     if not steps or any(shifts.get(state.after) for state in comparison.network.states):
         return None
-    return Remedy(list(dict.fromkeys(steps)), network, new, shifts)
+    return Remedy(list(dict.fromkeys(steps)), comparison.network, network, new, shifts)
 
 
 class _Rescaler:

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
 from ...toolchain.analysis.structure import is_product
-from ...toolchain.network import FP16_MAX, Value
+from ...toolchain.network import FP16_MAX, Node, Value
 from ...toolchain.network import operators as op
 from .attribution import Source, main_sources
 from .comparison import Comparison, Layer, LayerCheck
@@ -16,6 +16,7 @@ __all__ = [
     "LOST_PRECISION",
     "Symptom",
     "find_loss",
+    "find_lost_probabilities",
     "find_nan",
     "find_overflows",
     "find_unexplained",
@@ -51,6 +52,20 @@ def find_nan(comparison: Comparison) -> Symptom | None:
     where = f"the input {value.name!r} holds a NaN" if value else "FP32 makes a NaN here"
     element = _element(result, np.isnan(wanted), comparison.actual(result), wanted)
     return Symptom("nan", found, f"{where}, which the chip turns into a number", element)
+
+
+def find_lost_probabilities(comparison: Comparison, logarithms: Collection[Node]) -> Symptom | None:
+    """The first of these `logarithms` of a softmax that is off."""
+    for layer in comparison.layers:
+        if layer.check.error > _HARMFUL and any(node in logarithms for node in layer.nodes):
+            result = layer.results[-1]
+            got, wanted = comparison.actual(result), comparison.expected[result]
+            element = _element(
+                result, abs(comparison.masks.misses(result, got, wanted)), got, wanted
+            )
+            problem = "the logarithm of a probability that is too small for FP16"
+            return Symptom("probability", layer, problem, element)
+    return None
 
 
 def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterator[Symptom]:

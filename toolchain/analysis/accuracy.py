@@ -3,14 +3,16 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 
 import numpy as np
 
+from ...hdl.errors import InputError
 from ..network import Network, Node, Terminal, Value
 from .masks import ROUNDS_TO_INFINITY, Masks
 from .structure import Tensors, forward, given
 
-__all__ = ["TOLERANCE", "Accuracy", "errors_between", "measure"]
+__all__ = ["TOLERANCE", "Accuracy", "check_tolerance", "drift", "exact_outputs", "measure"]
 
 TOLERANCE = 0.05  # of the relative L2 error; a healthy 4096-term product on the M1 has 0.03
 
@@ -24,6 +26,11 @@ class Accuracy:
     @property
     def error(self) -> float:
         return max(self.errors.values(), default=0.0)
+
+
+def check_tolerance(tolerance: object) -> None:
+    if not (isinstance(tolerance, Real) and 0 <= float(tolerance) < math.inf):
+        raise InputError(f"the tolerance is a fraction such as 0.05, not {tolerance!r}")
 
 
 def measure(
@@ -52,16 +59,15 @@ def measure(
     return Accuracy(errors, int(nans), frozenset(masks.layers(overflowing)))
 
 
-def errors_between(
-    network: Network,
-    inputs: Mapping[str, np.ndarray],
-    outputs: Mapping[str, np.ndarray],
-    others: Mapping[str, np.ndarray],
-) -> dict[str, float]:
-    """How far the `others` are from the `outputs` of `network`, for the names that both have."""
-    masks = Masks(network, given(network, inputs))
-    shared = (output for output in network.outputs if output.name in others)
-    return {o.name: _error(masks, o, others[o.name], outputs[o.name]) for o in shared}
+def exact_outputs(network: Network, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    values = network.evaluate(inputs)
+    return {name: values[value] for name, value, _ in network.outputs}
+
+
+def drift(first: np.ndarray, second: np.ndarray) -> float:
+    """How far `second` is from `first`, as an output's error would be. Axes of size 1 are free."""
+    output = Terminal("", Value("", first.shape), first.dtype.name)
+    return _error(Masks(Network(), {}), output, second.squeeze(), first.squeeze())
 
 
 def _error(masks: Masks, output: Terminal, got: np.ndarray, wanted: np.ndarray) -> float:
