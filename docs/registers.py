@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
+from anesim.hdl.register_map import MAPPED_BLOCKS
 from anesim.hdl.registers import BLOCKS, HEADER, Block, Evidence, Field, Register
-from anesim.hdl.registers.host import HOST_BLOCKS
 
 PAGE = Path(__file__).with_suffix(".md")
 MARKER = "<!-- docs/registers.py writes everything below. -->\n"
@@ -120,7 +120,7 @@ def page() -> str:
     lines += ["", "## Task registers", ""]
     lines += [line for block in (HEADER, *BLOCKS) for line in table(block, seen)]
     lines += ["## Host registers", ""]
-    lines += [line for block in HOST_BLOCKS for line in table(block, seen)]
+    lines += [line for block in MAPPED_BLOCKS for line in table(block, seen)]
     return PAGE.read_text(encoding="utf-8").partition(MARKER)[0] + MARKER + "\n".join(lines)
 
 

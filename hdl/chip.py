@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Module
+from amaranth.hdl import Fragment, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -10,6 +10,7 @@ from .bus.axi import Axi, AxiLite
 from .bus.master import BusMaster
 from .config import Config
 from .control import Control
+from .counters import gather
 from .datapath import Datapath
 
 __all__ = ["Chip"]
@@ -30,7 +31,7 @@ class Chip(wiring.Component):
         self.config = config
         super().__init__()
 
-    def elaborate(self, platform: Any) -> Module:
+    def elaborate(self, platform: Any) -> Fragment:
         m = Module()
         m.submodules.control = control = Control(self.config)
         m.submodules.datapath = datapath = Datapath(self.config)
@@ -47,4 +48,4 @@ class Chip(wiring.Component):
             control.bus_idle.eq(bus.idle),
             self.irq.eq(control.irq),
         ]
-        return m
+        return gather(m, platform, control.counts)

@@ -9,8 +9,15 @@ from .errors import InputError
 __all__ = [
     "GRANULE_BYTES",
     "LINE_BYTES",
+    "MAX_ACCUMULATORS",
+    "MAX_BEAT_ELEMENTS",
     "MAX_BURST_LINES",
+    "MAX_CORES",
     "MAX_KERNEL_IN_FLIGHT",
+    "MAX_KMEM_BYTES",
+    "MAX_L2_BYTES",
+    "MAX_LANES",
+    "MAX_SEGMENT_LANES",
     "MAX_TILE_IN_FLIGHT",
     "PAGE_BYTES",
     "PROFILES",
@@ -24,11 +31,33 @@ GRANULE_BYTES = 16  # one L2 bank's word, and the alignment of everything in L2
 MAX_BURST_LINES = 16
 MAX_KERNEL_IN_FLIGHT = 32
 MAX_TILE_IN_FLIGHT = 128
+MAX_CORES = 16
+MAX_LANES = 256
+MAX_SEGMENT_LANES = 16
+MAX_ACCUMULATORS = 16
+MAX_BEAT_ELEMENTS = 64
+MAX_KMEM_BYTES = 1 << 20
+MAX_L2_BYTES = 2 << 20
 
 
-def _setting(default: Any, low: float, high: float, *, sized: bool = False) -> Any:
-    """A numeric setting. A `sized` one shapes the hardware and must be a power of two."""
-    return field(default=default, metadata={"range": (low, high), "structural": sized})
+class _Scaled(int):
+    """A width that nobody chose: the M1's, or less in proportion on a chip with fewer lanes."""
+
+
+def _setting(default: Any, low: float, high: float) -> Any:
+    """A number that the chip is told at run time."""
+    return field(default=default, metadata={"range": (low, high), "structural": False})
+
+
+def _shape(default: int, low: int, high: int) -> Any:
+    """A number that shapes the hardware."""
+    return field(default=default, metadata={"range": (low, high), "structural": True})
+
+
+def _size(default: int, low: int, high: int) -> Any:
+    """A power of two that shapes the hardware."""
+    metadata = {"range": (low, high), "structural": True, "power_of_two": True}
+    return field(default=default, metadata=metadata)
 
 
 def _switch() -> Any:
@@ -42,16 +71,28 @@ class Config:
     Sizes and switches shape the RTL. The other settings are run-time inputs and need no rebuild.
     """
 
-    cores: int = _setting(16, 1, 16, sized=True)
-    lanes: int = _setting(128, 8, 256, sized=True)
-    accumulators: int = _setting(8, 4, 16, sized=True)
-    kmem_bytes: int = _setting(64 << 10, 1 << 10, 1 << 20, sized=True)
-    l2_bytes: int = _setting(2 << 20, 4 << 10, 2 << 20, sized=True)
+    cores: int = _size(16, 1, MAX_CORES)
+    lanes: int = _size(128, 8, MAX_LANES)
+    accumulators: int = _size(8, 4, MAX_ACCUMULATORS)
+    kmem_bytes: int = _size(64 << 10, 1 << 10, MAX_KMEM_BYTES)
+    l2_bytes: int = _size(2 << 20, 4 << 10, MAX_L2_BYTES)
+
+    # The accumulator's format, sign included. No other setting changes a result.
+    sum_integer_bits: int = _shape(16, 16, 24)
+    sum_fraction_bits: int = _shape(16, 16, 24)
+
+    # Elements a cycle: out of the cores, and through the planar engine.
+    bus_elements: int = _size(_Scaled(16), 1, MAX_BEAT_ELEMENTS)
+    planar_elements: int = _size(_Scaled(16), 1, MAX_BEAT_ELEMENTS)
+    port_bytes: int = _size(LINE_BYTES, GRANULE_BYTES, LINE_BYTES)  # of the AXI master
+
+    lane_stages: int = _shape(1, 1, 4)  # cycles from a lane's operands to its sum
+    short_paths: bool = _switch()  # cut the other deep logic into more stages, as an FPGA needs
 
     overlap_reads: bool = _switch()  # what if kernel and tile reads shared the channel?
     l2_to_kmem: bool = _switch()  # what if KMem could be filled from L2?
 
-    clock_ghz: float = _setting(2.686, 0.1, 10)
+    clock_ghz: float = _setting(2.686, 0.01, 10)
     memory_latency: int = _setting(262, 4, 2000)  # cycles from a request to its first line
     memory_gbps: float = _setting(68.0, 1, 1000)
     kernel_in_flight: int = _setting(6, 1, MAX_KERNEL_IN_FLIGHT)  # lines, for each stream
@@ -67,7 +108,11 @@ class Config:
     def __post_init__(self) -> None:
         for setting in SETTINGS:
             name, value = setting.name, getattr(self, setting.name)
-            kind = type(setting.default)
+            kind: Any = setting.type
+            if type(value) is _Scaled:
+                scaled = getattr(Config, name) * min(self.lanes, Config.lanes) // Config.lanes
+                object.__setattr__(self, name, _Scaled(scaled))
+                continue
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
             if kind is bool:
@@ -75,18 +120,26 @@ class Config:
             low, high = setting.metadata["range"]
             if not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}")
-            if setting.metadata["structural"] and value & (value - 1):
+            if "power_of_two" in setting.metadata and value & (value - 1):
                 raise InputError(f"{name} must be a power of two, not {value}")
+        if self.bus_elements > self.lanes:
+            raise InputError(
+                f"bus_elements must be at most the {self.lanes} lanes, not {self.bus_elements}"
+            )
+
+    @property
+    def sum_bits(self) -> int:
+        return self.sum_integer_bits + self.sum_fraction_bits
 
     @property
     def beat_elements(self) -> int:
-        """Elements per cycle through a core's post-processing and through the planar engine."""
-        return min(self.lanes // 8, 16)
+        """The most elements in a beat on the result path, which serves both engines."""
+        return max(self.bus_elements, self.planar_elements)
 
     @property
     def segment_lanes(self) -> int:
         """Adjacent lanes that always hold adjacent pixels of one row."""
-        return min(self.lanes, 16)
+        return min(self.lanes, MAX_SEGMENT_LANES)
 
     @property
     def segments(self) -> int:
@@ -105,11 +158,12 @@ class Config:
         """The settings that differ from those of the named profile."""
         base = PROFILES.get(self.profile, Config())
         values = {setting.name: getattr(self, setting.name) for setting in SETTINGS}
-        return {name: value for name, value in values.items() if value != getattr(base, name)}
+        chosen = {name: value for name, value in values.items() if type(value) is not _Scaled}
+        return {name: value for name, value in chosen.items() if value != getattr(base, name)}
 
     def with_settings(self, settings: Iterable[str]) -> Self:
         """A copy with `KEY=VALUE` texts applied."""
-        kinds = {setting.name: type(setting.default) for setting in SETTINGS}
+        kinds: dict[str, Any] = {setting.name: setting.type for setting in SETTINGS}
         changes: dict[str, Any] = {}
         for text in settings:
             name, _, value = (part.strip() for part in text.partition("="))
@@ -140,4 +194,18 @@ PROFILES = {
     "article": Config(profile="article", memory_latency=280, kernel_in_flight=4),
     # Fitted to two networks. The A14's DRAM gives 34 GB/s, and a system cache adds to that.
     "a14": Config(profile="a14", memory_gbps=42.0, dispatch_us=460.0),
+    # The same RTL, small enough for an ECP5-85F.
+    "fpga": Config(
+        profile="fpga",
+        cores=1,
+        lanes=8,
+        kmem_bytes=16 << 10,
+        l2_bytes=128 << 10,
+        port_bytes=16,
+        lane_stages=4,
+        short_paths=True,
+        clock_ghz=0.04,
+        memory_gbps=1.0,
+        memory_latency=20,
+    ),
 }

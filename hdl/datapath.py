@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from .bus.ports import ReadPort, WritePort
 from .config import Config
+from .counters import Counter
 from .dma.kernel import KernelDma
 from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
@@ -22,6 +23,8 @@ from .schedule.dispatcher import Dispatcher
 from .streams import fires
 
 __all__ = ["Datapath"]
+
+_L2_GRANULES = Counter("L2Granules", 37, "Granules written to L2 and read from it")
 
 
 class Datapath(wiring.Component):
@@ -232,10 +235,6 @@ class Datapath(wiring.Component):
             with m.If(holds):
                 m.d.sync += activity.phase.eq(phase)
         m.d.sync += [
-            activity.macs.eq(cores.macs),
-            activity.saturated.eq(cores.saturated),
-            activity.vanished.eq(cores.vanished),
-            activity.overflowed.eq(planar.overflowed),
             activity.kernel_line.eq(kernels.moved & ~kernels.ahead),
             activity.prefetch_line.eq(kernels.moved & kernels.ahead),
             activity.source_line.eq(self.tile.response.valid & ~self.source_dma.ahead),
@@ -243,12 +242,5 @@ class Datapath(wiring.Component):
             activity.result_line.eq(fires(self.result.write)),
             activity.cores.eq(cores.stepped),
             activity.planar.eq(planar.stepped),
-            activity.zero_macs.eq(cores.zero_macs),
-            activity.l1_reads.eq(cores.l1_reads),
-            activity.kmem_lines.eq(cores.kmem_lines),
-            activity.l2_granules.eq(self.l2.granules),
-            activity.lookups.eq(cores.lookups),
-            activity.infinities.eq(cores.infinities),
-            activity.bus_beat.eq(fires(self.neural.o)),
-            activity.planar_elements.eq(planar.elements),
         ]
+        _L2_GRANULES.add(m, self.l2.granules)

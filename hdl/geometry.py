@@ -7,6 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from .config import GRANULE_BYTES
+from .doc import Doc
 from .logic import minimum, named, nest
 from .registers import Format, PaddingMode, Placement, field
 from .streams import Stage, fires
@@ -54,9 +55,11 @@ class Sweep(data.Struct):
     """The loops that a task's loaders and its engine share."""
 
     groups: GROUP_BITS
-    planes: CHANNEL_BITS  # a reduction sweeps each channel on its own; other tasks have one plane
-    strip_width: EXTENT_BITS + 1  # output columns
-    tile_rows: EXTENT_BITS  # output rows
+    planes: Doc(
+        CHANNEL_BITS, "a reduction sweeps each channel on its own; other tasks have one plane"
+    )
+    strip_width: Doc(EXTENT_BITS + 1, "output columns")
+    tile_rows: Doc(EXTENT_BITS, "output rows")
     x: Axis
     y: Axis
     depth: EXTENT_BITS
@@ -77,19 +80,19 @@ class Source(data.Struct):
 
     l2: Surface
     dram: Surface
-    placement: 2
-    element: 2  # a Format
-    width: CHANNEL_BITS  # elements outside these extents read as padding
+    placement: Placement
+    element: Format
+    width: Doc(CHANNEL_BITS, "elements outside these extents read as padding")
     height: EXTENT_BITS
     channels: CHANNEL_BITS
-    splat: 1  # one element of a row stands for all its columns
-    staged_channels: CHANNEL_BITS  # that a producer delivers for each row
-    staged_rows: EXTENT_BITS  # that it delivers for each strip
+    splat: Doc(1, "one element of a row stands for all its columns")
+    staged_channels: Doc(CHANNEL_BITS, "that a producer delivers for each row")
+    staged_rows: Doc(EXTENT_BITS, "that it delivers for each strip")
     ring_rows: EXTENT_BITS
-    one_channel: 1  # the first channel stands for all
-    transposed: 1  # its columns are the task's channels, and its channels the task's columns
-    padding: 2  # a PaddingMode, which is NEUTRAL only under a maximum
-    interleave_log2: 2  # in DRAM
+    one_channel: Doc(1, "the first channel stands for all")
+    transposed: Doc(1, "its columns are the task's channels, and its channels the task's columns")
+    padding: Doc(PaddingMode, "which is NEUTRAL only under a maximum")
+    interleave_log2: Doc(2, "in DRAM")
 
 
 class Result(data.Struct):
@@ -97,11 +100,11 @@ class Result(data.Struct):
 
     l2: Surface
     dram: Surface
-    placement: 2
-    element: 2  # a Format
+    placement: Placement
+    element: Format
     transposed: 1
     ring_rows: EXTENT_BITS
-    interleave_log2: 2  # in DRAM
+    interleave_log2: Doc(2, "in DRAM")
 
 
 class Strip(data.Struct):
@@ -111,7 +114,7 @@ class Strip(data.Struct):
     plane: CHANNEL_BITS
     start: EXTENT_BITS
     stop: EXTENT_BITS
-    odd: 1  # toggles from each strip to the next
+    odd: Doc(1, "toggles from each strip to the next")
     closes_plane: 1
     last: 1
     z: EXTENT_BITS

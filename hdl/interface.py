@@ -1,12 +1,13 @@
 """What passes between the control side (task manager, ControlDMA, counters) and the datapath."""
 
-import enum
 from typing import Any
 
 from amaranth.hdl import Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from .config import MAX_CORES
+from .doc import Doc
 from .registers import DESCRIPTOR_LAYOUT, field
 
 __all__ = [
@@ -30,11 +31,11 @@ class ParsedTask(data.Struct):
     source2_bar: 32
     result_bar: 32
     kernel_bar: 32
-    index: 16  # position in the job
-    last: 1  # the job ends with this task
+    index: Doc(16, "position in the job")
+    last: Doc(1, "the job ends with this task")
 
 
-class Cause(enum.Enum):
+class Cause(enum.Enum, shape=4):
     """Why a job stopped."""
 
     NONE = 0
@@ -52,9 +53,9 @@ class Cause(enum.Enum):
 
 class Fault(data.Struct):
     cause: Cause
-    task: 16  # position in the job
-    register: 26  # the byte address of the register to blame
-    bit: 5  # the lowest bit of its field
+    task: Doc(16, "position in the job")
+    register: Doc(26, "the byte address of the register to blame")
+    bit: Doc(5, "the lowest bit of its field")
 
 
 def blame(fault: data.View, cause: Cause, path: str, task: Value, core: Any = 0) -> list[Any]:
@@ -71,7 +72,7 @@ def blame(fault: data.View, cause: Cause, path: str, task: Value, core: Any = 0)
     ]
 
 
-class Phase(enum.Enum):
+class Phase(enum.Enum, shape=3):
     """What one cycle of a job went on. Every phase but COMPUTE is a stall."""
 
     DESCRIPTOR = 0  # fetching or decoding the task
@@ -86,26 +87,14 @@ class Phase(enum.Enum):
 class Activity(data.Struct):
     """What the datapath did in one cycle."""
 
-    phase: Phase
-    macs: 14  # useful ones: no idle lanes, biases, padding taps or skipped zeros
-    saturated: 5  # accumulators read out with their overflow flag set
-    vanished: 13  # products of non-zero operands that rounded to zero
-    overflowed: 5  # planar results that are infinite
-    kernel_line: 1  # a line arrived from DRAM for the running task
-    prefetch_line: 1  # a line of coefficients arrived from DRAM for the task after it
-    source_line: 1
-    result_line: 1
-    cores: 16  # one bit for each core that took a step
-    planar: 1
-    early_line: 1  # a line of a source arrived from DRAM for the task after the running one
-    zero_macs: 14  # those of `macs` that have an operand of zero
-    l1_reads: 5
-    kmem_lines: 6  # written or read
-    l2_granules: 4  # written or read
-    lookups: 5
-    bus_beat: 1
-    planar_elements: 5
-    infinities: 5  # results of the cores that are infinite
+    phase: Doc(Phase, "what the cycle went on")
+    kernel_line: Doc(1, "a line of coefficients arrived from DRAM for the running task")
+    prefetch_line: Doc(1, "a line of coefficients arrived from DRAM for the task after it")
+    source_line: Doc(1, "a line of a source arrived from DRAM for the running task")
+    early_line: Doc(1, "a line of a source arrived from DRAM for the task after it")
+    result_line: Doc(1, "a line of the result left for DRAM")
+    cores: Doc(MAX_CORES, "a bit for each core that took a step")
+    planar: Doc(1, "the planar engine took a step")
 
 
 class Tuning(data.Struct):
@@ -119,7 +108,7 @@ class Tuning(data.Struct):
 class DebugRead(data.Struct):
     """A read of one word through the window on L2, or on one core's KMem."""
 
-    address: 21  # in bytes, a multiple of 4
+    address: Doc(21, "in bytes, a multiple of 4")
     kmem: 1
     core: 4
 
@@ -128,10 +117,10 @@ DatapathPort = wiring.Signature(
     {
         # The datapath studies a task and prefetches its coefficients before it accepts it.
         "task": Out(stream.Signature(ParsedTask)),
-        "retire": In(1),  # pulses once for each task, in order, when its results are in place
-        "starved": In(1),  # nothing can run, or retire, until another task arrives
-        "fault": In(Fault),  # any cause but NONE, for one cycle or more
-        "flush": Out(1),  # resets the datapath but not its memories; nothing may be in flight
+        "retire": In(Doc(1, "pulses once for each task, in order, when its results are in place")),
+        "starved": In(Doc(1, "nothing can run, or retire, until another task arrives")),
+        "fault": In(Doc(Fault, "any cause but NONE, for one cycle or more")),
+        "flush": Out(Doc(1, "resets the datapath but not its memories; nothing may be in flight")),
         "activity": In(Activity),
         "tuning": Out(Tuning),
         "debug_read": Out(stream.Signature(DebugRead)),  # one at a time

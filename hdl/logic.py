@@ -1,6 +1,10 @@
 """Small pieces of combinational logic that many blocks need."""
 
+from typing import Any
+
 from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
+
+from .doc import Doc
 
 __all__ = [
     "clamp",
@@ -11,16 +15,32 @@ __all__ = [
     "named",
     "nest",
     "popcount",
+    "registered",
     "total",
+    "wrap",
 ]
 
 
-def named(m: Module, name: str, value: ValueLike) -> Signal:
+def named(m: Module, name: str, value: ValueLike, meaning: str = "") -> Signal:
     """Gives an expression a name in waveforms, and one copy in the netlist."""
     value = Value.cast(value)
-    signal = Signal(value.shape(), name=name)
+    signal = Signal(Doc(value.shape(), meaning) if meaning else value.shape(), name=name)
     m.d.comb += signal.eq(value)
     return signal
+
+
+def registered(m: Module, name: str, value: ValueLike, meaning: str = "") -> Signal:
+    """`value`, one cycle later."""
+    value = Value.cast(value)
+    signal = Signal(Doc(value.shape(), meaning), name=name)
+    m.d.sync += signal.eq(value)
+    return signal
+
+
+def wrap(target: Any, value: ValueLike) -> Any:
+    """Assigns the low bits of `value`, for where the others cannot be set or do not matter."""
+    value, width = Value.cast(value), len(Value.cast(target))
+    return target.eq(value[:width] if len(value) > width else value)
 
 
 def minimum(a: Value, b: ValueLike) -> Value:
@@ -85,6 +105,6 @@ def nest(m: Module, loops: list[tuple[Signal, ValueLike, Value]], *, advance: Va
     carries: list[Value] = [Const(1)]
     for counter, step, wraps in loops:
         with m.If(advance & carries[-1]):
-            m.d.sync += counter.eq(Mux(wraps, 0, counter + step))
+            m.d.sync += wrap(counter, Mux(wraps, 0, counter + step))
         carries.append(named(m, f"{counter.name}_closes", carries[-1] & wraps))
     return carries[1:]

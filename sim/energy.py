@@ -39,7 +39,7 @@ def events(counts: Mapping[str, int], config: Config) -> dict[str, int]:
         "kmem_byte": counts["kmem_bytes"],
         "l2_byte": counts["l2_granules"] * GRANULE_BYTES,
         "lookup": counts["lookups"],
-        "bus_element": counts["bus_beats"] * config.beat_elements,
+        "bus_element": counts["bus_beats"] * config.bus_elements,
         "planar_element": counts["planar_elements"],
         "dma_byte": _traffic(counts),
     }

@@ -168,13 +168,13 @@ def summarise(tasks: Sequence[Mapping[str, int]], config: Config) -> dict[str, A
     """
     counts = {name: sum(task[name] for task in tasks) for name in tasks[0]}
     totals: dict[str, Any] = {name: n for name, n in counts.items() if name in _COUNTER_NAMES}
-    if cycles := counts.get("cycles"):
+    if (cycles := counts.get("cycles")) is not None:
         causes = {cause: counts.pop(f"{cause}_cycles") for cause in CAUSES}
         reads = sum(counts[name] for name in ("descriptor_bytes", "kernel_bytes", "source_bytes"))
         totals |= {
             "cycles_by_cause": causes,
             "device_seconds": cycles / (config.clock_ghz * 1e9),
-            "utilisation": counts["macs"] / (cycles * config.cores * config.lanes),
+            "utilisation": counts["macs"] / (max(cycles, 1) * config.cores * config.lanes),
             "dram_read_bytes": reads,
             "activity": {name: n for name, n in counts.items() if name not in _COUNTER_NAMES},
             "energy_joules": sum(engine_joules(counts, config).values()),

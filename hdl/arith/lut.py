@@ -8,6 +8,7 @@ from amaranth.hdl import Array, Const, Module, Mux, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..fp16 import INFINITY, ONE, Float16
 from ..replicate import Replicated
 from .floats import (
@@ -79,7 +80,7 @@ class Table(data.Struct):
     knots: data.ArrayLayout(16, _SEGMENTS + 1)
     low_line: Line
     high_line: Line
-    resolution: signed(16)  # knots are 2^-resolution apart
+    resolution: Doc(signed(16), "knots are 2^-resolution apart")
     mode: Mode
     _reserved: 1
     symmetry: Symmetry

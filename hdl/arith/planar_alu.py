@@ -7,6 +7,7 @@ from amaranth.hdl import Const, Module, Mux, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..fp16 import Float16
 from ..replicate import Replicated
 from .floats import (
@@ -47,8 +48,8 @@ class PlanarSetup(data.Struct):
     pre_scale: Float16
     scale: Float16
     bias: Float16
-    negate_first: 1  # negates a
-    adds_first: 1  # SCALE_BIAS is (a + channel_bias) * b
+    negate_first: Doc(1, "negates a")
+    adds_first: Doc(1, "SCALE_BIAS is (a + channel_bias) * b")
 
 
 class Unrounded(data.Struct):
@@ -67,7 +68,7 @@ class _PlanarElement(wiring.Component):
     a: In(Float16)
     b: In(Float16)
     channel_bias: In(Float16)
-    late_bias: In(Float16)  # the same in its stage, or zero unless it follows the product
+    late_bias: In(Doc(Float16, "the same in its stage, or zero unless it follows the product"))
     result: Out(Float16)
     term: Out(Unrounded)
 

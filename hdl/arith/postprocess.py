@@ -8,6 +8,7 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..core.lane import SUM_FRACTION_BITS
+from ..doc import Doc
 from ..fp16 import ONE, Float16
 from ..registers import Format, NonlinearMode
 from ..replicate import Replicated
@@ -43,16 +44,16 @@ class PostSetup(data.Struct):
     source: SumKind
     scale: Float16
     right_shift: 5
-    nonlinear: 2  # a NonlinearMode
-    out_format: 2  # a Format
+    nonlinear: Doc(2, "a NonlinearMode")
+    out_format: Doc(2, "a Format")
 
 
 class PostExtra(data.Struct):
     """What integer weights add to a `PostSetup`."""
 
-    per_channel: 1  # each beat's `channel_scale` multiplies too, ahead of the one rounding
-    ten_fraction_bits: 1  # a FIXED sum has 10, in place of 16
-    overflow_is_infinite: 1  # under any scale but zero
+    per_channel: Doc(1, "each beat's `channel_scale` multiplies too, ahead of the one rounding")
+    ten_fraction_bits: Doc(1, "a FIXED sum has 10, in place of 16")
+    overflow_is_infinite: Doc(1, "under any scale but zero")
 
 
 class _PostElement(wiring.Component):

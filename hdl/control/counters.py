@@ -1,5 +1,6 @@
 """Performance counters, and the log that keeps their values from the end of each task."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, ValueLike
@@ -7,27 +8,75 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 from amaranth.utils import exact_log2
 
-from ..config import LINE_BYTES
+from ..config import LINE_BYTES, MAX_CORES, MAX_KMEM_BYTES
+from ..counters import Counter, counts_layout, declared
+from ..doc import Doc
 from ..interface import Activity, Phase
+from ..logic import wrap
 from ..registers.host import (
     COUNTER_BITS,
-    COUNTER_NAMES,
-    COUNTERS,
+    COUNTER_BYTES,
+    COUNTER_WINDOW,
+    JOB_REGISTER,
+    JOB_SLOT,
     LOG_ENTRIES,
     LOG_ENTRY_BYTES,
     LOG_WINDOW,
     MONITOR,
 )
 from ..sram import Sram
-from .host_port import RegisterBus, answer, register, span, within
+from ..widths import TASK_INDEX_BITS, WORD_BITS
+from .host_port import RegisterBus, answer, span, within
 from .job import Slot
 from .manager import JobState
 
 __all__ = ["COUNTER_WINDOWS", "JobCounters"]
 
-COUNTER_WINDOWS = (span(MONITOR), span(COUNTERS), LOG_WINDOW)
+COUNTER_WINDOWS = (span(MONITOR), COUNTER_WINDOW, LOG_WINDOW)
 
 _ENTRY_BITS = exact_log2(LOG_ENTRY_BYTES)
+_MOST_EARLY_LINES = 2 * MAX_CORES * MAX_KMEM_BYTES // LINE_BYTES  # more than KMem and L2 hold
+
+
+def _lines(name: str, slot: int, meaning: str, key: str) -> Counter:
+    return Counter(name, slot, meaning, direct=True, key=key, scale=LINE_BYTES)
+
+
+_CYCLES = Counter("Cycles", 0, "Cycles since the job started", direct=True)
+_PHASE_CYCLES = {
+    phase: Counter(f"{phase.name.title()}Cycles", 1 + phase.value, meaning, direct=True)
+    for phase, meaning in {
+        Phase.DESCRIPTOR: "Cycles spent fetching and decoding descriptors",
+        Phase.COMPUTE: "Cycles in which an engine took a step and no core held it up",
+        Phase.KERNEL: "Cycles spent waiting for coefficients",
+        Phase.SOURCE: "Cycles spent waiting for input rows",
+        Phase.OPERAND: "Cycles spent reading L2 and shifting",
+        Phase.DRAIN: "Cycles spent post-processing sums",
+        Phase.WRITE: "Cycles spent waiting for DRAM to take results",
+    }.items()
+}
+_DESCRIPTOR_LINES = _lines("DescriptorLines", 12, "Lines that ControlDMA read", "descriptor_bytes")
+_KERNEL_LINES = _lines("KernelLines", 13, "Lines that KernelDMA read from DRAM", "kernel_bytes")
+_SOURCE_LINES = _lines("SourceLines", 14, "Lines that TileDMASrc read", "source_bytes")
+_RESULT_LINES = _lines("ResultLines", 15, "Lines that TileDMADst wrote", "dram_write_bytes")
+_PLANAR_BUSY = Counter(
+    "PlanarBusy",
+    16,
+    "Cycles in which the planar engine took a step",
+    direct=True,
+    key="planar_steps",
+)
+_CORE_BUSY = [
+    Counter(
+        f"Core{core}Busy",
+        17 + core,
+        f"Cycles in which core {core} took a step",
+        direct=True,
+        key="core_steps",
+        cores=core + 1,
+    )
+    for core in range(MAX_CORES)
+]
 
 
 class JobCounters(wiring.Component):
@@ -40,52 +89,59 @@ class JobCounters(wiring.Component):
     Latency: an entry is readable two cycles after `task_ends`. A read of the log takes one cycle.
     """
 
-    host: In(RegisterBus)
-    activity: In(Activity)
-    descriptor_line: In(1)
-    parsing: In(1)
-
-    chosen: In(1)
-    state: In(JobState)
-    current: In(Slot)
-    retired: In(16)
-    task_ends: In(1)
+    def __init__(self) -> None:
+        super().__init__(
+            {
+                "host": In(RegisterBus),
+                "activity": In(Activity),
+                "counts": In(Doc(counts_layout(), "what the units counted a cycle ago")),
+                "descriptor_line": In(Doc(1, "a line arrives for ControlDMA")),
+                "parsing": In(Doc(1, "ControlDMA takes a word")),
+                "chosen": In(Doc(1, "a job begins, and the totals restart")),
+                "state": In(JobState),
+                "current": In(Doc(Slot, "the running job's")),
+                "retired": In(Doc(TASK_INDEX_BITS, "its tasks that have finished")),
+                "task_ends": In(Doc(1, "the totals go to the log in the next cycle")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         activity, host = self.activity, self.host
         running = Signal()
-        logging = Signal()  # the first cycle of the next task, when the totals are the last one's
+        logging = Signal(Doc(1, "a task's first cycle, when the totals are the last one's"))
         m.d.comb += running.eq(self.chosen | (self.state != JobState.IDLE))
         m.d.sync += logging.eq(self.task_ends)
 
         totals = {}
         increments = self._increments(m, logging)
-        for name in COUNTER_NAMES:
-            total = totals[name] = Signal(COUNTER_BITS, name=name)
+        for counter in declared():
+            total = Signal(Doc(COUNTER_BITS, counter.meaning), name=counter.name)
+            amount = increments[counter] if counter.direct else self.counts[counter.key]
+            totals[counter.slot] = total
             with m.If(running):
-                m.d.sync += total.eq(Mux(self.chosen, 0, total) + increments[name])
+                m.d.sync += total.eq(Mux(self.chosen, 0, total) + amount)
 
-        job = register("Counters.Job", name="job")
+        job = Signal(JOB_REGISTER.layout)
         m.d.comb += [
             job.Queue.eq(self.current.queue),
             job.Slot.eq(self.current.slot),
             job.Ended.eq(self.state == JobState.IDLE),
         ]
-        totals["Job"] = Cat(job, Const(0, COUNTER_BITS))[:COUNTER_BITS]
-        entry = Cat(totals[each.name] for each in COUNTERS.registers)
+        totals[JOB_SLOT] = Cat(job, Const(0, COUNTER_BITS))[:COUNTER_BITS]
+        entry = Cat(totals.values())
 
-        log_count = Signal(32)
+        log_count = Signal(WORD_BITS)
         m.submodules.log = log = Sram(width=len(entry), depth=LOG_ENTRIES)
         m.d.sync += log_count.eq(log_count + logging)
         m.d.comb += [
             log.write_enable.eq(logging),
-            log.write_address.eq(log_count),
+            wrap(log.write_address, log_count),
             log.write_data.eq(entry),
-            log.read_address.eq(host.read_address[_ENTRY_BITS:]),
+            wrap(log.read_address, host.read_address[_ENTRY_BITS:]),
         ]
 
-        stalled = Signal(32)
+        stalled = Signal(WORD_BITS)
         lines = (
             activity.kernel_line,
             activity.prefetch_line,
@@ -104,54 +160,43 @@ class JobCounters(wiring.Component):
                 host.read_done.eq(log_word_ready),
             ]
             with m.If(log.read_address < log_count):  # the others hold whatever power-up left
-                self._answer_from(m, log.read_data)
-        with m.Elif(within(host.read_address, span(COUNTERS))):
+                self._answer_from(m, log.read_data, totals)
+        with m.Elif(within(host.read_address, COUNTER_WINDOW)):
             m.d.comb += host.read_done.eq(1)
-            self._answer_from(m, entry)
+            self._answer_from(m, entry, totals)
         with m.Else():
             monitor = {"TasksDone": self.retired, "Stalled": stalled, "LogCount": log_count}
             answer(m, host, {f"Monitor.{name}": value for name, value in monitor.items()})
         return m
 
-    def _increments(self, m: Module, next_task_begins: Value) -> dict[str, ValueLike]:
+    def _increments(self, m: Module, next_task_begins: Value) -> dict[Counter, ValueLike]:
         activity = self.activity
         charge = next_task_begins | (self.state == JobState.REPORT)
 
         def for_next_task(name: str, line: Value) -> Value:
-            lines = Signal(20, name=name)  # at most the largest KMem of every core
+            lines = Signal(range(_MOST_EARLY_LINES), name=name)
             m.d.sync += lines.eq(Mux(charge, 0, lines) + line)
             return Mux(charge, lines, 0)
 
         return {
-            "Cycles": 1,
-            **{f"{phase.name.title()}Cycles": activity.phase == phase for phase in Phase},
-            "Macs": activity.macs,
-            "Saturated": activity.saturated,
-            "Vanished": activity.vanished,
-            "Overflowed": activity.overflowed,
-            "DescriptorLines": self.descriptor_line,
-            "KernelLines": activity.kernel_line
+            _CYCLES: 1,
+            **{counter: activity.phase == phase for phase, counter in _PHASE_CYCLES.items()},
+            _DESCRIPTOR_LINES: self.descriptor_line,
+            _KERNEL_LINES: activity.kernel_line
             + for_next_task("prefetched", activity.prefetch_line),
-            "SourceLines": activity.source_line
+            _SOURCE_LINES: activity.source_line
             + for_next_task("loaded_early", activity.early_line),
-            "ResultLines": activity.result_line,
-            "PlanarBusy": activity.planar,
-            **{f"Core{core}Busy": busy for core, busy in enumerate(activity.cores)},
-            "ZeroMacs": activity.zero_macs,
-            "L1Reads": activity.l1_reads,
-            "KmemBytes": activity.kmem_lines * LINE_BYTES,
-            "L2Granules": activity.l2_granules,
-            "Lookups": activity.lookups,
-            "BusBeats": activity.bus_beat,
-            "PlanarElements": activity.planar_elements,
-            "Infinities": activity.infinities,
+            _RESULT_LINES: activity.result_line,
+            _PLANAR_BUSY: activity.planar,
+            **dict(zip(_CORE_BUSY, activity.cores, strict=True)),
         }
 
-    def _answer_from(self, m: Module, entry: Value) -> None:
-        address = self.host.read_address
-        value = Signal(64)
-        with m.Switch(address[3:_ENTRY_BITS]):
-            for index, lsb in enumerate(range(0, len(entry), COUNTER_BITS)):
-                with m.Case(index):
-                    m.d.comb += value.eq(entry[lsb:][:COUNTER_BITS])
-        m.d.comb += self.host.read_data.eq(value.word_select(address[2], 32))
+    def _answer_from(self, m: Module, entry: Value, slots: Iterable[int]) -> None:
+        """`entry` holds the totals of `slots`, in that order."""
+        address, slot_bits = self.host.read_address, exact_log2(COUNTER_BYTES)
+        value = Signal(8 * COUNTER_BYTES)
+        with m.Switch(address[slot_bits:_ENTRY_BITS]):
+            for index, slot in enumerate(slots):
+                with m.Case(slot):
+                    m.d.comb += value.eq(entry.word_select(index, COUNTER_BITS))
+        m.d.comb += self.host.read_data.eq(value.word_select(address[slot_bits - 1], WORD_BITS))

@@ -9,7 +9,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.axi import HOST_ADDRESS_BITS, AxiLite, Response
 from ..registers import Block
-from ..registers.host import HOST_BLOCKS, HOST_REGISTERS
+from ..registers.host import CONTROL_BLOCKS, HOST_REGISTERS
 
 __all__ = ["HostPort", "RegisterBus", "answer", "register", "span", "within", "writes"]
 
@@ -27,7 +27,7 @@ RegisterBus = wiring.Signature(
     }
 )
 
-_LAYOUTS = {f"{b.name}.{r.name}": r.layout for b in HOST_BLOCKS for r in b.registers}
+_LAYOUTS = {f"{b.name}.{r.name}": r.layout for b in CONTROL_BLOCKS for r in b.registers}
 
 
 def register(path: str, *, name: str) -> data.View:

@@ -7,6 +7,7 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..registers import HEADER, PACKET_LAYOUT, REGISTERS, field
 
 __all__ = ["PacketParser", "ParserState"]
@@ -39,20 +40,20 @@ class PacketParser(wiring.Component):
     word: In(32)
     words_left: In(9)
 
-    write_valid: Out(1)  # a register is written in this cycle
+    write_valid: Out(Doc(1, "a register is written in this cycle"))
     write_header: Out(1)
-    write_address: Out(26)  # the register's byte address
-    write_data: Out(32)  # its new value
-    overrun: Out(1)  # the descriptor ended too soon
+    write_address: Out(Doc(26, "the register's byte address"))
+    write_data: Out(Doc(32, "its new value"))
+    overrun: Out(Doc(1, "the descriptor ended too soon"))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         state = Signal(ParserState)
-        address = Signal(26, init=HEADER.address)  # where the next value goes
-        values_left = Signal(6)  # in the packet, after the next
+        address = Signal(Doc(26, "where the next value goes"), init=HEADER.address)
+        values_left = Signal(Doc(6, "in the packet, after the next"))
         packet = PACKET_LAYOUT(self.word)
-        long_header = Signal()  # the header has an eleventh word
-        opens_packet = Signal()  # `word` gives a packet's count and first address
+        long_header = Signal(Doc(1, "the header has an eleventh word"))
+        opens_packet = Signal(Doc(1, "`word` gives a packet's count and first address"))
         m.d.comb += [
             opens_packet.eq(self.word_valid & (state == ParserState.PACKET)),
             self.overrun.eq(state == ParserState.STOPPED),

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ..bus.axi import AxiLite
 from ..bus.ports import ReadPort
 from ..config import Config
+from ..counters import counts_layout
 from ..interface import Cause, DatapathPort
 from ..registers.host import TM, TUNING
 from .counters import COUNTER_WINDOWS, JobCounters
@@ -40,16 +41,19 @@ class Control(wiring.Component):
     that `read` takes to answer. Throughput: a task every n + 7 cycles at best.
     """
 
-    s_axil: In(AxiLite)
-    irq: Out(1)
-    datapath: Out(DatapathPort)
-    read: Out(ReadPort)
-    halt: Out(1)
-    bus_idle: In(1)
-
     def __init__(self, config: Config) -> None:
         self.config = config
-        super().__init__()
+        super().__init__(
+            {
+                "s_axil": In(AxiLite),
+                "irq": Out(1),
+                "datapath": Out(DatapathPort),
+                "read": Out(ReadPort),
+                "halt": Out(1),
+                "bus_idle": In(1),
+                "counts": In(counts_layout()),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -98,6 +102,7 @@ class Control(wiring.Component):
         ]
         m.d.comb += [
             counters.activity.eq(datapath.activity),
+            counters.counts.eq(self.counts),
             counters.descriptor_line.eq(self.read.response.valid),
             counters.parsing.eq(dma.parsing),
             counters.chosen.eq(manager.chosen),

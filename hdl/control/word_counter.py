@@ -6,6 +6,8 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
+
 __all__ = ["WordCounter"]
 
 
@@ -19,12 +21,12 @@ class WordCounter(wiring.Component):
     Latency: the counters move in the cycle after `fetch`. Throughput: one word a cycle.
     """
 
-    last_word: In(9)  # TM_INFO's upper half: the descriptor's words, less one
-    count: In(16)  # TM_INFO's lower half: the job's descriptors
+    last_word: In(Doc(9, "TM_INFO's upper half: the descriptor's words, less one"))
+    count: In(Doc(16, "TM_INFO's lower half: the job's descriptors"))
     fetch: In(1)
 
-    word_counter: Out(9)  # the position of the present word
-    descriptor_counter: Out(16)  # descriptors fetched so far
+    word_counter: Out(Doc(9, "the position of the present word"))
+    descriptor_counter: Out(Doc(16, "descriptors fetched so far"))
     words_left: Out(9)
     done: Out(1)
 

@@ -12,6 +12,7 @@ from amaranth.lib import data
 
 from ..arith.postprocess import PostSetup
 from ..config import Config
+from ..doc import Doc
 from ..fp16 import Float16
 from ..registers import Format
 
@@ -35,19 +36,19 @@ class CoreSetup(data.Struct):
     kernel_format: 2
     sparse: 1
     integer_input: 1
-    integer_sum: 1  # both operands are integers, and so is the accumulator
+    integer_sum: Doc(1, "both operands are integers, and so is the accumulator")
     bypass: 1
-    pass_channels: 6  # the most that one pass sums
-    maximum: 1  # with `bypass`: keep the largest operand
-    integer_point: 1  # BinaryPoint.INTEGER_KERNEL
+    pass_channels: Doc(6, "the most that one pass sums")
+    maximum: Doc(1, "with `bypass`: keep the largest operand")
+    integer_point: Doc(1, "BinaryPoint.INTEGER_KERNEL")
     has_scales: 1
     palettised: 1
-    index_bits_log2: 2  # of the palette
-    masks_only: 1  # a set bit stands for the palette's first entry
-    slot_rounding: 2  # a compressed tap's slots are a multiple of this plus one
+    index_bits_log2: Doc(2, "of the palette")
+    masks_only: Doc(1, "a set bit stands for the palette's first entry")
+    slot_rounding: Doc(2, "a compressed tap's slots are a multiple of this plus one")
     phases_log2: 2
     slices_log2: 2
-    both_banks: 1  # a pass takes all the accumulators, so none can drain meanwhile
+    both_banks: Doc(1, "a pass takes all the accumulators, so none can drain meanwhile")
 
 
 def coefficient_bits_log2(setup: CoreSetup) -> Value:
@@ -80,13 +81,13 @@ class OperandTag(data.Struct):
     """A pass sums a few of a block's channels, from `offset` on, for one work unit."""
 
     term: Term
-    closes: 1  # the last vector of the pass
+    closes: Doc(1, "the last vector of the pass")
     offset: 5
     seek: Seek
-    revisits_group: 1  # a later tile reads this group's coefficients again
-    pixels: 9  # lanes of a slice that hold an output
-    zero_pixels: 9  # those whose operand is zero
-    closes_round: 1  # no later work unit reads this block
+    revisits_group: Doc(1, "a later tile reads this group's coefficients again")
+    pixels: Doc(9, "lanes of a slice that hold an output")
+    zero_pixels: Doc(9, "those whose operand is zero")
+    closes_round: Doc(1, "no later work unit reads this block")
 
 
 def operand_layout(config: Config) -> data.StructLayout:
@@ -99,11 +100,11 @@ def operand_layout(config: Config) -> data.StructLayout:
 class DrainCommand(data.Struct):
     """Post-process one beat of one accumulator of the oldest finished pass."""
 
-    channel: 3  # the accumulator, within the pass
-    beat: 4  # the beat's first lane, over the elements in a beat
+    channel: Doc(3, "the accumulator, within the pass")
+    beat: Doc(4, "the beat's first lane, over the elements in a beat")
     count: 5
-    closes: 1  # the pass's accumulators are free afterwards
-    octet: 2  # adds eight to `channel` for each
-    switches: 1  # the accumulator is not the previous command's, which beat 0 implies
+    closes: Doc(1, "the pass's accumulators are free afterwards")
+    octet: Doc(2, "adds eight to `channel` for each")
+    switches: Doc(1, "the accumulator is not the previous command's, which beat 0 implies")
     slice: 2
-    skipped_quads: 2  # groups of four lanes at the start of the beat that are another slice's
+    skipped_quads: Doc(2, "groups of four lanes at the start of the beat that are another slice's")

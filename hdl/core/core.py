@@ -9,7 +9,9 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..bus.ports import LINE_BITS
 from ..config import Config
+from ..counters import Counter, counts_layout, gather
 from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
+from ..doc import Doc
 from ..fp16 import ONE, Float16, widen_byte
 from ..logic import named, popcount, total
 from ..registers import Format
@@ -25,20 +27,22 @@ __all__ = ["SHORT_FRACTION_BITS", "Core", "CoreStatus"]
 
 SHORT_FRACTION_BITS = 10  # of a sum of FP16 activations under BinaryPoint.INTEGER_KERNEL
 
+_MACS = Counter("Macs", 8, "Useful multiply-accumulates", per_core=True)
+_ZERO_MACS = Counter(
+    "ZeroMacs", 34, "Useful multiply-accumulates with an operand of zero", per_core=True
+)
+_VANISHED = Counter(
+    "Vanished", 10, "Products of non-zero operands that rounded to zero", per_core=True
+)
+
 
 class CoreStatus(data.Struct):
     """What a core did in one cycle, and what stops it."""
 
     stepped: 1
-    macs: 10
-    vanished: 9
-    saturated: 5
-    starved: 1  # of coefficients
+    starved: Doc(1, "of coefficients")
     short_kernel: 1
     bad_table: 1
-    zero_macs: 10
-    l1_read: 1
-    kmem_lines: 2
 
 
 class Core(wiring.Component):
@@ -77,6 +81,7 @@ class Core(wiring.Component):
                 "peek_address": In(21),
                 "word": Out(32),
                 "status": Out(CoreStatus),
+                "counts": Out(counts_layout(in_core=True)),
             }
         )
 
@@ -128,7 +133,6 @@ class Core(wiring.Component):
             drain.i.payload.eq(self.drain_command),
             self.done.eq(drain.o.valid),
             self.results.eq(drain.o.payload),
-            status.saturated.eq(drain.saturated),
             status.starved.eq(extractor.starved),
             status.short_kernel.eq(extractor.short),
         ]
@@ -139,8 +143,7 @@ class Core(wiring.Component):
         weights = self._make_step(m, step, lanes, coefficients)
         self._track_banks(m, step, lanes.bank, extractor, drain)
         self._count(m, step, lanes, l1, coefficients, weights)
-        m.d.sync += status.kmem_lines.eq(total([self.fill, *kmem.read.enable]))
-        return ResetInserter(self.clear)(m)
+        return ResetInserter(self.clear)(gather(m, platform, self.counts))
 
     def _make_step(self, m: Module, step: Step, lanes: Any, coefficients: Any) -> list[Value]:
         """Turns coefficients into the lanes' weights, and returns one for each slice."""
@@ -238,22 +241,19 @@ class Core(wiring.Component):
     def _count(
         self, m: Module, step: Step, lanes: Any, l1: L1, coefficients: Any, weights: list[Value]
     ) -> None:
-        status = self.status
-        m.d.sync += [status.l1_read.eq(l1.fetch), status.macs.eq(0), status.zero_macs.eq(0)]
         with m.If((coefficients.present != 0) & (coefficients.term == Term.TAP)):
             pixels, zeros = coefficients.pixels, coefficients.zero_pixels
             columns = list(zip(coefficients.present, weights, strict=True))
-            m.d.sync += [
-                status.macs.eq(total([Mux(present, pixels, 0) for present, _ in columns])),
-                status.zero_macs.eq(
-                    total([Mux(there, Mux(w[:15], zeros, pixels), 0) for there, w in columns])
-                ),
-            ]
+            _MACS.add(m, total([Mux(present, pixels, 0) for present, _ in columns]))
+            _ZERO_MACS.add(
+                m, total([Mux(there, Mux(w[:15], zeros, pixels), 0) for there, w in columns])
+            )
 
         occupied = Signal(self.config.lanes, reset_less=True)
         counting = Signal()
         vanished = named(m, "vanished", lanes.vanished.as_value() & occupied)
         count = popcount(m, vanished, name="vanished")
-        m.d.sync += [counting.eq(step.enable), status.vanished.eq(Mux(counting, count, 0))]
+        m.d.sync += counting.eq(step.enable)
+        _VANISHED.add(m, Mux(counting, count, 0))
         with m.If(step.enable):
             m.d.sync += occupied.eq(l1.vector.occupied)

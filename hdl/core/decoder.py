@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out
 from ..arith.lut import TABLE_WORDS
 from ..config import LINE_BYTES, Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
+from ..doc import Doc
 from ..logic import low_bits, minimum, named, total
 from ..registers import Format, NonlinearMode
 from .commands import CoreSetup, Seek, Term, coefficient_bits_log2
@@ -29,8 +30,8 @@ class Run(data.Struct):
 
     values: _RUN_BITS
     mask: _RUN_SLOTS
-    bits_log2: 3  # of a value
-    column: 7  # the first slot's, within the pass
+    bits_log2: Doc(3, "of a value")
+    column: Doc(7, "the first slot's, within the pass")
     term: Term
     closes_term: 1
     closes_pass: 1
@@ -78,12 +79,14 @@ class KernelDecoder(wiring.Component):
         self._pointer = Signal(STREAM_LINE_BITS + _IN_LINE, name="pointer")
         self._block = Signal(32, name="block")
         self._group = Signal(32, name="group")
-        self._front = Signal(8 + _RUN_BITS, name="front")  # the bits from the pointer on
+        self._front = Signal(Doc(8 + _RUN_BITS, "the bits from the pointer on"), name="front")
         self._wanted = Signal(8, name="wanted_bits")
-        self._mask_bits = Signal(4, name="mask_bits")  # ahead of those, and known sooner
+        self._mask_bits = Signal(Doc(4, "ahead of those, and known sooner"), name="mask_bits")
         self._asks = Signal(name="asks")
-        self._takes = Signal(name="takes")  # the wanted bits are there, and the pointer passes them
-        self._aligns = Signal(name="aligns")  # and then moves on to a whole byte
+        self._takes = Signal(
+            Doc(1, "the wanted bits are there, and the pointer passes them"), name="takes"
+        )
+        self._aligns = Signal(Doc(1, "and then moves on to a whole byte"), name="aligns")
         self._opens = Signal(name="opens_pass")
         self._in_pass = Signal(name="in_pass")
         self._in_body = Signal(name="in_body")

@@ -9,11 +9,14 @@ from amaranth.lib.wiring import In, Out
 from ..arith.lut import TABLE_WORDS
 from ..arith.postprocess import PostExtra, PostProcessor, PostSetup
 from ..config import Config
+from ..counters import Counter
 from ..fp16 import Float16
 from ..logic import low_bits, popcount
 from .commands import MAX_SLICES, DrainCommand
 
 __all__ = ["Drain"]
+
+_SATURATED = Counter("Saturated", 9, "Accumulators that overflowed", per_core=True)
 
 
 class _Scales(data.Struct):
@@ -29,7 +32,7 @@ class Drain(wiring.Component):
 
     `read`, `read_bank` and `read_index` go to the lanes, which answer on `sums` and `overflows`.
     An accumulator whose bit of `touched` is clear had only skipped zeros, and reads as zero.
-    `scales` stores the scale of each sum. `saturated` counts the overflow flags that it meets.
+    `scales` stores the scale of each sum.
     `setup`, `extra`, `table` and `table_ok` are the post-processor's.
 
     Latency: `LATENCY` cycles from a command to `o`. Throughput: one beat a cycle.
@@ -56,7 +59,6 @@ class Drain(wiring.Component):
                 "read_index": Out(range(config.accumulators)),
                 "sums": In(data.ArrayLayout(signed(32), config.lanes)),
                 "overflows": In(config.lanes),
-                "saturated": Out(5),
             }
         )
 
@@ -95,8 +97,7 @@ class Drain(wiring.Component):
                 post.overflows.eq(Mux(touched, overflows & low_bits(count, width), 0)),
                 post.channel_scale.eq(scale),
             ]
-        saturated = popcount(m, post.overflows, name="saturated")
-        m.d.sync += self.saturated.eq(Mux(post.valid, saturated, 0))
+        _SATURATED.add(m, Mux(post.valid, popcount(m, post.overflows, name="saturated"), 0))
         m.d.comb += [
             post.setup.eq(self.setup),
             post.extra.eq(self.extra),

@@ -6,6 +6,7 @@ from amaranth.hdl import Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..logic import low_bits, lowest_set, named, total
 from ..sram import Sram
 from .commands import MAX_SLICES, CoreSetup, Term
@@ -17,12 +18,12 @@ __all__ = ["CoefficientIssuer", "Coefficients"]
 class Coefficients(data.Struct):
     """The coefficients of neighbouring columns: one for each slice, or a pair of integers."""
 
-    words: data.ArrayLayout(16, MAX_SLICES)  # an integer is in the low byte
-    present: MAX_SLICES  # none in a cycle without a step
-    accumulator: 5  # within the pass
+    words: Doc(data.ArrayLayout(16, MAX_SLICES), "an integer is in the low byte")
+    present: Doc(MAX_SLICES, "none in a cycle without a step")
+    accumulator: Doc(5, "within the pass")
     term: Term
     opens_term: 1
-    closes_pass: 1  # with or without a coefficient
+    closes_pass: Doc(1, "with or without a coefficient")
     pixels: 9
     zero_pixels: 9
 

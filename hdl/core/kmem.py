@@ -8,11 +8,15 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import LINE_BITS
 from ..config import LINE_BYTES, Config
+from ..counters import Counter
 from ..dma.kernel_fetcher import KernelWindow
-from ..logic import named
+from ..doc import Doc
+from ..logic import named, total
 from ..sram import Sram
 
 __all__ = ["KernelMemory", "KmemReadPort"]
+
+_BYTES = Counter("KmemBytes", 36, "Bytes written to KMem and read from it", per_core=True)
 
 # As the reader sees it. Each bank's line stays on `lines` until that bank is read again.
 KmemReadPort = wiring.Signature(
@@ -20,7 +24,7 @@ KmemReadPort = wiring.Signature(
         "enable": Out(2),
         "rows": Out(data.ArrayLayout(13, 2)),
         "lines": In(data.ArrayLayout(LINE_BITS, 2)),
-        "taken": In(1),  # someone else reads the banks in this cycle
+        "taken": In(Doc(1, "someone else reads the banks in this cycle")),
     }
 )
 
@@ -64,6 +68,8 @@ class KernelMemory(wiring.Component):
                 bank.read_address.eq(Mux(self.peek, self.peek_address[7:], self.read.rows[parity])),
                 self.read.lines[parity].eq(bank.read_data),
             ]
+
+        _BYTES.add(m, total([self.fill, *self.read.enable]) * LINE_BYTES)
 
         peeked, index = Signal(reset_less=True), Signal(5, reset_less=True)
         m.d.sync += peeked.eq(self.peek)

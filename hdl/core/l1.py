@@ -7,11 +7,15 @@ from amaranth.lib import data, memory, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
+from ..counters import Counter
+from ..doc import Doc
 from ..logic import minimum, named
 from ..streams import Queue, fires
 from .commands import CoreSetup, OperandTag, operand_layout
 
 __all__ = ["L1", "TaggedBlock"]
+
+_READS = Counter("L1Reads", 35, "Operand vectors that the cores read from L1", per_core=True)
 
 _VECTORS = 4  # lets cores that skip different zeros drift apart without stalling the broadcast
 
@@ -21,8 +25,8 @@ class TaggedBlock(data.Struct):
 
     tag: OperandTag
     columns: 8
-    masked_slots: 8  # of a compressed tap
-    first: 7  # the columns that the pass sums
+    masked_slots: Doc(8, "of a compressed tap")
+    first: Doc(7, "the columns that the pass sums")
     stop: 8
 
 
@@ -81,4 +85,5 @@ class L1(wiring.Component):
             head.eq(head + self.release),
             read.addr.eq(head),
         ]
+        _READS.add(m, self.fetch)
         return m

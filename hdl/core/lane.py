@@ -7,6 +7,7 @@ from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2
 
+from ..doc import Doc
 from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
 from ..logic import named
 
@@ -33,13 +34,13 @@ _SHORT_SHIFT = 11  # a 5-bit shifter that starts at -20 ends here
 class Step(data.Struct):
     """What all the lanes of a core do in one cycle."""
 
-    enable: 1  # add x * weight to the accumulator at `index`
+    enable: Doc(1, "add x * weight to the accumulator at `index`")
     index: 4
-    clear: 1  # start that accumulator from zero
-    bypass: 1  # store the bits of x instead of the product
+    clear: Doc(1, "start that accumulator from zero")
+    bypass: Doc(1, "store the bits of x instead of the product")
     weight: Float16
-    gain: 6  # added to the product's exponent, to restore integer operands
-    pair: 1  # integers only: also add x * pair_weight to the next accumulator
+    gain: Doc(6, "added to the product's exponent, to restore integer operands")
+    pair: Doc(1, "integers only: also add x * pair_weight to the next accumulator")
     pair_clear: 1
     pair_weight: Float16
 
@@ -47,16 +48,18 @@ class Step(data.Struct):
 class LaneMode(data.Struct):
     """How the lanes of a core take a step."""
 
-    sliced: 1  # each lane takes its own weight in place of the step's
-    maximum: 1  # a bypass keeps the larger of x and the stored word
-    short_shifter: 1  # a product that must move over 11 places left overflows, even if it is zero
+    sliced: Doc(1, "each lane takes its own weight in place of the step's")
+    maximum: Doc(1, "a bypass keeps the larger of x and the stored word")
+    short_shifter: Doc(
+        1, "a product that must move over 11 places left overflows, even if it is zero"
+    )
 
 
 class SliceWeight(data.Struct):
     """One lane's share of a sliced step."""
 
     weight: Float16
-    idle: 1  # the lane adds zero, whatever x is
+    idle: Doc(1, "the lane adds zero, whatever x is")
 
 
 def rank(word: Value) -> Value:
@@ -114,11 +117,11 @@ class MacLane(wiring.Component):
             row = Cat(index[:index_bits], self.bank)
             m.d.comb += [port.addr.eq(row) for port in (old_sum, old_flag, new_sum, new_flag)]
 
-            before = Signal(32, name=f"{name}_before")  # the sum so far
+            before = Signal(Doc(32, "the sum so far"), name=f"{name}_before")
             total = Signal(32, name=f"{name}_total")
-            stuck = Signal(name=f"{name}_stuck")  # it has overflowed before
-            overflows = Signal(name=f"{name}_overflows")  # this term takes it out of range
-            after = Signal(signed(32), name=name)  # the new sum, if the step is enabled
+            stuck = Signal(Doc(1, "it has overflowed before"), name=f"{name}_stuck")
+            overflows = Signal(Doc(1, "this term takes it out of range"), name=f"{name}_overflows")
+            after = Signal(Doc(signed(32), "the new sum, if the step is enabled"), name=name)
             limit = Mux(term[31], _MOST_NEGATIVE, _MOST_NEGATIVE - 1)
             m.d.comb += [
                 before.eq(Mux(clear, 0, old_sum.data)),
@@ -133,13 +136,13 @@ class MacLane(wiring.Component):
             ]
             return before, new_sum.data
 
-        chosen = Signal(Float16)  # the weight that this lane takes
+        chosen = Signal(Doc(Float16, "the weight that this lane takes"))
         idle = mode.sliced & self.own.idle
         m.d.comb += chosen.eq(Mux(mode.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
         x_sign, x_exponent, x_significand = unpack(m, self.x, name="x")
         w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
         negative = Signal()
-        product = Signal(22)  # of the significands
+        product = Signal(Doc(22, "of the significands"))
         exponent = Signal(7)
         m.d.comb += [
             negative.eq(x_sign ^ w_sign),
@@ -151,11 +154,13 @@ class MacLane(wiring.Component):
         large = named(m, "large", exponent > _UNSHIFTED)
         right = named(m, "right", (_UNSHIFTED - exponent)[:5])
         left = named(m, "left", (exponent - _UNSHIFTED)[:5])
-        halves = Signal(23)  # the product in halves of an LSB: adding one rounds ties away from 0
+        halves = Signal(
+            Doc(23, "the product in halves of an LSB: adding one rounds ties away from 0")
+        )
         m.d.comb += halves.eq(Mux(exponent < _SMALLEST_KEPT, 0, product.shift_left(1) >> right))
 
-        term = Signal(32)  # the rounded product, as it is added
-        too_big = Signal()  # the product alone is beyond the accumulator's range
+        term = Signal(Doc(32, "the rounded product, as it is added"))
+        too_big = Signal(Doc(1, "the product alone is beyond the accumulator's range"))
         with m.If(step.bypass):
             m.d.comb += term.eq(self.x)
         with m.Elif(large):

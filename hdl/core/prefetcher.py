@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..bus.ports import LINE_BITS
 from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
+from ..doc import Doc
 from ..logic import named
 from .kmem import KmemReadPort
 
@@ -16,7 +17,7 @@ __all__ = ["HeldLine", "KernelPrefetcher"]
 
 class HeldLine(data.Struct):
     data: LINE_BITS
-    number: STREAM_LINE_BITS  # in the stream
+    number: Doc(STREAM_LINE_BITS, "in the stream")
     valid: 1
 
 

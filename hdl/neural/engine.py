@@ -9,14 +9,16 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.core import Core
+from ..counters import Counter, pass_on
 from ..dma.kernel import kernel_port
+from ..doc import Doc
 from ..geometry import Source, Sweep
 from ..interface import DebugRead
 from ..l2.beats import beat_layout, count_infinite
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..logic import named, total
+from ..logic import named
 from ..registers import NonlinearMode
 from ..replicate import Replicated
 from ..streams import Queue, fires
@@ -31,21 +33,17 @@ __all__ = ["NeuralEngine"]
 _PASSES_IN_FLIGHT = 8
 _SHARED = ("clear", "setup", "operand.payload", "drain_command", "line", "peek_address")
 
+_LOOKUPS = Counter("Lookups", 38, "Elements that went through a table")
+_BUS_BEATS = Counter("BusBeats", 39, "Beats on the result bus")
+_INFINITIES = Counter("Infinities", 41, "Results of the cores that are infinite")
+
 
 class _Status(data.Struct):
     stepped: 16
-    macs: 14
-    vanished: 13
-    saturated: 5
     draining: 1
-    starved: 1  # of input rows
-    short_kernel: 16  # a bit for each core
+    starved: Doc(1, "of input rows")
+    short_kernel: Doc(16, "a bit for each core")
     bad_table: 1
-    zero_macs: 14
-    l1_reads: 5
-    kmem_lines: 6
-    lookups: 5
-    infinities: 5
 
 
 class NeuralEngine(wiring.Component):
@@ -149,18 +147,14 @@ class NeuralEngine(wiring.Component):
         status, looks_up = self.status, conv.core.post.nonlinear == NonlinearMode.TABLE
         m.d.comb += [
             status.stepped.eq(Cat(each("stepped"))),
-            status.macs.eq(total(each("macs"))),
-            status.vanished.eq(total(each("vanished"))),
-            status.saturated.eq(total(each("saturated"))),
             status.draining.eq(collector.busy),
             status.starved.eq(reader.starved),
-            status.zero_macs.eq(total(each("zero_macs"))),
-            status.l1_reads.eq(total(each("l1_read"))),
-            status.kmem_lines.eq(total(each("kmem_lines"))),
-            status.lookups.eq(Mux(looks_up & collector.drain.any(), collector.command.count, 0)),
-            status.infinities.eq(Mux(fires(self.o), count_infinite(m, self.o.payload), 0)),
             status.short_kernel.eq(Cat(each("short_kernel"))),
             status.bad_table.eq(Cat(each("bad_table")).any()),
             self.kernel.starved.eq(Cat(each("starved")).any()),
         ]
+        pass_on(m, cores.counts)
+        _LOOKUPS.add(m, Mux(looks_up & collector.drain.any(), collector.command.count, 0))
+        _BUS_BEATS.add(m, fires(self.o))
+        _INFINITIES.add(m, Mux(fires(self.o), count_infinite(m, self.o.payload), 0))
         return m

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.commands import Term
+from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, TAP_BITS, Strip, Sweep, window_start
 from ..l2.reader import row_request_layout
 from ..logic import minimum, named, nest
@@ -29,8 +30,8 @@ class _Window(data.Struct):
 
     term: Term
     taps: 4
-    real_taps: 4  # the rest are stride padding
-    closes: 1  # the last window of its pass
+    real_taps: Doc(4, "the rest are stride padding")
+    closes: Doc(1, "the last window of its pass")
 
 
 class Load(data.Struct):
@@ -38,8 +39,8 @@ class Load(data.Struct):
 
     window: _Window
     segment: 4
-    pair: 1  # it fills the next segment too
-    completes: 1  # the window's last load
+    pair: Doc(1, "it fills the next segment too")
+    completes: Doc(1, "the window's last load")
 
 
 class Gather(wiring.Component):

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.commands import Seek
+from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, StripWalker, Sweep
 from ..logic import low_bits, minimum, named
 from ..streams import Stage, fires
@@ -48,7 +49,7 @@ class Sequencer(wiring.Component):
         config, conv, strip, unit = self.config, self.convolution, strips.payload, units.payload
         height = self.sweep.y.output
         tile, channel = Signal(EXTENT_BITS), Signal(CHANNEL_BITS)
-        resumes = Signal()  # the cursor is past the first segment of the round
+        resumes = Signal(Doc(1, "the cursor is past the first segment of the round"))
         cursor, start = Signal(Segment), Signal(Segment)
         segments, pixels = Signal(range(config.segments)), Signal(9)
         occupied, later_unit = Signal(config.lanes), Signal()

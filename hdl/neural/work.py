@@ -11,6 +11,7 @@ from amaranth.lib import data
 
 from ..config import Config
 from ..core.commands import CoreSetup, Seek
+from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, Strip
 from ..logic import minimum, named
 
@@ -20,15 +21,15 @@ __all__ = ["Convolution", "Segment", "in_slices", "pass_layout", "segment_after"
 class Convolution(data.Struct):
     core: CoreSetup
     out_channels: CHANNEL_BITS
-    in_channels: CHANNEL_BITS  # that each output sums
-    in_channel_step: 16  # unicast: how far apart the inputs of neighbouring outputs lie
+    in_channels: Doc(CHANNEL_BITS, "that each output sums")
+    in_channel_step: Doc(16, "unicast: how far apart the inputs of neighbouring outputs lie")
     block_log2: 3
     cores_log2: 3
     unicast: 1
     has_acc_bias: 1
     has_bias: 1
     has_kernel: 1
-    two_columns: 1  # output phases for each step
+    two_columns: Doc(1, "output phases for each step")
     two_rows: 1
 
 
@@ -67,13 +68,13 @@ def unit_layout(config: Config) -> data.StructLayout:
             "strip": Strip,
             "start": Segment,
             "segments": 5,
-            "channel": CHANNEL_BITS,  # the round's first
-            "share": 6,  # channels that the round deals to each core
-            "extra": 4,  # cores, from the first on, that take one more
+            "channel": Doc(CHANNEL_BITS, "the round's first"),
+            "share": Doc(6, "channels that the round deals to each core"),
+            "extra": Doc(4, "cores, from the first on, that take one more"),
             "seek": Seek,
             "revisits_group": 1,
-            "oldest_row": EXTENT_BITS,  # output rows above it are finished before this unit
-            "complete_rows": EXTENT_BITS,  # and so many are after it
+            "oldest_row": Doc(EXTENT_BITS, "output rows above it are finished before this unit"),
+            "complete_rows": Doc(EXTENT_BITS, "and so many are after it"),
             "closes_round": 1,
             "last": 1,
         }
@@ -84,10 +85,10 @@ def pass_layout(config: Config) -> data.StructLayout:
     return data.StructLayout(
         {
             "unit": unit_layout(config),
-            "blocks": data.ArrayLayout(6, config.cores),  # channels; zero if the core sits out
-            "core": 4,  # the first that takes part
-            "channel": CHANNEL_BITS,  # the first that it sums
-            "offset": 5,  # of the pass's channels in each block
+            "blocks": Doc(data.ArrayLayout(6, config.cores), "channels; zero if the core sits out"),
+            "core": Doc(4, "the first that takes part"),
+            "channel": Doc(CHANNEL_BITS, "the first that it sums"),
+            "offset": Doc(5, "of the pass's channels in each block"),
             "closes_unit": 1,
         }
     )

@@ -9,18 +9,23 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ..arith.planar_alu import PlanarAlu
 from ..arith.reducer import Reducer
 from ..config import Config
+from ..counters import Counter
+from ..doc import Doc
 from ..fp16 import INFINITY, Float16, byte_value
 from ..geometry import Source, Sweep, size_shift
 from ..l2.beats import Position, beat_layout, count_infinite
 from ..l2.memory import L2ReadPort
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..logic import minimum, named
+from ..logic import minimum, named, registered
 from ..streams import Queue, Rejoin, fires
 from .pool import WindowMaximum
 from .walker import Chunk, PlanarTask, PlanarWalker
 
 __all__ = ["PlanarEngine"]
+
+_OVERFLOWED = Counter("Overflowed", 11, "Planar results that are infinite")
+_ELEMENTS = Counter("PlanarElements", 40, "Elements that went through the planar ALU")
 
 
 class _Extent(data.Struct):
@@ -32,9 +37,7 @@ class _Extent(data.Struct):
 
 class _Status(data.Struct):
     stepped: 1
-    overflowed: 5
-    starved: 1  # of input rows
-    elements: 5  # that entered the ALU
+    starved: Doc(1, "of input rows")
 
 
 class PlanarEngine(wiring.Component):
@@ -117,7 +120,7 @@ class PlanarEngine(wiring.Component):
         ]
 
         overflowed = count_infinite(m, self.o.payload)
-        m.d.sync += self.status.overflowed.eq(Mux(fires(self.o), overflowed, 0))
+        _OVERFLOWED.add(m, registered(m, "overflowed", Mux(fires(self.o), overflowed, 0)))
         return ResetInserter(~self.run)(m)
 
     def _issue(
@@ -164,7 +167,8 @@ class PlanarEngine(wiring.Component):
 
         a, b = Signal(16 * width, reset_less=True), Signal(16 * width, reset_less=True)
         m.d.comb += [alu.a.eq(a), alu.b.eq(b)]
-        m.d.sync += [alu.valid.eq(steps), self.status.elements.eq(Mux(steps, extent.count, 0))]
+        m.d.sync += alu.valid.eq(steps)
+        _ELEMENTS.add(m, registered(m, "elements", Mux(steps, extent.count, 0)))
         with m.If(steps):
             m.d.sync += [
                 upper.eq(~final),

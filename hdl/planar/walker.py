@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..arith.planar_alu import Operation, PlanarSetup
 from ..config import Config
+from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, Source, StripWalker, Sweep, window_start
 from ..l2.beats import Position
 from ..l2.reader import row_request_layout
@@ -20,7 +21,7 @@ __all__ = ["Chunk", "PlanarTask", "PlanarWalker"]
 class PlanarTask(data.Struct):
     alu: PlanarSetup
     final_scale: 32
-    channels: CHANNEL_BITS  # in each plane of the sweep
+    channels: Doc(CHANNEL_BITS, "in each plane of the sweep")
     has_source2: 1
     pools: 1
     reduces: 1
@@ -29,7 +30,7 @@ class PlanarTask(data.Struct):
     square_root: 1
     epsilon: 16
     negates_bias: 1
-    one_by_one: 1  # a transposed source has no two of a row's elements side by side
+    one_by_one: Doc(1, "a transposed source has no two of a row's elements side by side")
 
 
 class Chunk(data.Struct):

@@ -1,20 +1,21 @@
 """The registers that software reaches over AXI4-Lite, at their offsets in the M1's engine."""
 
-from collections.abc import Iterator
-
 from .schema import ASSUMED, NAMED, OURS, SILICON, Block, Evidence, Field, Register
 
 __all__ = [
     "BARS",
-    "COUNTERS",
+    "CONTROL_BLOCKS",
     "COUNTER_BITS",
-    "COUNTER_NAMES",
+    "COUNTER_BYTES",
+    "COUNTER_SLOTS",
+    "COUNTER_WINDOW",
     "DEBUG",
     "EVENT_LINES",
-    "HOST_BLOCKS",
     "HOST_FIELDS",
     "HOST_REGISTERS",
     "JOB_ENDED",
+    "JOB_REGISTER",
+    "JOB_SLOT",
     "KMEM_WINDOW",
     "L2_WINDOW",
     "LOG_ENTRIES",
@@ -41,8 +42,12 @@ KMEM_WINDOW = range(0x34000, 0x44000)
 L2_WINDOW = range(0x100000, 0x300000)
 
 COUNTER_BITS = 48
+COUNTER_BYTES = 8  # from one counter's register to the next
+COUNTER_SLOTS = 64
+JOB_SLOT = 33  # among the counters, the word that tells whose they are
 LOG_ENTRIES = 128
-LOG_ENTRY_BYTES = 0x200
+LOG_ENTRY_BYTES = COUNTER_SLOTS * COUNTER_BYTES
+COUNTER_WINDOW = range(0x80200, 0x80200 + LOG_ENTRY_BYTES)
 LOG_WINDOW = range(0x90000, 0x90000 + LOG_ENTRIES * LOG_ENTRY_BYTES)
 
 
@@ -161,61 +166,15 @@ MONITOR = Block(
     _word("LogCount", 0x08, OURS, "Log entries since reset; entry n is at position n mod 128"),
 )
 
-_COUNTER_MEANINGS = {
-    "Cycles": "Cycles since the job started",
-    "DescriptorCycles": "Cycles spent fetching and decoding descriptors",
-    "ComputeCycles": "Cycles in which an engine took a step and no core held it up",
-    "KernelCycles": "Cycles spent waiting for coefficients",
-    "SourceCycles": "Cycles spent waiting for input rows",
-    "OperandCycles": "Cycles spent reading L2 and shifting",
-    "DrainCycles": "Cycles spent post-processing sums",
-    "WriteCycles": "Cycles spent waiting for DRAM to take results",
-    "Macs": "Useful multiply-accumulates",
-    "Saturated": "Accumulators that overflowed",
-    "Vanished": "Products of non-zero operands that rounded to zero",
-    "Overflowed": "Planar results that are infinite",
-    "DescriptorLines": "Lines that ControlDMA read",
-    "KernelLines": "Lines that KernelDMA read from DRAM",
-    "SourceLines": "Lines that TileDMASrc read",
-    "ResultLines": "Lines that TileDMADst wrote",
-    "PlanarBusy": "Cycles in which the planar engine took a step",
-    **{f"Core{core}Busy": f"Cycles in which core {core} took a step" for core in range(16)},
-}
-# These follow the Job register, which keeps its address.
-_ACCESS_MEANINGS = {
-    "ZeroMacs": "Useful multiply-accumulates with an operand of zero",
-    "L1Reads": "Operand vectors that the cores read from L1",
-    "KmemBytes": "Bytes written to KMem and read from it",
-    "L2Granules": "Granules written to L2 and read from it",
-    "Lookups": "Elements that went through a table",
-    "BusBeats": "Beats on the result bus",
-    "PlanarElements": "Elements that went through the planar ALU",
-    "Infinities": "Results of the cores that are infinite",
-}
-COUNTER_NAMES = (*_COUNTER_MEANINGS, *_ACCESS_MEANINGS)
-_JOB_OFFSET = 8 * len(_COUNTER_MEANINGS)
-
-
-def _counters(offset: int, meanings: dict[str, str]) -> Iterator[Register]:
-    for index, (name, meaning) in enumerate(meanings.items()):
-        yield _word(name, offset + 8 * index, OURS, f"{meaning}, low word first", count=2)
-
-
-COUNTERS = Block(
-    "Counters",
-    0x80200,
-    "Totals of the running or last job. The log at 0x90000 has a copy from the end of each task",
-    *_counters(0, _COUNTER_MEANINGS),
-    Register(
-        "Job",
-        _JOB_OFFSET,
-        Field("Queue", 0, 3, OURS, "The job's queue"),
-        Field("Slot", 3, 1, OURS, "The job's slot"),
-        Field("Ended", 4, 1, OURS, "These are the job's final totals"),
-    ),
-    *_counters(_JOB_OFFSET + 8, _ACCESS_MEANINGS),
+JOB_REGISTER = Register(
+    "Job",
+    JOB_SLOT * COUNTER_BYTES,
+    Field("Queue", 0, 3, OURS, "The job's queue"),
+    Field("Slot", 3, 1, OURS, "The job's slot"),
+    Field("Ended", 4, 1, OURS, "These are the job's final totals"),
 )
 
-HOST_BLOCKS = (TM, TQ, DEBUG, TUNING, MONITOR, COUNTERS)
-HOST_FIELDS = {path: field for block in HOST_BLOCKS for path, field in block.fields.items()}
-HOST_REGISTERS = {name: at for block in HOST_BLOCKS for name, at in block.addresses.items()}
+# `hdl.register_map` adds the counters, which their units declare.
+CONTROL_BLOCKS = (TM, TQ, DEBUG, TUNING, MONITOR)
+HOST_FIELDS = {path: field for block in CONTROL_BLOCKS for path, field in block.fields.items()}
+HOST_REGISTERS = {name: at for block in CONTROL_BLOCKS for name, at in block.addresses.items()}

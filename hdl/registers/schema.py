@@ -7,6 +7,8 @@ from functools import cached_property
 
 from amaranth.lib import data
 
+from ..doc import Doc
+
 __all__ = [
     "ASSUMED",
     "NAMED",
@@ -63,6 +65,11 @@ class Field:
         return ((1 << self.width) - 1) << self.lsb
 
     @property
+    def shape(self) -> Doc:
+        """For the RTL, so that waveforms name the field's values and listings give its meaning."""
+        return Doc(self.values or self.width, self.meaning)
+
+    @property
     def legal(self) -> Collection[int]:
         return self.allowed or tuple(self.values or ()) or range(0, self.maximum + 1, self.step)
 
@@ -102,7 +109,7 @@ class Register:
 
     @property
     def layout(self) -> data.Layout:
-        word = data.FlexibleLayout(32, {f.name: data.Field(f.width, f.lsb) for f in self.fields})
+        word = data.FlexibleLayout(32, {f.name: data.Field(f.shape, f.lsb) for f in self.fields})
         return word if self.count is None else data.ArrayLayout(word, self.count)
 
     def instances(self) -> Iterator[tuple[str, int]]:

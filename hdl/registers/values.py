@@ -1,6 +1,6 @@
 """Names for the values of descriptor fields. Values left out have no known meaning."""
 
-from enum import IntEnum
+from amaranth.lib.enum import IntEnum
 
 __all__ = [
     "AfterReduction",
@@ -17,7 +17,7 @@ __all__ = [
 ]
 
 
-class TaskType(IntEnum):
+class TaskType(IntEnum, shape=3):
     NEURAL = 0  # the only type that runs on the cores; the planar engine takes the others
     POOL = 1
     UNARY = 2
@@ -27,13 +27,13 @@ class TaskType(IntEnum):
     BINARY_REDUCE = 6
 
 
-class Format(IntEnum):
+class Format(IntEnum, shape=2):
     UINT8 = 0
     INT8 = 1
     FP16 = 2
 
 
-class Placement(IntEnum):
+class Placement(IntEnum, shape=2):
     """Where a source comes from, or where a result goes."""
 
     RESIDENT = 0  # in L2
@@ -42,20 +42,20 @@ class Placement(IntEnum):
     CHAINED = 3  # streamed between this task and its neighbour
 
 
-class NeuralOpMode(IntEnum):
+class NeuralOpMode(IntEnum, shape=3):
     CONVOLVE = 0
     MAXIMUM = 3
     BYPASS = 4
 
 
-class BinaryPoint(IntEnum):
+class BinaryPoint(IntEnum, shape=5):
     """The power of two, in five bits, by which a product is shifted on its way into the sum."""
 
     INTEGER_KERNEL = 0  # 10 fraction bits, and an activation of 4096 or more overflows
     Q16 = 28
 
 
-class PaddingMode(IntEnum):
+class PaddingMode(IntEnum, shape=2):
     """What a window reads outside its source."""
 
     ZERO = 0
@@ -63,13 +63,13 @@ class PaddingMode(IntEnum):
     EDGE = 2  # the nearest element
 
 
-class NonlinearMode(IntEnum):
+class NonlinearMode(IntEnum, shape=2):
     NONE = 0
     RELU = 1
     TABLE = 2
 
 
-class PlanarOpMode(IntEnum):
+class PlanarOpMode(IntEnum, shape=3):
     ADD = 0
     MULTIPLY = 1
     MAX = 2
@@ -77,18 +77,18 @@ class PlanarOpMode(IntEnum):
     SQUARED_SUM = 4
 
 
-class SecondSource(IntEnum):
+class SecondSource(IntEnum, shape=2):
     NONE = 0
     PLAIN = 2
     NEGATED = 3
 
 
-class Reduction(IntEnum):
+class Reduction(IntEnum, shape=2):
     SUM = 0
     MAX = 2
 
 
-class AfterReduction(IntEnum):
+class AfterReduction(IntEnum, shape=2):
     NONE = 0
     RECIPROCAL = 1
     RECIPROCAL_SQRT = 2

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 from ...hdl.bus.axi import HOST_ADDRESS_BITS, Response
 from ...hdl.errors import InputError
-from ...hdl.registers.host import HOST_FIELDS, HOST_REGISTERS, QUEUE_BYTES, QUEUES
+from ...hdl.register_map import MAPPED_FIELDS, MAPPED_REGISTERS
+from ...hdl.registers.host import QUEUE_BYTES, QUEUES
 from ..simulator.engines.base import Engine
 
 __all__ = ["AccessError", "HostBus", "pack", "unpack"]
@@ -20,7 +21,7 @@ def pack(register: str, **fields: int) -> int:
     """The word that gives a host register's `fields` their values."""
     word = 0
     for name, value in fields.items():
-        field = HOST_FIELDS[f"{register}.{name}"]
+        field = MAPPED_FIELDS[f"{register}.{name}"]
         if not 0 <= value <= field.maximum:
             raise InputError(f"{field.path} must be from 0 to {field.maximum}, not {value}")
         word = field.insert(word, value)
@@ -28,7 +29,7 @@ def pack(register: str, **fields: int) -> int:
 
 
 def unpack(register: str, word: int, *fields: str) -> list[int]:
-    return [HOST_FIELDS[f"{register}.{name}"].extract(word) for name in fields]
+    return [MAPPED_FIELDS[f"{register}.{name}"].extract(word) for name in fields]
 
 
 class HostBus:
@@ -82,8 +83,8 @@ def _address(register: str | int, queue: int) -> int:
         if register % 4 or not 0 <= register < 1 << HOST_ADDRESS_BITS:
             raise InputError(f"{register:#x} is not the address of a word in register space")
         return register
-    if register not in HOST_REGISTERS:
+    if register not in MAPPED_REGISTERS:
         raise InputError(f"no host register is named {register!r}")
     if not 0 <= queue < QUEUES:
         raise InputError(f"queue must be from 0 to {QUEUES - 1}, not {queue}")
-    return HOST_REGISTERS[register] + (queue * QUEUE_BYTES if register.startswith("TQ.") else 0)
+    return MAPPED_REGISTERS[register] + (queue * QUEUE_BYTES if register.startswith("TQ.") else 0)

@@ -1,15 +1,16 @@
 """What the driver tells about a job."""
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ...hdl.config import Config
 from ...hdl.interface import Cause
 from ...hdl.registers import FIELDS, REGISTERS
-from ...hdl.registers.host import COUNTER_NAMES, HOST_FIELDS, LOG_ENTRIES
+from ...hdl.registers.host import HOST_FIELDS, LOG_ENTRIES
 from ..errors import JobFault
+from ..report import Counters
 from .buffers import Buffer
-from .counters import Counters
+from .counters import counters_of
 
 __all__ = ["Job", "JobResult", "Progress", "blamed_field"]
 
@@ -66,8 +67,7 @@ class Job:
 
     def result(self, config: Config) -> JobResult:
         """The counts of a job that has ended without a fault."""
-        zero = Counters.from_registers(dict.fromkeys(COUNTER_NAMES, 0))
-        zero = replace(zero, core_cycles=(0,) * config.cores)
+        zero = counters_of({}, config)
         logged = self.tasks if self.totals else []
         if unlogged := self.count - len(logged):
             warnings.warn(

@@ -7,9 +7,8 @@ from ...hdl.config import Config
 from ...hdl.registers import Placement, TaskType
 from ...toolchain.analysis.review import Review
 from ...toolchain.formats.descriptor import Descriptor
-from ..device.counters import Counters
 from ..device.jobs import Progress
-from ..report import task_operators
+from ..report import Counters, task_operators
 
 __all__ = ["Forecast"]
 
@@ -56,7 +55,7 @@ class Forecast:
                 self._guessed[key] += guess
                 self._took[key] += task.cycles
             self._waiting[kind] -= 1
-            self._spent.update(cycles=task.cycles, macs=task.macs, written=task.result_bytes)
+            self._spent.update(cycles=task.cycles, macs=task.macs, written=task.dram_write_bytes)
             self._seen, self._first_sign = self._seen + 1, None
 
     def _guess(self, kind: tuple[str, int]) -> float:

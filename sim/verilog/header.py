@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ...hdl.interface import Cause
+from ...hdl.register_map import MAPPED_BLOCKS
 from ...hdl.registers import BLOCKS, HEADER, Block, host
 from ..simulator.verilog.names import snake_case
 
@@ -33,7 +34,7 @@ def c_header() -> str:
         *((f"Cause.{cause.name}", cause.value) for cause in Cause),
     ]:
         lines.append(_define(name, value))
-    for block in host.HOST_BLOCKS:
+    for block in MAPPED_BLOCKS:
         lines += _block(block, block.address)
     lines += ["", _comment("Older names for the fields of TM.EventJob, which apply to that word")]
     for name in ("Queue.Mask", "Queue.Shift", "Slot.Mask", "Slot.Shift"):

@@ -91,7 +91,7 @@ def test_nothing_moves_before_the_push_or_after_the_interrupt(recording):
         quiet.assert_never(quiet["chip.m_axi.arvalid"] | quiet["chip.m_axi.awvalid"])
         quiet.assert_never(quiet[f"{MANAGER}.state"] != JobState.IDLE.value)
         quiet.assert_never(quiet[f"{DMA}.parser.word_valid"] | quiet[f"{LANES}.step.enable"])
-        for name in "kernel_line", "source_line", "result_line", "cores", "planar", "macs":
+        for name in "kernel_line", "source_line", "result_line", "cores", "planar":
             quiet.assert_never(quiet[f"chip.control.datapath.activity.{name}"])
     t.assert_within(t["chip.m_axi.arvalid"], 4, of=t[f"{MANAGER}.push"])
 

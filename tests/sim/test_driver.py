@@ -3,7 +3,8 @@ import pytest
 
 from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.hdl.errors import InputError
-from anesim.hdl.registers.host import COUNTER_NAMES, COUNTERS, HOST_REGISTERS, LOG_WINDOW
+from anesim.hdl.register_map import COUNTERS, MAPPED_REGISTERS
+from anesim.hdl.registers.host import LOG_WINDOW
 from anesim.sim.device.counters import TaskLog
 from anesim.sim.device.driver import Driver, JobError, JobTimeout
 from anesim.sim.device.loaded import LoadedProgram
@@ -71,9 +72,10 @@ class LogImage:
         self.words = {"Monitor.LogCount": count or len(totals)}
         for number, values in enumerate(totals):
             for name, value in zip(("Cycles", "Macs"), values, strict=True):
-                at = LOG_WINDOW[0x200 * number] + 8 * COUNTER_NAMES.index(name)
+                at = LOG_WINDOW[0x200 * number] + MAPPED_REGISTERS[f"Counters.{name}[0]"]
+                at -= COUNTERS.address
                 self.words[at + 4], self.words[at] = divmod(value, 1 << 32)
-        ended = LOG_WINDOW[0x200 * number] + HOST_REGISTERS["Counters.Job"] - COUNTERS.address
+        ended = LOG_WINDOW[0x200 * number] + MAPPED_REGISTERS["Counters.Job"] - COUNTERS.address
         self.words[ended] = 1 << 4
 
     def read(self, register):

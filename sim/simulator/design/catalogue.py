@@ -13,7 +13,7 @@ from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from .clocking import elaborate, no_collection
 from .globs import Glob, globs_of, no_match
-from .meanings import field_meaning, member_meaning, signal_meaning
+from .meanings import describe
 from .signals import (
     MAX_VISIBLE,
     Probe,
@@ -34,7 +34,7 @@ class Entry(NamedTuple):
     name: str
     width: int
     kind: str  # "input", "output", "register", "wire" or "memory"
-    meaning: str  # from the comments and docstrings of the source; it may be empty
+    meaning: str  # as the design declares it; it may be empty
     whole: str  # the signal that a field is part of, or `name` again
     rows: int  # of a memory
     probe: Probe  # relative to `whole`
@@ -169,14 +169,5 @@ class _OneCopy:
 
 
 def _describe(slot: Slot) -> list[Any]:
-    own = "" if slot.shape is not None else signal_meaning(slot.signal)
-    path = slot.local.split(".")
-    members = (".".join(path[:length]) for length in range(len(path), 0, -1))
-    said = (member_meaning(slot.owner, member) for member in members if slot.owner)
-    meaning = own or next(filter(None, said), "")
-    parts = []
-    for probe in fields(slot):
-        is_field = probe.name and slot.shape is not None
-        told = field_meaning(slot.shape, probe.name.split(".")[1:]) if is_field else ""
-        parts.append((told if probe.name else meaning, *probe))
-    return [slot.kind, 0, parts]
+    said = describe(slot)
+    return [slot.kind, 0, [(said.get(probe.name, ""), *probe) for probe in fields(slot)]]

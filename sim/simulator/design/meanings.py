@@ -1,47 +1,50 @@
-"""What the source says about a signal: the comment beside it, or a sentence that names it."""
+"""What a design declares about a signal: its `Doc`, or else a docstring that speaks of it."""
 
-import linecache
 import re
-import sys
 from functools import cache
 from typing import Any
 
-from amaranth.hdl import Signal
 from amaranth.lib import data
 
-__all__ = ["field_meaning", "member_meaning", "signal_meaning"]
+from ....hdl.doc import undocumented
+from .signals import Slot, meanings
+
+__all__ = ["describe"]
+
+_HANDSHAKE = {"valid": "the stream offers its payload", "ready": "the stream's sink can take it"}
 
 
-def signal_meaning(signal: Signal) -> str:
-    line = linecache.getline(*signal.src_loc) if signal.src_loc else ""
-    return line.partition("  # ")[2].strip()
+def describe(slot: Slot) -> dict[str, str]:
+    """The meaning of a signal, under the empty name, and of each of its fields."""
+    said = meanings(slot.signal)
+    path = slot.local.split(".")
+    if not said[""] and len(path) > 1:
+        said[""] = _HANDSHAKE.get(path[-1], "")
+    if not said[""] and slot.owner:
+        members = (".".join(path[:length]) for length in range(len(path), 0, -1))
+        said[""] = next(filter(None, (_sentence(slot.owner, each) for each in members)), "")
+    if slot.shape is not None:
+        said |= {name: _of_type(slot.shape, name) for name, text in said.items() if not text}
+    return said
 
 
-@cache
-def member_meaning(owner: type, name: str) -> str:
-    """For a port or a signal of a component's class, or a field of a structure's."""
-    comments, sentences = _said(owner)
-    return comments.get(name) or next((each for each in sentences if f"`{name}`" in each), "")
-
-
-def field_meaning(shape: Any, path: list[str]) -> str:
-    """For a field at any depth of a structure."""
-    for key in path[:-1]:
-        layout = data.Layout.cast(shape)
+def _of_type(shape: Any, field: str) -> str:
+    """The first sentence about a field's class, or the one in which its structure names it."""
+    parent, key = None, ""
+    for key in field.split(".")[1:]:
+        parent, layout = undocumented(shape), data.Layout.cast(shape)
         shape = layout[int(key) if isinstance(layout, data.ArrayLayout) else key].shape
-    return member_meaning(shape, path[-1]) if isinstance(shape, type) else ""
+    if isinstance(parent, type) and (sentence := _sentence(parent, key)):
+        return sentence
+    shape = undocumented(shape)
+    return _sentences(shape)[0] if isinstance(shape, type) else ""
+
+
+def _sentence(owner: type, name: str) -> str:
+    return next((each for each in _sentences(owner) if f"`{name}`" in each), "")
 
 
 @cache
-def _said(owner: type) -> tuple[dict[str, str], list[str]]:
-    """A class's comments on the members that it declares, and its docstring's sentences."""
-    comments = dict(re.findall(r'^ +"?(\w+)"?: .*  # (.*)', _body(owner), re.MULTILINE))
+def _sentences(owner: type) -> list[str]:
     text = " ".join((owner.__dict__.get("__doc__") or "").replace("Ports: ", "").split())
-    return comments, re.split(r"(?<=\.) ", text)
-
-
-def _body(owner: type) -> str:
-    """The source of a class. `inspect` would parse its whole module to find it."""
-    text = "".join(linecache.getlines(getattr(sys.modules.get(owner.__module__), "__file__", "")))
-    found = re.search(rf"^( *)class {re.escape(owner.__name__)}\b.*\n((\1 .*\n|\n)*)", text, re.M)
-    return found[2] if found else ""
+    return re.split(r"(?<=\.) ", text)

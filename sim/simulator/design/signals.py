@@ -15,6 +15,7 @@ from amaranth.hdl._ast import Slice
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.lib import data, wiring
 
+from ....hdl.doc import meaning_of, undocumented
 from ....hdl.errors import InputError
 from ....hdl.fp16 import Float16
 from ....hdl.replicate import Replicated
@@ -29,6 +30,7 @@ __all__ = [
     "Slot",
     "arrays",
     "fields",
+    "meanings",
     "memories",
     "named_signals",
     "origin",
@@ -255,29 +257,41 @@ def fields(slot: Slot) -> Iterator[Probe]:
     if signal.name.endswith("_state") and callable(signal.decoder):
         yield Probe("", 0, 0, len(signal), labels=tuple(_states(signal)))
     else:
-        yield from _walk("", signal._format, signal, slot.shape)
+        yield from (probe for probe, _ in _walk("", signal._format, signal, slot.shape))
 
 
-def _walk(name: str, form: Any, value: Value, shape: Any) -> Iterator[Probe]:
+def meanings(signal: Signal) -> dict[str, str]:
+    """What `Doc` says of a signal and of its fields, by the names that `fields` gives."""
+    return {probe.name: meaning for probe, meaning in _walk("", signal._format, signal, None)}
+
+
+def _walk(
+    name: str, form: Any, value: Value, shape: Any, meaning: str = ""
+) -> Iterator[tuple[Probe, str]]:
     """A signal remembers its layout only as a format, which omits plain enumerations' names."""
     probe = Probe(name, 0, _offset(value), len(value), value.shape().signed)
+    meaning, shape = meaning_of(form) or meaning, undocumented(shape)
     if isinstance(form, Format.Enum):
-        yield probe._replace(labels=tuple(form._variants.items()))
+        yield probe._replace(labels=tuple(form._variants.items())), meaning
     elif isinstance(shape, EnumMeta):
         members: list[Any] = list(shape)
-        yield probe._replace(labels=tuple((int(each.value), each.name) for each in members))
+        labels = tuple((int(each.value), each.name) for each in members)
+        yield probe._replace(labels=labels), meaning
     elif isinstance(form, Format.Struct | Format.Array):
         parts = form._fields
         members = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
         if [(key, len(_formatted(field))) for key, field in members] == _FLOAT16:
-            yield probe._replace(kind="float16")
+            yield probe._replace(kind="float16"), meaning
             return
-        yield probe._replace(kind="aggregate")
+        yield probe._replace(kind="aggregate"), meaning
         shapes = {} if shape is None else {str(key): f.shape for key, f in data.Layout.cast(shape)}
+        shared = meaning if isinstance(form, Format.Array) else ""  # by the elements
         for key, field in members:
-            yield from _walk(f"{name}.{key}", field, _formatted(field), shapes.get(str(key)))
+            yield from _walk(
+                f"{name}.{key}", field, _formatted(field), shapes.get(str(key)), shared
+            )
     else:
-        yield probe
+        yield probe, meaning
 
 
 def _formatted(form: Any) -> Value:

@@ -23,7 +23,7 @@ CONFIG = Config(cores=2, lanes=8, kmem_bytes=1024, l2_bytes=4096, memory_latency
 class IdlingDatapath(wiring.Component):
     """Computes for a task's ExeCycles, or faults if its TDSkip is set.
 
-    Each cycle claims 9,000 MACs on core 1 and prefetches a line. A debug read takes eight cycles
+    Each cycle takes a step on core 1 and prefetches a line. A debug read takes eight cycles
     and returns its own request.
     """
 
@@ -38,7 +38,6 @@ class IdlingDatapath(wiring.Component):
             m.d.sync += left.eq(left - 1)
             m.d.comb += [
                 port.activity.phase.eq(Phase.COMPUTE),
-                port.activity.macs.eq(9000),
                 port.activity.cores.eq(0b10),
                 port.activity.prefetch_line.eq(1),
                 port.retire.eq((left == 1) & ~doomed),

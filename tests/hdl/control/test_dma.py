@@ -136,7 +136,7 @@ def test_a_malformed_descriptor_faults_after_the_task_before_it_and_the_next_job
         assert (caught.value.cause, caught.value.task, caught.value.field) == (cause, 1, field), (
             name
         )
-        assert [task.phases["compute"] for task in job.tasks] == [80, 0], name
+        assert [task.cycles_by_cause["compute"] for task in job.tasks] == [80, 0], name
     job = driver.submit({0: image.address}, size=40, count=1)
     assert len(driver.wait(job, max_cycles=500).tasks) == 1
 
@@ -169,5 +169,5 @@ def test_a_word_takes_a_cycle_and_the_next_fetch_hides_behind_a_long_task(open_d
     doorbell = driver.engine.cycle - 1
     assert driver.engine.run_until(f"{TASK}.valid", budget=1000)
     assert driver.engine.cycle - doorbell == 157 + 50 + 13
-    waits = [task.phases["descriptor"] for task in driver.wait(job, max_cycles=2000).tasks]
+    waits = [task.cycles_by_cause["descriptor"] for task in driver.wait(job, max_cycles=2000).tasks]
     assert waits == [157 + 50 + 13, 1, 1 + 3]

@@ -46,7 +46,7 @@ def test_larger_priorities_start_first_and_a_queue_keeps_its_order(driver):
     expected = [(1, 0), (7, 0), (6, 0), (6, 1), (2, 0), (5, 1), (5, 0), (0, 0)]
     assert start_order(driver, 8) == expected
     results = [driver.wait(job, max_cycles=500) for job in jobs]
-    assert [result.totals.phases["compute"] for result in results] == list(range(10, 18))
+    assert [result.totals.cycles_by_cause["compute"] for result in results] == list(range(10, 18))
     assert driver.registers.read("TM.Status") == 1
     assert not driver.engine.get("irq")
 
@@ -55,7 +55,7 @@ def test_a_push_to_an_occupied_slot_is_refused_and_harms_nothing(driver):
     job = submit(driver, 100, queue=2, slot=1)
     with pytest.raises(AccessError, match="0x24008 answered SLVERR"):
         driver.registers.write("TM.Push", pack("TM.Push", Queue=2, Slot=1))
-    assert driver.wait(job, max_cycles=500).totals.phases["compute"] == 100
+    assert driver.wait(job, max_cycles=500).totals.cycles_by_cause["compute"] == 100
     assert driver.registers.read("TM.Status") == 1
 
 
@@ -123,8 +123,9 @@ def test_counters_add_up_to_the_time_from_doorbell_to_interrupt(driver):
     result = driver.wait(job)
     assert result.totals.cycles == sum(task.cycles for task in result.tasks) == elapsed
     assert driver.registers.read("Counters.Cycles[0]") == elapsed
-    assert all(sum(task.phases.values()) == task.cycles for task in result.tasks)
-    assert [task.core_cycles for task in result.tasks] == [(0, 50), (0, 1), (0, 70)]
+    assert all(sum(task.cycles_by_cause.values()) == task.cycles for task in result.tasks)
+    assert [task.activity["core_steps"] for task in result.tasks] == [50, 1, 70]
+    assert driver.registers.read("Counters.Core1Busy[0]") == 121
     # A prefetch counts for the next task, and the last task pays for its own as well.
     assert [task.kernel_bytes // 64 for task in result.tasks] == [0, 50, 1 + 70]
     assert driver.wait(submit(driver, 50, 1, 70), max_cycles=500) == result

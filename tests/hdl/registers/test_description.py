@@ -1,10 +1,10 @@
 import pytest
 
+from anesim.hdl.register_map import MAPPED_BLOCKS
 from anesim.hdl.registers import BLOCKS, DESCRIPTOR_LAYOUT, HEADER, PACKET_LAYOUT, field
-from anesim.hdl.registers.host import HOST_BLOCKS
 
 
-@pytest.mark.parametrize("block", [HEADER, *BLOCKS, *HOST_BLOCKS], ids=lambda block: block.name)
+@pytest.mark.parametrize("block", [HEADER, *BLOCKS, *MAPPED_BLOCKS], ids=lambda block: block.name)
 def test_no_two_registers_or_fields_overlap(block):
     assert len(set(block.addresses.values())) == sum(r.words for r in block.registers)
     for register in block.registers:

@@ -8,6 +8,7 @@ from amaranth.hdl import Module, Signal
 from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 
+from anesim.hdl.doc import Doc
 from anesim.hdl.errors import InputError
 from anesim.hdl.replicate import Replicated
 from anesim.sim.simulator.engines import While
@@ -21,19 +22,19 @@ BOTH = pytest.mark.parametrize("name", ["native", "amaranth"])
 
 
 class Pair(data.Struct):
-    low: 4  # the units
+    low: Doc(4, "the units")
     high: 4
 
 
 class Cell(wiring.Component):
     """Adds up what it is given. `total` is the sum so far."""
 
-    amount: In(8)  # added in each cycle
+    amount: In(Doc(8, "added in each cycle"))
     total: Out(8)
 
     def elaborate(self, platform):
         m = Module()
-        age = Signal(8)  # cycles since the reset
+        age = Signal(Doc(8, "cycles since the reset"))
         m.d.sync += [self.total.eq(self.total + self.amount), age.eq(age + 1)]
         return m
 

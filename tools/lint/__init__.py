@@ -1,0 +1,1 @@
+"""Checks of the whole design that Amaranth does not make."""
