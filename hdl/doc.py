@@ -36,7 +36,9 @@ class Doc(ShapeCastable):
         return self.shape.const(init)
 
     def from_bits(self, raw: int) -> Any:
-        return Const(raw, self._plain).value if self._is_plain else self.shape.from_bits(raw)
+        """An integer also for an `IntEnum`, whose field may hold a value that has no name."""
+        is_number = self._is_plain or (isinstance(self.shape, type) and issubclass(self.shape, int))
+        return Const(raw, self._plain).value if is_number else self.shape.from_bits(raw)
 
     def format(self, value: Any, format_spec: str) -> Any:
         if self._is_plain:
