@@ -134,7 +134,7 @@ class Config:
     @property
     def beat_elements(self) -> int:
         """The most elements in a beat on the result path, which serves both engines."""
-        return max(self.bus_elements, self.planar_elements)
+        return int(max(self.bus_elements, self.planar_elements))
 
     @property
     def segment_lanes(self) -> int:

@@ -33,7 +33,7 @@ def rows_of(timeline, lengths, path):
 def test_slices_are_exact_in_a_short_run(tmp_path):
     timeline = Timeline(Config(cores=2, clock_ghz=1.0))
     timeline.record(0, activity(phase=Phase.DESCRIPTOR))
-    timeline.record(10, activity(cores=0b11, macs=5))
+    timeline.record(10, activity(cores=0b11))
     timeline.record(12, activity(cores=0b10, source_line=1))
     timeline.record(15, activity(phase=Phase.WRITE))
     rows = rows_of(timeline, [20], tmp_path / "t.json")

@@ -23,7 +23,7 @@ CONFIG = Config(cores=2, lanes=8, kmem_bytes=1024, l2_bytes=4096, memory_latency
 class IdlingDatapath(wiring.Component):
     """Computes for a task's ExeCycles, or faults if its TDSkip is set.
 
-    Each cycle takes a step on core 1 and prefetches a line. A debug read takes eight cycles
+    Each cycle claims 9,000 MACs on core 1 and prefetches a line. A debug read takes eight cycles
     and returns its own request.
     """
 
@@ -76,6 +76,7 @@ class ControlOnlyChip(wiring.Component):
         connect(m, control.datapath, datapath.port)
         m.d.comb += [
             self.irq.eq(control.irq),
+            control.counts.macs.eq(9000 * control.datapath.activity.cores[1]),
             bus.halt.eq(control.halt),
             control.bus_idle.eq(bus.idle),
         ]
