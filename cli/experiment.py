@@ -2,9 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import click
 
@@ -13,9 +11,8 @@ from ..toolchain.containers import load_program
 from ..toolchain.formats.files import check_writable, naming, replacing
 from .csv_files import write_csv
 from .display import print_table, showing_status
-from .experiments import EXPERIMENTS
-from .experiments.lab import Lab
-from .experiments.results import Results, Row
+from .experiments import EXPERIMENTS, Lab, load, plot
+from .experiments.results import Row
 from .options import FILE
 
 __all__ = ["command"]
@@ -55,10 +52,7 @@ def command(name: str, folder: Path, engine: str, apple: Path | None) -> None:
     )
     lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs)
     # A missing package or a bad folder shows now, rather than minutes later.
-    modules = {
-        each: import_module(f".experiments.{each.replace('-', '_')}", __package__)
-        for each in (EXPERIMENTS if name == "all" else [name])
-    }
+    modules = {each: load(each) for each in (EXPERIMENTS if name == "all" else [name])}
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for each in modules:
@@ -71,7 +65,8 @@ def command(name: str, folder: Path, engine: str, apple: Path | None) -> None:
         with showing_status(f"simulating on {lab.engine}"):
             results = module.measure(lab)
         write_csv(folder / f"{each}.csv", Row._fields, results.rows)
-        _plot(folder / f"{each}.png", EXPERIMENTS[each], module, results)
+        with replacing(folder / f"{each}.png") as file:
+            plot(each, results).savefig(file, format="png")
         _print_findings(results.findings)
         elapsed = time.monotonic() - started
         print(
@@ -93,16 +88,3 @@ def _figure(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-
-
-def _plot(path: Path, title: str, module: ModuleType, results: Results) -> None:
-    import matplotlib.style  # needs the plot extra
-    from matplotlib.figure import Figure
-
-    from .experiments.style import RC
-
-    with matplotlib.style.context(["default", RC]), replacing(path) as file:
-        figure = Figure()
-        figure.suptitle(title)
-        module.draw(results, figure)
-        figure.savefig(file, format="png")

@@ -14,11 +14,11 @@ import onnx
 import onnxruntime
 import skimage
 from huggingface_hub import hf_hub_download
+from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
-from anesim.toolchain.networks import resnet18
 
 SIZE = 224
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -26,7 +26,40 @@ PHOTOGRAPHS = ("chelsea", "coffee", "rocket", "astronaut", "camera")  # these sh
 
 
 def pretrained() -> onnx.ModelProto:
-    return resnet18(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
+    """From "image" to "logits". The nodes have the names of the PyTorch modules."""
+    weights = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    nodes = []
+
+    def node(operator: str, name: str, *inputs: str, **attributes) -> str:
+        nodes.append(helper.make_node(operator, inputs, [name], name, **attributes))
+        return name
+
+    def conv_norm(x: str, conv: str, norm: str, stride: int = 1) -> str:
+        pad = weights[f"{conv}.weight"].shape[-1] // 2
+        x = node("Conv", conv, x, f"{conv}.weight", strides=[stride] * 2, pads=[pad] * 4)
+        parts = (f"{norm}.{part}" for part in ("weight", "bias", "running_mean", "running_var"))
+        return node("BatchNormalization", norm, x, *parts)
+
+    def block(x: str, name: str, stride: int) -> str:
+        y = node("Relu", f"{name}.act1", conv_norm(x, f"{name}.conv1", f"{name}.bn1", stride))
+        y = conv_norm(y, f"{name}.conv2", f"{name}.bn2")
+        if stride > 1:
+            x = conv_norm(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return node("Relu", f"{name}.act2", node("Add", f"{name}.add", y, x))
+
+    x = node("Relu", "act1", conv_norm("image", "conv1", "bn1", stride=2))
+    x = node("MaxPool", "maxpool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+    for stage in (1, 2, 3, 4):
+        x = block(block(x, f"layer{stage}.0", min(stage, 2)), f"layer{stage}.1", 1)
+    x = node("Flatten", "flatten", node("GlobalAveragePool", "pool", x))
+    node("Gemm", "logits", x, "fc.weight", "fc.bias", transB=1)
+
+    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, [1, 3, SIZE, SIZE])
+    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, [1, 1000])
+    used = (name for each in nodes for name in each.input if name in weights)
+    constants = [numpy_helper.from_array(weights[name], name) for name in used]
+    graph = helper.make_graph(nodes, "resnet18", [image], [logits], constants)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
 
 
 def photograph(name: str) -> np.ndarray:

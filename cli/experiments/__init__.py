@@ -1,10 +1,24 @@
 """The article's measurements, and its what-ifs, as runs of the RTL.
 
 Each experiment is a module with `measure(lab) -> Results` and `draw(results, figure)`. None is
-imported until it is needed, because they need matplotlib and some need onnx.
+imported until it is needed, because they need matplotlib.
+
+    results = measure("roofline")
+    plot("roofline", results).savefig("roofline.png")
 """
 
-__all__ = ["EXPERIMENTS"]
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from ...hdl.errors import InputError
+from .lab import Lab
+from .results import Results
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+__all__ = ["EXPERIMENTS", "Lab", "load", "measure", "plot"]
 
 EXPERIMENTS = {
     "accumulator": "The accumulator saturates at ±32,768",
@@ -22,3 +36,27 @@ EXPERIMENTS = {
     "decode-bandwidth": "The bandwidth that 10 and 25 tokens per second take",
     "what-if": "What each change to the chip would buy",
 }
+
+
+def load(name: str) -> ModuleType:
+    if name not in EXPERIMENTS:
+        raise InputError(f"unknown experiment {name!r}; choose from {', '.join(EXPERIMENTS)}")
+    return import_module(f".{name.replace('-', '_')}", __name__)
+
+
+def measure(name: str, lab: Lab | None = None) -> Results:
+    return load(name).measure(lab or Lab())
+
+
+def plot(name: str, results: Results) -> "Figure":
+    import matplotlib.style  # needs the plot extra
+    from matplotlib.figure import Figure
+
+    from .style import RC
+
+    with matplotlib.style.context(["default", RC]):
+        figure = Figure()
+        figure.suptitle(EXPERIMENTS[name])
+        load(name).draw(results, figure)
+        figure.draw_without_rendering()  # ticks take their style when they are first drawn
+    return figure

@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...toolchain.compiler import compile_model
 from ...toolchain.llama import FORMS, PARTS
 from . import whole_model
 from .lab import Lab, seconds
@@ -30,8 +29,8 @@ def narrow_tokens_per_second(layer_seconds: float) -> float:
 
 def measure(lab: Lab) -> Results:
     """The published values are what the article's KernelDMA bandwidth allows."""
-    report = lab.run(compile_model(decode_layer())).report
-    narrow = lab.time(compile_model(decode_layer(NARROWING)))
+    report = lab.run(decode_layer()).report
+    narrow = lab.time(decode_layer(NARROWING))
     token, allowed = LAYERS * seconds(report), KERNEL_GBPS * 1e9 / (LAYERS * LAYER_BYTES)
     assert report.utilisation
 

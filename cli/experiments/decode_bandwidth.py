@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ...hdl.config import MAX_KERNEL_IN_FLIGHT
-from ...toolchain.compiler import compile_model
 from .decode import LAYER_BYTES, narrow_tokens_per_second
 from .lab import ARTICLE, Lab
 from .results import Results
@@ -21,7 +20,7 @@ _SLOW, _FAST = 10, 25  # tokens per second
 
 def measure(lab: Lab) -> Results:
     """Kernel DMA gets all the requests that it can hold, so that the memory is the limit."""
-    program, results = compile_model(decode_layer(NARROWING)), Results()
+    program, results = decode_layer(NARROWING), Results()
     for gbps in _GBPS:
         config = replace(ARTICLE, memory_gbps=gbps, kernel_in_flight=MAX_KERNEL_IN_FLIGHT)
         rate = narrow_tokens_per_second(lab.time(program, config))

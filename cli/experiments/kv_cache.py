@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ...toolchain.compiler import compile_model
 from ...toolchain.llama import FORMS
 from . import whole_model
 from .lab import ARTICLE, Lab, seconds
@@ -32,7 +31,7 @@ def measure(lab: Lab) -> Results:
     """Times are for a token: one layer's, times the layers. Published is TileDMA's bandwidth."""
     results = Results()
     for blocks in _BLOCKS:
-        report = lab.run(compile_model(cached_attention(blocks))).report
+        report = lab.run(cached_attention(blocks)).report
         assert report.cycles_by_cause
         tokens = blocks * CACHE_BLOCK
         at, stream = (tokens, "tokens"), LAYERS * tokens * CACHE_TOKEN_BYTES / TILE_GBPS / 1e6

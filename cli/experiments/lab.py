@@ -8,7 +8,9 @@ from ...hdl.config import PROFILES, Config
 from ...sim.model import Model, Run
 from ...sim.report import Counters
 from ...sim.runners.arrays import random_array
+from ...toolchain.compiler import compile_network
 from ...toolchain.formats.program import Program
+from ...toolchain.network import Network
 
 __all__ = ["ARTICLE", "Lab", "joules", "seconds", "tera_ops"]
 
@@ -17,18 +19,19 @@ ARTICLE = PROFILES["article"]
 
 @dataclass(frozen=True)
 class Lab:
-    engine: str
+    engine: str = "auto"
     apple_resnet50: Program | None = None  # which is not ours to distribute
 
-    def run(self, program: Program, config: Config = ARTICLE) -> Run:
+    def run(self, job: Program | Network, config: Config = ARTICLE) -> Run:
         """One job, on pseudo-random inputs that depend on nothing but their shapes."""
+        program = compile_network(job, config) if isinstance(job, Network) else job
         random = np.random.default_rng(0)
         with Model(program, self.engine, config) as model:
             return model.run([random_array(port, random) for port in program.plan.inputs])
 
-    def time(self, program: Program, config: Config = ARTICLE) -> float:
+    def time(self, job: Program | Network, config: Config = ARTICLE) -> float:
         """Seconds from doorbell to interrupt."""
-        return seconds(self.run(program, config).report)
+        return seconds(self.run(job, config).report)
 
 
 def seconds(counters: Counters) -> float:

@@ -17,6 +17,7 @@ __all__ = [
     "mobilenet_v2",
     "mobileone",
     "repvgg",
+    "resnet18",
     "resnet50",
     "self_attention",
     "whisper_tiny_encoder",
@@ -157,19 +158,30 @@ def _blocks(widths: Iterable[float], counts: Iterable[int]) -> Iterator[tuple[in
         yield from ((int(width), 1 if block else 2) for block in range(count))
 
 
-def resnet50() -> Network:
-    """Version 1.5, whose strides are on the 3×3 convolutions."""
-    net = _Layers(*_IMAGE)
+def _resnet(counts: Sequence[int], size: int, *, bottlenecks: bool) -> Network:
+    net = _Layers(1, 3, size, size)
     x = net.conv(net.x, 64, 7, 2)
     with net.named("MaxPool"):
         x = net.b.pool("max", x, (3, 3), strides=(2, 2), pads=[(1, 1)] * 2)
-    for width, stride in _blocks((64, 128, 256, 512), (3, 4, 6, 3)):
+    for width, stride in _blocks((64, 128, 256, 512), counts):
         stride = stride if width > 64 else 1  # the pool has done it
-        y = net.conv(net.conv(net.conv(x, width), width, 3, stride), 4 * width, activation=())
+        if bottlenecks:
+            y = net.conv(net.conv(net.conv(x, width), width, 3, stride), 4 * width, activation=())
+        else:
+            y = net.conv(net.conv(x, width, 3, stride), width, 3, activation=())
         if x.shape != y.shape:
-            x = net.conv(x, 4 * width, 1, stride, activation=())
+            x = net.conv(x, y.shape[1], 1, stride, activation=())
         x = net.add(x, y, _RELU)
     return net.classify(x)
+
+
+def resnet18(size: int = 224) -> Network:
+    return _resnet((2, 2, 2, 2), size, bottlenecks=False)
+
+
+def resnet50() -> Network:
+    """Version 1.5, whose strides are on the 3×3 convolutions."""
+    return _resnet((3, 4, 6, 3), 224, bottlenecks=True)
 
 
 def mobilenet_v1() -> Network:

@@ -26,7 +26,7 @@ RC: dict[Any, Any] = {
     "figure.constrained_layout.h_pad": 0.07,
     "figure.constrained_layout.w_pad": 0.07,
     "figure.titleweight": "bold",
-    "savefig.dpi": 120,
+    "figure.dpi": 120,
     "axes.grid": True,
     "axes.axisbelow": True,
     "axes.spines.top": False,

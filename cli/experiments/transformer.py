@@ -1,9 +1,6 @@
-"""Parts of a transformer with TinyLlama 1.1B's dimensions and seeded FP16 weights, as ONNX."""
+"""Parts of a transformer with TinyLlama 1.1B's dimensions and seeded FP16 weights."""
 
-import numpy as np
-import onnx
-
-from ...toolchain.networks import GraphBuilder
+from ...toolchain.network import Builder, Network, Value, composite
 from .workloads import weights
 
 __all__ = [
@@ -36,56 +33,62 @@ CACHE_BLOCK = 512  # tokens in one turn of the loop over the KV cache
 CACHE_TOKEN_BYTES = 2 * 2 * _KV_WIDTH  # a key and a value, in one layer
 
 
-def decode_layer(narrowing: int = 1) -> onnx.ModelProto:
+def _project(b: Builder, name: str, x: Value, outputs: int, seed: int, gain: float = 1) -> Value:
+    with b.source(name, "Gemm"):
+        x = composite.linear(b, x, gain * weights(outputs, x.shape[-1], seed=seed))
+    return x
+
+
+def decode_layer(narrowing: int = 1) -> Network:
     """One token through one layer's weight matrices, with no attention and no normalisation."""
-    graph, width = GraphBuilder(), _WIDTH // narrowing
+    b = Builder()
 
-    def project(name: str, x: str) -> str:
-        outputs, inputs = (side // narrowing for side in MATRICES[name])
-        matrix = weights(outputs, inputs, seed=list(MATRICES).index(name))
-        return graph.node("Gemm", name, x, matrix, transB=1)
+    def project(name: str, x: Value) -> Value:
+        return _project(b, name, x, MATRICES[name][0] // narrowing, list(MATRICES).index(name))
 
-    x = graph.input("x", 1, width)
+    x = b.input("x", (1, _WIDTH // narrowing))
     query, key, value = (project(name, x) for name in ("query", "key", "value"))
     x = project("output", query)
-    down = project("down", graph.node("Mul", "gating", project("gate", x), project("up", x)))
-    cached = [1, _KV_WIDTH // narrowing]
-    return graph.model("decode", {down: [1, width], key: cached, value: cached})
+    gate, up = project("gate", x), project("up", x)
+    with b.source("gating", "Mul"):
+        x = b.mul(gate, up)
+    for name, result in {"down": project("down", x), "key": key, "value": value}.items():
+        b.output(name, result)
+    return b.finish()
 
 
-def cached_attention(blocks: int) -> onnx.ModelProto:
+def cached_attention(blocks: int) -> Network:
     """One token's attention in one layer, as the same tasks for each block of the cache.
 
     Each turn adds to the softmax's numerator and denominator, and one division ends the loop.
     """
-    graph = GraphBuilder()
-    node, shape = graph.node, [_KV_HEADS, _HEADS // _KV_HEADS, _HEAD_WIDTH]
-    query = node("Mul", "scaled", graph.input("query", *shape), np.float32(_HEAD_WIDTH**-0.5))
-    keys = graph.input("keys", blocks, _KV_HEADS, _HEAD_WIDTH, CACHE_BLOCK)
-    values = graph.input("values", blocks, _KV_HEADS, CACHE_BLOCK, _HEAD_WIDTH)
-    totals: list[str] = []
-    for n in range(blocks):
-        k, v = (node("Slice", f"{cache}{n}", cache, [n], [n + 1], [0]) for cache in (keys, values))
-        shares = node("Exp", f"shares{n}", node("MatMul", f"scores{n}", query, k))
-        sums = [node("MatMul", f"mix{n}", shares, v), node("ReduceSum", f"sum{n}", shares, [-1])]
-        if totals:
-            sums = [node("Add", f"{b}.total", a, b) for a, b in zip(totals, sums, strict=True)]
-        totals = sums
-    return graph.model("cached_attention", {node("Div", "y", *totals): [1, *shape]})
+    b = Builder()
+    query = b.input("query", (_KV_HEADS, _HEADS // _KV_HEADS, _HEAD_WIDTH))
+    keys = b.input("keys", (blocks, _KV_HEADS, _HEAD_WIDTH, CACHE_BLOCK))
+    values = b.input("values", (blocks, _KV_HEADS, CACHE_BLOCK, _HEAD_WIDTH))
+    totals: list[Value] = []
+    with b.source("attention", "Attention"):
+        query = b.mul(query, _HEAD_WIDTH**-0.5)
+        for n in range(blocks):
+            k, v = (b.slice(cache, 0, n, n + 1) for cache in (keys, values))
+            shares = b.unary("exp", b.matmul(query, k))
+            sums = [b.matmul(shares, v), b.reduce("sum", shares, [-1])]
+            totals = [*map(b.add, totals, sums)] or sums
+        b.output("y", b.div(*totals))
+    return b.finish()
 
 
-def attention(tokens: int = 128, heads: int = 4) -> onnx.ModelProto:
+def attention(tokens: int = 128, heads: int = 4) -> Network:
     """Self-attention over a prompt. It projects its own keys and values, so they start in L2."""
-    graph, width = GraphBuilder(), heads * _HEAD_WIDTH
-    node, x = graph.node, graph.input("x", tokens, width)
+    b, width = Builder(), heads * _HEAD_WIDTH
+    x = b.input("x", (tokens, width))
 
-    def split(name: str, seed: int, order: list[int], scale: float = 1.0) -> str:
-        y = node("Gemm", name, x, scale * weights(width, width, seed=seed), transB=1)
-        y = node("Reshape", f"{name}.heads", y, [tokens, heads, _HEAD_WIDTH])
-        return node("Transpose", f"{name}.split", y, perm=order)
+    def split(name: str, seed: int, order: list[int], gain: float = 1.0) -> Value:
+        y = _project(b, name, x, width, seed, gain)
+        return b.transpose(b.reshape(y, (tokens, heads, _HEAD_WIDTH)), order)
 
     query = split("query", 0, [1, 0, 2], _HEAD_WIDTH**-0.5)
     key, value = split("key", 1, [1, 2, 0]), split("value", 2, [1, 0, 2])
-    shares = node("Softmax", "shares", node("MatMul", "scores", query, key))
-    y = node("MatMul", "mix", shares, value)
-    return graph.model("attention", {y: [heads, tokens, _HEAD_WIDTH]})
+    with b.source("attention", "Attention"):
+        b.output("y", b.matmul(b.softmax(b.matmul(query, key), -1), value))
+    return b.finish()

@@ -5,12 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import onnx
 from matplotlib.figure import Figure
 
-from ...toolchain.compiler import compile_model
-from ...toolchain.networks import random_resnet18_weights, resnet18
+from ...toolchain.network import Network
 from .lab import ARTICLE, Lab, joules, seconds
+from .networks import resnet18
 from .results import Results
 from .style import BLUE, GREEN, GREY, GUIDE, PURPLE
 from .transformer import NARROWING, attention, cached_attention, decode_layer
@@ -24,22 +23,22 @@ _CHANGES: dict[str, dict[str, Any]] = {
 }
 _CHANGES["all three"] = {name: value for each in _CHANGES.values() for name, value in each.items()}
 
-_WORKLOADS: dict[str, Callable[[], onnx.ModelProto]] = {
+_WORKLOADS: dict[str, Callable[[], Network]] = {
     "decode": lambda: decode_layer(NARROWING),
     "attention, prompt": attention,
     "attention, KV cache": lambda: cached_attention(2),
-    "ResNet-18": lambda: resnet18(random_resnet18_weights(0)),
+    "ResNet-18": resnet18,
 }
 
 
-def _compare(lab: Lab, name: str, model: onnx.ModelProto, results: Results) -> int:
+def _compare(lab: Lab, name: str, model: Network, results: Results) -> int:
     """Adds the model's time and energy, and each change's. Returns the output bytes changed."""
-    plain, changed = lab.run(compile_model(model)), 0
+    plain, changed = lab.run(model), 0
     results.add(name, seconds(plain.report) * 1e6, "µs")
     results.add(f"{name}, energy", joules(plain.report) * 1e6, "µJ")
     for change, settings in _CHANGES.items():
         config = replace(ARTICLE, **settings)
-        run = lab.run(compile_model(model, config=config), config)
+        run = lab.run(model, config)
         results.add(f"{name}: {change}", seconds(plain.report) / seconds(run.report), "× as fast")
         energy = joules(run.report) / joules(plain.report)
         results.add(f"{name}, energy: {change}", energy, "× the energy")

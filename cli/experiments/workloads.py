@@ -47,12 +47,12 @@ def convolutions(channels: Sequence[int], side: int, size: int = 3) -> Program:
         Conv(weights(outputs, inputs, size, size, seed=n), padding=size // 2, activation="relu")
         for n, (inputs, outputs) in enumerate(pairwise(channels))
     ]
-    return build_program((channels[0], side, side), layers)
+    return build_program((channels[0], side, side), layers, config=ARTICLE)
 
 
 def matrix_product(rows: int, depth: int, columns: int) -> Program:
     """`rows` × `depth` activations times `depth` × `columns` weights, as a 1×1 convolution."""
-    return build_program((depth, 1, rows), [Conv(weights(columns, depth))])
+    return build_program((depth, 1, rows), [Conv(weights(columns, depth))], config=ARTICLE)
 
 
 def kernel_stream(payload: int) -> Program:

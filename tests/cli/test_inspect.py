@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from anesim.cli.main import main
-from anesim.toolchain.networks import GraphBuilder
+from tests.onnx_graphs import GraphBuilder
 
 WEIGHTS = np.ones((64, 32), np.float32)
 

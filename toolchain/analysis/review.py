@@ -9,7 +9,6 @@ import numpy as np
 
 from ...hdl.config import LINE_BYTES, Config
 from ...hdl.errors import InputError
-from ...hdl.registers import Placement
 from ..formats.descriptor import Descriptor
 from ..formats.program import Program
 from .assumptions import INFINITY, NEURAL, OVERFLOW_SIGN, PLANAR, TABLE_MODES, from_l2, has_table
@@ -80,10 +79,6 @@ class Review:
                 met[bits].append(index)
         return dict(met)
 
-    def rough_cycles(self, config: Config) -> list[int]:
-        """A guess for each task, good enough for a progress bar and never reported."""
-        return [_rough_cycles(task, config) for task in self.tasks]
-
     @cached_property
     def _assumptions(self) -> dict[str, list[int]]:
         met = defaultdict(list)
@@ -111,19 +106,3 @@ class Review:
 
 def _cores(task: Descriptor) -> int:
     return 1 << task["Common.Cfg.ActiveNE"]
-
-
-def _rough_cycles(task: Descriptor, config: Config) -> int:
-    channels = task["Common.GroupConvCfg.NumGroups"] * task["Common.Cout.Cout"]
-    rows, width = channels * task["Common.OutDim.Hout"], task["Common.OutDim.Wout"]
-    moving = rows * -(-width // config.beat_elements)
-    if task["L2.SourceCfg.SourceType"] == Placement.DMA:
-        moving = max(moving, rows * width // 10)
-    if not is_neural(task) or task["NE.MACCfg.KernelMode"]:
-        return 700 + moving
-    unicast = task["Common.GroupConvCfg.UnicastEn"]
-    inputs = task["Common.GroupConvCfg.UnicastCin" if unicast else "Common.Cin.Cin"]
-    weights = channels * inputs * task["Common.ConvCfg.Kw"] * task["Common.ConvCfg.Kh"]
-    segments = task["Common.OutDim.Hout"] * -(-width // config.segment_lanes)
-    summing = weights * -(-segments // config.segments) // (1 if unicast else _cores(task))
-    return 700 + max(moving, summing, weights // 7)

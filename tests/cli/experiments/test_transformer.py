@@ -1,20 +1,18 @@
 from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
 import pytest
 from matplotlib.figure import Figure
 
-from anesim.cli.experiments import decode_bandwidth, transformer, what_if
+from anesim.cli.experiments import decode_bandwidth, networks, transformer, what_if
 from anesim.cli.experiments.decode import LAYER_BYTES
 from anesim.cli.experiments.lab import ARTICLE, Lab
 from anesim.sim import Model
-from anesim.toolchain.compiler import compile_model
-from anesim.toolchain.networks import random_resnet18_weights, resnet18
+from anesim.toolchain.compiler import compile_network
 
 
 def run(model):
-    program, random = compile_model(model), np.random.default_rng(0)
+    program, random = compile_network(model), np.random.default_rng(0)
     inputs = {
         port.name: random.standard_normal(port.shape).astype(np.float16).astype(np.float32)
         for port in program.plan.inputs
@@ -39,13 +37,11 @@ def test_a_decoded_token_uses_each_weight_of_a_billion_once():
     assert result.report.macs == LAYER_BYTES / 2 / 8**2
 
 
-@pytest.mark.parametrize(
-    "build", [transformer.attention, lambda: resnet18(random_resnet18_weights(0), size=32)]
-)
+@pytest.mark.parametrize("build", [transformer.attention, lambda: networks.resnet18(size=32)])
 def test_the_random_networks_stay_in_the_chips_range(build):
     model = build()
     inputs, result = run(model)
-    (exact,) = onnxruntime.InferenceSession(model.SerializeToString()).run(None, inputs)
+    exact = model.evaluate(inputs)[model.outputs[0].value]
     assert_close(*result.outputs.values(), exact)
 
 

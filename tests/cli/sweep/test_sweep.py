@@ -26,7 +26,7 @@ from anesim.hdl.config import Config
 from anesim.sim import Model
 from anesim.toolchain.builder import Conv, build_program
 from anesim.toolchain.containers import write_anec
-from anesim.toolchain.networks import GraphBuilder
+from tests.onnx_graphs import GraphBuilder
 
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.standard_normal((32, 64), np.float32) / 8

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from anesim.sim.check import check_model
-from anesim.toolchain.networks import GraphBuilder
+from tests.onnx_graphs import GraphBuilder
 
 pytestmark = pytest.mark.slow
 
