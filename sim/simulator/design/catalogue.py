@@ -4,39 +4,41 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Fragment, Module, Shape
+from amaranth.hdl import Fragment, Module
 from amaranth.lib import wiring
 
 from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from .clocking import elaborate, no_collection
-from .globs import Glob, globs_of, no_match
+from .globs import Glob, globs_of, no_match, rows_named
 from .meanings import describe
+from .probes import Probe
 from .signals import (
     MAX_VISIBLE,
-    Probe,
     Slot,
     arrays,
     fields,
     memories,
     named_signals,
     reset_name,
+    row_slot,
 )
 
 __all__ = ["Catalogue", "Entry"]
 
 
 class Entry(NamedTuple):
-    """A signal, one of its fields, or a memory."""
+    """A signal, a memory, a row of a memory such as `sums.3`, or a field of a signal or a row."""
 
     name: str
     width: int
     kind: str  # "input", "output", "register", "wire" or "memory"
     meaning: str  # as the design declares it; it may be empty
     whole: str  # the signal that a field is part of, or `name` again
-    rows: int  # of a memory
+    rows: int  # of a whole memory
     probe: Probe  # relative to `whole`
 
 
@@ -63,8 +65,8 @@ class Catalogue:
         def listed(fragment: Fragment) -> Catalogue:
             signals = {slot.name: _describe(slot) for slot in named_signals(fragment)}
             for name, memory in memories(fragment):
-                row = Probe("", 0, 0, Shape.cast(memory.shape).width)
-                signals[name] = ["memory", memory.depth, [("", *row)]]
+                parts = [("", *probe) for probe in fields(row_slot(name, memory))]
+                signals[name] = ["memory", memory.depth, parts]
             units = {stem: (each.count, listed(inside(each))) for stem, each in arrays(fragment)}
             return cls(signals, units)
 
@@ -96,31 +98,42 @@ class Catalogue:
 
     def watched(self, globs: Iterable[str]) -> list[Entry]:
         """The signals and fields that an engine shows for some globs."""
-        wanted, found = globs_of(globs), []
+        wanted = globs_of(globs)
         for glob in wanted:
-            if all(entry.rows for entry in self._find([glob], "", every_copy=False)):
+            if not next(self._find([glob], "", every_copy=False, by_row=True), None):
                 raise self._no_match(glob.text)
-        for entry in self._find(wanted, "", every_copy=True):
-            found += [entry] * (not entry.rows)
-            if len(found) > MAX_VISIBLE:
-                raise InputError(f"too many signals match; at most {MAX_VISIBLE} can be watched")
+        found = list(islice(self._find(wanted, "", every_copy=True, by_row=True), MAX_VISIBLE + 1))
+        if len(found) > MAX_VISIBLE:
+            raise InputError(f"too many signals match; at most {MAX_VISIBLE} can be watched")
         return found
 
+    def entry(self, name: str) -> Entry:
+        """A signal, a memory, a row of a memory, or a field of one of these."""
+        literal = [Glob(re.sub(r"[*?[]", r"[\g<0>]", name))]
+        for by_row in False, True:
+            for entry in self._find(literal, "", every_copy=True, by_row=by_row):
+                if entry.name == name:
+                    return entry
+        if next(self._find(literal, "", every_copy=False), None):
+            raise InputError(f"{name} is a module or an interface, not one signal")
+        raise self._no_match(name)
+
     def state(self, name: str, row: int | None) -> Entry:
-        """A register or one of its fields or, with a `row`, a memory."""
-        literal = re.sub(r"[*?[]", r"[\g<0>]", name)
-        entry = next((entry for entry in self.find(literal) if entry.name == name), None)
-        if entry is None or entry.kind not in ("register", "memory"):
+        """A register, a row of a memory, or a field of one. A memory's own name needs a `row`."""
+        entry = self.entry(name)
+        if entry.kind not in ("register", "memory"):
             raise InputError(f"{name} is neither a register nor a memory")
         if entry.rows and row not in range(entry.rows):
             raise InputError(f"{name} is a memory; give a row from 0 to {entry.rows - 1}")
         if row is not None and not entry.rows:
             raise InputError(f"{name} is a register, and has no rows")
-        return entry
+        return entry if row is None else self.entry(f"{name}.{row}")
 
     def children(self, scope: str) -> set[str]:
         """The next part of each name that starts with `scope`, which is empty or ends in a dot."""
         names = [name + part[1] for name, (_, _, parts) in self.signals.items() for part in parts]
+        if (memory := scope.removesuffix(".")) in self.signals and self.signals[memory][1]:
+            return set(map(str, range(self.signals[memory][1])))
         for stem, (count, unit) in self.units.items():
             for copy in (f"{stem}{number}." for number in range(count)):
                 if scope.startswith(copy):
@@ -139,11 +152,19 @@ class Catalogue:
 
         return no_match(glob, names(self, ""))
 
-    def _find(self, globs: list[Glob], prefix: str, *, every_copy: bool) -> Iterator[Entry]:
+    def _find(
+        self, globs: list[Glob], prefix: str, *, every_copy: bool, by_row: bool = False
+    ) -> Iterator[Entry]:
+        """With `by_row`, a memory's rows stand in for it, if a glob names it."""
         for name, (kind, rows, parts) in self.signals.items():
-            whole = prefix + name
-            if near := [glob for glob in globs if glob.may_match_below(whole)]:
-                for meaning, suffix, *rest in parts:
+            if not (near := [glob for glob in globs if glob.may_match_below(prefix + name)]):
+                continue
+            wholes = [prefix + name]
+            if rows and by_row:
+                wholes = [f"{wholes[0]}.{row}" for row in rows_named(near, wholes[0], rows)]
+                rows = 0
+            for whole in wholes:
+                for meaning, suffix, *rest in parts[:1] if rows else parts:
                     if any(glob.matches(whole + suffix) for glob in near):
                         probe = Probe.from_json([whole + suffix, *rest])
                         yield Entry(probe.name, probe.width, kind, meaning, whole, rows, probe)
@@ -151,7 +172,7 @@ class Catalogue:
             for copy in range(count):
                 below, entry = f"{prefix}{stem}{copy}.", None
                 if near := [glob for glob in globs if glob.may_match_below(below)]:
-                    for entry in unit._find(near, below, every_copy=every_copy):
+                    for entry in unit._find(near, below, every_copy=every_copy, by_row=by_row):
                         yield entry
                 if entry and not every_copy:
                     break

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
-from fnmatch import translate
+from fnmatch import fnmatchcase, translate
 from heapq import nlargest
 
 from ....hdl.errors import InputError
 
-__all__ = ["Glob", "globs_of", "match", "no_match"]
+__all__ = ["Glob", "globs_of", "match", "no_match", "rows_named"]
 
 _SUGGESTIONS = 3
 _CANDIDATES = 60  # that difflib ranks: it takes seconds over all of the chip's names
@@ -37,6 +37,20 @@ def match(names: Iterable[str], globs: Iterable[str]) -> list[str]:
             raise no_match(glob.text, names)
         found.update(matches)
     return [name for name in names if name in found]
+
+
+def rows_named(globs: Iterable[Glob], memory: str, depth: int) -> list[int]:
+    """The rows of a memory that globs ask for, or ask for a field of.
+
+    Memories are large, so only a glob that spells out a memory's own name takes in its rows.
+    """
+    own = re.escape(memory.rpartition(".")[2])
+    rows: set[int] = set()
+    for glob in globs:
+        named = re.match(rf"((?:.*[.*])?{own}\*?)(?:\.([\d*?\[][^.]*)(?:\..*)?)?$", glob.text)
+        if named and fnmatchcase(memory, named[1]):
+            rows.update(row for row in range(depth) if fnmatchcase(str(row), named[2] or "*"))
+    return sorted(rows)
 
 
 def no_match(glob: str, names: Iterable[str]) -> InputError:

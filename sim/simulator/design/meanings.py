@@ -7,7 +7,8 @@ from typing import Any
 from amaranth.lib import data
 
 from ....hdl.doc import undocumented
-from .signals import Slot, meanings
+from .probes import meanings
+from .signals import Slot
 
 __all__ = ["describe"]
 

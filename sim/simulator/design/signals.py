@@ -6,80 +6,40 @@ module that drives it. Fields and array elements add a level: `step.weight`, `la
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from enum import EnumMeta
-from operator import index
+from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-from amaranth.hdl import Format, Fragment, MemoryData, ShapeLike, Signal, Value
-from amaranth.hdl._ast import Slice
-from amaranth.hdl._mem import MemoryInstance
-from amaranth.lib import data, wiring
+from amaranth.hdl import Fragment, MemoryData, ShapeLike, Signal, Value
+from amaranth.lib import wiring
 
-from ....hdl.doc import meaning_of, undocumented
 from ....hdl.errors import InputError
-from ....hdl.fp16 import Float16
 from ....hdl.replicate import Replicated
 from ....hdl.sram import Sram
-from .globs import match
+from .globs import globs_of, match, rows_named
+from .internals import MemoryInstance, assigned, memory_data, read_signals
+from .probes import Probe, fields_of
 
 __all__ = [
     "MAX_VISIBLE",
     "RESET",
-    "Probe",
     "Selection",
     "Slot",
     "arrays",
     "fields",
-    "meanings",
     "memories",
     "named_signals",
     "origin",
     "ports",
     "reset_name",
+    "row_slot",
     "select",
 ]
 
 RESET = "sync.rst"  # the clock domain's, which is plain `rst` unless a port has that name
 MAX_VISIBLE = 50_000  # signals and fields
 
-_FLOAT16 = [(name, field.width) for name, field in Float16.as_shape()]
-
 Kind = TypeVar("Kind")
 Copies = tuple[tuple[Replicated, int], ...]
-
-
-class Probe(NamedTuple):
-    """A visible signal or one of its fields: some bits of an engine's slot."""
-
-    name: str
-    slot: int
-    lsb: int
-    width: int
-    signed: bool = False
-    writable: bool = False
-    kind: str = "integer"  # or "float16", or "aggregate" if its fields are probes too
-    labels: tuple[tuple[int, str], ...] = ()  # of an enumeration or a state machine
-
-    @classmethod
-    def from_json(cls, items: list[Any]) -> "Probe":
-        *head, labels = items
-        return cls._make([*head, tuple(map(tuple, labels))])
-
-    @property
-    def mask(self) -> int:
-        return ((1 << self.width) - 1) << self.lsb
-
-    def extract(self, bits: int) -> int:
-        """This probe's value, given its whole slot."""
-        value = (bits & self.mask) >> self.lsb
-        return value - (1 << self.width) if self.signed and value >> (self.width - 1) else value
-
-    def encode(self, value: int) -> int:
-        """The bits of a value, which may be given as signed or unsigned."""
-        value = index(value)
-        if not -(1 << self.width >> 1) <= value < 1 << self.width:
-            raise InputError(f"{value} does not fit the {self.width} bits of {self.name}")
-        return value & ((1 << self.width) - 1)
 
 
 class Slot(NamedTuple):
@@ -93,6 +53,7 @@ class Slot(NamedTuple):
     kind: str = "wire"  # or "register", "input" or "output"
     owner: type | None = None  # the class of the component that it belongs to
     local: str = ""  # its name there
+    row: tuple[MemoryInstance, int] | None = None  # of a memory, for which `signal` only stands
 
 
 @dataclass(frozen=True)
@@ -137,6 +98,7 @@ def select(
 
     if watch := list(watch):
         inner = [s for s in named_signals(fragment, inside) if s.name not in selection.probes]
+        inner += _rows(fragment, watch, inside)
         distinct = {id(slot.signal): slot for slot in inner}  # copies may share their signals
         parts = {key: list(fields(slot)) for key, slot in distinct.items()}
         names = [slot.name + field.name for slot in inner for field in parts[id(slot.signal)]]
@@ -217,10 +179,41 @@ def arrays(top: Fragment) -> Iterator[tuple[str, Replicated]]:
 
 
 def memories(top: Fragment) -> Iterator[tuple[str, MemoryData]]:
+    return ((name, memory_data(memory)) for name, memory in _memories(top))
+
+
+def row_slot(name: str, memory: MemoryData) -> Slot:
+    """A slot with the shape of a memory's rows."""
+    return Slot(name, Value.cast(Signal(memory.shape, name="")), shape=memory.shape, kind="memory")
+
+
+def _memories(top: Fragment) -> Iterator[tuple[str, MemoryInstance]]:
     for prefix, fragment in _modules(top, ""):
         for position, (child, name, _) in enumerate(fragment.subfragments):
-            if isinstance(child, MemoryInstance) and child._data.depth:
-                yield f"{prefix}{name or f'unnamed{position}'}", child._data
+            if isinstance(child, MemoryInstance) and memory_data(child).depth:
+                yield f"{prefix}{name or f'unnamed{position}'}", child
+
+
+def _rows(
+    top: Fragment, watch: list[str], inside: Callable[[Replicated], Fragment] | None
+) -> Iterator[Slot]:
+    """The rows of the memories that the globs name."""
+    globs = globs_of(watch)
+    shared: dict[tuple[MemoryInstance, int], Slot] = {}
+
+    def below(fragment: Fragment, prefix: str, copies: Copies) -> Iterator[Slot]:
+        for name, memory in _memories(fragment):
+            for row in rows_named(globs, prefix + name, memory_data(memory).depth):
+                if (key := (memory, row)) not in shared:
+                    shared[key] = row_slot("", memory_data(memory))
+                yield shared[key]._replace(name=f"{prefix}{name}.{row}", copies=copies, row=key)
+        for stem, array in arrays(fragment):
+            for copy in range(array.count):
+                scope = f"{prefix}{stem}{copy}."
+                if inside and any(glob.may_match_below(scope) for glob in globs):
+                    yield from below(inside(array), scope, (*copies, (array, copy)))
+
+    return islice(below(top, "", ()), MAX_VISIBLE + 1)
 
 
 def _modules(fragment: Fragment, prefix: str) -> Iterator[tuple[str, Fragment]]:
@@ -236,11 +229,10 @@ def _driven(fragment: Fragment) -> Iterator[tuple[Signal, bool]]:
     if origin(fragment, Sram) is not None:
         return  # its inside depends on the platform
     for domain, statements in fragment.statements.items():
-        yield from ((signal, domain != "comb") for signal in statements._lhs_signals())
+        yield from ((s, domain != "comb") for s in assigned(statements) if isinstance(s, Signal))
     for child, _, _ in fragment.subfragments:
         if isinstance(child, MemoryInstance):
-            for port in child._read_ports:
-                yield from ((s, port._domain != "comb") for s in port._data._lhs_signals())
+            yield from ((signal, domain != "comb") for signal, domain in read_signals(child))
 
 
 def _unique(name: str, taken: Mapping[str, Any]) -> str:
@@ -253,62 +245,4 @@ def _unique(name: str, taken: Mapping[str, Any]) -> str:
 
 def fields(slot: Slot) -> Iterator[Probe]:
     """A signal and its fields, named relative to it."""
-    signal = slot.signal
-    if signal.name.endswith("_state") and callable(signal.decoder):
-        yield Probe("", 0, 0, len(signal), labels=tuple(_states(signal)))
-    else:
-        yield from (probe for probe, _ in _walk("", signal._format, signal, slot.shape))
-
-
-def meanings(signal: Signal) -> dict[str, str]:
-    """What `Doc` says of a signal and of its fields, by the names that `fields` gives."""
-    return {probe.name: meaning for probe, meaning in _walk("", signal._format, signal, None)}
-
-
-def _walk(
-    name: str, form: Any, value: Value, shape: Any, meaning: str = ""
-) -> Iterator[tuple[Probe, str]]:
-    """A signal remembers its layout only as a format, which omits plain enumerations' names."""
-    probe = Probe(name, 0, _offset(value), len(value), value.shape().signed)
-    meaning, shape = meaning_of(form) or meaning, undocumented(shape)
-    if isinstance(form, Format.Enum):
-        yield probe._replace(labels=tuple(form._variants.items())), meaning
-    elif isinstance(shape, EnumMeta):
-        members: list[Any] = list(shape)
-        labels = tuple((int(each.value), each.name) for each in members)
-        yield probe._replace(labels=labels), meaning
-    elif isinstance(form, Format.Struct | Format.Array):
-        parts = form._fields
-        members = list(parts.items() if isinstance(parts, dict) else enumerate(parts))
-        if [(key, len(_formatted(field))) for key, field in members] == _FLOAT16:
-            yield probe._replace(kind="float16"), meaning
-            return
-        yield probe._replace(kind="aggregate"), meaning
-        shapes = {} if shape is None else {str(key): f.shape for key, f in data.Layout.cast(shape)}
-        shared = meaning if isinstance(form, Format.Array) else ""  # by the elements
-        for key, field in members:
-            yield from _walk(
-                f"{name}.{key}", field, _formatted(field), shapes.get(str(key)), shared
-            )
-    else:
-        yield probe, meaning
-
-
-def _formatted(form: Any) -> Value:
-    return form._chunks[0][0] if isinstance(form, Format) else form._value
-
-
-def _offset(value: Value) -> int:
-    if isinstance(value, Signal):
-        return 0
-    if isinstance(value, Slice):
-        return value.start + _offset(value.value)
-    return _offset(value.operands[0])  # a change of signedness
-
-
-def _states(signal: Signal) -> Iterator[tuple[int, str]]:
-    for code in range(1 << len(signal)):
-        try:
-            yield code, signal.decoder(code).rpartition("/")[0]
-        except KeyError:
-            return
+    return fields_of(slot.signal, slot.shape)

@@ -8,17 +8,21 @@ from amaranth.lib import wiring
 from ....hdl.errors import InputError
 from ..design.catalogue import Catalogue
 from .amaranth import AmaranthEngine
-from .base import Engine, Factory, RtlAssertionError, While
+from .base import Engine, Factory, RtlAssertionError
 from .cache import cached
 from .compiled import CompiledEngine
 from .native import NativeEngine
+from .snapshot import Snapshot
 from .verilator import VerilatorEngine
+from .windows import Trigger, While
 
 __all__ = [
     "ENGINES",
     "Engine",
     "Factory",
     "RtlAssertionError",
+    "Snapshot",
+    "Trigger",
     "While",
     "available_engines",
     "catalogue_of",

@@ -9,17 +9,20 @@ import subprocess
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
+from functools import partial
 from pathlib import Path
 
 import amaranth
 import numpy as np
 
 from ....hdl.errors import InputError
-from ..design.signals import Probe, Selection
+from ..design.probes import Probe
+from ..design.signals import Selection
 from .base import Engine, Factory, RtlAssertionError, Stretch
 from .cache import source_digest
-from .recording import Changes, Recording
+from .recording import Changes
 from .store import STORE_PORTS
+from .windows import Match
 
 __all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest", "run_tool"]
 
@@ -43,7 +46,13 @@ class _Outcome(enum.IntEnum):
     LOG_FULL = 2
     CHUNK_MISSING = 3
     FAILED = 4
-    GATE_MOVED = 5
+    AT_GATE = 5
+
+
+class _Match(ctypes.Structure):
+    """`struct match` in runner.c."""
+
+    _fields_ = (("mask", c_char_p), ("bits", c_char_p), ("slot", c_uint32), ("equal", c_uint32))
 
 
 class _Runner(ctypes.Structure):
@@ -57,16 +66,13 @@ class _Runner(ctypes.Structure):
         ("scratch", c_void_p),
         ("store", c_void_p),
         ("chunks", c_void_p),
-        ("until_mask", c_char_p),
-        ("until_bits", c_char_p),
-        ("gate_bits", c_char_p),
+        ("until", _Match),
+        ("gate", _Match),
         ("traced", c_void_p),
         ("shadow", c_void_p),
         ("log", c_void_p),
         ("settled", c_uint32),
         ("missing_chunk", c_uint32),
-        ("until_slot", c_uint32),
-        ("gate_slot", c_uint32),
         ("traced_count", c_uint32),
         ("shadow_valid", c_uint32),
         ("log_used", c_uint32),
@@ -137,6 +143,9 @@ class CompiledEngine(Engine):
     def cycle(self) -> int:
         return self._runner.cycle
 
+    def _set_cycle(self, cycle: int) -> None:
+        self._runner.cycle = cycle
+
     def _peek(self, slot: int) -> int:
         self._library.runner_get(self._handle, slot)
         return int.from_bytes(self._scratch[: self._bytes[slot]], "little")
@@ -145,36 +154,39 @@ class CompiledEngine(Engine):
         self._library.runner_set(self._handle, slot, bits.to_bytes(self._bytes[slot], "little"))
 
     def _run(self, stretch: Stretch) -> bool:
-        runner, (end, until, bits, gate, recording) = self._runner, stretch
-        runner.until_mask = runner.gate_bits = None
-        if until is not None:
-            runner.until_slot = until.slot
-            runner.until_mask = until.mask.to_bytes(self._bytes[until.slot], "little")
-            runner.until_bits = bits.to_bytes(self._bytes[until.slot], "little")
-        if gate is not None:
-            runner.gate_slot = gate
-            runner.gate_bits = self._peek(gate).to_bytes(self._bytes[gate], "little")
+        runner, (end, until, gate, recording) = self._runner, stretch
+        runner.until, runner.gate = self._match(until), self._match(gate)
         if recording.audience != self._audience:
             self._audience = recording.audience
             self._prepare_log(recording.slots)
 
         while True:
             first, runner.log_used = runner.cycle, 0
+            if recording.histories:
+                runner.shadow_valid = 0
             outcome = self._library.runner_run(self._handle, min(end, first + _SLICE_CYCLES))
-            if recording.slots or recording.vcd:
+            if recording.audience:
                 # The cycle in which an assertion fails is logged too.
-                self._replay_log(
-                    range(first, runner.cycle + (outcome == _Outcome.FAILED)), recording
-                )
+                cycles = range(first, runner.cycle + (outcome == _Outcome.FAILED))
+                log = self._buffers["log"][: runner.log_used].copy()
+                recording.record(cycles, partial(_decode, log.data, first, self._bytes))
             if outcome == _Outcome.FAILED:
                 message = runner.failure.decode(errors="replace").strip()
                 raise RtlAssertionError(f"cycle {runner.cycle}: {message}")
             if outcome == _Outcome.CHUNK_MISSING:
                 self.memory.allocate(runner.missing_chunk)
-            elif outcome in (_Outcome.MET, _Outcome.GATE_MOVED) or runner.cycle == end:
+            elif outcome in (_Outcome.MET, _Outcome.AT_GATE) or runner.cycle == end:
                 return outcome == _Outcome.MET
             elif recording.vcd and recording.vcd.full:
                 return False
+
+    def _match(self, match: Match | None) -> _Match:
+        if match is None:
+            return _Match()
+        probe, bits, equal = match
+        size = self._bytes[probe.slot]
+        words = (each.to_bytes(size, "little") for each in (probe.mask, bits))
+        return _Match(*words, probe.slot, equal)
 
     def _prepare_log(self, slots: list[int]) -> None:
         words = sum(self._bytes[slot] for slot in slots) // 4
@@ -183,18 +195,19 @@ class CompiledEngine(Engine):
         self._lend("log", np.zeros(_LOG_WORDS + 2 * len(slots) + words))
         self._runner.traced_count, self._runner.shadow_valid = len(slots), 0
 
-    def _replay_log(self, cycles: range, recording: Recording) -> None:
-        changes: dict[int, Changes] = {}
-        at, used = 0, self._runner.log_used
-        log = self._buffers["log"].data if used else memoryview(b"")
-        while at < used:
-            cycle, slot, start = cycles.start + log[at], log[at + 1], at + 2
-            at = start + self._bytes[slot] // 4
-            changes.setdefault(cycle, []).append((slot, int.from_bytes(log[start:at], "little")))
-        recording.record(cycles, changes)
-
     def _release(self) -> None:
         self._library.model_free(self._runner.model)
+
+
+def _decode(log: memoryview, first: int, sizes: list[int]) -> dict[int, Changes]:
+    """The changes in a log of runner.c that starts at cycle `first`."""
+    changes: dict[int, Changes] = {}
+    at, used = 0, len(log)
+    while at < used:
+        cycle, slot, start = first + log[at], log[at + 1], at + 2
+        at = start + sizes[slot] // 4
+        changes.setdefault(cycle, []).append((slot, int.from_bytes(log[start:at], "little")))
+    return changes
 
 
 def manifest(selection: Selection) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from ....hdl.errors import InputError
 from ..design.catalogue import Catalogue, Entry
-from ..design.signals import Probe
+from ..design.probes import Probe
 from .base import Factory
 from .cache import cached, finished, source_digest
 from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
@@ -81,12 +81,31 @@ class NativeEngine(CompiledEngine):
             arrays = (array.ctypes for array in self._program)
             self._library.model_watch(ctypes.c_void_p(self._runner.model), *arrays)
 
-    def _deposit(self, entry: Entry, row: int | None, bits: int) -> None:
+    def _deposit(self, entry: Entry, bits: int) -> None:
         low = entry.probe.lsb
-        addresses = self._observer.addresses(entry.whole, row, range(low, low + entry.width))
+        addresses = self._observer.addresses(entry.whole, range(low, low + entry.width))
         changes = np.array([2 * at + (bits >> k & 1) for k, at in enumerate(addresses)], np.uint64)
         model = ctypes.c_void_p(self._runner.model)
         self._library.model_deposit(model, changes.ctypes, len(changes))
+
+    def _build_hash(self) -> str:
+        return self._folder.name
+
+    def _save_state(self) -> bytes:
+        self._peek(0)  # which settles the model
+        return ctypes.string_at(*self._state())
+
+    def _load_state(self, state: bytes) -> None:
+        address, size = self._state()
+        if len(state) != size:
+            raise InputError("the checkpoint is damaged")
+        ctypes.memmove(address, state, size)
+        self._runner.settled, self._audience = 0, []
+
+    def _state(self) -> tuple[int, int]:
+        size, function = ctypes.c_uint64(), self._library.model_state
+        function.restype = ctypes.c_void_p
+        return function(ctypes.c_void_p(self._runner.model), ctypes.byref(size)), size.value
 
 
 def _files(factory: Factory) -> dict[str, str]:

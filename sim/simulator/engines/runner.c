@@ -6,9 +6,17 @@
 
 enum { LINE_BYTES = 64, LINE_WORDS = LINE_BYTES / 4, CHUNK_BITS = 20 };
 enum store_port { READ, READ_LINE, READ_DATA, WRITE, WRITE_LINE, WRITE_DATA, WRITE_STROBE };
-enum outcome { RAN, MET, LOG_FULL, CHUNK_MISSING, FAILED, GATE_MOVED };
+enum outcome { RAN, MET, LOG_FULL, CHUNK_MISSING, FAILED, AT_GATE };
 
-/* Mirrored by `_Runner` in compiled.py. */
+/* It holds if the slot's words under `mask` are `bits` or, without `equal`, if they are not. */
+struct match {
+    const uint32_t *mask; /* NULL if it never holds */
+    const uint32_t *bits;
+    uint32_t slot;
+    uint32_t equal;
+};
+
+/* Mirrored, with `match`, in compiled.py. */
 struct runner {
     void *model;
     uint64_t cycle;
@@ -19,10 +27,8 @@ struct runner {
     const uint32_t *store; /* the slot of each store_port, or NULL */
     uint8_t *const *chunks;
 
-    const uint32_t *until_mask; /* or NULL */
-    const uint32_t *until_bits;
-
-    const uint32_t *gate_bits; /* the run pauses when `gate_slot` differs from them; or NULL */
+    struct match until; /* ends the run */
+    struct match gate;  /* pauses it */
 
     const uint32_t *traced; /* slots */
     uint32_t *shadow;       /* their values in the last logged cycle, end to end */
@@ -30,8 +36,6 @@ struct runner {
 
     uint32_t settled;
     uint32_t missing_chunk;
-    uint32_t until_slot;
-    uint32_t gate_slot;
     uint32_t traced_count;
     uint32_t shadow_valid;
     uint32_t log_used;
@@ -50,17 +54,13 @@ static uint32_t store_word(struct runner *r, enum store_port port) {
     return word;
 }
 
-static int condition_holds(struct runner *r) {
-    model_get(r->model, r->until_slot, r->scratch);
-    for (uint32_t i = 0; i < r->words[r->until_slot]; i++)
-        if ((r->scratch[i] & r->until_mask[i]) != r->until_bits[i])
-            return 0;
-    return 1;
-}
-
-static int gate_moved(struct runner *r) {
-    model_get(r->model, r->gate_slot, r->scratch);
-    return memcmp(r->scratch, r->gate_bits, 4 * r->words[r->gate_slot]);
+static int holds(struct runner *r, const struct match *match) {
+    settle(r);
+    model_get(r->model, match->slot, r->scratch);
+    for (uint32_t i = 0; i < r->words[match->slot]; i++)
+        if ((r->scratch[i] & match->mask[i]) != match->bits[i])
+            return !match->equal;
+    return match->equal;
 }
 
 static void log_changes(struct runner *r, uint32_t cycle) {
@@ -123,7 +123,7 @@ void runner_set(struct runner *r, uint32_t slot, const uint32_t *words) {
 /* Runs up to cycle `end`. After LOG_FULL and CHUNK_MISSING, the caller makes room and calls again. */
 int runner_run(struct runner *r, uint64_t end) {
     for (uint64_t first = r->cycle;; r->cycle++) {
-        if (r->until_mask && (settle(r), condition_holds(r)))
+        if (r->until.mask && holds(r, &r->until))
             return MET;
         if (r->cycle == end)
             return RAN;
@@ -131,8 +131,8 @@ int runner_run(struct runner *r, uint64_t end) {
             return LOG_FULL;
 
         settle(r);
-        if (r->gate_bits && gate_moved(r))
-            return GATE_MOVED;
+        if (r->gate.mask && holds(r, &r->gate))
+            return AT_GATE;
         if (r->store && store_word(r, WRITE) && !write_line(r))
             return CHUNK_MISSING;
         uint32_t data[LINE_WORDS];

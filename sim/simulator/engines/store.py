@@ -1,14 +1,15 @@
 """The bytes behind the memory system. Its timing and its page table are RTL."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ....hdl.config import LINE_BYTES
 from ....hdl.errors import InputError
 
-__all__ = ["STORE_PORTS", "ByteStore"]
+__all__ = ["CHUNKS", "CHUNK_BYTES", "LINE_BYTES", "STORE_PORTS", "ByteStore"]
+
+LINE_BYTES = 64  # as in runner.c
 
 # Their widths, in the order of `enum store_port` in runner.c.
 STORE_PORTS = {
@@ -22,7 +23,8 @@ STORE_PORTS = {
 }
 
 _ADDRESS_SPACE = 1 << 32
-_CHUNK_BYTES = 1 << 20  # CHUNK_BITS in runner.c
+CHUNK_BYTES = 1 << 20  # CHUNK_BITS in runner.c
+CHUNKS = _ADDRESS_SPACE // CHUNK_BYTES
 
 
 class ByteStore:
@@ -30,7 +32,7 @@ class ByteStore:
 
     def __init__(self) -> None:
         self._chunks: dict[int, np.ndarray] = {}
-        self.table = (ctypes.c_void_p * (_ADDRESS_SPACE // _CHUNK_BYTES))()  # for the C loop
+        self.table = (ctypes.c_void_p * CHUNKS)()  # for the C loop
 
     def read(self, address: int, size: int) -> bytes:
         result = np.zeros(size, np.uint8)
@@ -49,10 +51,20 @@ class ByteStore:
         old, new = self.read(address, size), data.to_bytes(size, "little")
         self.write(address, bytes((new if strobe >> at & 1 else old)[at] for at in range(size)))
 
+    def dump(self) -> dict[int, bytes]:
+        """A copy of each chunk that exists."""
+        return {index: chunk.tobytes() for index, chunk in self._chunks.items()}
+
+    def load(self, chunks: Mapping[int, bytes]) -> None:
+        """Goes back to a `dump`, whose chunks may lack the zeros at their ends."""
+        for index in {*self._chunks, *chunks}:
+            chunk, data = self.allocate(index), np.frombuffer(chunks.get(index, b""), np.uint8)
+            chunk[: len(data)], chunk[len(data) :] = data, 0
+
     def allocate(self, index: int) -> np.ndarray:
         """The chunk at an index of `table`, which exists from now on."""
         if index not in self._chunks:
-            self._chunks[index] = np.zeros(_CHUNK_BYTES, np.uint8)
+            self._chunks[index] = np.zeros(CHUNK_BYTES, np.uint8)
             self.table[index] = self._chunks[index].ctypes.data
         return self._chunks[index]
 
@@ -63,7 +75,7 @@ def _pieces(address: int, size: int) -> Iterator[tuple[int, slice, slice]]:
         raise InputError(f"{size} bytes at {address:#x} do not fit the 32-bit address space")
     done = 0
     while done < size:
-        index, offset = divmod(address + done, _CHUNK_BYTES)
-        length = min(size - done, _CHUNK_BYTES - offset)
+        index, offset = divmod(address + done, CHUNK_BYTES)
+        length = min(size - done, CHUNK_BYTES - offset)
         yield index, slice(offset, offset + length), slice(done, done + length)
         done += length

@@ -1,4 +1,4 @@
-/* The functions of model.h, and the two through which observer.py reaches inside the design.
+/* The functions of model.h, and those through which the native engine reaches inside the design.
  * They follow the generated code, which defines `struct design` and the table `ports`. */
 
 /* Mirrored by observer.py. A step sets value `result` from values `a`, `b` and `c`. */
@@ -107,6 +107,12 @@ const char *model_tick(void *model) {
     design->failure[0] = 0;
     top_edge(design);
     return design->failure[0] ? design->failure : NULL;
+}
+
+/* All of the model's state, inputs included. It holds no pointers, so a copy of it is a snapshot. */
+void *model_state(void *model, u64 *bytes) {
+    *bytes = offsetof(struct design, failure);
+    return &((struct model *)model)->design;
 }
 
 /* Adds slots behind the ports. The caller keeps the three arrays alive. */

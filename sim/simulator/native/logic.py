@@ -5,9 +5,8 @@ from functools import reduce
 from itertools import groupby
 from typing import Any
 
-from amaranth.hdl import _nir
-
 from ....hdl.errors import InputError
+from ..design.internals import nir
 from .bits import Bits, constant_bits, resized
 from .graph import Graph
 from .netlist import Definition, Piece
@@ -63,26 +62,26 @@ class Logic:
     def translate(self, piece: Piece) -> None:
         """Gives a piece its value. Its inputs must have theirs."""
         cell, width = self.definition.cells[piece.cell], len(piece.nets)
-        operands = getattr(cell, "inputs", ()) if isinstance(cell, _nir.Operator) else ()
-        operands = [cell.value] if isinstance(cell, _nir.Part) else operands
+        operands = getattr(cell, "inputs", ()) if isinstance(cell, nir.Operator) else ()
+        operands = [cell.value] if isinstance(cell, nir.Part) else operands
         widest = max([self.definition.widths[piece.cell], *map(len, operands)])
         ops = self._narrow if widest <= self.narrow_up_to else self.operators
         self._translated.add(piece)
         match cell:
-            case _nir.Operator(operator="m"):
+            case nir.Operator(operator="m"):
                 condition, a, b = map(self.bits, self.definition.operands(piece))
                 bits = ops.select(ops.word(condition), a, b)
-            case _nir.Operator():
+            case nir.Operator():
                 a, b, *_ = *map(self.bits, self.definition.operands(piece)), []
                 bits = ops.apply(cell.operator, a, b)
-            case _nir.Part():
+            case nir.Part():
                 bits = self._part(ops, cell, width)
-            case _nir.Matches():
+            case nir.Matches():
                 bits = ops.bits(self._matches(cell), 1)
-            case _nir.PriorityMatch():
+            case nir.PriorityMatch():
                 self._paths[piece.nets[0]] = self._paths[cell.en] + self._branch(cell, piece.start)
                 return
-            case _nir.AssignmentList():
+            case nir.AssignmentList():
                 bits = ops.join(
                     (self.decide(self.choices(p)) for p in piece.words(ops.size)), width
                 )

@@ -3,9 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
-from amaranth.hdl import _nir
-
 from ....hdl.replicate import Replicated
+from ..design.internals import nir
 from ..design.signals import RESET
 from .checks import checks
 from .gang import MOST_GANG_BITS, form_gang
@@ -21,8 +20,8 @@ from .wires import cut_input_wires, cut_wires
 __all__ = ["lower"]
 
 _FEWEST_COPIES = 4  # in a vector: fewer are faster one at a time
-_PROPERTIES = (_nir.SyncProperty, _nir.AsyncProperty)
-_SINKS = (_nir.FlipFlop, _nir.SyncReadPort, _nir.SyncWritePort, _nir.Instance, *_PROPERTIES)
+_PROPERTIES = (nir.SyncProperty, nir.AsyncProperty)
+_SINKS = (nir.FlipFlop, nir.SyncReadPort, nir.SyncWritePort, nir.Instance, *_PROPERTIES)
 
 
 def lower(
@@ -77,7 +76,7 @@ class _Lowering:
         cells = list(enumerate(self.definition.cells))
         state = State(unit, logic, varying)
         outputs = self._declare_ports()
-        instances = [(index, cell) for index, cell in cells if isinstance(cell, _nir.Instance)]
+        instances = [(index, cell) for index, cell in cells if isinstance(cell, nir.Instance)]
         unit.children = [self._declare_child(index, cell) for index, cell in instances]
         for index, _ in cells:
             state.declare(index)

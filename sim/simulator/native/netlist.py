@@ -5,12 +5,13 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Fragment, Instance, MemoryData, Module, Signal, _ast, _ir, _nir
+from amaranth.hdl import Fragment, Instance, MemoryData, Module, Signal
 from amaranth.lib import wiring
 
 from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from ..design.clocking import elaborate
+from ..design.internals import NetlistEmitter, PortDirection, Slice, mark_used, memory_data, nir
 from ..design.signals import RESET, ports
 from .nodes import walk
 from .storage import WORD
@@ -19,19 +20,19 @@ __all__ = ["Definition", "Piece", "fields", "nets_of", "place"]
 
 _REPLICATED = "anesim$replicated"
 _COMBINATIONAL = (
-    _nir.Operator,
-    _nir.Part,
-    _nir.Matches,
-    _nir.PriorityMatch,
-    _nir.AssignmentList,
-    _nir.AsyncReadPort,
+    nir.Operator,
+    nir.Part,
+    nir.Matches,
+    nir.PriorityMatch,
+    nir.AssignmentList,
+    nir.AsyncReadPort,
 )
 _REFUSED = {
-    _nir.AsyncPrint: "Print",
-    _nir.SyncPrint: "Print",
-    _nir.AnyValue: "AnyConst or AnySeq",
-    _nir.Initial: "Initial",
-    _nir.IOBuffer: "an I/O buffer",
+    nir.AsyncPrint: "Print",
+    nir.SyncPrint: "Print",
+    nir.AnyValue: "AnyConst or AnySeq",
+    nir.Initial: "Initial",
+    nir.IOBuffer: "an I/O buffer",
 }
 _BITWISE = ("~", "&", "|", "^", "m")
 _UPWARD = ("+", "-", "*", "<<")  # high bits of their operands never affect low bits of the result
@@ -71,7 +72,7 @@ def place(origin: Any) -> str:
     return " at {}:{}".format(*origin.src_loc) if origin.src_loc else ""
 
 
-class _Netlist(_nir.Netlist):
+class _Netlist(nir.Netlist):
     def resolve_value(self, value: Any) -> Any:
         return tuple(net if net >= 0 else self.resolve_net(net) for net in value)
 
@@ -88,13 +89,15 @@ class _Netlist(_nir.Netlist):
         return net
 
 
-class _Emitter(_ir.NetlistEmitter):
+class _Emitter(NetlistEmitter):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.memory_cells: dict[MemoryData, int] = {}
 
     def emit_memory(self, module_idx: int, fragment: Any, name: str) -> int:
-        cell = self.memory_cells[fragment._data] = super().emit_memory(module_idx, fragment, name)
+        cell = self.memory_cells[memory_data(fragment)] = super().emit_memory(
+            module_idx, fragment, name
+        )
         return cell
 
     def emit_signal_fields(self) -> None:
@@ -103,7 +106,7 @@ class _Emitter(_ir.NetlistEmitter):
     def emit_rhs(self, module_idx: int, value: Any) -> tuple[Any, bool]:
         """Takes a field straight from its signal, without copying the structures around it."""
         start, whole = 0, value
-        while isinstance(whole, _ast.Slice):
+        while isinstance(whole, Slice):
             start, whole = start + whole.start, whole.value
         nets, signed = super().emit_rhs(module_idx, whole)
         return (nets, signed) if whole is value else (nets[start : start + len(value)], False)
@@ -122,7 +125,7 @@ class Definition:
         self.reset = domain.rst
         self.ports = [(RESET, self.reset, True), *ports(component)]
 
-        direction = {True: _ir.PortDirection.Input, False: _ir.PortDirection.Output}
+        direction = {True: PortDirection.Input, False: PortDirection.Output}
         pins = [(f"port {name}", signal, direction[inward]) for name, signal, inward in self.ports]
         design = self.fragment.prepare([*pins, ("clk", domain.clk, direction[True])])
         self.netlist = _Netlist()
@@ -147,7 +150,7 @@ class Definition:
                 stacklevel=1,
             )
             return array.elaborate(platform=None)
-        array.unit._MustUse__used = True
+        mark_used(array.unit)
         self.units[array] = unit
         pins = [("i" if inward else "o", name, signal) for name, signal, inward in ports(array)]
         m = Module()
@@ -176,7 +179,7 @@ class Definition:
                 continue
             cell = self.cells[piece.cell]
             narrow = piece._replace(stop=piece.start + top - piece.nets.start + 1)
-            if not isinstance(cell, _nir.Operator) or cell.operator in _BITWISE + _UPWARD:
+            if not isinstance(cell, nir.Operator) or cell.operator in _BITWISE + _UPWARD:
                 piece = narrow
             used.update(self.inputs(piece))
             kept.append(piece)
@@ -206,11 +209,11 @@ class Definition:
     def inputs(self, piece: Piece) -> list[int]:
         if piece not in self._inputs:
             cell = self.cells[piece.cell]
-            if isinstance(cell, _nir.Operator):
+            if isinstance(cell, nir.Operator):
                 nets = [net for value in self.operands(piece) for net in value]
-            elif isinstance(cell, _nir.AssignmentList):
+            elif isinstance(cell, nir.AssignmentList):
                 nets = [net for when, value in self.assignments(piece) for net in (when, *value)]
-            elif isinstance(cell, _nir.PriorityMatch):
+            elif isinstance(cell, nir.PriorityMatch):
                 nets = [cell.en, *cell.inputs[: piece.stop]]
             else:
                 nets = list(cell.input_nets())
@@ -238,14 +241,14 @@ class Definition:
 
     def _bitwise(self, index: int) -> bool:
         cell = self.cells[index]
-        return isinstance(cell, _nir.AssignmentList) or getattr(cell, "operator", "") in _BITWISE
+        return isinstance(cell, nir.AssignmentList) or getattr(cell, "operator", "") in _BITWISE
 
     def _cut(self, index: int) -> list[Piece]:
         cell = self.cells[index]
         if not isinstance(cell, _COMBINATIONAL):
             return []
         width = self.widths[index] = len(cell.output_nets(index))
-        if isinstance(cell, _nir.PriorityMatch):
+        if isinstance(cell, nir.PriorityMatch):
             return [Piece(index, bit, bit + 1) for bit in range(width)]
         if self._bitwise(index):
             return [piece for span in fields(cell, width) for piece in Piece(index, *span).words()]
@@ -265,7 +268,7 @@ class Definition:
     def _refuse_unknown_cells(self) -> None:
         for cell in self.cells:
             construct = _REFUSED.get(type(cell))
-            if isinstance(cell, _nir.Instance) and cell.type != _REPLICATED:
+            if isinstance(cell, nir.Instance) and cell.type != _REPLICATED:
                 construct = f"an Instance of {cell.type!r}"
             if getattr(cell, "clk", self.clock) != self.clock:
                 construct = "a second clock domain"

@@ -62,6 +62,11 @@ class _Copy:
             self._bits[number] = self.wiring.bits(self._node(number), WORD)
         return [self._bits[bit // WORD][bit % WORD] for bit in bits]
 
+    def row(self, columns: list[dict[str, Any]], number: int) -> Bits:
+        """A row of a memory, as bits of the flat graph."""
+        words = ((self._load(place, self.graph.const(number)), place["width"]) for place in columns)
+        return [bit for word, width in words for bit in self.wiring.bits(word, width)]
+
     def entry(self, number: int) -> list[Any]:
         return self.unit["nodes"][str(number)]
 
@@ -142,8 +147,7 @@ class Observer:
                     return add("xor", 1, args[0], constant(1))
             return add(node.op, node.width, *(args * 2)[: max(len(args), 2)])
 
-        found = (self._top.find(name, "signals") for name in names)
-        signals = [(self._wiring.words(copy.flat(bits)), len(bits)) for copy, bits in found]
+        signals = [(self._wiring.words(bits), len(bits)) for bits in map(self._bits, names)]
         watched = np.zeros((len(names), 3), np.uint32)
         for at in sorted(range(len(names)), key=lambda at: _is_logic(signals[at][0])):
             words, width = signals[at]
@@ -154,17 +158,29 @@ class Observer:
             watched[at] = first, width, len(steps)
         return Program(np.array(steps, np.uint32), watched, np.array(values, np.uint64))
 
-    def addresses(self, name: str, row: int | None, bits: range) -> list[int]:
+    def _bits(self, name: str) -> Bits:
+        copy, entry, row = self._locate(name)
+        return copy.flat(entry) if row is None else copy.row(entry, row)
+
+    def _locate(self, name: str) -> tuple[_Copy, Any, int | None]:
+        """The copy and the entry of a signal, or those of a memory and the number of its row."""
+        try:
+            return *self._top.find(name, "signals"), None
+        except KeyError:
+            memory, _, row = name.rpartition(".")
+            return *self._top.find(memory, "memories"), int(row)
+
+    def addresses(self, name: str, bits: range) -> list[int]:
         """Where some bits of a register, or of a row of a memory, lie in the state."""
+        copy, signal, row = self._locate(name)
         if row is None:
-            copy, signal = self._top.find(name, "signals")
             entries = [(copy.entry(signal[at] // WORD), signal[at] % WORD) for at in bits]
             if any(op != "load" or args or "port" in what[0] for (op, args, _, what), _ in entries):
                 raise InputError(f"only some bits of {name} are a register")
             places = [(entry[3][0], at) for entry, at in entries]
         else:
-            copy, columns = self._top.find(name, "memories")
-            places = [(place, at) for place in columns for at in range(place["width"])]
+            places = [(place, at) for place in signal for at in range(place["width"])]
+            places = places[bits.start : bits.stop]
         if copy.unit["vector"] and not all(place["copy"] for place, _ in places):
             raise InputError(
                 f"the native engine keeps one {name} for all the copies, in which it is always "

@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
-from amaranth.hdl import _nir
-
+from ..design.internals import nir
 from .bits import Bits
 from .gang import MOST_GANG_ROWS
 from .logic import Logic
@@ -40,14 +39,14 @@ class State:
     def declare(self, index: int) -> None:
         """Makes room for a cell's state, if it has any, and drives its outputs from there."""
         match cell := self._cells[index]:
-            case _nir.FlipFlop():
+            case nir.FlipFlop():
                 # Fields that are assigned apart are stored apart, each with its own enable.
                 source = self._assignment_list(cell)
                 spans = fields(source and self._cells[source], len(cell.data))
                 self._declare_register(index, spans, cell.init)
-            case _nir.SyncReadPort():
+            case nir.SyncReadPort():
                 self._declare_register(index, [(0, cell.width)], 0)
-            case _nir.Memory():
+            case nir.Memory():
                 rows = 1 << max(cell.depth - 1, 0).bit_length()  # addresses past the end read 0
                 name = f"m{index}_{cell.name}"
                 self.logic.memories[index] = self._allocate(name, rows, cell.width, cell.init)
@@ -55,11 +54,11 @@ class State:
     def update(self, index: int) -> None:
         """Adds the writes that a cell makes at the clock edge, if any."""
         match cell := self._cells[index]:
-            case _nir.FlipFlop():
+            case nir.FlipFlop():
                 self._update_flip_flop(index, cell)
-            case _nir.SyncReadPort():
+            case nir.SyncReadPort():
                 self._read_memory(index, cell)
-            case _nir.SyncWritePort():
+            case nir.SyncWritePort():
                 self._write_memory(cell)
 
     def _allocate(self, name: str, rows: int, width: int, init: Sequence[int]) -> list[Word]:
@@ -88,7 +87,7 @@ class State:
         """The cell that holds the statements for a register, or 0 if there was only one."""
         index = flip_flop.data[0] >> 16 if flip_flop.data else 0
         whole = flip_flop.data == tuple(nets_of(index, 0, len(flip_flop.data)))
-        return index if whole and isinstance(self._cells[index], _nir.AssignmentList) else 0
+        return index if whole and isinstance(self._cells[index], nir.AssignmentList) else 0
 
     def _update_flip_flop(self, index: int, cell: Any) -> None:
         """Resets become writes of their own, so that all else is skipped while one is held."""

@@ -2,9 +2,9 @@
 
 import re
 
-from amaranth._toolchain.yosys import find_yosys
 from amaranth.lib import wiring
 
+from ..design.internals import find_yosys
 from .field_ports import FieldPorts
 from .hierarchy import SRAM_PREFIX, Hierarchy, module_name
 

@@ -9,6 +9,7 @@ from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from ....hdl.sram import Sram
 from ..design.clocking import elaborate
+from ..design.internals import tap_row
 from ..design.signals import Copies, Selection, origin, ports, select
 from .names import snake_case
 from .rtlil import Port, sram_rtlil, to_rtlil
@@ -92,8 +93,12 @@ class Hierarchy:
         )
         self._ports = {"clk": self._ports["clk"]}
         taps: dict[tuple[Copies, int], Signal] = {}
+        tapped: set[int] = set()  # the copies of a unit share the signal for a row
         for number, slot in enumerate(selection.slots):
             if len(slot.signal):
+                if slot.row and id(slot.signal) not in tapped:
+                    tapped.add(id(slot.signal))
+                    tap_row(*slot.row, slot.signal)
                 signal = self._tap(slot.copies, slot.signal, taps)
                 self._ports[f"slot{number}"] = Port(signal, slot.writable)
         return selection

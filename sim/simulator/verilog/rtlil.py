@@ -5,19 +5,20 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from amaranth.back import rtlil
-from amaranth.hdl import ClockDomain, Fragment, Signal, _nir
-from amaranth.hdl._ast import SignalDict
-from amaranth.hdl._ir import PortDirection, build_netlist
+from amaranth.hdl import ClockDomain, Fragment, Signal
 
 from ....hdl.sram import Sram
+from ..design.internals import PortDirection, SignalDict, build_netlist, nir
 from ..design.signals import ports
 
 __all__ = ["Port", "sram_rtlil", "to_rtlil"]
 
-_CHECKS = (_nir.AsyncPrint, _nir.SyncPrint, _nir.AsyncProperty, _nir.SyncProperty)
+_CHECKS = (nir.AsyncPrint, nir.SyncPrint, nir.AsyncProperty, nir.SyncProperty)
 _MODULE_PATH = re.compile(r"^(module | *cell )(\\\S+)", re.MULTILINE)
 _ATTRIBUTE = re.compile(r"^ *attribute \\(generator|enum_\w+) .*\n", re.MULTILINE)
 _INITIALISER = re.compile(r"^ *cell \$meminit_v2 .*?^ *end\n", re.MULTILINE | re.DOTALL)
+# `bit_select` of a signed value reads its sign past the top. Yosys would write a logical shift.
+_SIGNED_SELECT = re.compile(r"(cell )\$shift( \S+\n *parameter \\A_SIGNED 1\n)")
 
 
 class Port(NamedTuple):
@@ -50,7 +51,7 @@ def to_rtlil(
     if not checks:
         _drop_checks(netlist)
     for cell in netlist.cells:
-        if isinstance(cell, _nir.Memory) and not contents:
+        if isinstance(cell, nir.Memory) and not contents:
             cell.init = ()
 
     design, empty = rtlil.Design(emit_src=False), rtlil.EmptyModuleChecker(netlist)
@@ -59,13 +60,14 @@ def to_rtlil(
             builder = design.module(".".join(module.name))
             rtlil.ModuleEmitter(builder, netlist, module, SignalDict(), empty_checker=empty).emit()
     text = _MODULE_PATH.sub(lambda line: line[1] + line[2].replace(".", "__"), str(design))
+    text = _SIGNED_SELECT.sub(r"\1$sshr\2", text)
     return _ATTRIBUTE.sub("", text if contents else _INITIALISER.sub("", text))
 
 
-def _drop_checks(netlist: _nir.Netlist) -> None:
+def _drop_checks(netlist: nir.Netlist) -> None:
     """Removes `Assert` and `Print`, with the logic and unnamed registers that only they read."""
 
-    def fan_in(nets: Iterable[_nir.Net]) -> set[int]:
+    def fan_in(nets: Iterable[nir.Net]) -> set[int]:
         found, waiting = set(), list(nets)
         while waiting:
             if (net := waiting.pop()).is_cell and net.cell not in found:

@@ -1,46 +1,28 @@
 """Writes chosen signals to a VCD file, cycle by cycle."""
 
-import shutil
 import struct
-import subprocess
-import tempfile
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
+from urllib.parse import quote
 
 from vcd import VCDWriter
 
 from ....hdl.errors import InputError
-from ..design.signals import Probe
+from ..design.probes import Probe
+from .files import WaveFile
 
-__all__ = ["MAX_VCD_BYTES", "ROOT", "TICKS_PER_CYCLE", "VcdWriter"]
+__all__ = ["MAX_VCD_BYTES", "NAMES_NOTE", "ROOT", "TICKS_PER_CYCLE", "VcdWriter"]
 
 MAX_VCD_BYTES = 256 << 20
 ROOT = "top"  # the outermost scope
 TICKS_PER_CYCLE = 10  # of 100 ps, so that a viewer's nanoseconds are cycles
+NAMES_NOTE = "anesim_names"  # starts a comment: a signal, one of its values, and its name
 
 _FOREVER = range(1 << 63)
-_CONVERTER = "vcd2fst"
-
-
-class _StagedFile:
-    """Holds text back until `commit`, so that Ctrl-C cannot leave half of a cycle in the file."""
-
-    def __init__(self, file: IO[str]) -> None:
-        self._file = file
-        self._staged: list[str] = []
-        self.write, self.discard = self._staged.append, self._staged.clear
-        self.flush, self.close = self._file.flush, self._file.close
-        self.size = 0
-
-    def commit(self) -> None:
-        text = "".join(self._staged)
-        self.size += len(text)
-        self._file.write(text)
-        self._staged.clear()
 
 
 class VcdWriter:
@@ -48,8 +30,8 @@ class VcdWriter:
 
     Every signal is written as an integer. A `Float16` also appears as the number `<name>_real`,
     and an enumeration or a state machine as the text `<name>_name`. The file ends with the cycle
-    in which it reaches `max_bytes`. If its name ends in `.fst`, it is converted to that format
-    when it is closed.
+    in which it reaches `max_bytes`. If its name ends in `.fst`, it is converted to that format.
+    It takes the place of an older file only when it is closed.
     """
 
     NOT_YET = _FOREVER[-1:]  # a window that waits for `open_window`
@@ -66,18 +48,7 @@ class VcdWriter:
         self._window = _FOREVER if window is None else window
         if not self._window or self._window.start < 0 or self._window.step != 1:
             raise InputError(f"a window must be a rising range of cycles, not {window}")
-        self._is_fst = self.path.suffix.lower() == ".fst"
-        if self._is_fst and not shutil.which(_CONVERTER):
-            raise InputError(f"writing {self.path} needs GTKWave's {_CONVERTER} on PATH")
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._text: IO[str] = self.path.open("w", encoding="utf-8")
-            if self._is_fst:
-                self._text.close()
-                self._text = tempfile.NamedTemporaryFile("w", encoding="utf-8", suffix=".vcd")  # noqa: SIM115
-            self._file = _StagedFile(self._text)
-        except OSError as error:
-            raise InputError(f"cannot write {self.path}: {error.strerror}") from None
+        self._file = WaveFile(self.path)
         self._max_bytes = max_bytes
         self._probes: dict[int, list[Probe]] = defaultdict(list)
         # Engines list scopes in orders of their own, and must write the same file.
@@ -90,6 +61,18 @@ class VcdWriter:
         self._next_cycle = 0
         self._in_cycle = False  # stays set if `write` is interrupted
         self.full = False
+
+    @property
+    def started(self) -> bool:
+        return self._writer is not None
+
+    @property
+    def abandoned(self) -> bool:
+        return self._file.abandoned
+
+    def takes_next(self, cycle: int) -> bool:
+        """Whether writing a cycle would leave neither a gap nor a repeat."""
+        return self._writer is None or cycle == self._next_cycle
 
     def stretch(self, cycle: int, end: int) -> tuple[int, bool]:
         """How far towards `end` the cycles are all traced or all not, and which of the two."""
@@ -134,29 +117,17 @@ class VcdWriter:
             limit = f"the limit of {self._max_bytes} bytes"
             warnings.warn(f"{self.path} ends at cycle {cycle}, at {limit}", stacklevel=2)
 
-    def close(self, cycle: int, peek: Callable[[int], int]) -> None:
-        """Ends the file with the present cycle, unless an interruption lost the ones before."""
-        try:
-            if self._writer is None or cycle == self._next_cycle:
-                self.write(cycle, [(slot, peek(slot)) for slot in self.slots])
-        finally:
-            self._file.discard()
-            if empty := not self._file.size:
+    def close(self) -> None:
+        """Ends the file after its last whole cycle."""
+        with self._file as file:
+            if self.abandoned:
+                return
+            if empty := not file.size:
                 self._start(0)
                 warnings.warn(f"the run ended before the window of {self.path}", stacklevel=2)
             if empty or not self._in_cycle:
                 self._writer.close(self._next_cycle * TICKS_PER_CYCLE or None)
-                self._file.commit()
-            with self._text:
-                if self._is_fst:
-                    self._convert()
-
-    def _convert(self) -> None:
-        self._text.flush()
-        command = [_CONVERTER, "-v", self._text.name, "-f", str(self.path.absolute())]
-        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        if result.returncode or not self.path.stat().st_size:
-            raise InputError(f"{_CONVERTER} could not write {self.path}: {result.stderr.strip()}")
+                file.commit()
 
     def _start(self, cycle: int) -> None:
         file: Any = self._file
@@ -180,6 +151,7 @@ class VcdWriter:
                 if probe.kind == "float16":
                     views.append((register(f"{probe.name}_real", "real"), _number))
                 if probe.labels:
+                    file.write(_names_note(probe))
                     views.append((register(f"{probe.name}_name", "string"), _labeller(probe)))
                 self._variables[slot] += [(probe.mask, probe.lsb, *view) for view in views]
         self._writer = writer
@@ -194,6 +166,13 @@ class _Exact(float):
 
 def _number(bits: int) -> float:
     return _Exact(*struct.unpack("<e", bits.to_bytes(2, "little")))
+
+
+def _names_note(probe: Probe) -> str:
+    """The changes show only the states that occur, and a reader must know them from misprints."""
+    words = ([probe.name, str(value), text] for value, text in probe.labels)
+    notes = (" ".join(quote("_".join(word.split())) for word in each) for each in words)
+    return "".join(f"$comment {NAMES_NOTE} {note} $end\n" for note in notes)
 
 
 def _labeller(probe: Probe) -> Callable[[int], str]:

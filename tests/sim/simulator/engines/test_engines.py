@@ -4,9 +4,19 @@ import os
 import random
 import signal
 import threading
+from itertools import product
 
 import pytest
-from amaranth.hdl import Assert, ClockDomain, Format, Module, ResetInserter, Signal, signed
+from amaranth.hdl import (
+    Assert,
+    ClockDomain,
+    ClockSignal,
+    Format,
+    Module,
+    ResetInserter,
+    Signal,
+    signed,
+)
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -253,6 +263,75 @@ def test_a_second_clock_is_refused(rtl_engine):
 
     with pytest.raises(InputError, match="not 'fast'"):
         open_engine(rtl_engine, TwoClocks)
+
+
+class OwnDomain(wiring.Component):
+    clock: In(1)
+    rst_n: In(1, init=1)
+    count: Out(8)
+
+    def __init__(self, wired=True, **options):
+        self.wired, self.options = wired, options
+        super().__init__()
+
+    def elaborate(self, platform):
+        m = Module()
+        m.domains.sync = domain = ClockDomain(**self.options)
+        m.d.sync += self.count.eq(self.count + 1)
+        if self.wired:
+            clock = ~self.clock if self.wired == "inverted" else self.clock
+            m.d.comb += [ClockSignal().eq(clock), domain.rst.eq(~self.rst_n)]
+        return m
+
+
+@pytest.mark.parametrize(
+    ("options", "counts"),
+    [
+        ({}, [3, 0, 2, 0]),
+        ({"wired": False}, [3, 4, 6, 0]),
+        ({"wired": False, "reset_less": True}, [3, 4, 6, 7]),
+    ],
+)
+def test_a_design_may_declare_its_own_sync_domain(rtl_engine, options, counts):
+    with open_engine(rtl_engine, lambda: OwnDomain(**options), watch=["*"]) as engine:
+        seen = []
+        for rst_n, cycles in (1, 3), (0, 1), (1, 2):
+            engine.set("rst_n", rst_n)
+            engine.step(cycles)
+            seen.append(engine.get("count"))
+        engine.reset()
+        assert [*seen, engine.get("count")] == counts
+
+
+@pytest.mark.parametrize(
+    "options", [{"wired": "inverted"}, {"clk_edge": "neg"}, {"async_reset": True}]
+)
+def test_a_domain_that_the_engines_would_get_wrong_is_refused(options):
+    with pytest.raises(InputError, match="the `sync` domain"):
+        open_engine("amaranth", lambda: OwnDomain(**options))
+
+
+def test_a_selection_past_the_top_of_a_signed_value_reads_its_sign(rtl_engine):
+    class Selector(wiring.Component):
+        value: In(signed(8))
+        at: In(4)
+        bits: Out(4)
+        word: Out(3)
+
+        def elaborate(self, platform):
+            m = Module()
+            m.d.comb += self.bits.eq(self.value.bit_select(self.at, 4))
+            m.d.comb += self.word.eq(self.value.word_select(self.at, 3))
+            return m
+
+    with open_engine(rtl_engine, Selector) as engine:
+        for value, at in product([-1, -100, 100], range(16)):
+            engine.set("value", value)
+            engine.set("at", at)
+            assert (engine.get("bits"), engine.get("word")) == (
+                value >> at & 15,
+                value >> 3 * at & 7,
+            )
 
 
 def test_auto_takes_the_fastest_engine_that_has_its_tools(monkeypatch):

@@ -1,6 +1,10 @@
 """Listing, following and overwriting what is inside a design."""
 
+import os
 import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -11,7 +15,7 @@ from amaranth.lib.wiring import In, Out
 from anesim.hdl.doc import Doc
 from anesim.hdl.errors import InputError
 from anesim.hdl.replicate import Replicated
-from anesim.sim.simulator.engines import While
+from anesim.sim.simulator.engines import Snapshot, Trigger, While
 from anesim.sim.simulator.engines.amaranth import AmaranthEngine
 from anesim.sim.simulator.engines.native import NativeEngine
 from anesim.sim.simulator.engines.verilator import VerilatorEngine
@@ -131,8 +135,8 @@ def test_a_waveform_named_fst_is_fst(tmp_path, monkeypatch):
         engine.trace(tmp_path / "a.fst")
         engine.set("amount", 3)
         engine.step(4)
-    subprocess.run(["fst2vcd", "-f", tmp_path / "a.fst", "-o", tmp_path / "a.vcd"], check=True)
-    assert Trace(tmp_path / "a.vcd")["total"].at(4) == 12
+    assert b"$enddefinitions" not in (tmp_path / "a.fst").read_bytes()
+    assert Trace(tmp_path / "a.fst")["total"].at(4) == 12
 
     monkeypatch.setenv("PATH", "")
     with open_engine("amaranth", Cell) as engine, pytest.raises(InputError, match="vcd2fst"):
@@ -193,3 +197,150 @@ def test_ports_named_clk_and_rst_are_the_designs_own(name):
         if name == "verilator":
             with pytest.raises(InputError, match="verilator engine cannot deposit into ticks"):
                 engine.deposit("ticks", 1)
+
+
+class Ledger(wiring.Component):
+    pair: In(Pair)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.pairs = pairs = memory.Memory(shape=Pair, depth=3, init=[{"high": 7}])
+        write = pairs.write_port()
+        m.d.comb += [write.addr.eq(2), write.data.eq(self.pair), write.en.eq(1)]
+        return m
+
+
+class Ledgers(wiring.Component):
+    pairs: In(data.ArrayLayout(Pair, 4))
+
+    def elaborate(self, platform):
+        m = Module()
+        m.submodules.all = ledgers = Replicated(Ledger, 4, name="ledger")
+        m.d.comb += ledgers.pair.eq(self.pairs)
+        return m
+
+
+def test_a_memory_is_watched_row_by_row_if_a_glob_names_it(rtl_engine, tmp_path):
+    watch = ["all.ledger0", "*.ledger1.pairs", "all.ledger3.pairs.2.low"]
+    with open_engine(rtl_engine, Ledgers, watch=watch) as engine:
+        rows = {name.removeprefix("all.") for name in engine.probes if ".pairs." in name}
+        fields = [f"ledger1.pairs.{row}{field}" for row in "012" for field in ("", ".low", ".high")]
+        assert rows == {*fields, "ledger3.pairs.2.low"}
+        engine.trace(tmp_path / "a.vcd")
+        engine.set("pairs", 0x12345678)
+        engine.step()
+        assert [engine.get(f"all.ledger1.pairs.{row}") for row in range(3)] == [0x70, 0, 0x56]
+    assert list(Trace(tmp_path / "a.vcd")["all.ledger3.pairs.2.low"].values) == [0, 2]
+
+
+@BOTH
+def test_a_force_holds_until_it_is_released(name):
+    cell = "rows.row3.cells.cell1.total"
+    with open_engine(name, Board, watch=["count", "rows.row3.words"]) as engine:
+        for forced, value in {"count": 8, "pair.low": 9, cell: 5, "rows.row3.words.2": 6}.items():
+            engine.force(forced, value)
+        assert not engine.run_until("count", 9, budget=3)
+        seen = "slow", "pair", "total", "word", "rows.row3.words.2"
+        assert [engine.get(each) for each in seen] == [2, 9, 5, 6, 6]
+        with pytest.raises(InputError, match="holds no force"):
+            engine.snapshot()
+        engine.release("count")
+        assert engine.run_until("count", 10, budget=3) and engine.cycle == 5
+        with pytest.raises(InputError, match="count is not forced"):
+            engine.release("count")
+
+
+def test_an_input_is_forced_on_every_engine(rtl_engine):
+    with open_engine(rtl_engine, Cell) as engine:
+        engine.force("amount", 2)
+        engine.set("amount", 5)
+        engine.step()
+        engine.release("amount")
+        engine.step()
+        assert engine.get("total") == 7
+
+
+def test_only_amaranth_forces_a_wire():
+    amount = "rows.row3.cells.cell1.amount"
+    for engine in AmaranthEngine(Board), AmaranthEngine(Board, sharing=True):
+        engine.force("slow", 9)
+        engine.force(amount, 2)
+        engine.step(8)
+        assert (engine.get("slow"), engine.get("total")) == (9, 16)
+        engine.release("slow")
+        engine.release(amount)
+        assert engine.get("slow") == 2
+        engine.step(2)
+        assert engine.get("total") == 16
+    with open_engine("native", Board) as engine, pytest.raises(InputError, match="slow is a wire"):
+        engine.force("slow", 9)
+
+
+def test_a_trigger_writes_the_cycles_round_its_first_time(rtl_engine, tmp_path):
+    trigger = Trigger({"total": 10, "amount": 2}, before=30, after=2)
+    with open_engine(rtl_engine, Cell) as engine:
+        engine.trace(tmp_path / "a.vcd", ["total"], window=trigger)
+        engine.set("amount", 1)
+        engine.step(5000)  # `total` is 10 many times
+        engine.set("amount", 2)
+        engine.step(900)
+    trace = Trace(tmp_path / "a.vcd")
+    assert (trigger.cycle, trace.cycles) == (5065, range(5035, 5068))
+    trace.assert_sequence(trace["total"], [(10 + 2 * k) % 256 for k in range(-30, 3)])
+
+
+@BOTH
+def test_a_trigger_that_never_holds_leaves_the_last_cycles(name, tmp_path):
+    with pytest.warns(UserWarning, match="amount=1 never held"), open_engine(name, Cell) as engine:
+        engine.trace(tmp_path / "a.vcd", window=Trigger({"amount": 1}, before=3, after=3))
+        engine.step(100)
+    assert Trace(tmp_path / "a.vcd").cycles == range(94, 101)
+
+
+@BOTH
+def test_a_snapshot_restores_everything_in_any_engine_of_its_build(name, tmp_path):
+    with open_engine(name, Board) as engine:
+        engine.deposit("rows.row3.words", 1 << 69, row=2)
+        engine.memory.write(5 << 20, b"kept")
+        engine.step(9)
+        engine.set("rst", 1)
+        engine.snapshot().save(tmp_path / "nine")
+    with open_engine(name, Board, watch=["count"]) as engine:
+        engine.memory.write((5 << 20) + 4, b"lost")
+        engine.step(30)
+        engine.restore(Snapshot.load(tmp_path / "nine"))
+        assert (engine.cycle, engine.get("count"), engine.get("word")) == (9, 9, 1 << 69)
+        assert engine.memory.read(5 << 20, 8) == b"kept" + bytes(4)
+        engine.set("rst", 0)
+        engine.step(3)
+        assert engine.get("count") == 12
+
+
+@BOTH
+def test_a_foreign_or_damaged_snapshot_is_refused(name, tmp_path):
+    with open_engine(name, Cell) as cell, open_engine(name, Board) as board:
+        cell.memory.write(0, b"data")
+        snapshot, path = cell.snapshot(), tmp_path / "a"
+        with pytest.raises(InputError, match="from another build"):
+            board.restore(snapshot)
+        with pytest.raises(InputError, match="from another engine, 'vcs'"):
+            cell.restore(replace(snapshot, build="vcs 1"))
+        with pytest.raises(InputError, match="damaged"):
+            cell.restore(replace(snapshot, state=b"[]"))
+    snapshot.save(path)
+    whole, sound = path.read_bytes(), Snapshot.load(path)
+    for at in range(len(whole)):
+        for damaged in whole[:at], whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :]:
+            path.write_bytes(damaged)
+            with suppress(InputError):  # some bytes, such as the archive's dates, mean nothing
+                assert Snapshot.load(path) == sound
+
+
+@pytest.mark.slow
+def test_a_snapshot_of_amaranth_is_the_same_in_every_process():
+    script = f"""import runpy
+names = runpy.run_path({__file__!r})
+snapshot = names["AmaranthEngine"](names["Board"], sharing=True).snapshot()
+print(snapshot.build, snapshot.state)"""
+    runs = (os.environ | {"PYTHONHASHSEED": seed} for seed in "123")
+    assert len({subprocess.check_output([sys.executable, "-c", script], env=e) for e in runs}) == 1

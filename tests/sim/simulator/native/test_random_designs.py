@@ -1,4 +1,4 @@
-"""The native engine against Amaranth's simulator, on seeded random designs."""
+"""Every engine against the others and Amaranth's `Simulator`, on seeded random designs."""
 
 import operator
 import platform
@@ -13,11 +13,16 @@ import pytest
 from amaranth.hdl import Array, Cat, Const, Module, Mux, ResetInserter, Shape, Signal
 from amaranth.lib import memory, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.sim import Simulator
 
 from anesim.hdl.replicate import Replicated
+from anesim.sim.simulator.design.clocking import elaborate
+from anesim.sim.simulator.design.internals import MemoryInstance, exempt_from_reset, read_signals
+from anesim.sim.simulator.design.signals import select
 from anesim.sim.simulator.engines.amaranth import AmaranthEngine
 from anesim.sim.simulator.engines.compiled import RUNNER
 from anesim.sim.simulator.engines.native import NATIVE_FLAGS, NativeEngine
+from anesim.sim.simulator.engines.verilator import VerilatorEngine
 from anesim.sim.simulator.native import translate
 
 SEEDS = 24
@@ -251,6 +256,47 @@ def test_every_signal_agrees_with_amaranth(seed):
 @pytest.mark.parametrize("seed", [0, 3])
 def test_amaranth_agrees_with_itself_when_copies_share_their_definition(seed):
     assert_agrees(history(partial(AmaranthEngine, sharing=True), seed), seed)
+
+
+def keep_read_data_through_resets(fragment):
+    """The one known difference: `Simulator` resets a read port's data, and the Verilog does not."""
+    for signal, _ in read_signals(fragment) if isinstance(fragment, MemoryInstance) else ():
+        exempt_from_reset(signal)
+    for child, _, _ in fragment.subfragments:
+        keep_read_data_through_resets(child)
+
+
+@pytest.mark.parametrize(
+    "seed", [1, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (0, *range(2, 8)))]
+)
+def test_the_amaranth_engine_agrees_with_amaranths_own_simulator(seed):
+    component = design(seed)()
+    fragment, clock = elaborate(component, platform=None)
+    selection = select(component, fragment, WATCH, reset=clock.rst)
+    keep_read_data_through_resets(fragment)
+    signals = {name: selection.slots[probe.slot].signal for name, probe in selection.probes.items()}
+    cycles = []
+
+    async def testbench(ctx):
+        for changes in stimulus(selection.probes, seed):
+            for name, bits in changes.items():
+                ctx.set(signals[name], bits)
+            probes = selection.probes.items()
+            cycles.append({name: probe.extract(ctx.get(signals[name])) for name, probe in probes})
+            await ctx.tick()
+
+    simulator = Simulator(fragment)
+    simulator.add_clock(1e-9)
+    simulator.add_testbench(testbench)
+    simulator.run()
+    assert cycles[0].keys() == expected_history(seed)[0].keys()
+    assert_agrees(cycles, seed)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", [5])
+def test_verilator_agrees_with_amaranth(seed):
+    assert_agrees(history(VerilatorEngine, seed), seed)
 
 
 @cache

@@ -1,4 +1,5 @@
 import enum
+import resource
 import warnings
 
 import pytest
@@ -74,7 +75,7 @@ def test_a_window_that_is_never_reached_warns(engine, tmp_path):
 
 
 def test_a_bad_path_or_window_is_refused(engine, tmp_path):
-    with pytest.raises(InputError, match=r"cannot write .*: Is a directory"):
+    with pytest.raises(InputError, match="is a folder"):
         engine.trace(tmp_path)
     with pytest.raises(InputError, match="a rising range"):
         engine.trace(tmp_path / "a.vcd", window=range(5, 2))
@@ -97,3 +98,55 @@ def test_an_interruption_inside_a_cycle_leaves_only_whole_ones(engine, tmp_path,
     assert "$enddefinitions" in text and f"{9999:b}" not in text
     if whole_cycles:
         assert list(Trace(tmp_path / "a.vcd").cycles) == [0, 1, 2]
+
+
+class Terminated(KeyboardInterrupt):
+    """As the command raises for SIGTERM."""
+
+
+@pytest.mark.parametrize("name", ["a.vcd", "a.fst"])
+@pytest.mark.parametrize("ending", [Terminated, SystemExit])
+def test_a_terminated_run_keeps_the_older_file(engine, tmp_path, name, ending):
+    (path := tmp_path / name).write_text("older")
+    engine.trace(path)
+    with pytest.raises(ending), engine:
+        engine.step(2000)
+        assert path.read_text() == "older"  # which is what SIGKILL would leave
+        raise ending
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "older")]
+
+
+@pytest.mark.parametrize("name", ["a.vcd", "a.fst"])
+@pytest.mark.parametrize("cycles", [20, 2000])  # it fails at the close, or during the run
+def test_a_full_disk_keeps_the_older_file(engine, tmp_path, name, cycles):
+    (path := tmp_path / name).write_text("older")
+    engine.trace(path)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+    try:
+        with pytest.raises(InputError, match=f"^[^:]*{name}: File too large$"), engine:
+            engine.step(cycles)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "older")]
+
+
+def test_the_older_file_is_not_read_in_place_of_an_unfinished_one(engine, tmp_path):
+    with open_engine("amaranth", Counter) as earlier:
+        earlier.trace(tmp_path / "a.vcd")
+    engine.trace(tmp_path / "a.vcd")
+    with pytest.raises(InputError, match="its engine is still open"):
+        Trace(tmp_path / "a.vcd")
+
+
+def test_an_fst_file_reads_as_its_vcd_does(tmp_path):
+    for name in "a.vcd", "a.fst":
+        with open_engine("amaranth", Counter) as engine:
+            engine.trace(tmp_path / name, window=range(3, 9))
+            engine.set("number", 0x0001)
+            engine.step(20)
+    vcd, fst = Trace(tmp_path / "a.vcd"), Trace(tmp_path / "a.fst")
+    assert (fst.cycles, sorted(fst.names)) == (vcd.cycles, sorted(vcd.names))
+    for name in vcd.names:
+        assert list(fst[name].values) == list(vcd[name].values)
+    fst.assert_never(fst["head.mood"] == "CROSS")

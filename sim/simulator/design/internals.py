@@ -1,0 +1,94 @@
+"""Every private name of Amaranth that the simulator uses. A new Amaranth needs changes here first.
+
+Amaranth 0.5 has no public way to reach a netlist, the processes of its simulator or the inside of
+an elaborated design. No other module may import or touch a name of Amaranth's that starts with `_`.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from amaranth._toolchain.yosys import find_yosys
+from amaranth.hdl import Const, Elaboratable, Format, MemoryData, Signal, Value
+from amaranth.hdl import _nir as nir
+from amaranth.hdl._ast import Assign, SignalDict, Slice, Switch
+from amaranth.hdl._ir import NetlistEmitter, PortDirection, build_netlist
+from amaranth.hdl._mem import MemoryInstance
+from amaranth.sim._pyeval import eval_assign, eval_value
+from amaranth.sim._pyrtl import _FragmentCompiler as FragmentCompiler
+from amaranth.sim.pysim import _PyEngineState as EngineState
+from amaranth.utils import ceil_log2
+
+__all__ = [
+    "Assign",
+    "EngineState",
+    "FragmentCompiler",
+    "MemoryInstance",
+    "NetlistEmitter",
+    "PortDirection",
+    "SignalDict",
+    "Slice",
+    "Switch",
+    "assigned",
+    "build_netlist",
+    "eval_assign",
+    "eval_value",
+    "exempt_from_reset",
+    "find_yosys",
+    "format_of",
+    "formatted_fields",
+    "formatted_value",
+    "formatted_variants",
+    "mark_used",
+    "memory_data",
+    "nir",
+    "read_signals",
+    "tap_row",
+]
+
+
+def assigned(statements: Any) -> list[Value]:
+    """The signals that statements assign to, with any `ClockSignal` or `ResetSignal`."""
+    return list(statements._lhs_signals())
+
+
+def mark_used(part: Elaboratable) -> None:
+    """Spares a part that is never elaborated Amaranth's warning."""
+    part._MustUse__used = True
+
+
+def exempt_from_reset(signal: Signal) -> None:
+    signal._reset_less = True
+
+
+def memory_data(memory: MemoryInstance) -> MemoryData:
+    return memory._data
+
+
+def read_signals(memory: MemoryInstance) -> Iterator[tuple[Signal, str]]:
+    """The signals that a memory's read ports drive, each with its domain."""
+    for port in memory._read_ports:
+        yield from ((signal, port._domain) for signal in port._data._lhs_signals())
+
+
+def tap_row(memory: MemoryInstance, row: int, signal: Signal) -> None:
+    """Adds a read port through which `signal` always shows one row."""
+    address = Const(row, ceil_log2(memory._data.depth))
+    memory.read_port(domain="comb", addr=address, data=signal, en=Const(1), transparent_for=())
+
+
+def format_of(signal: Signal) -> Any:
+    """All that a signal remembers of its layout: a `Format`, or one of its nested classes."""
+    return signal._format
+
+
+def formatted_value(form: Any) -> Value:
+    return form._chunks[0][0] if isinstance(form, Format) else form._value
+
+
+def formatted_fields(form: Format.Struct | Format.Array) -> list[tuple[str | int, Any]]:
+    parts = form._fields
+    return list(parts.items() if isinstance(parts, dict) else enumerate(parts))
+
+
+def formatted_variants(form: Format.Enum) -> dict[int, str]:
+    return form._variants
