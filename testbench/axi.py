@@ -1,4 +1,4 @@
-"""An AXI4-Lite manager, an AXI4 memory and a protocol monitor, all with random pauses."""
+"""An AXI4-Lite manager and an AXI4 memory, both with random pauses."""
 
 import random
 from collections import defaultdict, deque
@@ -7,14 +7,14 @@ from typing import Any
 
 from ..hdl.bus.axi import Response
 from ..sim.simulator.engines.store import ByteStore
-from .bench import Bench, Handle
+from .bench import Bench
+from .handle import Handle
 from .mismatch import failure
-from .stream import Monitor, Sink, Source, Transfer
+from .stream import Sink, Source
 
-__all__ = ["AxiLiteManager", "AxiMemory", "AxiMonitor"]
+__all__ = ["AxiLiteManager", "AxiMemory"]
 
 _INCREMENTING = 1
-_PAGE_BYTES = 4096
 
 
 class AxiLiteManager:
@@ -116,24 +116,3 @@ class AxiMemory:
                 if not last:
                     beat = await self._w.receive()
             self._bench.start(self._b.send({"id": burst["id"], "resp": response}), background=True)
-
-
-class AxiMonitor:
-    """A `Monitor` on each channel of an AXI4 or AXI4-Lite port: `aw`, `w`, `b`, `ar` and `r`.
-
-    It also fails if a burst crosses a 4 KiB boundary.
-    """
-
-    def __init__(self, bench: Bench, port: Handle) -> None:
-        self._bench = bench
-        self.aw, self.w, self.b, self.ar, self.r = (
-            Monitor(bench, port[name]) for name in ("aw", "w", "b", "ar", "r")
-        )
-        for requests in self.aw, self.ar:
-            requests.listeners.append(self._check_burst)
-
-    def _check_burst(self, transfer: Transfer) -> None:
-        burst = transfer.payload
-        last = burst["addr"] + (burst.get("len", 0) << burst.get("size", 0))
-        if burst["addr"] // _PAGE_BYTES != last // _PAGE_BYTES:
-            raise failure(self._bench, f"the burst at {burst['addr']:#x} crosses 4 KiB")

@@ -1,100 +1,24 @@
 """Benches in the manner of cocotb, which run unchanged on every RTL engine."""
 
-import enum
 import operator
+import sys
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from os import PathLike
+from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
-from amaranth.lib import data
-
 from ..hdl.errors import InputError
-from ..sim.simulator.design.signals import Probe
-from ..sim.simulator.engines import Engine
-from .scheduler import BenchTask, Deadline, Scheduler, Wait
+from ..sim.simulator.engines import Engine, Snapshot
+from .handle import Handle, scalar_bits, to_bits
+from .scheduler import BenchTask, BenchTimeout, Deadline, Debt, Level, Scheduler, Wait
 
-__all__ = ["Bench", "Handle", "to_bits"]
+__all__ = ["Bench", "running_bench"]
 
 Result = TypeVar("Result")
 
-
-class Handle:
-    """A signal or a scope: `dut.step.weight`, `dut.lanes.x[3]` or `dut["step.weight"]`.
-
-    `value` reads as an integer. An input takes an integer, a member of an enumeration, a
-    constant of its layout, a float if it is a `Float16`, or a list if it is an array. `dir` gives
-    the names below it, watched or not.
-    """
-
-    __slots__ = ("_bench", "_name")
-
-    def __init__(self, bench: "Bench", name: str) -> None:
-        self._bench = bench
-        self._name = name
-
-    def __getitem__(self, key: str | int) -> "Handle":
-        return Handle(self._bench, f"{self._name}.{key}" if self._name else str(key))
-
-    def __getattr__(self, name: str) -> "Handle":
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self[name]
-
-    def __dir__(self) -> list[str]:
-        scope = f"{self._name}." if self._name else ""
-        below = self._bench.engine.catalogue.children(scope)
-        return [*below, "value"] if self._name in self._bench.engine.probes else [*below]
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name not in ("value", *self.__slots__):
-            raise AttributeError(f"to drive {self[name]}, assign to its `value`")
-        object.__setattr__(self, name, value)
-
-    def __bool__(self) -> bool:
-        raise TypeError(f"to test {self}, read its `value`")
-
-    def __eq__(self, other: object) -> bool:
-        return bool(self)  # which refuses: `dut.x != 1` would otherwise always hold
-
-    __iter__ = None  # indexing never runs out
-
-    def __repr__(self) -> str:
-        return self._name
-
-    @property
-    def value(self) -> Any:
-        return self._bench.engine.get(self._name)
-
-    @value.setter
-    def value(self, value: Any) -> None:
-        self._bench.drive(self._name, value)
-
-
-def to_bits(engine: Engine, name: str, value: Any) -> int:
-    """A value as `Engine.get` would report it for the named signal."""
-    probe = engine.probe(name)
-    if not isinstance(value, list | tuple) and not (isinstance(value, np.ndarray) and value.ndim):
-        return _scalar_bits(probe, value)
-    if f"{name}.{len(value) - 1}" not in engine.probes or f"{name}.{len(value)}" in engine.probes:
-        raise InputError(f"{name} is not an array of {len(value)} elements")
-    elements = [engine.probe(f"{name}.{index}") for index in range(len(value))]
-    pairs = zip(elements, value, strict=True)
-    return probe.extract(sum(e.encode(to_bits(engine, e.name, v)) << e.lsb for e, v in pairs))
-
-
-def _scalar_bits(probe: Probe, value: Any) -> int:
-    if isinstance(value, enum.Enum):
-        value = value.value
-    elif isinstance(value, data.Const):
-        value = value.as_bits()
-    elif isinstance(value, np.bool_):
-        value = bool(value)
-    elif isinstance(value, float | np.floating):
-        if probe.kind != "float16":
-            raise InputError(f"{probe.name} is not a Float16, so it cannot be {value}")
-        value = np.float16(value).view(np.uint16)
-    return probe.extract(probe.encode(value) << probe.lsb)
+_RUNNING: ContextVar["Bench | None"] = ContextVar("bench", default=None)
 
 
 class Bench:
@@ -114,20 +38,49 @@ class Bench:
         self.dut = Handle(self, "")
         # The clock domain's reset, which is `dut.rst` unless the design has a port of that name.
         self.rst = self.dut[next(iter(engine.probes))]
+        self.failed = False  # whether any run has
+        self.waves_on_failure: Path | None = None  # where the pytest plugin puts the last cycles
         self._scheduler = Scheduler(engine)
+        engine.closing.callback(self.check_finished)
 
     @property
     def cycle(self) -> int:
         return self.engine.cycle
 
     def run(self, main: Coroutine[Any, Any, Result]) -> Result:
-        """Runs until `main` returns. Any task's failure ends it.
+        """Runs until `main`, the tasks that were started and the expected transfers are done.
 
-        Background tasks, such as monitors, go on in the next run. All others are cancelled.
+        Any task's failure ends it, and so does anything that is unfinished `budget` cycles after
+        `main`. Background tasks, such as monitors, are not waited for, and go on in the next run.
         """
         message = f"the bench did not finish within {self.max_cycles} cycles"
         limit = Deadline(self.cycle + self.max_cycles, message)
-        return self._scheduler.run(self.start(main), limit)
+        outer = _RUNNING.set(self)
+        try:
+            return self._scheduler.run(self.start(main), limit, self.budget)
+        except BaseException:
+            self.failed = True
+            raise
+        finally:
+            _RUNNING.reset(outer)
+
+    @property
+    def running(self) -> bool:
+        return _RUNNING.get() is self
+
+    def outlast(self, debt: Debt) -> None:
+        """Keeps each run going for as long as `debt` names something that it waits for."""
+        self._scheduler.debts.append(debt)
+
+    def check_finished(self) -> None:
+        """Fails if anything is still expected, unless another failure came first."""
+        if self.failed or sys.exception():
+            return
+        for missing in filter(None, (debt(True) for debt in self._scheduler.debts)):
+            self.failed = True
+            raise BenchTimeout(
+                f"the bench ended in cycle {self.cycle}, and still expects {missing}"
+            )
 
     def start(
         self, coroutine: Coroutine[Any, Any, Result], *, background: bool = False
@@ -139,12 +92,16 @@ class Bench:
         self._scheduler.tasks.append(task)
         return task
 
+    def start_child(self, coroutine: Coroutine[Any, Any, Result]) -> BenchTask[Result]:
+        """Starts a task that is part of the calling one, and so shares its timeout."""
+        parent = self._task()
+        task = self.start(coroutine, background=parent.background)
+        task.deadline = parent.deadline
+        return task
+
     async def gather(self, *coroutines: Coroutine[Any, Any, Any]) -> list[Any]:
         """Runs coroutines side by side, under the caller's timeout, and gives their results."""
-        parent = self._task()
-        tasks = [self.start(each, background=parent.background) for each in coroutines]
-        for task in tasks:
-            task.deadline = parent.deadline
+        tasks = [self.start_child(each) for each in coroutines]
         try:
             await Wait(tasks=tasks)
             for task in tasks:
@@ -163,7 +120,32 @@ class Bench:
         """Overwrites an inner register, or a `row` of a memory, to inject a fault."""
         self._require_unsettled(name := str(signal))
         probe = self.engine.catalogue.state(name, row).probe
-        self.engine.deposit(name, _scalar_bits(probe, value), row=row)
+        self.engine.deposit(name, scalar_bits(probe, value), row=row)
+
+    def force(self, signal: Handle | str, value: Any) -> None:
+        """Holds an input, a register or a row of a memory at a value, until `release`.
+
+        On the `amaranth` engine, a wire can be forced too.
+        """
+        self._require_unsettled(name := str(signal))
+        self.engine.force(name, scalar_bits(self.engine.catalogue.entry(name).probe, value))
+
+    def release(self, signal: Handle | str) -> None:
+        """Ends a `force`. A register keeps the value until the design next writes it."""
+        self._require_unsettled(name := str(signal))
+        self.engine.release(name)
+
+    def checkpoint(self, path: str | PathLike[str]) -> None:
+        """Saves the design's state, its inputs and the engine's memory. Tasks are not saved."""
+        self.engine.snapshot().save(path)
+
+    def resume(self, path: str | PathLike[str]) -> None:
+        """Goes to a checkpoint of the same design on the same engine, between two runs."""
+        if self.running:
+            raise InputError("a bench can resume only between its runs")
+        snapshot, before = Snapshot.load(path), self.cycle
+        self.engine.restore(snapshot)
+        self._scheduler.shift(self.cycle - before)
 
     async def tick(self, cycles: int = 1) -> None:
         """Waits for a number of rising clock edges."""
@@ -176,11 +158,21 @@ class Bench:
     async def until(self, what: Handle | Callable[[], object], value: Any = 1) -> None:
         """Waits until a signal has a value or a function returns true, which may be now."""
         if isinstance(what, Handle):
-            wait = Wait(level=(str(what), to_bits(self.engine, str(what), value)))
+            wait = Wait(level=Level(str(what), to_bits(self.engine, str(what), value)))
             goal = f"{what} to be {value}"
         else:
             wait, goal = Wait(condition=what), "a condition"
         with self.timeout(goal=goal):
+            await wait
+
+    async def change(self, signal: Handle, *others: Handle) -> None:
+        """Waits until any of the signals differs from its present value."""
+        signals = signal, *others
+        values = [each.value for each in signals]
+        wait = Wait(level=Level(str(signal), values[0], equal=False))
+        if others:
+            wait = Wait(condition=lambda: [each.value for each in signals] != values)
+        with self.timeout(goal=f"{' or '.join(map(str, signals))} to change"):
             await wait
 
     async def rising_edge(self, signal: Handle) -> None:
@@ -231,3 +223,9 @@ class Bench:
         if self._scheduler.current is None:
             raise InputError("only a task of a running bench can wait")
         return self._scheduler.current
+
+
+def running_bench() -> Bench:
+    if (bench := _RUNNING.get()) is None:
+        raise InputError("only a task of a running bench can wait")
+    return bench

@@ -11,6 +11,6 @@ class Mismatch(AssertionError):
 
 def failure(bench: Bench, what: str) -> Mismatch:
     """Says what went wrong, in which cycle, and where to look at it."""
-    vcd = bench.engine.vcd
-    where = f"see {vcd.path}" if vcd else "no VCD was written (pytest --waves writes one)"
+    path = bench.engine.vcd.path if bench.engine.vcd else bench.waves_on_failure
+    where = f"see {path}" if path else "no waveform was written (`engine.trace` writes one)"
     return Mismatch(f"cycle {bench.cycle}: {what}; {where}")

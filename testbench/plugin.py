@@ -4,7 +4,7 @@ pytest loads this for every project in the environment, so the simulator is impo
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
@@ -13,9 +13,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from ..sim.simulator.engines.recording import History
     from .bench import Bench
 
-__all__ = ["open_bench", "pytest_addoption", "pytest_generate_tests"]
+__all__ = ["open_bench", "pytest_addoption", "pytest_generate_tests", "pytest_runtest_call"]
+
+_REMEMBERED_CYCLES = 1000
+_OPENED = pytest.StashKey[list[tuple["Bench", "History | None"]]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -47,12 +51,40 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     metafunc.parametrize("rtl_engine", parameters)
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
+    """A test fails if its benches still expect something. A failure leaves their waveforms."""
+    __tracebackhide__ = True
+    try:
+        yield
+        for bench, _ in item.stash.get(_OPENED, []):
+            bench.check_finished()
+    except (Exception, pytest.fail.Exception):
+        for bench, history in item.stash.get(_OPENED, []):
+            if history and bench.waves_on_failure and not bench.engine.vcd:
+                item.add_report_section("call", "waveform", _save(history, bench))
+        raise
+
+
+def _save(history: "History", bench: "Bench") -> str:
+    from ..hdl.errors import InputError
+
+    bench.failed = True
+    bench.engine.catch_up()
+    try:
+        history.save(str(bench.waves_on_failure))
+    except InputError as error:
+        return str(error)
+    return f"cycles {history.cycles.start} to {bench.cycle} are in {bench.waves_on_failure}"
+
+
 @pytest.fixture
 def open_bench(request: pytest.FixtureRequest, rtl_engine: str) -> Iterator[Callable[..., "Bench"]]:
     """A function that opens a `Bench` on a `Config` or on a function that makes a component.
 
     The test runs once on each engine. With `waves=True` or `--waves`, the ports and the signals
-    in `watch` go to `waves/<test>.vcd`. Other keywords are the bench's.
+    in `watch` go to `waves/<test>.vcd`. Without that, a failed test leaves its last 1,000 cycles
+    there. Other keywords are the bench's.
     """
     from ..sim.system.engines import open_engine
     from .bench import Bench
@@ -64,9 +96,16 @@ def open_bench(request: pytest.FixtureRequest, rtl_engine: str) -> Iterator[Call
         design: Any, *, watch: Iterable[str] = (), waves: bool = False, **options: int
     ) -> Bench:
         engine = engines.enter_context(open_engine(rtl_engine, design, watch=watch))
+        bench, history = Bench(engine, **options), None
+        path = Path(request.config.rootpath, "waves", next(paths))
         if waves or request.config.getoption("--waves"):
-            engine.trace(Path(request.config.rootpath, "waves", next(paths)))
-        return Bench(engine, **options)
+            engine.trace(path)
+        else:
+            bench.waves_on_failure, history = path, engine.remember(_REMEMBERED_CYCLES)
+        request.node.stash[_OPENED].append((bench, history))
+        return bench
 
+    request.node.stash[_OPENED] = []
     with ExitStack() as engines:
         yield open_one
+    del request.node.stash[_OPENED]  # pytest keeps each test's node to the end

@@ -6,9 +6,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..sim.simulator.engines import Engine
 
-__all__ = ["BenchTask", "BenchTimeout", "Deadline", "Scheduler", "Wait"]
+__all__ = ["BenchTask", "BenchTimeout", "Deadline", "Debt", "Level", "Scheduler", "Wait"]
 
 Result = TypeVar("Result")
+# Says what is still to come, if anything. It is told whether the whole bench is ending, or a run.
+Debt = Callable[[bool], str | None]
 
 
 class BenchTimeout(AssertionError):
@@ -20,14 +22,23 @@ class Deadline(NamedTuple):
     message: str
 
 
+class Level(NamedTuple):
+    """A signal has a value or, without `equal`, any other."""
+
+    name: str
+    value: int
+    equal: bool = True
+
+
 @dataclass(frozen=True)
 class Wait:
-    """What a task sleeps on. Exactly one field is set."""
+    """What a task sleeps on. One field is set, and `tasks` may go with `signalled`."""
 
     cycle: int | None = None
-    level: tuple[str, int] | None = None  # a signal's name and value
+    level: Level | None = None
     condition: Callable[[], object] | None = None
     tasks: "Sequence[BenchTask] | None" = None  # until all are done, or one has failed
+    signalled: Callable[[], object] | None = None  # a condition that only a task can change
     settled: bool = False
 
     def __await__(self) -> Generator["Wait", None, None]:
@@ -46,6 +57,10 @@ class BenchTask(Generic[Result]):
         self.result: Any = None
         self.error: Exception | None = None
 
+    @property
+    def name(self) -> str:
+        return getattr(self.coroutine, "__qualname__", "a task").rpartition("<locals>.")[2]
+
     def cancel(self) -> None:
         """Stops the task where it waits. Its result is None."""
         self.done = True
@@ -59,9 +74,6 @@ class BenchTask(Generic[Result]):
         return self.result
 
 
-Task = BenchTask  # its name in release 0.1
-
-
 class Scheduler:
     """In each cycle, tasks first drive inputs, and then those that wait to look at them look.
 
@@ -73,31 +85,55 @@ class Scheduler:
         self.tasks: list[BenchTask] = []
         self.current: BenchTask | None = None
         self.read_only = False
+        self.debts: list[Debt] = []
         engine.closing.callback(self._cancel_all)
 
-    def run(self, main: BenchTask[Result], limit: Deadline) -> Result:
-        """Background tasks outlive a run that ends well."""
-        survivors = []
+    def run(self, main: BenchTask[Result], limit: Deadline, budget: int) -> Result:
+        """Once `main` has returned, the other tasks and the `debts` have `budget` more cycles.
+
+        Background tasks are not waited for, and outlive a run that ends well.
+        """
+        survivors: list[BenchTask] = []
+        returned = None
         try:
             while True:
-                self.read_only = False
-                while not main.done and self._resume_ready():
-                    pass
-                self.read_only = True
-                while not main.done and self._resume_ready():
-                    pass
-                if main.done:
+                for self.read_only in False, True:
+                    while (not main.done or self._unfinished()) and self._resume_ready():
+                        pass
+                if main.done and not self._unfinished():
                     survivors = [task for task in self.tasks if task.background]
                     return main.result
+                if main.done and returned is None:
+                    returned = self.engine.cycle
+                    limit = limit._replace(cycle=min(limit.cycle, returned + budget))
                 if self.engine.cycle >= limit.cycle:
-                    self._resume(main, BenchTimeout(limit.message))
-                    raise BenchTimeout(limit.message)
+                    if returned is None:
+                        self._resume(main, BenchTimeout(limit.message))
+                        raise BenchTimeout(limit.message)
+                    raise BenchTimeout(
+                        f"the bench returned in cycle {returned}, and in cycle "
+                        f"{self.engine.cycle} still waits for {self._unfinished()}"
+                    )
                 self._advance(limit.cycle)
         finally:
             self.read_only = False
             self.tasks = [task for task in self.tasks if task not in survivors]
             self._cancel_all()
             self.tasks = survivors
+
+    def shift(self, cycles: int) -> None:
+        """Follows a jump in the engine's time, so that each task has as long to wait as before."""
+        for task in self.tasks:
+            if task.wait.cycle is not None:
+                task.wait = Wait(cycle=task.wait.cycle + cycles)
+            if task.deadline:
+                task.deadline = task.deadline._replace(cycle=task.deadline.cycle + cycles)
+
+    def _unfinished(self) -> str | None:
+        for task in self.tasks:
+            if not task.done and not task.background:
+                return f"the task {task.name}; cancel it, or start it with background=True"
+        return next(filter(None, (debt(False) for debt in self.debts)), None)
 
     def _cancel_all(self) -> None:
         while self.tasks:
@@ -123,7 +159,9 @@ class Scheduler:
         if wait.cycle is not None:
             return self.engine.cycle >= wait.cycle
         if wait.level is not None:
-            return self.engine.get(wait.level[0]) == wait.level[1]
+            return (self.engine.get(wait.level.name) == wait.level.value) == wait.level.equal
+        if wait.signalled is not None:
+            return bool(wait.signalled())
         if wait.condition is not None:
             return bool(wait.condition())
         if wait.tasks is not None:
@@ -148,7 +186,7 @@ class Scheduler:
 
     def _advance(self, limit: int) -> None:
         """Lets the engine run alone for as long as no task can wake."""
-        waits = [task.wait for task in self.tasks]
+        waits = [task.wait for task in self.tasks if not task.done]
         levels = {wait.level for wait in waits if wait.level is not None}
         if len(levels) > 1 or any(wait.condition for wait in waits):
             self.engine.step()
@@ -157,6 +195,7 @@ class Scheduler:
         alarms += [task.deadline.cycle for task in self.tasks if task.deadline]
         cycles = max(1, min([limit, *alarms]) - self.engine.cycle)
         if levels:
-            self.engine.run_until(*levels.pop(), budget=cycles)
+            name, value, equal = levels.pop()
+            self.engine.run_until(name, value, budget=cycles, equal=equal)
         else:
             self.engine.step(cycles)

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .bench import Bench, Handle, to_bits
+from .bench import Bench
+from .handle import Handle, to_bits
 from .mismatch import failure
 from .stream import Monitor, Transfer
 
@@ -19,6 +20,8 @@ class Scoreboard:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self._expected: dict[Monitor, deque[Any]] = {}
+        self._may_remain: dict[Monitor, int] = {}  # at the end of a run, of those expected
+        bench.outlast(self._missing)
 
     def check(self, signal: Handle, expected: Any) -> None:
         """Compares a signal's present value, bit for bit."""
@@ -30,11 +33,18 @@ class Scoreboard:
             raise failure(self.bench, f"{name} is {shown}")
 
     def expect(self, monitor: Monitor, payloads: Iterable[Any]) -> None:
-        """The next transfers must be these, in order. Fields left out may be anything."""
+        """The next transfers must be these, in order. Fields left out may be anything.
+
+        They must come within the run that expects them. Those expected outside any run must come
+        before the test ends or the engine is closed.
+        """
         if monitor not in self._expected:
             self._expected[monitor] = deque()
             monitor.listeners.append(lambda transfer: self._compare(monitor, transfer))
+        payloads = list(payloads)
         self._expected[monitor].extend(payloads)
+        later = self._may_remain.get(monitor, 0) + len(payloads)
+        self._may_remain[monitor] = 0 if self.bench.running else later
 
     async def drained(self) -> None:
         """Waits until every expected transfer has happened."""
@@ -44,6 +54,12 @@ class Scoreboard:
                     await self.bench.tick()
                     while len(queue) == left:
                         await self.bench.tick()
+
+    def _missing(self, last_chance: bool) -> str | None:
+        for monitor, queue in self._expected.items():
+            if len(queue) > (0 if last_chance else self._may_remain[monitor]):
+                return f"{len(queue)} more transfers on {monitor.name}, the first being {queue[0]}"
+        return None
 
     def _compare(self, monitor: Monitor, transfer: Transfer) -> None:
         if not self._expected[monitor]:

@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ..hdl.errors import InputError
-from .bench import Bench, Handle
+from .bench import Bench
+from .handle import Handle
 from .mismatch import failure
 
 __all__ = ["Monitor", "Sink", "Source", "Transfer"]
@@ -138,13 +139,15 @@ class Sink(_Driver):
 class Monitor(_Channel):
     """Records every transfer, and fails if a stalled payload changes or is withdrawn.
 
-    Each function in `listeners` is called with a transfer in the cycle in which it happens.
+    Each function in `listeners` is called with a transfer in the cycle in which it happens, and
+    each in `offer_listeners` with a payload in the first cycle in which it is offered.
     """
 
     def __init__(self, bench: Bench, port: Handle) -> None:
         super().__init__(bench, port)
         self.transfers: list[Transfer] = []
         self.listeners: list[Callable[[Transfer], None]] = []
+        self.offer_listeners: list[Callable[[Any], None]] = []
         bench.start(self._watch(), background=True)
 
     async def _watch(self) -> None:
@@ -158,6 +161,8 @@ class Monitor(_Channel):
             if stalled is not None and payload != stalled and not bench.rst.value:
                 verb = "withdrew" if payload is None else "changed"
                 raise failure(bench, f"{self.name} {verb} a payload that was not taken")
+            for offered in self.offer_listeners if payload is not None and stalled is None else ():
+                offered(payload)
             stalled = None if self._is_ready() else payload
             if payload is not None and stalled is None:
                 self.transfers.append(Transfer(bench.cycle, payload))
@@ -165,5 +170,5 @@ class Monitor(_Channel):
                     listener(self.transfers[-1])
             seen = bench.cycle
             await bench.tick()
-            if bench.cycle > seen + 1:  # the engine ran between two runs of the bench
+            if bench.cycle != seen + 1:  # the engine ran between two runs of the bench
                 stalled = None

@@ -15,10 +15,15 @@ _NAMED = {name.lower(): each for name, each in vars(tables).items() if isinstanc
 _KNOTS = len(tables.TANH.knots)
 
 
+@Sequence.register
+class _Words(np.ndarray):
+    """An array that Amaranth's `ctx.set` takes too, since that insists on a `Sequence`."""
+
+
 def make_table(
     source: str | Function | Sequence[float] | np.ndarray | Table, *, resolution: int = 3
 ) -> np.ndarray:
-    """The table's 16-bit words, for `dut.table.value` and for `reference.table.look_up`.
+    """The table's 16-bit words, for `dut.table.value`, `ctx.set` and `reference.table.look_up`.
 
     `source` is the name of one of Apple's tables, such as "tanh"; a NumPy function, to which a
     table is fitted; or 33 entries for an odd function, entry i being its value at i / 2^resolution.
@@ -42,4 +47,4 @@ def make_table(
         )
     else:
         raise InputError(f"a table has {_KNOTS} entries, not an array of shape {np.shape(source)}")
-    return np.frombuffer(table.encode(), "<u2", TABLE_WORDS).copy()
+    return np.frombuffer(table.encode(), "<u2", TABLE_WORDS).copy().view(_Words)

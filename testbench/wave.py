@@ -1,66 +1,149 @@
-"""A signal's value in every cycle of a trace, and conditions made from such values."""
+"""A signal's value in every cycle of a trace, and expressions made from such values."""
 
 import enum
 import operator
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from ..hdl.errors import InputError
+
 __all__ = ["Wave"]
 
+_Function = Callable[[Any, Any], Any]
+_BIT = range(2)
 
-def _binary(symbol: str, function: Callable[[Any, Any], Any]) -> Callable[["Wave", Any], Any]:
+
+def _comparison(symbol: str, function: _Function) -> Callable[["Wave", Any], Any]:
     def apply(self: "Wave", other: Any) -> "Wave":
-        sources: Mapping[str, np.ndarray]
-        if isinstance(other, Wave):
-            if other.cycles != self.cycles:
-                raise ValueError(f"{self} and {other} cover different cycles")
-            operand, sources = other.values, {**self.sources, **other.sources}
-        else:
-            operand, sources = other.value if isinstance(other, enum.Enum) else other, self.sources
-            if not isinstance(operand, int | float | np.number):
-                raise TypeError(f"{self} holds numbers, so it cannot be compared with {other!r}")
-            if isinstance(operand, float | np.floating) and self.values.dtype.kind != "f":
-                raise TypeError(f"{self} holds bits, not {other}; a Float16's number is NAME_real")
-        values = function(self.values, operand)
-        return Wave(f"({self} {symbol} {other})", self.cycles, values, sources)
+        other = (
+            other if isinstance(other, Wave) else self.constant(other, exact=symbol in ("==", "!="))
+        )
+        return _combine(self, symbol, other, function, span=_BIT)
 
     return apply
 
 
+def _arithmetic(symbol: str, function: _Function, *, reflected: bool = False) -> _Function:
+    def exact(*operands: Any) -> Any:
+        """On Python's own numbers, which never overflow."""
+        values = np.frompyfunc(function, 2, 1)(*operands)
+        return values.astype(float) if isinstance(values[0], float) else values
+
+    def apply(self: "Wave", other: Any) -> "Wave":
+        other = other if isinstance(other, Wave) else self.constant(other)
+        left, right = (other, self) if reflected else (self, other)
+        return _combine(left, symbol, right, exact)
+
+    return apply
+
+
+def _bitwise(symbol: str, function: _Function) -> _Function:
+    def apply(self: "Wave", other: Any) -> "Wave":
+        operands = [self, other] if isinstance(other, Wave) else [self]
+        if not isinstance(other, Wave):
+            other = self.constant(other)
+        wide = [each for each in operands if each.span != _BIT]
+        if any(each.values.dtype.kind == "f" for each in wide) or (
+            symbol != "|" and 0 < len(wide) < len(operands)
+        ):
+            raise TypeError(f"{symbol} works bit by bit; as a condition, write ({wide[0]} != 0)")
+        if not wide and (len(operands) == 2 or other in _BIT):
+            return _combine(self, symbol, other, function, span=_BIT)
+        span = None
+        if symbol == "&" and not isinstance(other, Wave) and other >= 0:
+            span = range(other + 1)
+        result = _combine(self, symbol, other, np.frompyfunc(function, 2, 1), span=span)
+        return replace(result, inverted=symbol != "&" and any(each.inverted for each in operands))
+
+    return apply
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Wave:
-    """Comparisons give waves, and so do `&`, `|` and `~`, for which any non-zero value is true."""
+    """Operators work cycle by cycle, as they do on Python's integers, and give waves.
 
-    def __init__(
-        self,
-        name: str,
-        cycles: range,
-        values: np.ndarray,
-        sources: Mapping[str, np.ndarray] | None = None,
-    ) -> None:
-        self.name = name
-        self.cycles = cycles
-        self.values = values
-        self.sources = sources or {name: values}  # the signals to print when a check fails
+    `&`, `|`, `^` and `~` work bit by bit, which on one-bit signals and comparisons is logic.
+    `wave[3]` and `wave[4:8]` select bits, counted from the lowest. `//` and `%` by zero give zero.
+    A state can be compared with its name. As a condition, a wave is true where it is not zero.
+    """
 
-    __eq__ = _binary("==", operator.eq)
-    __ne__ = _binary("!=", operator.ne)
-    __lt__ = _binary("<", operator.lt)
-    __le__ = _binary("<=", operator.le)
-    __gt__ = _binary(">", operator.gt)
-    __ge__ = _binary(">=", operator.ge)
-    __and__ = _binary("&", lambda left, right: (left != 0) & (right != 0))
-    __or__ = _binary("|", lambda left, right: (left != 0) | (right != 0))
+    name: str
+    cycles: range
+    values: np.ndarray
+    span: range | None = None  # of the values that it could have, if that is known
+    labels: Mapping[str, int] = field(default_factory=dict)
+    sources: Mapping[str, "Wave"] = field(default_factory=dict)  # the signals that it is made from
+    inverted: bool = False  # it is `~` of several bits, which is easily mistaken for `== 0`
+
+    __eq__ = _comparison("==", operator.eq)
+    __ne__ = _comparison("!=", operator.ne)
+    __lt__ = _comparison("<", operator.lt)
+    __le__ = _comparison("<=", operator.le)
+    __gt__ = _comparison(">", operator.gt)
+    __ge__ = _comparison(">=", operator.ge)
+    __and__ = __rand__ = _bitwise("&", operator.and_)
+    __or__ = __ror__ = _bitwise("|", operator.or_)
+    __xor__ = __rxor__ = _bitwise("^", operator.xor)
+    __add__ = __radd__ = _arithmetic("+", operator.add)
+    __mul__ = __rmul__ = _arithmetic("*", operator.mul)
+    __sub__ = _arithmetic("-", operator.sub)
+    __rsub__ = _arithmetic("-", operator.sub, reflected=True)
+    __floordiv__ = _arithmetic("//", lambda a, b: a // b if b else a * 0)
+    __mod__ = _arithmetic("%", lambda a, b: a % b if b else a * 0)
+    __lshift__ = _arithmetic("<<", operator.lshift)
+    __rlshift__ = _arithmetic("<<", operator.lshift, reflected=True)
+    __rshift__ = _arithmetic(">>", operator.rshift)
+    __array_ufunc__ = None  # so that a NumPy number on the left leaves the operator to us
+    __iter__ = None
+
+    def __neg__(self) -> "Wave":
+        return 0 - self
+
+    def __abs__(self) -> "Wave":
+        return self._derived(f"abs({self})", abs((self + 0).values))
 
     def __invert__(self) -> "Wave":
-        return Wave(f"~{self}", self.cycles, self.values == 0, self.sources)
+        if self.span == _BIT:
+            return self._derived(f"~{self}", self.values == 0, _BIT)
+        if self.values.dtype.kind == "f":
+            raise TypeError(f"~ works bit by bit; as a condition, write ({self} == 0)")
+        values = ~self.values.astype(object)
+        if self.span and not self.span.start:  # an unsigned value keeps its width
+            values &= (1 << self._width) - 1
+        return replace(self._derived(f"~{self}", values), inverted=True)
+
+    def __getitem__(self, bits: int | slice) -> "Wave":
+        if self.span is None:
+            raise TypeError(f"{self} has no fixed width; use >> and & instead")
+        width = self._width
+        if isinstance(bits, slice):
+            chosen, text = range(width)[bits], f"{bits.start or ''}:{bits.stop or ''}"
+            fits = chosen and chosen.step == 1 and (bits.stop or 0) <= width
+        else:
+            chosen, text = range(bits % width, bits % width + 1), str(bits)
+            fits = -width <= bits < width
+        if not fits:
+            raise IndexError(f"{self} has the bits [0:{width}], the lowest first, and no [{text}]")
+        span = range(1 << len(chosen))
+        values = self.values.astype(object) >> chosen.start & span.stop - 1
+        return self._derived(f"{self}[{text}]", values, span)
 
     def __bool__(self) -> bool:
         raise TypeError(f"{self} has a value in each cycle; use &, | and ~, or an assertion")
 
     def __repr__(self) -> str:
         return self.name
+
+    def past(self, cycles: int = 1) -> "Wave":
+        """Its value so many cycles earlier. The result starts that much later."""
+        if not 0 <= cycles < len(self.cycles):
+            raise InputError(f"{self} has {len(self.cycles)} cycles, so none is {cycles} back")
+        name, values = f"{self}.past({cycles})", self.values[: len(self.cycles) - cycles]
+        sources = self.signals
+        return replace(self, name=name, cycles=self.cycles[cycles:], values=values, sources=sources)
 
     def at(self, cycle: int) -> Any:
         """The value in one cycle."""
@@ -70,16 +153,75 @@ class Wave:
 
     def when(self) -> list[int]:
         """The cycles in which it is true."""
-        return self._cycles_of(self.values != 0)
+        return self._cycles_of(self._truth())
 
     def rises(self) -> list[int]:
         """The cycles in which it becomes true, the first cycle included."""
-        true = self.values != 0
+        true = self._truth()
         return self._cycles_of(true & ~np.concatenate([[False], true[:-1]]))
 
     def changes(self) -> list[int]:
         """The cycles in which it differs from the cycle before."""
-        return self._cycles_of(np.concatenate([[False], self.values[1:] != self.values[:-1]]))
+        now, before = self.values[1:], self.values[:-1]
+        differs = (now != before) & ((now == now) | (before == before))  # a NaN may stay one
+        return self._cycles_of(np.concatenate([[False], differs]))
+
+    @property
+    def signals(self) -> Mapping[str, "Wave"]:
+        """Those to print when a check fails."""
+        return self.sources or {self.name: self}
+
+    def constant(self, value: Any, *, exact: bool = False) -> Any:
+        """The number that a name or a member stands for. If `exact`, the wave could equal it."""
+        if isinstance(value, str):
+            if value not in self.labels:
+                known = (
+                    f"choose from {', '.join(self.labels)}" if self.labels else "it holds numbers"
+                )
+                raise TypeError(f"no value of {self} is named {value!r}; {known}")
+            return self.labels[value]
+        value = value.value if isinstance(value, enum.Enum) else value
+        value = value.item() if isinstance(value, np.generic) else value
+        if not isinstance(value, int | float):
+            raise TypeError(f"{self} holds numbers, so it cannot be compared with {value!r}")
+        if isinstance(value, float) and self.values.dtype.kind != "f":
+            raise TypeError(f"{self} holds bits, not {value}; a Float16's number is NAME_real")
+        if exact and value != value:
+            raise InputError(f"nothing equals NaN; write ({self} != {self})")
+        if exact and self.span and value not in self.span:
+            raise InputError(f"{self} is from {self.span[0]} to {self.span[-1]}, never {value}")
+        return value
+
+    @property
+    def _width(self) -> int:
+        assert self.span is not None
+        return max((self.span.stop - self.span.start - 1).bit_length(), 1)
+
+    def _derived(self, name: str, values: np.ndarray, span: range | None = None) -> "Wave":
+        return Wave(name, self.cycles, values, span, sources=self.signals)
+
+    def _truth(self) -> np.ndarray:
+        if self.inverted:
+            raise TypeError(f"{self} inverts each of several bits; for a condition, write == 0")
+        return self.values != 0
 
     def _cycles_of(self, true: np.ndarray) -> list[int]:
         return (np.flatnonzero(true) + self.cycles.start).tolist()
+
+
+def _combine(
+    left: Any, symbol: str, right: Any, function: _Function, span: range | None = None
+) -> Wave:
+    """The result covers the cycles that all the waves among the operands cover."""
+    waves = [each for each in (left, right) if isinstance(each, Wave)]
+    cycles = range(max(w.cycles.start for w in waves), min(w.cycles.stop for w in waves))
+    if not cycles:
+        raise ValueError(f"{left} and {right} cover different cycles")
+    operands = (
+        each.values[cycles.start - each.cycles.start :][: len(cycles)]
+        if isinstance(each, Wave)
+        else each
+        for each in (left, right)
+    )
+    sources = {name: signal for wave in waves for name, signal in wave.signals.items()}
+    return Wave(f"({left} {symbol} {right})", cycles, function(*operands), span, sources=sources)

@@ -4,7 +4,15 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.bus.axi import Axi, AxiLite, Response
-from anesim.testbench import AxiLiteManager, AxiMemory, AxiMonitor, Mismatch, Sink, Source
+from anesim.testbench import (
+    AxiLiteManager,
+    AxiMemory,
+    AxiMonitor,
+    BenchTimeout,
+    Mismatch,
+    Sink,
+    Source,
+)
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
@@ -82,3 +90,80 @@ def test_the_lite_manager_moves_words_and_checks_responses(open_bench):
 
     with pytest.raises(Mismatch, match="reading 0x44 gave SLVERR, expected OKAY"):
         bench.run(main())
+
+
+def request(channel, **fields):
+    return channel, {"addr": 0x100, **BURST, **fields}
+
+
+WRITTEN = [request("aw", id=1), ("w", {"last": 1})]
+
+
+def play(bench, script):
+    """Each step is one cycle, with a transfer on the channels that it names."""
+
+    async def main():
+        for channels, payload in script:
+            channels = channels.split()
+            sides = [(bench.dut.m, bench.dut.s)[:: 1 if name in "br" else -1] for name in channels]
+            transfers = []
+            for name, (sender, receiver) in zip(channels, sides, strict=True):
+                transfers += [Source(bench, sender[name]).send(payload)]
+                transfers += [Sink(bench, receiver[name]).receive()]
+            await bench.gather(*transfers)
+
+    bench.run(main())
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ([request("aw", burst=3)], "reserved type 3"),
+        ([request("ar", size=7)], "beats of 128 bytes on a bus of 64"),
+        ([request("ar", burst=0, len=16)], "is fixed, and has 17 beats"),
+        ([request("ar", burst=2, len=2)], "wraps, and has 3 beats"),
+        ([request("aw", burst=2, len=1, addr=4)], "not aligned"),
+        ([request("aw", len=1), ("w", {"last": 1})], "wlast is 1 on beat 1 of 2"),
+        ([("w", {"last": 1}), request("aw", len=1)], "wlast is 1 on beat 1 of 2"),
+        ([request("aw"), ("w", {})], "wlast is 0 on beat 1 of 1"),
+        ([request("aw", addr=2), ("w", {"last": 1, "strb": 6})], "wstrb is 0x6"),
+        ([request("aw", size=1, len=1), ("w", {}), ("w", {"last": 1, "strb": 3})], "only set 0xc"),
+        ([("b", {})], "no write has given"),
+        ([request("aw"), ("b", {})], "no write has given"),
+        ([*WRITTEN, ("b", {"id": 2})], "with ID 2, but no write"),
+        ([*WRITTEN, ("b", {"id": 1}), ("b", {"id": 1})], "cycle 3: .* no write"),
+        ([*WRITTEN, ("b", {"id": 1, "resp": 1})], "bresp is EXOKAY"),
+        ([("r", {"last": 1})], "no read has asked"),
+        ([("ar r", {})], "no read has asked"),
+        ([request("ar", len=1), ("r", {"last": 1})], "rlast is 1 on beat 1 of 2"),
+        ([request("ar"), ("r", {})], "rlast is 0 on beat 1 of 1"),
+    ],
+)
+def test_the_monitor_holds_both_sides_to_the_rules(open_bench, script, message):
+    bench = open_bench(wire(Axi))
+    AxiMonitor(bench, bench.dut.m)
+    with pytest.raises(Mismatch, match=message):
+        play(bench, script)
+
+
+def test_the_monitor_allows_what_axi_allows(open_bench):
+    bench = open_bench(wire(Axi), budget=5)
+    monitor = AxiMonitor(bench, bench.dut.m)
+    wrapping = [request("aw", burst=2, len=1, size=2, addr=0xFFC), ("w", {"strb": 0xF << 60})]
+    wrapping += [("w", {"strb": 0xF << 56, "last": 1}), ("b", {})]
+    reads = [request("ar", burst=0, len=1, addr=0xFC0), request("ar", id=1, addr=0xFFF)]
+    play(bench, [*wrapping, *reads, ("r", {}), ("r", {"id": 1, "last": 1})])
+    with pytest.raises(BenchTimeout, match="the requests on m to be answered"):
+        bench.run(monitor.idle())
+    monitor = AxiMonitor(bench, bench.dut.m)
+    play(bench, [request("ar")])
+    bench.run(bench.reset())
+    bench.run(monitor.idle())
+
+
+def test_a_lite_response_needs_a_request_even_if_nobody_takes_it(open_bench):
+    bench = open_bench(wire(AxiLite))
+    AxiMonitor(bench, bench.dut.m)
+    bench.dut.m.bvalid.value = 1
+    with pytest.raises(Mismatch, match="offers a response, but no write"):
+        bench.run(bench.tick())

@@ -7,7 +7,7 @@ from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.errors import InputError
 from anesim.hdl.fp16 import Float16
-from anesim.testbench import Bench, BenchTimeout, Mismatch, Scoreboard, open_engine
+from anesim.testbench import Bench, BenchTimeout, Event, First, Mismatch, Scoreboard, open_engine
 
 
 class Blinker(wiring.Component):
@@ -134,3 +134,87 @@ def test_a_mismatch_names_cycle_signal_values_and_vcd(bench, tmp_path):
         bench.run(main())
     expected = f"cycle 4: number is 0x3e00 (1.5), expected 0xc000 (-2.0); see {tmp_path}/a.vcd"
     assert str(caught.value) == expected
+
+
+def test_a_run_waits_for_its_checkers_and_fails_on_one_that_never_ends(bench):
+    async def checker(signal, value):
+        await bench.tick(5)
+        while signal.value != value:
+            await bench.tick()
+
+    async def main(*arguments):
+        bench.start(checker(*arguments))
+        bench.start(checker(bench.dut.go, 1), background=True)
+
+    bench.run(main(bench.dut.count, 9))
+    assert bench.cycle == 9
+    message = "returned in cycle 9, and in cycle 59 still waits for the task checker"
+    with pytest.raises(BenchTimeout, match=message):
+        bench.run(main(bench.dut.go, 1))
+
+
+def test_first_gives_the_winner_and_cancels_only_its_own_tasks(bench):
+    async def answer(cycles):
+        await bench.tick(cycles)
+        return cycles
+
+    async def fail():
+        await bench.tick()
+        raise KeyError
+
+    async def main():
+        assert await First(bench.rising_edge(bench.dut.go), answer(3), answer(3)) == (1, 3)
+        slow = bench.start(answer(9))
+        assert await First(slow, First(answer(2))) == (1, (0, 2))
+        with pytest.raises(KeyError):
+            await First(slow, fail())
+        return await slow, bench.cycle
+
+    assert bench.run(main()) == (9, 12)
+
+
+def test_an_event_wakes_its_waiters_in_the_same_cycle(bench):
+    event = Event()
+
+    async def pulse():
+        await bench.tick(4)
+        event.set()
+        event.clear()
+
+    async def main():
+        await bench.gather(event.wait(), event.wait(), pulse())
+        assert bench.cycle == 4
+        await event.wait()
+
+    with pytest.raises(BenchTimeout, match="waited 50 cycles from cycle 4 for an event"):
+        bench.run(main())
+
+
+def test_a_wait_for_any_change(open_bench):
+    bench = open_bench(Blinker)
+    dut = bench.dut
+
+    async def main():
+        ends = []
+        for signals in [dut.count], [dut.light], [dut.go, dut.light]:
+            await bench.change(*signals)
+            ends.append(bench.cycle)
+        return ends
+
+    assert bench.run(main()) == [1, 8, 16]
+
+
+def test_a_bench_resumes_from_its_checkpoint(bench, tmp_path):
+    async def count_forever():
+        while True:
+            await bench.tick()
+            seen.append(bench.dut.count.value)
+
+    seen = []
+    bench.start(count_forever(), background=True)
+    bench.run(bench.tick(2))
+    bench.checkpoint(tmp_path / "two")
+    bench.run(bench.tick(30))
+    bench.resume(tmp_path / "two")
+    bench.run(bench.tick(3))
+    assert (bench.cycle, seen[-4:]) == (5, [32, 3, 4, 5])

@@ -3,7 +3,16 @@ from amaranth.hdl import Module
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from anesim.testbench import BenchTimeout, Mismatch, Monitor, Scoreboard, Sink, Source
+from anesim.testbench import (
+    Bench,
+    BenchTimeout,
+    Mismatch,
+    Monitor,
+    Scoreboard,
+    Sink,
+    Source,
+    open_engine,
+)
 
 on_amaranth = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
@@ -130,3 +139,26 @@ def test_a_monitor_follows_the_reset_and_not_a_port_named_rst(open_bench):
 
     bench.run(main())
     assert [transfer.payload for transfer in monitor.transfers] == ITEMS[:1]
+
+
+@on_amaranth
+def test_transfers_that_never_come_fail_the_run_that_expected_them(open_bench):
+    bench = open_bench(Queue, budget=20)
+
+    async def main(count):
+        Scoreboard(bench).expect(Monitor(bench, bench.dut.o), ITEMS[:3])
+        bench.dut.o.ready.value = 1
+        await Source(bench, bench.dut.i).send_all(ITEMS[:count])
+
+    with pytest.raises(BenchTimeout, match="still waits for 1 more transfers on o"):
+        bench.run(main(2))
+    bench = open_bench(Queue)
+    bench.run(main(3))  # whose last transfer comes after it has returned
+
+
+def test_transfers_expected_outside_a_run_are_due_when_the_engine_closes():
+    message = "still expects 2 more transfers on o, the first being 7"
+    with pytest.raises(BenchTimeout, match=message), open_engine("amaranth", Wire) as engine:
+        bench = Bench(engine)
+        Scoreboard(bench).expect(Monitor(bench, bench.dut.o), [7, 8])
+        bench.run(bench.tick())

@@ -1,3 +1,5 @@
+import operator
+
 import pytest
 from amaranth.hdl import Module, signed
 from amaranth.lib import enum, wiring
@@ -10,11 +12,13 @@ WAVES = {
     "request": [0, 1, 1, 0, 0, 0, 1, 0, 0, 0],
     "grant": [0, 0, 1, 0, 0, 0, 0, 0, 1, 0],
     "word": [0, -5, -5, -5, 7, 7, 7, 1 << 70, 0, 0],
+    "count": list(range(10)),
 }
 
 
 class Mood(enum.Enum, shape=1):
     CALM = 0
+    CROSS = 1
 
 
 class Inputs(wiring.Component):
@@ -22,6 +26,7 @@ class Inputs(wiring.Component):
     grant: In(1)
     word: In(signed(72))
     mood: In(Mood)
+    count: In(4)
 
     def elaborate(self, platform):
         return Module()
@@ -39,7 +44,7 @@ def trace(tmp_path_factory):
 
 
 def test_true_assertions_pass(trace):
-    request, grant, word = (trace[name] for name in WAVES)
+    request, grant, word, _ = (trace[name] for name in WAVES)
     assert [word.at(cycle) for cycle in trace.cycles] == WAVES["word"]
     trace.assert_rises_at(request, 1, 6)
     trace.assert_within(grant, 2, of=request)
@@ -59,6 +64,9 @@ def test_true_assertions_pass(trace):
         (lambda t: t.assert_within(t["grant"], 9, of=t["word"] == 3), "nothing is checked"),
         (lambda t: t.assert_stable(t["word"], during=~t["request"]), "cycle 4: word changes"),
         (lambda t: t.assert_stable(t["word"], during=t["mood"]), "nothing is checked"),
+        (lambda t: t.assert_stable(t["word"], during=t["grant"]), "never lasts two cycles"),
+        (lambda t: t.assert_never((t["count"] & 2) == 2), "cycle 2: "),
+        (lambda t: t.assert_never(t["mood_name"] == "CALM"), "mood +CALM +CALM"),
         (lambda t: t.assert_count(t["request"], 2), "cycle 6: request is true in 3 cycles, not 2"),
         (lambda t: t.assert_sequence(t["word"], [0, -5, 8]), "cycle 4: value 2 of word is 7"),
         (lambda t: t.assert_sequence(t["grant"], [0, 1]), "cycle 3: grant takes 5 values, not 2"),
@@ -84,8 +92,17 @@ def test_a_failure_prints_the_cycles_around_it(trace):
     ("slip", "error", "message"),
     [
         (lambda t: t["grnat"], InputError, "did you mean 'grant'"),
-        (lambda t: t["mood_name"], InputError, "no numeric history"),
-        (lambda t: t["mood"] == "CALM", TypeError, "holds numbers"),
+        (lambda t: t["mood"] == "CLAM", TypeError, "choose from CALM, CROSS"),
+        (lambda t: t["word"] == "CALM", TypeError, "holds numbers"),
+        (lambda t: t["count"] == 16, InputError, "from 0 to 15, never 16"),
+        (lambda t: t["count"] != -1, InputError, "never -1"),
+        (lambda t: (t["count"] & 2) == 4, InputError, "never 4"),
+        (lambda t: t["grant"] & t["count"], TypeError, r"write \(count != 0\)"),
+        (lambda t: (t["grant"] | ~t["count"]).when(), TypeError, "write == 0"),
+        (lambda t: t["count"][4], IndexError, r"has the bits \[0:4\]"),
+        (lambda t: t["count"][3:0], IndexError, "the lowest first"),
+        (lambda t: t["count"][2:6], IndexError, r"no \[2:6\]"),
+        (lambda t: t["count"].past(10), InputError, "none is 10 back"),
         (lambda t: t["grant"] and t["request"], TypeError, "a value in each cycle"),
         (lambda t: t.between(5, 10), InputError, "not cycles 5 to 10"),
         (lambda t: Trace(t.path.with_name("absent.vcd")), InputError, "No such file"),
@@ -100,3 +117,30 @@ def test_slips_that_would_pass_silently_are_refused(trace, slip, error, message)
 def test_bits_are_not_compared_with_a_float(trace):
     with pytest.raises(TypeError, match="NAME_real"):
         trace.assert_never(trace["word"] == 1.5)
+
+
+@pytest.mark.parametrize(
+    "name", ["and_", "or_", "xor", "add", "sub", "mul", "floordiv", "mod", "lshift", "rshift"]
+)
+def test_operators_are_those_of_integers(trace, name):
+    apply, word, count = getattr(operator, name), trace["word"], trace["count"] + 1
+    pairs = list(zip(WAVES["word"], range(1, 11), strict=True))
+    assert list(apply(word, count).values) == [apply(a, b) for a, b in pairs]
+    assert list(apply(word, 6).values) == [apply(a, 6) for a, _ in pairs]
+    assert list(apply(count, 70).values) == [apply(b, 70) for _, b in pairs]
+
+
+def test_bits_the_past_and_names(trace):
+    count, word = trace["count"], trace["word"]
+    assert (count[1] & ~count[0]).when() == [2, 6]
+    assert (word[-1].when(), word[1:4].at(1), (~count).at(1), abs(word).at(1)) == (
+        [1, 2, 3],
+        5,
+        14,
+        5,
+    )
+    assert (count.past(3).cycles, count.past(3).at(7)) == (range(3, 10), 4)
+    trace.assert_count(count - count.past() == 1, 9)
+    trace.assert_count(trace["grant"] & trace["request"].past(2), 1)
+    trace.assert_never(trace["mood"] == "CROSS")
+    trace.assert_sequence(trace["mood"], ["CALM"])
