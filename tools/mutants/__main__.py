@@ -1,37 +1,29 @@
-"""Plants each bug in a copy of the sources and runs its tests. Arguments choose the bugs."""
+"""Plants each bug in a copy of the sources and runs its tests. Arguments choose the bugs.
 
-import os
+With --check, it is `anesim run --check` on the tour's CNN that has to catch them.
+"""
+
 import re
-import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 import pytest
 
 from .bugs import BUGS, Bug
-
-CHECKOUT = Path(__file__).resolve().parents[2]
-FOLDERS = ("hdl", "toolchain", "sim", "testbench", "cli")
+from .checking import check_mutants
+from .planting import CHECKOUT, planted
 
 
 def first_failure(tests: Iterable[str], bug: Bug | None) -> str | None:
     """The first of `tests` that fails on a copy of the sources with `bug` in it."""
-    with tempfile.TemporaryDirectory() as scratch:
-        package = Path(scratch, "anesim")
-        for folder in FOLDERS:
-            shutil.copytree(CHECKOUT / folder, package / folder)
-        if bug:
-            file = package / "hdl" / bug.file
-            file.write_text(file.read_text().replace(bug.right, bug.wrong))
+    with planted(bug) as environment:
         options = ["-x", "-q", "-rf", "--tb=no", "--rtl-engine=native", "-p", "no:cacheprovider"]
         done = subprocess.run(
             [sys.executable, "-m", "pytest", *options, "--hypothesis-profile=unshrunk", *tests],
             cwd=CHECKOUT,
-            env=os.environ | {"PYTHONPATH": scratch, "ANESIM_CACHE": f"{scratch}/cache"},
+            env=environment,
             capture_output=True,
             text=True,
         )
@@ -43,10 +35,13 @@ def first_failure(tests: Iterable[str], bug: Bug | None) -> str | None:
     return failures[0]
 
 
-def main(words: list[str]) -> int:
+def main(arguments: list[str]) -> int:
+    words = [word for word in arguments if word != "--check"]
     bugs = [bug for bug in BUGS if all(word in f"{bug.file} {bug.name}" for word in words)]
     if not bugs:
         sys.exit(f"no bug's file or name has {' '.join(words)!r}")
+    if "--check" in arguments:
+        return check_mutants(bugs)
     if failure := first_failure(sorted({test for bug in bugs for test in bug.tests}), None):
         sys.exit(f"{failure} fails without any bug")
 
