@@ -1,5 +1,6 @@
 """`anesim silicon`: figures measured on real chips, beside the same workloads on the model."""
 
+from collections import Counter
 from textwrap import TextWrapper
 
 import click
@@ -46,6 +47,8 @@ def command(names: tuple[str, ...], engine: str, config: Config) -> None:
     _print_results("Not matched", missed)
     _print_remarks("Why not", [(probe, probe.unmatched or "Unknown.") for probe, _ in missed])
     _print_remarks("Caveats", [(probe, probe.caveat) for probe in chosen if probe.caveat])
+    kinds = Counter(probe.evidence for probe, _ in matched).most_common()
+    print(f"Matches by evidence: {', '.join(f'{n} {kind}' for kind, n in kinds) or 'none'}.")
     print(f"{len(matched)} of {len(chosen)} probes match on the {engine} engine.")
     if unexpected := [probe.name for probe, _ in missed if not probe.unmatched]:
         raise click.ClickException(f"these should have matched: {', '.join(unexpected)}")

@@ -22,6 +22,7 @@ class Probe:
     published: str | float  # FP16 bits in hexadecimal, or a measure of error
     experiment: str | None = None  # None if the chip model has no such operation
     tolerance: float = 0.0  # absolute, for a measure of error
+    printed: bool = True  # if not, the source describes the result and `published` is our reading
     caveat: str = ""  # how the replay differs from the measurement
     unmatched: str = ""  # why the model is known to give something else
 
@@ -29,6 +30,13 @@ class Probe:
     def is_fingerprint(self) -> bool:
         """Whether it is the error of a whole seeded tensor, which every output bit affects."""
         return self.experiment in fingerprints.__all__
+
+    @property
+    def evidence(self) -> str:
+        """What a match says of the M1."""
+        if not self.printed:
+            return "described without bits"
+        return "printed for an M1" if self.chip.startswith("M1") else "printed for a later chip"
 
     def simulate(self, rig: Rig) -> str | float | None:
         if self.experiment is None:

@@ -14,6 +14,12 @@ def test_matches_and_known_misses_are_listed(capsys):
     assert lines[-1] == "4 of 5 probes match on the reference engine."
 
 
+def test_matches_are_counted_by_what_their_sources_printed(capsys):
+    assert main(["silicon", "article-", "aneforge-115", "--engine", "reference"]) == 0
+    counts = "5 described without bits, 4 printed for an M1, 2 printed for a later chip"
+    assert f"Matches by evidence: {counts}." in capsys.readouterr().out
+
+
 def test_an_unexplained_miss_fails(capsys, monkeypatch):
     probe = replace(silicon.load_probes()["article-acc-pos"], published="7bff")
     monkeypatch.setattr(silicon, "load_probes", lambda: {probe.name: probe})
