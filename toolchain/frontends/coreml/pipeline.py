@@ -11,6 +11,7 @@ from .package import NETWORKS, Package
 from .program import Program
 from .reading import Reading
 from .stage import Stage, Values
+from .suppression import Suppression
 
 __all__ = ["stage_of"]
 
@@ -24,6 +25,8 @@ def stage_of(package: Package, specification: Any) -> Stage:
         return Program(package, specification)
     if kind in NETWORKS:
         return LegacyNetwork(specification.description, getattr(specification, kind))
+    if kind == "nonMaximumSuppression":
+        return Suppression(specification.description, specification.nonMaximumSuppression)
     if kind in _PIPELINES:
         body = getattr(specification, kind)
         return Pipeline(package, specification.description, getattr(body, "pipeline", body))
@@ -68,7 +71,7 @@ def _handed_over(b: Builder, feature: Any, values: Values) -> dict[str, Value | 
         absent = Feature(declared, feature.type)
         sizes = absent.default_shape or tuple(n for n in shape or () if isinstance(n, int))
         return {} if absent.is_number else {name: absent.build(b, sizes, None, fixed=False)}
-    if (x := values[name]) and dtype:
+    if (x := values[name]) and dtype and not x.is_open:
         sizes = tuple(size for size in shape or () if isinstance(size, int))
         x = b.cast(
             b.reshape(x, sizes) if sizes == shape and math.prod(sizes) == x.size else x, dtype

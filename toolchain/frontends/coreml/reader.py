@@ -1,6 +1,7 @@
 """Walks a block of MIL operations, and builds each one's nodes."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from ....hdl.errors import InputError
 from ...network import Unsupported, Value
 from ...network.operators import require
 from ..model import Declaration
+from .host import Graph, branch, loop
 from .operations import listed
 from .package import Package
 from .reading import MAX_DEPTH, MAX_TURNS, BehindBlocker, Reading
@@ -59,7 +61,8 @@ class Reader:
         require(len(results) == len(declared), f"it gives {len(results)} results")
         for result, (name, _, shape) in zip(results, declared, strict=True):
             if isinstance(result, Value):
-                if "sparse" not in operation.type:  # whose non-zero values are spread out at once
+                spread = "sparse" in operation.type  # whose non-zero values are spread out at once
+                if not (spread or result.is_open):
                     _check_shape(result, shape)
                 if result.name == self._reading.prefix + declared[0].name:
                     result.name = self._reading.prefix + name
@@ -70,9 +73,9 @@ class Reader:
             case "const", {"val": constant}:
                 return constant
             case "cond", {"pred": Value() as condition} if len(operation.blocks) == 2:
-                return self._block(operation.blocks[0 if self._reading.holds(condition) else 1])
+                return self._branch(condition, operation.blocks)
             case "while_loop", {"loop_vars": variables}:
-                return self._unrolled(operation.blocks, listed(variables))
+                return self._loop(operation.blocks, listed(variables))
             case "upsample_nearest_neighbor" | "upsample_bilinear", _ if declared:
                 sizes = (declared[0].shape or (None,))[-2:]
                 operands |= {} if None in sizes else {"stated": np.array(sizes)}
@@ -84,27 +87,60 @@ class Reader:
             case "slice_update", {"x": Value() as whole} if state := self._states.holding(whole):
                 result = self._reading.lower("slice_update_in_place", operands)
                 return self._states.advance(state, result)
-        return self._reading.lower(operation.type, operands)
+        return self._reading.lower(operation.type, operands, [each.shape for each in declared])
 
-    def _block(self, block: Any, arguments: Sequence[Any] = ()) -> list[Any]:
+    def _branch(self, condition: Value, blocks: Sequence[Any]) -> list[Any]:
+        if (holds := self._reading.holds(condition)) is not None:
+            return self._block(None, blocks[0 if holds else 1])
+        require(not any(map(_changes_state, blocks)), "it changes a state, and depends on the data")
+        return self._reading.chosen(condition, *(self._block(None, block) for block in blocks))
+
+    def _loop(self, blocks: Sequence[Any], variables: list[Any]) -> list[Any]:
+        """It is unrolled for as long as its condition is known. The host takes any more turns."""
+        require(len(blocks) == 2 and len(blocks[0].outputs) == 1, "it is malformed")
+        (test, body), reading = blocks, self._reading
+        while (
+            holds := reading.holds(*self._block(None, test, *variables))
+        ) and reading.turns < MAX_TURNS:
+            reading.turns += 1
+            variables = self._block(None, body, *variables)
+        if holds is False:
+            return variables
+        with reading.hosted() as g:
+            tensors = loop(g, variables, *(partial(self._block, g, block) for block in blocks))
+        why = f"it has more than {MAX_TURNS} turns" if holds else "its turns depend on the data"
+        return g.finish(self._b, tensors, why)
+
+    def _block(self, g: Graph | None, block: Any, *arguments: Any) -> list[Any]:
+        """The block's results, as nodes of the network or else of the host's graph `g`."""
         require(self._depth < MAX_DEPTH, f"branches and loops nest more than {MAX_DEPTH} deep")
         require(len(block.inputs) == len(arguments), "its block takes other variables")
         self.values |= {each.name: x for each, x in zip(block.inputs, arguments, strict=True)}
         self._depth += 1
-        self.read(block)
-        self._depth -= 1
+        try:
+            self._translate(g, block) if g else self.read(block)
+        finally:
+            self._depth -= 1
         results = [self.value(name) for name in block.outputs]
         if any(result is None for result in results):
             raise BehindBlocker
         return results
 
-    def _unrolled(self, blocks: Sequence[Any], variables: list[Any]) -> list[Any]:
-        require(len(blocks) == 2 and len(blocks[0].outputs) == 1, "it is malformed")
-        while self._reading.holds(*self._block(blocks[0], variables)):
-            self._reading.turns += 1
-            require(self._reading.turns <= MAX_TURNS, f"loops take more than {MAX_TURNS} turns")
-            variables = self._block(blocks[1], variables)
-        return variables
+    def _translate(self, g: Graph, block: Any) -> None:
+        for operation in block.operations:
+            operands = self._operands(operation)
+            blocks = [partial(self._block, g, inner) for inner in operation.blocks]
+            if operation.type.startswith("const"):
+                results = listed(self._lower(operation, operands, []))
+            elif operation.type == "cond":
+                results = branch(g, operands["pred"], *blocks)
+            elif operation.type == "while_loop":
+                results = loop(g, listed(operands["loop_vars"]), *blocks)
+            else:
+                results = g.translate(operation.type, operands)
+                for tensor, output in zip(results, operation.outputs, strict=True):
+                    g.stating(tensor, declaration("", output.type).shape)
+            self.values |= {out.name: y for out, y in zip(operation.outputs, results, strict=True)}
 
     def _operands(self, operation: Any) -> dict[str, Any]:
         """Before iOS 18, compressed weights have their operands as attributes."""
@@ -136,6 +172,13 @@ class Reader:
             return self._b.unknown(shape, output.dtype)
         except Unsupported:
             return None
+
+
+def _changes_state(block: Any) -> bool:
+    inner = (each for operation in block.operations for each in operation.blocks)
+    return any(op.type == "write_state" for op in block.operations) or any(
+        map(_changes_state, inner)
+    )
 
 
 def _check_shape(result: Value, declared: tuple[Any, ...] | None) -> None:

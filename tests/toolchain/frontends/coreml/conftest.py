@@ -3,6 +3,8 @@ import warnings
 
 import pytest
 
+from anesim.toolchain.frontends import read_model
+
 
 @pytest.fixture(scope="session")
 def ct():
@@ -42,3 +44,16 @@ def save(tmp_path_factory):
         return path
 
     return save
+
+
+@pytest.fixture(scope="session")
+def evaluated():
+    """The outputs of a model's network, in FP32."""
+
+    def evaluated(model, **inputs):
+        network = read_model(model, inputs=inputs)
+        assert network.blockers == []
+        values = network.evaluate(inputs)
+        return [values[output.value] for output in network.outputs]
+
+    return evaluated

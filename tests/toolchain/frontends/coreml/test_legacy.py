@@ -19,13 +19,6 @@ def random(*shape):
     return RANDOM.standard_normal(shape).astype(np.float32)
 
 
-def evaluated(model, **inputs):
-    network = read_model(model, inputs=inputs)
-    assert network.blockers == []
-    values = network.evaluate(inputs)
-    return [values[output.value] for output in network.outputs]
-
-
 X, W, V, B = random(2, 4, 6, 5), random(6, 2, 3, 2), random(4, 3, 3, 2), random(4)
 CUBE, DENSE = random(3, 2, 2, 3, 2), random(3, 5)
 PADS = {"pad_type": "custom", "pad": [1, 0, 2, 1]}
@@ -134,8 +127,9 @@ FAMILIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_converted_network_means_what_its_program_does(mb, convert, family):
+def test_a_converted_network_means_what_its_program_does(mb, convert, family, evaluated):
     def body(x):
         return FAMILIES[family](mb, x)
 
@@ -200,7 +194,7 @@ OLD = {
 
 
 @pytest.mark.parametrize("case", OLD)
-def test_a_layer_of_five_axes(build, saved, case):
+def test_a_layer_of_five_axes(build, saved, case, evaluated):
     (kind, *arguments), settings, wanted = OLD[case]
     builder = build(x=IMAGE.shape)
     getattr(builder, f"add_{kind}")("it", *arguments, input_name="x", output_name="y", **settings)
@@ -247,7 +241,7 @@ def test_a_classifier_scales_its_picture_and_has_labels(classifier, saved):
     assert open_model(saved(classifier)).labels == list("abcde")
 
 
-def test_a_mean_image_is_subtracted(classifier, saved):
+def test_a_mean_image_is_subtracted(classifier, saved, evaluated):
     network = classifier.neuralNetworkClassifier
     scaler, mean = network.preprocessing.pop(), RANDOM.integers(0, 99, PICTURE.shape)
     network.preprocessing.add().meanImage.meanImage.extend(mean[..., ::-1].transpose(2, 0, 1).flat)
@@ -256,6 +250,7 @@ def test_a_mean_image_is_subtracted(classifier, saved):
     np.testing.assert_allclose(scores, scores_of(PICTURE - mean), atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("bits", "mode", "form"),
     [
@@ -266,7 +261,7 @@ def test_a_mean_image_is_subtracted(classifier, saved):
         (3, "_lookup_table_quantization_linear", "3-bit palette"),
     ],
 )
-def test_quantised_weights_keep_their_form(ct, mb, convert, saved, bits, mode, form):
+def test_quantised_weights_keep_their_form(ct, mb, convert, saved, bits, mode, form, evaluated):
     tools, flat = ct.models.neural_network.quantization_utils, W.copy()
     flat[1], flat[2] = 0, 0.5  # channels with no range to scale
 
@@ -306,7 +301,7 @@ def test_a_pipeline_hands_results_on_by_name(ct, build, saved):
     assert {"model0/layer", "model1/layer"} <= names
 
 
-def test_a_pipeline_of_programs_finds_the_weights_of_each(ct, mb, convert, save):
+def test_a_pipeline_of_programs_finds_the_weights_of_each(ct, mb, convert, save, evaluated):
     first = convert(lambda x: mb.linear(x=x, weight=DENSE, name="h"), (2, 5))
     second = convert(lambda h: mb.linear(x=h, weight=V[:, :, 0, 0]), (2, 3))
     (y,) = evaluated(save(ct.utils.make_pipeline(first, second)), x=DENSE[:2])

@@ -80,18 +80,19 @@ def test_an_integer_input_that_decides_a_shape_is_compiled_in(ct, mb, convert, s
     path = save(convert(lambda x, n: mb.slice_by_index(x=mb.abs(x=x), begin=[0], end=n), (4,), end))
     model = Model(path, "reference")
     assert [model.predict([[1, -2, 3, 4], [n]])[0].tolist() for n in (1, 2)] == [[1], [1, 2]]
-    assert "value of input 'n' at compile time" in read_model(path).blockers[0].reason
+    assert list(read_model(path).on_host.values()) == ["'n' must be known at compile time"]
 
 
-def test_every_blocker_is_named_with_whose_limit_it_is(mb, convert):
+def test_every_layer_on_the_host_is_named_with_its_reason(mb, convert):
     def body(x):
         grid = np.zeros((1, 2, 2, 2), np.float32)
         settings = {"sampling_mode": "bilinear", "padding_mode": "border", "padding_value": 0.0}
         settings |= {"coordinates_mode": "unnormalized", "align_corners": True}
         return mb.argsort(x=mb.relu(x=mb.resample(x=x, coordinates=grid, **settings)))
 
-    blockers = read_model(convert(body, (1, 1, 4, 4))).blockers
-    assert [(b.operator, b.m1_lacks) for b in blockers] == [("resample", True), ("argsort", False)]
+    hosted = read_model(convert(body, (1, 1, 4, 4))).on_host
+    reasons = {origin.operator: why for origin, why in hosted.items()}
+    assert reasons == {"resample": "the chip has no sampler", "argsort": "the chip does not sort"}
 
 
 @pytest.mark.parametrize(

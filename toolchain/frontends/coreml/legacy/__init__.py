@@ -14,7 +14,7 @@ from ...model import Declaration
 from ..features import BGR, RGB, Feature, described
 from ..reading import MAX_DEPTH, MAX_TURNS, BehindBlocker, Reading
 from ..stage import Stage, Values
-from . import images, movement, pointwise, products  # noqa: F401 (each registers its layers)
+from . import hosted, images, movement, pointwise, products  # noqa: F401 (each registers its layers)
 from .registry import Mil, read_layer
 
 __all__ = ["LegacyNetwork"]
@@ -123,6 +123,8 @@ class _Walk:
 
     def shaped(self, y: Value, declared: Sequence[Any] | None) -> Value:
         """An output, with the shape that is declared for it if that fits."""
+        if y.is_open:
+            return y
         sizes = [size for size in declared or () if isinstance(size, int)]
         if declared and len(sizes) == len(declared) and math.prod(sizes) == y.size:
             return self._mil.shaped(y, sizes)
@@ -146,8 +148,7 @@ class _Walk:
         inputs, p = [self._needed(name) for name in layer.input], getattr(layer, kind, None)
         match kind, inputs:
             case "branch", [condition]:
-                taken = layer.branch.ifBranch if self._reading.holds(condition) else None
-                self.run((taken or layer.branch.elseBranch).layers, depth)
+                self._branch(layer.branch, condition, depth)
             case "loop", _:
                 self._loop(layer.loop, inputs, depth)
             case "loopBreak" | "loopContinue", _:
@@ -159,12 +160,36 @@ class _Walk:
         require(not layer.output, "it gives no results")
         return []
 
+    def _branch(self, p: Any, condition: Value, depth: int) -> None:
+        if (holds := self._reading.holds(condition)) is not None:
+            self.run((p.ifBranch if holds else p.elseBranch).layers, depth)
+            return
+        before, sides = self._blobs, []
+        for network in (p.ifBranch, p.elseBranch):
+            self._blobs = dict(before)
+            self.run(network.layers, depth)
+            leaving, self._leaving = self._leaving, ""
+            require(not leaving, "it leaves a loop, and depends on the data")
+            sides.append(self._blobs)
+        taken, other = sides
+        for name, x in taken.items():
+            if (y := other.get(name)) is not x and name in other:
+                pair = self._mil.alike(x, y) if x and y else None
+                other[name] = (
+                    self._reading.chosen(condition, pair[:1], pair[1:])[0] if pair else None
+                )
+
     def _loop(self, p: Any, inputs: Sequence[Value], depth: int) -> None:
+        def holds(condition: Value) -> bool:
+            known = self._reading.holds(condition)
+            require(known is not None, "its turns depend on the data; convert it to an ML program")
+            return bool(known)
+
         reading, turn = self._reading, 0
         limit = inputs[0] if inputs else p.maxLoopIterations or math.inf
-        while reading.holds(self._mil.less(x=turn, y=limit)):
+        while holds(self._mil.less(x=turn, y=limit)):
             self.run(p.conditionNetwork.layers, depth)
-            if p.conditionVar and not reading.holds(self._needed(p.conditionVar)):
+            if p.conditionVar and not holds(self._needed(p.conditionVar)):
                 return
             turn, reading.turns = turn + 1, reading.turns + 1
             require(reading.turns <= MAX_TURNS, f"loops take more than {MAX_TURNS} turns")
@@ -181,7 +206,7 @@ class _Walk:
     def _held(self, y: Value) -> Value:
         if self._compact and y.rank == 5 and y.shape[0] == 1:
             return self._mil.shaped(y, y.shape[1:])
-        return y if y.rank else self._mil.ranked(y, 1)
+        return y if y.rank or y.is_open else self._mil.ranked(y, 1)
 
 
 def _written(layer: Any) -> list[str]:

@@ -7,14 +7,14 @@ from ....network.operators import require
 from .registry import Mil, choice, layer
 from .weights import weights_of
 
-__all__ = ["padding", "padding_3d", "sizes_3d"]
+__all__ = ["SAMPLING", "padding", "padding_3d", "sizes_3d"]
 
 _POOLS = {
     "MAX": ("max_pool", "reduce_max"),
     "AVERAGE": ("avg_pool", "reduce_mean"),
     "L2": ("l2_pool", "reduce_l2_norm"),
 }
-_SAMPLING = {
+SAMPLING = {
     "STRICT_ALIGN_ENDPOINTS_MODE": "STRICT_ALIGN_CORNERS",
     "ALIGN_ENDPOINTS_MODE": "ALIGN_CORNERS",
     "UPSAMPLE_MODE": "DEFAULT",
@@ -120,7 +120,7 @@ def _upsample(mil: Mil, p: Any, x: Value) -> Value:
 @layer("resizeBilinear")
 def _resize_bilinear(mil: Mil, p: Any, x: Value) -> Value:
     height, width = p.targetSize or (1, 1)
-    mode = _SAMPLING[choice(p.mode, "samplingMethod")]
+    mode = SAMPLING[choice(p.mode, "samplingMethod")]
     sizes = {"target_size_height": height, "target_size_width": width}
     return mil.by_image("resize_bilinear", x, sampling_mode=mode, **sizes)
 

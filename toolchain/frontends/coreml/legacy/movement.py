@@ -12,6 +12,7 @@ from .weights import weights_of
 __all__: list[str] = []
 
 moves = partial(layer, any_type=True)
+moves_any = partial(moves, any_shape=True)
 
 
 def _setting(mil: Mil, given: Value | None, default: Any) -> Any:
@@ -23,13 +24,10 @@ def _number(mil: Mil, given: Value | None, default: Any) -> Any:
 
 
 def _shape(mil: Mil, p: Any, given: Value | None) -> Any:
-    """The layers come in threes: with a shape of their own, of another blob, or in another blob."""
-    if given is None:
-        return p.targetShape
-    return mil.shape(x=given) if "Like" in p.DESCRIPTOR.name else mil.integers(given)
+    return mil.shape_from(p, given) if given else p.targetShape
 
 
-@moves("copy")
+@moves_any("copy")
 def _copy(mil: Mil, p: Any, x: Value) -> Value:
     return x
 
@@ -44,12 +42,12 @@ def _constant_nd(mil: Mil, p: Any) -> Value:
     return weights_of(mil, p.data, p.shape)
 
 
-@moves("getShape")
+@moves_any("getShape")
 def _get_shape(mil: Mil, p: Any, x: Value) -> Value:
     return mil.shape(x=x)
 
 
-@moves("fillStatic", "fillLike", "fillDynamic")
+@moves_any("fillStatic", "fillLike", "fillDynamic")
 def _fill(mil: Mil, p: Any, shape: Value | None = None) -> Value:
     return mil.fill(shape=_shape(mil, p, shape), value=p.value)
 
@@ -66,7 +64,7 @@ def _broadcast(mil: Mil, p: Any, x: Value, shape: Value | None = None) -> Value:
     return mil.b.expand(x, mil.fill(shape=_shape(mil, p, shape)).shape)
 
 
-@moves("reshapeStatic", "reshapeLike", "reshapeDynamic", "rankPreservingReshape")
+@moves_any("reshapeStatic", "reshapeLike", "reshapeDynamic", "rankPreservingReshape")
 def _reshape_nd(mil: Mil, p: Any, x: Value, shape: Value | None = None) -> Value:
     return mil.reshape(x=x, shape=_shape(mil, p, shape))
 
@@ -88,17 +86,17 @@ def _flatten(mil: Mil, p: Any, x: Value) -> Value:
     return mil.shaped(ordered, (*x.shape[:-3], -1, 1, 1))
 
 
-@moves("flattenTo2D")
+@moves_any("flattenTo2D")
 def _flatten_to_2d(mil: Mil, p: Any, x: Value) -> Value:
     return mil.flatten2d(x=x, axis=p.axis)
 
 
-@moves("squeeze")
+@moves_any("squeeze")
 def _squeeze(mil: Mil, p: Any, x: Value) -> Value:
     return mil.squeeze(x=x, axes=None if p.squeezeAll else p.axes)
 
 
-@moves("expandDims")
+@moves_any("expandDims")
 def _expand_dims(mil: Mil, p: Any, x: Value) -> Value:
     return mil.expand_dims(x=x, axes=p.axes)
 
@@ -110,7 +108,7 @@ def _permute(mil: Mil, p: Any, x: Value) -> Value:
     return mil.transpose(x=mil.ranked(x, 5), perm=[first, 1, *rest])
 
 
-@moves("transpose")
+@moves_any("transpose")
 def _transpose(mil: Mil, p: Any, x: Value) -> Value:
     return mil.transpose(x=x, perm=p.axes)
 
@@ -127,12 +125,12 @@ def _concat(mil: Mil, p: Any, *parts: Value) -> Value:
     return mil.concat(values=values, axis=-5 if p.sequenceConcat else -3)
 
 
-@moves("concatND")
+@moves_any("concatND")
 def _concat_nd(mil: Mil, p: Any, *parts: Value) -> Value:
     return mil.concat(values=mil.alike(*parts), axis=p.axis, interleave=p.interleave)
 
 
-@moves("stack")
+@moves_any("stack")
 def _stack(mil: Mil, p: Any, *parts: Value) -> Value:
     return mil.stack(values=mil.alike(*parts), axis=p.axis)
 
@@ -142,7 +140,7 @@ def _split(mil: Mil, p: Any, x: Value) -> list[Value]:
     return mil.split(x=x, axis=-3, num_splits=p.nOutputs)
 
 
-@moves("splitND")
+@moves_any("splitND")
 def _split_nd(mil: Mil, p: Any, x: Value) -> list[Value]:
     return mil.split(x=x, axis=p.axis, num_splits=p.numSplits or 1, split_sizes=p.splitSizes)
 
@@ -224,5 +222,5 @@ def _scatter(operation: str, mil: Mil, p: Any, x: Value, indices: Value, updates
 
 
 for _kind, _name in {"": "", "ND": "_nd", "AlongAxis": "_along_axis"}.items():
-    moves(f"gather{_kind}")(partial(_gather, f"gather{_name}"))
-    moves(f"scatter{_kind}")(partial(_scatter, f"scatter{_name}"))
+    moves_any(f"gather{_kind}")(partial(_gather, f"gather{_name}"))
+    moves_any(f"scatter{_kind}")(partial(_scatter, f"scatter{_name}"))

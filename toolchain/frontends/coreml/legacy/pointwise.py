@@ -48,7 +48,7 @@ _MODES = {kind.removeprefix("reduce").upper(): name for kind, name in _REDUCTION
 _MODES["AVG"] = "reduce_mean"
 
 
-@layer("activation", any_type=True)
+@layer("activation", any_type=True, any_shape=True)
 def _activation(mil: Mil, p: Any, x: Value) -> Value:
     kind = p.WhichOneof("NonlinearityType")
     fields = getattr(p, kind)
@@ -64,7 +64,7 @@ def _activation(mil: Mil, p: Any, x: Value) -> Value:
     return mil.by_image(operation, x, **lists)
 
 
-@layer("unary")
+@layer("unary", any_shape=True)
 def _unary(mil: Mil, p: Any, x: Value) -> Value:
     x = mil.affine(x, p.scale or 1, p.shift)
     match operation := choice(p, "type").lower():
@@ -111,19 +111,21 @@ def _extreme(operation: str, mil: Mil, p: Any, x: Value) -> Value:
 
 
 for _name in _FUNCTIONS.split():
-    layer(_name)(partial(_function, _name))
+    layer(_name, any_shape=True)(partial(_function, _name))
 for _name in ("ceil", "floor", "round"):
-    layer(_name, any_type=True)(partial(_rounded, _name))
+    layer(_name, any_type=True, any_shape=True)(partial(_rounded, _name))
 for _kind, _name in _ARITHMETIC.items():
-    layer(_kind, any_type=True)(partial(_arithmetic, _name))
+    layer(_kind, any_type=True, any_shape=True)(partial(_arithmetic, _name))
 for _name in ("And", "Not", "Or", "Xor"):
-    layer(f"logical{_name}", any_type=True)(partial(_logical, f"logical_{_name.lower()}"))
+    layer(f"logical{_name}", any_type=True, any_shape=True)(
+        partial(_logical, f"logical_{_name.lower()}")
+    )
 for _kind, _name in _REDUCTIONS.items():
-    layer(_kind)(partial(_reduction, _name))
-layer("divideBroadcastable")(partial(_paired, "real_div"))
-layer("powBroadcastable")(partial(_paired, "pow"))
-layer("argMax")(partial(_extreme, "reduce_argmax"))
-layer("argMin")(partial(_extreme, "reduce_argmin"))
+    layer(_kind, any_shape=True)(partial(_reduction, _name))
+layer("divideBroadcastable", any_shape=True)(partial(_paired, "real_div"))
+layer("powBroadcastable", any_shape=True)(partial(_paired, "pow"))
+layer("argMax", any_shape=True)(partial(_extreme, "reduce_argmax"))
+layer("argMin", any_shape=True)(partial(_extreme, "reduce_argmin"))
 
 
 @layer("average")
@@ -149,7 +151,7 @@ def _scale(mil: Mil, p: Any, x: Value) -> Value:
     return mil.add(x=y, y=_planes(mil, p.bias, p.shapeBias)) if p.hasBias else y
 
 
-@layer("clip")
+@layer("clip", any_shape=True)
 def _clip(mil: Mil, p: Any, x: Value) -> Value:
     return mil.clip(x=x, alpha=p.minVal, beta=p.maxVal)
 
@@ -159,7 +161,7 @@ def _clamped_relu(mil: Mil, p: Any, x: Value) -> Value:
     return mil.clamped_relu(x=x, alpha=p.alpha, beta=p.beta)
 
 
-@layer("gelu")
+@layer("gelu", any_shape=True)
 def _gelu(mil: Mil, p: Any, x: Value) -> Value:
     return mil.gelu(x=x, mode=choice(p, "mode"))
 
@@ -172,7 +174,7 @@ def _where(mil: Mil, p: Any, condition: Value, x: Value, y: Value) -> Value:
     return mil.select(cond=mil.cast(x=condition, dtype="bool"), a=x, b=y)
 
 
-@layer("softmax", "softmaxND")
+@layer("softmax", "softmaxND", any_shape=True)
 def _softmax(mil: Mil, p: Any, x: Value) -> Value:
     return mil.softmax(x=x, axis=getattr(p, "axis", -3))
 

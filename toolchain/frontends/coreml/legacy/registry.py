@@ -9,17 +9,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .....hdl.errors import InputError
-from ....network import Unsupported, Value
+from ....network import Value
 from ....network.operators import require
-from ..operations import listed
+from ..operations import listed, well_formed
 from ..reading import Reading
 
 __all__ = ["Mil", "choice", "layer", "read_layer"]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LAYERS: dict[str, tuple[Callable[..., Any], bool]] = {}
+_LAYERS: dict[str, tuple[Callable[..., Any], bool, bool]] = {}
 
 
 class Mil:
@@ -63,6 +62,10 @@ class Mil:
                 x = self(operation, **dict(zip("xy", self.alike(x, float(number)), strict=True)))
         return x
 
+    def shape_from(self, p: Any, given: Value) -> Value:
+        """A layer may take its shape "like" that of a blob, or else from the blob's contents."""
+        return self.shape(x=given) if "Like" in p.DESCRIPTOR.name else self.integers(given)
+
     def shaped(self, x: Value, shape: Sequence[int]) -> Value:
         return self.b.reshape(x, shape)
 
@@ -86,24 +89,25 @@ def choice(p: Any, field: str) -> str:
     return p.DESCRIPTOR.fields_by_name[field].enum_type.values_by_number[getattr(p, field)].name
 
 
-def layer(*kinds: str, any_type: bool = False) -> Callable[[Function], Function]:
-    """Unless the function takes `any_type`, its blobs come as floats."""
+def layer(
+    *kinds: str, any_type: bool = False, any_shape: bool = False
+) -> Callable[[Function], Function]:
+    """Unless the function takes `any_type`, its blobs come as floats. If it takes `any_shape`, it
+    leaves their shapes to MIL's operations, so that those may depend on the data.
+    """
 
     def register(function: Function) -> Function:
-        _LAYERS.update(dict.fromkeys(kinds, (function, any_type)))
+        _LAYERS.update(dict.fromkeys(kinds, (function, any_type, any_shape)))
         return function
 
     return register
 
 
 def read_layer(mil: Mil, kind: str, p: Any, inputs: Sequence[Value]) -> list[Value]:
-    if kind not in _LAYERS:
-        custom = "its code is in the app, not in the model"
-        raise Unsupported(custom if kind == "custom" else "the layer is not supported")
-    function, any_type = _LAYERS[kind]
-    try:
+    require(kind != "custom", "its code is in the app, not in the model")
+    require(kind in _LAYERS, "the layer is not supported")
+    function, any_type, any_shape = _LAYERS[kind]
+    settled = not any(x.is_open for x in inputs)
+    require(any_shape or settled, "the shape of an input depends on the data")
+    with well_formed():
         return listed(function(mil, p, *(inputs if any_type else map(mil.floats, inputs))))
-    except InputError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise Unsupported(f"its parameters are malformed: {error}") from None

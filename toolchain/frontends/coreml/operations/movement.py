@@ -224,3 +224,41 @@ def _scatter_nd(
 ) -> Value:
     require(mode == "update", f"the mode {mode!r} is not supported")
     return composites.scatter_nd(b, data, known(indices), updates)
+
+
+@operation("scatter")
+def _scatter(
+    b: Builder,
+    data: Value,
+    indices: Value,
+    updates: Value,
+    *,
+    axis: int = 0,
+    mode: str = "add",
+    validate_indices: bool = False,
+) -> Value:
+    rows = known(indices).ravel()
+    if mode != "update":
+        once = len(set(rows % data.shape[axis])) == len(rows)
+        require(once and mode in ("add", "sub", "mul"), f"the mode {mode!r} is not supported here")
+        updates = b.binary(mode, b.gather(data, rows, axis), updates)
+    return composites.scatter(b, data, rows, updates, axis)
+
+
+@operation("space_to_batch")
+def _space_to_batch(
+    b: Builder, x: Value, *, block_shape: list[int], paddings: list[tuple[int, int]]
+) -> Value:
+    x, (down, across) = b.pad(x, [(0, 0), (0, 0), *paddings]), block_shape
+    rows, columns = x.shape[2] // down, x.shape[3] // across
+    blocks = b.reshape(x, (*x.shape[:2], rows, down, columns, across))
+    return b.reshape(b.transpose(blocks, (3, 5, 0, 1, 2, 4)), (-1, x.shape[1], rows, columns))
+
+
+@operation("batch_to_space")
+def _batch_to_space(
+    b: Builder, x: Value, *, block_shape: list[int], crops: list[list[int]]
+) -> Value:
+    blocks = b.transpose(b.reshape(x, (*block_shape, -1, *x.shape[1:])), (2, 3, 4, 0, 5, 1))
+    y = b.reshape(blocks, (*blocks.shape[:2], x.shape[2] * block_shape[0], -1))
+    return _crop(b, y, crop_height=crops[0], crop_width=crops[1])
