@@ -8,18 +8,22 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.host_layers import host_lines
 from ..sim.text import counted, printable
 from ..toolchain.compiler import compile_model
 from ..toolchain.containers import write_anec
+from ..toolchain.formats.host import layer_places_in
 from ..toolchain.formats.program import Program
+from ..toolchain.formats.split import AnyProgram
 from ..toolchain.frontends import is_model, open_model
 from .array_files import input_paths
 from .loading import check_destinations, model_inputs
-from .options import FILE, config_options, shape_option
+from .options import FILE, config_options, placement_option, shape_option
 
-__all__ = ["beyond_libane", "command", "sample_option"]
+__all__ = ["beyond_libane", "command", "port_text", "sample_option", "size_text"]
 
 _NAME_WIDTH = 80
+_HOST_REASONS = 8
 
 sample_option = click.option(
     "-i",
@@ -31,11 +35,29 @@ sample_option = click.option(
 )
 
 
-def beyond_libane(program: Program) -> Iterator[str]:
+def port_text(name: str, dtype: str, shape: tuple[int, ...], is_open: bool = False) -> str:
+    sizes = "in a shape that depends on the data" if is_open else shape
+    return f"{printable(repr(name), _NAME_WIDTH)}: {dtype} {sizes}"
+
+
+def size_text(program: AnyProgram) -> str:
+    jobs = program.jobs
+    split = f" in {counted(len(jobs), 'job')}" * (len(jobs) > 1)
+    return (
+        f"{counted(program.task_count, 'task')}{split}, "
+        f"{sum(len(job.kernel) for job in jobs):,} bytes of constants, "
+        f"{sum(job.scratch_bytes for job in jobs):,} of scratch"
+    )
+
+
+def beyond_libane(program: AnyProgram) -> Iterator[str]:
     """What a program needs that a driver which binds one FP16 buffer to each port does not do."""
+    if not isinstance(program, Program):
+        yield "the host and the chip take turns" if program.jobs else "the host does everything"
+        return
     plan = program.plan
     work = Counter(
-        step.operation
+        "ONNX" if step.graph else step.operation
         for step in (*plan.before, *plan.after)
         if step.operation != "reshape"
         and not (step.operation == "cast" and step.options["dtype"].startswith("float"))
@@ -63,28 +85,29 @@ def beyond_libane(program: Program) -> Iterator[str]:
 @shape_option
 @sample_option
 @config_options
+@placement_option
 def command(
     path: Path,
     output: Path,
     shapes: dict[str, tuple[int, ...]],
     input_files: tuple[str, ...],
     config: Config,
+    placement: str,
 ) -> None:
-    """Compile MODEL, an .onnx or .mlpackage, to a program that runs without onnx or coremltools."""
+    """Compile MODEL, an .onnx or .mlpackage, to a program that runs without the model."""
     check_destinations([output], path, input_paths(input_files))
     if is_model(output):
         raise InputError(f"{output} would be taken for a model; end the name with .anec")
     model = open_model(path)
     inputs = model_inputs(model, input_files)
-    program = compile_model(model, shapes=shapes, inputs=inputs, config=config)
+    program = compile_model(model, shapes=shapes, inputs=inputs, config=config, placement=placement)
     write_anec(program, output)
-    print(
-        f"{printable(str(output))}: {counted(len(set(program.layers)), 'layer')} in "
-        f"{counted(program.task_count, 'task')}, {len(program.kernel):,} bytes of constants, "
-        f"{program.scratch_bytes:,} of scratch"
-    )
+    layers = counted(len(set(program.layers)), "layer")
+    print(f"{printable(str(output))}: {layers} in {size_text(program)}")
     for kind, ports in (("input", program.plan.inputs), ("output", program.plan.outputs)):
         for port in ports:
-            print(f"{kind} {printable(repr(port.name), _NAME_WIDTH)}: {port.dtype} {port.shape}")
+            print(kind, port_text(port.name, port.dtype, port.shape, port.is_open))
+    for line in host_lines(layer_places_in(program.metadata), _HOST_REASONS):
+        print(line)
     if needs := "; ".join(beyond_libane(program)):
         print(f"this file needs anesim, and libane cannot bind it: {needs}")

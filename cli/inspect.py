@@ -1,126 +1,102 @@
 """`anesim inspect`."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import json
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
-import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.text import counted, printable
-from ..toolchain.compiler import compile_network
-from ..toolchain.formats.program import Program
-from ..toolchain.frontends import Declaration, OpenModel, is_model, open_model
-from ..toolchain.frontends.signature import OpenShape, Size, bound_symbols
-from ..toolchain.network import Network, Refusal, Weights, group_blockers
-from ..toolchain.network.folding import distinct
-from .compile import beyond_libane, sample_option
-from .display import print_table
-from .loading import model_inputs
-from .options import FILE, config_options, shape_option
+from ..sim.host_layers import host_lines, layer_lines
+from ..sim.text import counted, printable, quantity, table
+from ..toolchain.compiler.apple import against_the_rules
+from ..toolchain.compiler.placement import Placed
+from ..toolchain.formats.files import replacing
+from ..toolchain.formats.host import LayerPlace
+from ..toolchain.formats.split import AnyProgram
+from ..toolchain.frontends import OpenModel, is_model, open_model
+from ..toolchain.frontends.weights import totals_by_form
+from ..toolchain.network import Blocker, Network, group_blockers
+from .array_files import input_paths
+from .compile import beyond_libane, port_text, sample_option, size_text
+from .guesses import Sizes, read_with_guesses
+from .loading import check_destinations, model_inputs
+from .options import FILE, config_options, placement_option, shape_option
 
 __all__ = ["command"]
 
 _BLOCKED = 2  # the exit status of `anesim run` for the same model
-_NAME_WIDTH = 60
 _MAX_PORTS = 12
 _MAX_NOTES = 8
-_IMAGE_SIDE, _TOKENS, _SAMPLES = 224, 16, 16_000
-
-Sizes = dict[str, tuple[int, ...]]
+_MAX_LAYERS = 40
 
 
-def _guesses(ports: Sequence[Declaration], symbols: Mapping[str, int]) -> Iterator[Sizes]:
-    """Shapes worth trying for inputs that are open: a batch of 1, and usual sizes on other axes.
-
-    A decoder's mask must cover its cache and its new tokens, which an empty cache makes true.
-    """
-
-    def size(shape: Sequence[Size], axis: int, length: int, cached: int) -> int:
-        if isinstance(declared := shape[axis], int):
-            return declared
-        if declared is not None and declared in symbols:
-            return symbols[declared]
-        if axis == 0 and len(shape) > 1:
-            return 1
-        if len(shape) != 4:
-            return length
-        is_image = sum(not isinstance(side, int) for side in shape[1:]) > 1
-        return _IMAGE_SIDE if is_image else cached
-
-    shapes = {port.name: port.shape for port in ports if port.shape is not None}
-    for lengths in ((_TOKENS, _TOKENS), (_TOKENS, 0), (1, 0), (_SAMPLES, _IMAGE_SIDE)):
-        yield {
-            name: tuple(size(shape, axis, *lengths) for axis in range(len(shape)))
-            for name, shape in shapes.items()
-            if not all(isinstance(side, int) for side in shape)
-        }
-
-
-def _read(
-    model: OpenModel, shapes: Sizes, inputs: Mapping[str, np.ndarray]
-) -> tuple[Network, list[str]]:
-    """The network, and the inputs whose shapes had to be guessed."""
-    try:
-        return model.network(shapes=shapes, inputs=inputs), []
-    except OpenShape as error:
-        complaint: InputError = error
-    given = {name: array.shape for name, array in inputs.items()} | shapes
-    symbols = bound_symbols({port.name: port.shape for port in model.inputs}, given)
-    tried: list[tuple[Network, list[str]]] = []
-    for guess in _guesses([port for port in model.inputs if port.name not in given], symbols):
-        with suppress(InputError):
-            tried.append((model.network(shapes=shapes | guess, inputs=inputs), list(guess)))
-            if not tried[-1][0].blockers:
-                break
-    if not tried:
-        raise complaint
-    return min(tried, key=lambda attempt: len(attempt[0].blockers))
-
-
-def _print_ports(model: OpenModel, network: Network, guessed: Sequence[str]) -> None:
+def _port_lines(model: OpenModel, network: Network, guessed: Sequence[str]) -> Iterator[str]:
     declared = {port.name for port in model.outputs}
     results = [port for port in network.outputs if port.name in declared or not network.blockers]
     for kind, ports in (("input", network.inputs), ("output", results)):
         for name, value, dtype in ports[:_MAX_PORTS]:
             remark = " (assumed; --shape sets it)" * (kind == "input" and name in guessed)
-            print(f"{kind} {printable(repr(name), _NAME_WIDTH)}: {dtype} {value.shape}{remark}")
+            yield f"{kind} {port_text(name, dtype, value.shape, value.is_open)}{remark}"
         if len(ports) > _MAX_PORTS:
-            print(f"and {counted(len(ports) - _MAX_PORTS, f'more {kind}')}")
+            yield f"and {counted(len(ports) - _MAX_PORTS, f'more {kind}')}"
     for state in network.states[:_MAX_PORTS]:
-        print(f"state {printable(repr(state.name), _NAME_WIDTH)}: {state.before.shape}")
+        yield f"state {port_text(state.name, 'float16', state.before.shape)}"
 
 
-def _print_weights(network: Network) -> None:
-    forms = defaultdict(list)
-    for value in network.constants():
-        if isinstance(weights := value.stored, Weights):
-            forms[weights.form].append((value.size, weights.stored_bytes))
-        elif (array := distinct(value.data)).size > 1 and array.dtype.name not in ("bool", "int64"):
-            forms[array.dtype.name].append((array.size, array.nbytes))
-    rows = [
-        [form, f"{len(tensors):,}", *(f"{sum(column):,}" for column in zip(*tensors, strict=True))]
-        for form, tensors in sorted(forms.items())
-    ]
-    if rows:
-        print_table(["weights", "tensors", "elements", "bytes"], rows)
+def _on_a_mac(network: Network, placed: Placed, config: Config) -> list[LayerPlace]:
+    hosted = {(place.layer, place.operator) for place in placed.places if place.on == "host"}
+    if against_the_rules(network).keys() <= hosted and len(placed.compilations) < 2:
+        return placed.places
+    return Placed(network, config, "apple").places
 
 
-def _print_program(program: Program) -> None:
-    notes = program.metadata.get("notes", [])
-    for note in notes[:_MAX_NOTES]:
-        print(f"note: {printable(note, 240)}")
-    if len(notes) > _MAX_NOTES:
-        print(f"and {counted(len(notes) - _MAX_NOTES, 'more note')}")
-    if needs := "; ".join(beyond_libane(program)):
-        print(f"note: it needs anesim rather than libane: {needs}")
-    print(
-        f"it runs: {counted(program.task_count, 'task')}, {len(program.kernel):,} bytes of "
-        f"constants, {program.scratch_bytes:,} of scratch"
+def _mac_lines(
+    here: Sequence[LayerPlace], there: Sequence[LayerPlace], most: int | None
+) -> Iterator[str]:
+    pairs = zip(here, there, strict=True)
+    more = [theirs for ours, theirs in pairs if (ours.on, theirs.on) == ("chip", "host")]
+    if not more:
+        yield "on a Mac: no reported rule keeps any other layer off the Neural Engine"
+        return
+    left = sum(place.on == "chip" for place in there)
+    yield (
+        f"on a Mac: {counted(len(more), 'more layer')} would run on the CPU or the GPU, and "
+        f"{left or 'none'} on the Neural Engine; --placement apple does the same"
     )
+    yield from layer_lines(more, most)
+
+
+def _hand_overs(program: AnyProgram, config: Config) -> dict[str, float]:
+    copied = sum(job.copied_bytes for job in program.jobs)
+    return {
+        "host_dispatch_seconds": len(program.jobs) * config.dispatch_us / 1e6,
+        "host_copy_seconds": copied / (config.copy_gbps * 1e9),
+    }
+
+
+def _program_lines(program: AnyProgram, config: Config) -> Iterator[str]:
+    notes = program.metadata["notes"]
+    yield from (f"note: {printable(note, 240)}" for note in notes[:_MAX_NOTES])
+    if len(notes) > _MAX_NOTES:
+        yield f"and {counted(len(notes) - _MAX_NOTES, 'more note')}"
+    if needs := "; ".join(beyond_libane(program)):
+        yield f"note: it needs anesim rather than libane: {needs}"
+    yield f"it runs in anesim: {size_text(program)}"
+    dispatch, copies = (quantity(seconds, "s") for seconds in _hand_overs(program, config).values())
+    yield f"hand-overs: {dispatch} of dispatch + {copies} of host copies"
+
+
+def _blocker_lines(blockers: Sequence[Blocker], guessed: Sequence[str]) -> Iterator[str]:
+    groups = group_blockers(blockers)
+    nodes = counted(sum(map(len, groups)), "node")
+    if guessed:
+        yield f"the assumed shapes may be wrong, so give --shape. With them, {nodes} cannot run:"
+    else:
+        yield f"it does not run, because of {nodes}; the count and the first, by operator:"
+    yield from (f"  {len(group):,} × {printable(str(group[0]))}" for group in groups)
 
 
 @click.command("inspect")
@@ -128,22 +104,55 @@ def _print_program(program: Program) -> None:
 @shape_option
 @sample_option
 @config_options
-def command(path: Path, shapes: Sizes, input_files: tuple[str, ...], config: Config) -> int:
-    """Say whether MODEL, an .onnx or .mlpackage, runs. Nothing is simulated."""
+@placement_option
+@click.option("--report", type=FILE, metavar="FILE.json", help="Save the place of every layer.")
+@click.option("--full", is_flag=True, help="Print every layer on the host, however many.")
+def command(
+    path: Path,
+    shapes: Sizes,
+    input_files: tuple[str, ...],
+    config: Config,
+    placement: str,
+    report: Path | None,
+    full: bool,
+) -> int:
+    """Say which layers of MODEL run on the chip, here and on a Mac. Nothing is simulated."""
     if not is_model(path):
         raise InputError(f"{path} is no .onnx or .mlpackage; `anesim disasm` lists a program")
+    check_destinations([report], path, input_paths(input_files))
     model = open_model(path)
-    network, guessed = _read(model, shapes, model_inputs(model, input_files))
-    _print_ports(model, network, guessed)
-    _print_weights(network)
-    try:
-        program = compile_network(network, config)
-    except Refusal as refusal:
-        groups = group_blockers(refusal.blockers)
-        nodes = counted(sum(map(len, groups)), "node")
-        print(f"it does not run, because of {nodes}; the count and the first, by operator:")
-        for group in groups:
-            print(f"  {len(group):,} × {printable(str(group[0]))}")
-        return _BLOCKED
-    _print_program(program)
-    return 0
+    network, guessed = read_with_guesses(model, shapes, model_inputs(model, input_files))
+    weights, most = totals_by_form(model.weights(network)), None if full else _MAX_LAYERS
+    lines = list(_port_lines(model, network, guessed))
+    if weights:
+        rows = [[form, *(f"{n:,}" for n in totals)] for form, totals in weights.items()]
+        lines += table(["weights", "tensors", "elements", "bytes"], rows)
+
+    placed = Placed(network, config, placement)
+    on_a_mac = placed.places if placement == "apple" else _on_a_mac(network, placed, config)
+    facts: dict[str, Any] = {
+        "profile": config.profile,
+        "assumed_shapes": {name: v.shape for name, v, _ in network.inputs if name in guessed},
+        "weights": {form: totals._asdict() for form, totals in weights.items()},
+        "placement": [place._asdict() for place in placed.places],
+        "apple_placement": [place._asdict() for place in on_a_mac],
+        "blockers": [
+            {"layer": each.node, "operator": each.operator, "why": each.reason}
+            for each in placed.blockers
+        ],
+    }
+    lines += host_lines(placed.places, most)
+    if placed.blockers:
+        lines += _blocker_lines(placed.blockers, guessed)
+    else:
+        program = placed.program()
+        facts |= {"jobs": len(program.jobs), "tasks": program.task_count}
+        facts |= _hand_overs(program, config)
+        lines += _program_lines(program, config)
+    if placement != "apple":
+        lines += _mac_lines(placed.places, on_a_mac, most)
+    if report:
+        with replacing(report) as file:
+            file.write(json.dumps(facts, indent=1).encode() + b"\n")
+    print(*lines, sep="\n")
+    return _BLOCKED if placed.blockers else 0

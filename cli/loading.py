@@ -40,21 +40,24 @@ def load_job(
     seed: int | None = None,
     layout: Path | None = None,
     shapes: Mapping[str, tuple[int, ...]] | None = None,
+    placement: str = "chip",
 ) -> tuple[Compiled, dict[str, np.ndarray]]:
     """The program at `path`, compiled if it is a model, and an array for each of its inputs."""
     if is_model(path):
         if layout:
             raise InputError("--layout is for compiled programs, not for ONNX or Core ML")
         arrays = model_inputs(model := open_model(path), input_files)
-        compiled = Compiled.of(model, config, shapes, arrays)
+        compiled = Compiled.of(model, config, shapes, arrays, placement)
     else:
         if shapes:
             raise InputError(
                 "--shape is for ONNX or Core ML; a program's shapes are fixed. "
                 "For a model, --shape takes NAME=DIMS"
             )
+        if placement != "chip":
+            raise InputError("--placement is for ONNX or Core ML; a program's layers are placed")
         compiled = Compiled.load(path, layout)
-        if not compiled.program.outputs:
+        if not compiled.program.plan.outputs:
             raise InputError(f"{path} names no output; describe its tensors with --layout")
         arrays = read_inputs(input_files, [port.name for port in compiled.program.plan.inputs])
 

@@ -17,6 +17,7 @@ __all__ = [
     "engine_option",
     "input_options",
     "layout_option",
+    "placement_option",
     "profile_option",
     "shape_option",
 ]
@@ -35,6 +36,13 @@ profile_option = click.option(
     default="m1",
     show_default=True,
     help="The memory and the host: as in the article, as measured on an M1, or on an A14.",
+)
+placement_option = click.option(
+    "--placement",
+    type=click.Choice(["chip", "apple"]),
+    default="chip",
+    show_default=True,
+    help="Keep layers on the chip wherever it can be right, or follow Core ML's reported rules.",
 )
 layout_option = click.option(
     "--layout", type=FILE, metavar="FILE.json", help="The parts and tensors of a bare image."

@@ -15,11 +15,20 @@ from ..sim.verdict import Verdict
 from ..toolchain.analysis.accuracy import TOLERANCE
 from ..toolchain.containers.bare import Layout
 from ..toolchain.formats.files import replacing
+from ..toolchain.formats.split import one_job
 from ..toolchain.frontends import is_model
 from . import display
 from .array_files import check_saveable, input_paths, save_arrays
 from .loading import check_destinations, load_job
-from .options import FILE, config_options, engine_option, input_options, layout_option, shape_option
+from .options import (
+    FILE,
+    config_options,
+    engine_option,
+    input_options,
+    layout_option,
+    placement_option,
+    shape_option,
+)
 from .patches import apply_patch
 
 __all__ = ["command"]
@@ -75,6 +84,7 @@ def _parse_window(
     help="Exit with status 1 if the outputs' error against FP32 is greater, such as 0.01.",
 )
 @click.option("--full", is_flag=True, help="Print every layer and assumption, not one screen.")
+@placement_option
 @shape_option
 @layout_option
 @click.option(
@@ -97,6 +107,7 @@ def command(
     check: bool,
     tolerance: float | None,
     full: bool,
+    placement: str,
     shapes: dict[str, tuple[int, ...]],
     layout: Path | None,
     max_cycles: int | None,
@@ -119,7 +130,13 @@ def command(
     if trace:  # so that a mistyped name fails before a model is compiled
         list_signals(config).find(trace)
     compiled, inputs = load_job(
-        path, input_files, config=config, seed=seed, layout=layout, shapes=shapes
+        path,
+        input_files,
+        config=config,
+        seed=seed,
+        layout=layout,
+        shapes=shapes,
+        placement=placement,
     )
     program = compiled.program
     if output:
@@ -130,7 +147,7 @@ def command(
     if html:
         from .page import Page  # loads parts of the RTL, which a cached build does without
 
-        page = Page(program, config)
+        page = Page(one_job(program, "--html"), config)
 
     allowed = TOLERANCE if tolerance is None else tolerance
     with (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .report import Report
+from .runners.totals import RunReport
 from .verdict import Judgement, Verdict
 
 if TYPE_CHECKING:
@@ -14,7 +14,7 @@ __all__ = ["JudgedReport"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class JudgedReport(Report):
+class JudgedReport(RunReport):
     judgement: Judgement
 
     def __str__(self) -> str:

@@ -10,7 +10,8 @@ import numpy as np
 from ..hdl.config import PROFILES, Config
 from ..hdl.errors import InputError
 from ..toolchain.analysis.accuracy import TOLERANCE, measure
-from ..toolchain.formats.program import Program
+from ..toolchain.formats.host import PLACEMENTS
+from ..toolchain.formats.split import AnyProgram
 from ..toolchain.frontends import ModelSource, OpenModel, Shapes, is_model, open_model
 from ..toolchain.frontends.signature import by_name
 from .compiled import Compiled
@@ -30,7 +31,8 @@ class Model:
     module. It is read whole at once, so later edits do not reach it. It is compiled at the first
     run, with its symbolic dimensions taken from `shapes` or from the inputs, and again when those
     change or an input that is needed at compile time does. Each run compares its outputs with the
-    model's FP32 evaluation, and is wrong if their relative error passes `tolerance`.
+    model's FP32 evaluation, and is wrong if their relative error passes `tolerance`. The host runs
+    the layers that the chip cannot, or with the `placement` "apple" those that a Mac's would.
 
     A program is a `Program` or its path, and `layout` describes a bare image. `engine` is
     "amaranth", "verilator", "native", "reference", or "auto" for the fastest RTL engine at hand.
@@ -42,7 +44,7 @@ class Model:
 
     def __init__(
         self,
-        program: Program | Compiled | ModelSource,
+        program: AnyProgram | Compiled | ModelSource,
         engine: str = "auto",
         config: Config | None = None,
         *,
@@ -50,6 +52,7 @@ class Model:
         layout: str | PathLike[str] | None = None,
         shapes: Shapes | None = None,
         tolerance: float = TOLERANCE,
+        placement: str = "chip",
     ) -> None:
         is_path = isinstance(program, str | PathLike)
         if layout and not is_path:
@@ -60,20 +63,25 @@ class Model:
         self.engine, self.config, self.tolerance = self._runner.name, self._runner.config, tolerance
         self._current: tuple[Compiled, Installed] | None = None
         self._source: OpenModel | None = None
-        self._shapes = dict(shapes or {})
+        self._shapes, self._placement = dict(shapes or {}), placement
         self._compiled_for: object = None  # the shapes of the inputs, as they were given
         if isinstance(program, Compiled):
             self._install(program)
-        elif isinstance(program, Program):
+        elif isinstance(program, AnyProgram):
             self._install(Compiled(program))
         elif isinstance(program, str | PathLike) and not is_model(program):
             self._install(Compiled.load(program, layout))
         else:
             self._source = open_model(program)
             self._source.hold()
+        if placement not in (PLACEMENTS if self._source else PLACEMENTS[:1]):
+            raise InputError(
+                f"a model's placement is {' or '.join(PLACEMENTS)}, and a program keeps its own, "
+                f"so it cannot be {placement!r}"
+            )
 
     @property
-    def program(self) -> Program:
+    def program(self) -> AnyProgram:
         compiled, _ = self._current or self._compile({})
         return compiled.program
 
@@ -134,7 +142,8 @@ class Model:
 
     def _compile(self, samples: Arrays) -> tuple[Compiled, Installed]:
         assert self._source is not None
-        current = self._install(Compiled.of(self._source, self.config, self._shapes, samples))
+        compiled = Compiled.of(self._source, self.config, self._shapes, samples, self._placement)
+        current = self._install(compiled)
         self._compiled_for = shapes_of(samples)
         return current
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
+from .host_layers import host_lines
 from .report import Counters, Report
 from .text import counted, printable, quantity, table
 from .verdict import Output
@@ -14,6 +15,7 @@ _ROWS = 5  # of each table
 _OUTPUTS = 2
 _VALUES = 6
 _ASSUMPTIONS = 3
+_HOST_REASONS = 5
 _BOUNDS = {
     "compute": "computing",
     "descriptor": "starting tasks",
@@ -72,9 +74,10 @@ def _totals(report: Report, full: bool) -> Iterator[str]:
     )
     parts = report.device_seconds, report.host_dispatch_seconds, report.host_copy_seconds
     chip, dispatch, copies = (quantity(seconds, "s") for seconds in parts)
+    jobs = f" for {counted(report.jobs, 'job')}" * (report.jobs != 1)
     yield (
-        f"predicted time: {quantity(sum(parts), 's')} = {chip} on the chip "
-        f"+ {dispatch} of dispatch + {copies} of host copies"
+        f"predicted time: {quantity(report.total_seconds, 's')} = {chip} on the chip "
+        f"+ {dispatch} of dispatch{jobs} + {copies} of host copies"
     )
     yield (
         f"predicted energy: {quantity(report.energy_joules, 'J')} in the engine (fitted), "
@@ -141,10 +144,11 @@ def _events(report: Report) -> Iterator[str]:
 def _caveats(report: Report, full: bool) -> Iterator[str]:
     """What the host did, and what the results rest on that nobody has observed."""
     width = None if full else _WIDTH
+    yield from host_lines(report.placement, None if full else _HOST_REASONS)
     steps = report.host_steps
-    if full or len(steps) == 1:
+    if full or (len(steps) == 1 and not report.placement):
         yield from (printable(f"on the host: {step}", width) for step in steps)
-    elif steps:
+    elif steps and not report.placement:  # a program that does not list its layers
         rest = counted(len(steps) - 1, "more step")
         yield printable(f"on the host: {steps[0]}, and {rest}", width)
 

@@ -84,7 +84,9 @@ def build_program(
         if b.network.blockers:
             raise Refusal(b.network.blockers)
     b.output("y", x, stored)
-    return compile_network(b.finish(), config)
+    program = compile_network(b.finish(), config)
+    assert isinstance(program, Program)  # the host has no fused operators, so a refusal stands
+    return program
 
 
 def _stored_type(name: str, x: Value, dtype: DTypeLike) -> str:

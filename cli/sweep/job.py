@@ -15,7 +15,7 @@ from ...sim.model import Model
 from ...sim.report import CAUSES, Counters
 from ...sim.simulator.engines.cache import source_digest
 from ...toolchain.compiler import compile_network
-from ...toolchain.formats.program import Program
+from ...toolchain.formats.split import AnyProgram
 from ...toolchain.network import Network
 
 __all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure", "portable"]
@@ -49,7 +49,7 @@ def _sources() -> str:
 class Job:
     """Holds no path, because a worker may be on another machine."""
 
-    program: Program | bytes  # a `portable` network, which each point compiles for itself
+    program: AnyProgram | bytes  # a `portable` network, which each point compiles for itself
     inputs: Mapping[str, np.ndarray]
     shapes: Mapping[str, tuple[int, ...]]
     engine: str
@@ -60,7 +60,7 @@ class Job:
         """Changes with all that could change a finished row: anesim's own sources too."""
         program = self.program
         facts = repr((self.sources, self.engine == "reference", sorted(self.shapes.items())))
-        parts = [program] if isinstance(program, bytes) else [program.image, *_plan(program)]
+        parts = [program] if isinstance(program, bytes) else _contents(program)
         return digest([facts.encode(), *parts, *_arrays(self.inputs)])
 
     def run(self, config: Config) -> Outcome:
@@ -82,8 +82,8 @@ class Job:
             "sim_seconds": round(report.sim_seconds, 3),
         }
 
-    def _program_for(self, config: Config) -> Program:
-        if isinstance(self.program, Program):
+    def _program_for(self, config: Config) -> AnyProgram:
+        if not isinstance(self.program, bytes):
             return self.program
         _, network = pickle.loads(self.program)
         return compile_network(network, config)
@@ -94,8 +94,9 @@ def portable(network: Network) -> bytes:
     return pickle.dumps((network.nodes, network))
 
 
-def _plan(program: Program) -> Iterable[bytes]:
-    """The tensors and the host's steps. The constants go in whole, since `repr` abridges them."""
+def _contents(program: AnyProgram) -> Iterable[bytes]:
+    """Images, tensors and host steps. The constants go in whole, since `repr` abridges them."""
+    yield from (job.image for job in program.jobs)
     yield repr(program).encode()
     yield from _arrays(program.plan.constants)
 

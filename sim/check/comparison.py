@@ -104,7 +104,7 @@ class Comparison:
         return infinite & (self.masks.misses(value, actual, self.expected[value]) != 0)
 
     def _can_read(self, value: Value) -> bool:
-        floating = value.dtype.kind == "f" and value.node is not None
+        floating = value.dtype.kind == "f" and value.node is not None and not value.is_open
         return floating and (value in self.readable or value in self._outputs)
 
     def _judged(self) -> list[Value]:

@@ -12,6 +12,7 @@ from ...toolchain.analysis.review import Review
 from ...toolchain.analysis.traffic import traffic
 from ...toolchain.formats.descriptor import Descriptor
 from ...toolchain.formats.program import Program
+from ...toolchain.formats.split import AnyProgram
 from ...toolchain.formats.tensor import BAR_COUNT
 from ..device.driver import Driver
 from ..errors import JobError
@@ -39,7 +40,7 @@ class Difference(NamedTuple):
 
 
 def run_in_lockstep(
-    runner: Runner, program: Program, arrays: Mapping[str, np.ndarray], options: RunOptions
+    runner: Runner, program: AnyProgram, arrays: Mapping[str, np.ndarray], options: RunOptions
 ) -> tuple[Run, Difference | None]:
     lockstep = _Lockstep(runner)
     installed = Installed(runner if isinstance(runner, ReferenceRunner) else lockstep, program)

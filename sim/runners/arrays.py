@@ -8,9 +8,20 @@ import numpy as np
 
 from ...hdl.errors import InputError
 from ...toolchain.formats.host import HostPlan, Port
+from ...toolchain.formats.tensor import Tensor
 from ...toolchain.frontends.signature import as_arrays, by_name, squeezed
 
-__all__ = ["Arrays", "Inputs", "as_arrays", "bind", "convert", "random_array", "shapes_of", "suits"]
+__all__ = [
+    "Arrays",
+    "Inputs",
+    "as_arrays",
+    "bind",
+    "convert",
+    "random_array",
+    "shapes_of",
+    "suits",
+    "take",
+]
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 Arrays = list[np.ndarray] | dict[str, np.ndarray]
@@ -85,11 +96,22 @@ def convert(port: Port, values: Any, *, exact: bool = False) -> np.ndarray:
         if (misfits := array[converted != array]).size:
             raise InputError(f"{what} is of type {port.dtype}, which cannot hold {misfits[0]}")
         return converted
+    if exact and converted.dtype != np.float16:
+        return converted
     nans = np.count_nonzero(np.isnan(converted))
     overflows = np.count_nonzero(np.isinf(converted)) - np.count_nonzero(np.isinf(array))
     if nans or overflows:
         warnings.warn(f"{what}: {nans} NaN, {overflows} became infinite in FP16", stacklevel=2)
     return converted
+
+
+def take(arrays: Mapping[str, np.ndarray], port: Port | Tensor) -> np.ndarray:
+    """The host's array for a port or for a job's tensor, in its shape."""
+    if port.name in arrays and isinstance(port, Port) and port.is_open:
+        return arrays[port.name]
+    if port.name not in arrays or arrays[port.name].size != np.prod(port.shape):
+        raise InputError(f"the host's steps leave no array {port.name!r} of shape {port.shape}")
+    return arrays[port.name].reshape(port.shape)
 
 
 def random_array(port: Port, generator: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ from ...hdl.errors import InputError
 from ..simulator.engines import Engine, While
 from ..system.timeline import Timeline
 
-__all__ = ["TAPPED_SIGNALS", "ActivityTap", "window_of"]
+__all__ = ["TAPPED_SIGNALS", "ActivityTap", "tasks_of", "window_of"]
 
 _COUNTERS = "chip.control.counters"
 TAPPED_SIGNALS = (f"{_COUNTERS}.activity", f"{_COUNTERS}.chosen", "irq")
@@ -31,13 +31,19 @@ class ActivityTap:
             self._timeline.record(cycle - self._doorbell, activity)
 
 
-def window_of(part: int | str, task_count: int, layers: Sequence[str]) -> While:
-    """The cycles of a task, given by its number, or from a named layer's first task to its last."""
+def tasks_of(part: int | str, task_count: int, layers: Sequence[str]) -> list[int]:
+    """A task, given by its number, or those of a named layer."""
     if isinstance(part, int):
         if not 0 <= part < task_count:
             raise InputError(f"there is no task {part}; the program has 0 to {task_count - 1}")
-        tasks = [part]
-    elif not (tasks := [task for task, layer in enumerate(layers) if layer == part]):
+        return [part]
+    if not (tasks := [task for task, layer in enumerate(layers) if layer == part]):
         near = " or ".join(map(repr, get_close_matches(part, set(filter(None, layers)))))
         raise InputError(f"no layer is named {part!r}" + f"; did you mean {near}?" * bool(near))
+    return tasks
+
+
+def window_of(part: int | str, task_count: int, layers: Sequence[str]) -> While:
+    """The cycles from the first of `tasks_of` the part to the last."""
+    tasks = tasks_of(part, task_count, layers)
     return While(f"{_COUNTERS}.retired", range(tasks[0], tasks[-1] + 1))

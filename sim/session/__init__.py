@@ -1,7 +1,7 @@
 """`Session`: a model whose weights and state stay in the device's memory between jobs."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -15,10 +15,10 @@ from ...toolchain.analysis.accuracy import Accuracy, measure
 from ...toolchain.frontends import ModelSource, Shapes, is_model, open_model
 from ...toolchain.frontends.signature import as_arrays, by_name
 from ..judged import JudgedReport
-from ..report import Report, summarise
 from ..runners.arrays import Arrays, Inputs
 from ..runners.base import RunOptions
 from ..runners.installed import Installed, Run, open_runner
+from ..runners.totals import joined
 from ..verdict import Judgement, Output, Verdict
 from .cache import Block, Cache
 from .opening import open_cache
@@ -174,7 +174,11 @@ class Session:
             accuracies.append(cache.accuracy(tokens, length, states, runs[-1].outputs))
             length = end - block.padding
         outputs = cache.joined([run.outputs for run in runs], blocks)
-        run = Run(outputs, _together([run.report for run in runs]), runs[-1].buffers)
+        run = Run(
+            outputs,
+            joined([run.report for run in runs], self.engine, self.config),
+            runs[-1].buffers,
+        )
         return run, max(accuracies, key=lambda accuracy: accuracy.error), length
 
     def _program_for(self, cache: Cache, block: Block) -> Installed:
@@ -202,29 +206,3 @@ class Session:
         old, self._memory = self._memory, memory
         if old:
             old.free()
-
-
-def _together(reports: Sequence[Report]) -> Report:
-    """The report of several jobs, as if they were one."""
-    total = reports[0]
-    for report in reports[1:]:
-        first = len(total.tasks)
-        total = replace(
-            total,
-            **summarise([total.as_counts(), report.as_counts()], total.config),
-            sim_seconds=total.sim_seconds + report.sim_seconds,
-            host_copy_bytes=total.host_copy_bytes + report.host_copy_bytes,
-            tasks=(*total.tasks, *(replace(t, index=first + t.index) for t in report.tasks)),
-            assumptions=_united(total.assumptions, report.assumptions, first),
-            unknown_bits=_united(total.unknown_bits, report.unknown_bits, first),
-        )
-    return total
-
-
-def _united(
-    earlier: Mapping[Any, Sequence[int]], later: Mapping[Any, Sequence[int]], first: int
-) -> dict[Any, list[int]]:
-    return {
-        key: [*earlier.get(key, ()), *(first + task for task in later.get(key, ()))]
-        for key in {**earlier, **later}
-    }

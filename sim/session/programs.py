@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ...toolchain.compiler import compile_network
 from ...toolchain.formats.program import Program
+from ...toolchain.formats.split import one_job
 from ...toolchain.network import Network
 from ..runners.arrays import Arrays, shapes_of, suits
 from ..runners.base import Runner
@@ -63,7 +64,7 @@ class Programs:
 
     def _compile(self, network: Network) -> Program:
         latest = self._entries[-1].program if self._entries else None
-        program = compile_network(network, self._runner.config, share=latest)
+        program = one_job(compile_network(network, self._runner.config, share=latest), "a session")
         for entry in self._entries:
             if entry.program.kernel is not program.kernel:  # the host, too, keeps one copy
                 entry.free()

@@ -1,5 +1,8 @@
 """`anesim inspect`, and what `anesim compile` says of a file."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -49,28 +52,58 @@ def test_a_decoder_gets_a_mask_that_fits_its_cache(anesim):
     assert status == 0 and "'past': float32 (1, 2, 0, 8) (assumed" in out
 
 
+def test_each_layer_on_the_host_is_listed_with_its_reason(anesim):
+    graph = GraphBuilder()
+    weights = np.ones((1, 400, 8), "f"), np.ones((1, 400, 100), "f")
+    x = graph.node("LSTM", "lstm", graph.input("x", 4, 1, 8), *weights, hidden_size=100)
+    peak = graph.node("ReduceMax", "peak", x, keepdims=0)
+    graph.node("Atan", "y", graph.node("Range", "steps", np.float32(0), peak, np.float32(0.1)))
+    status, out, _ = anesim(graph, "inspect m.onnx --profile a14 --report r.json")
+    assert status == 0 and "on the host: 3 of 4 layers" in out and "not predicted" in out
+    assert "'lstm' (LSTM): each step" in out and "'y' (Atan): the shape of an operand" in out
+    assert "'y': float32 in a shape that depends on the data" in out
+    report = json.loads(Path("r.json").read_bytes())
+    assert [row["on"] for row in report["placement"]] == ["host", "chip", "host", "host"]
+    assert report["weights"] == {"float32": {"tensors": 2, "elements": 43200, "bytes": 172800}}
+    assert report["host_dispatch_seconds"] == pytest.approx(460e-6)
+
+
+def test_it_answers_for_a_mac(anesim):
+    graph = GraphBuilder()
+    x = graph.node("Conv", "wide", graph.input("x", 1, 1, 20, 20), np.ones((1, 1, 17, 17), "f"))
+    graph.node("Relu", "y", x)
+    _, out, _ = anesim(graph, "inspect m.onnx")
+    assert "on the host" not in out and "on a Mac: 1 more layer would run on the CPU" in out
+    assert "'wide' (Conv): reported: a kernel of 17 × 17 passes 29 × 13" in out
+    assert "on the host: 1 of 2 layers" in anesim(graph, "inspect m.onnx --placement apple")[1]
+
+
+def test_a_guessed_shape_is_blamed_rather_than_the_compiler(anesim):
+    graph = GraphBuilder()
+    graph.node("Reshape", "y", graph.node("Relu", "r", graph.input("x", 1, 77)), [7, 11])
+    status, out, _ = anesim(graph, "inspect m.onnx", [{1: "length"}])
+    assert status == 2 and "the assumed shapes may be wrong" in out and "compiler" not in out
+
+
 @pytest.fixture
 def blocked():
     graph = GraphBuilder()
-    x = graph.node("Conv", "wide", graph.input("x", 1, 1, 300, 300), np.ones((1, 1, 200, 200), "f"))
+    x = graph.node("Tan", "ahead", graph.input("x", 1, 64))
     for index in range(200):
-        x = graph.node("Hardmax", f"hard{index}", x)
-    graph.node("NonZero", "y", x)
+        x = graph.node("Mystery", f"unknown{index}", x)
+    graph.node("NonZero", "y", graph.node("MatMul", "product", x, WEIGHTS))
     return graph
 
 
-def test_every_blocker_is_named_once_with_a_count(anesim, blocked):
+def test_it_looks_behind_what_nothing_can_run(anesim, blocked):
     status, out, _ = anesim(blocked, "inspect m.onnx")
-    hard, nonzero, conv = out.splitlines()[-3:]
-    assert status == 2 and "because of 202 nodes" in out
-    assert hard.startswith("  200 × 'hard0' (Hardmax)") and "our compiler" in hard
-    assert "(NonZero)" in nonzero and "the M1" in nonzero and "'wide' (Conv)" in conv
+    assert status == 2 and "because of 200 nodes" in out and "200 × 'unknown0' (Mystery)" in out
+    assert "'ahead' (Tan)" in out and "'y' (NonZero)" in out and "8,192" in out
 
 
 def test_a_run_is_refused_as_briefly(anesim, blocked):
     status, _, err = anesim(blocked, "run m.onnx --random 0")
-    assert status == 2 and len(err) < 600 and "\\n" not in err
-    assert all(operator in err for operator in ("Conv", "Hardmax", "NonZero"))
+    assert status == 2 and len(err) < 600 and "\\n" not in err and "Mystery" in err
 
 
 @pytest.mark.parametrize(("inputs", "needs_anesim"), [(2, False), (30, True)])

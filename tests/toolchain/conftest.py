@@ -64,6 +64,11 @@ class Net:
         with Model(self.compile(*outputs, config=config), engine, config) as model:
             return model.run(self.inputs)
 
+    def on_host(self, *outputs, **options):
+        """The operator of each layer that the host runs, in a run that `agrees`."""
+        places = self.agrees(*outputs, **options).report.placement
+        return {place.layer: place.operator for place in places if place.on == "host"}
+
     def exact(self, *outputs):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL

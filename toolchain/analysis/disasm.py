@@ -10,7 +10,9 @@ import numpy as np
 
 from ...hdl.registers import FIELDS, HEADER, REGISTERS, Evidence, Field
 from ..formats.descriptor import Descriptor
+from ..formats.host import Steps
 from ..formats.program import Program
+from ..formats.split import AnyProgram, host_steps
 
 __all__ = ["disassemble", "format_value", "listing"]
 
@@ -79,23 +81,55 @@ def _summary(program: Program) -> dict[str, Any]:
         "scratch_bytes": program.scratch_bytes,
         "inputs": [asdict(tensor) for tensor in program.inputs],
         "outputs": [asdict(tensor) for tensor in program.outputs],
-        "host_steps": [str(step) for step in (*program.plan.before, *program.plan.after)],
+        "host_steps": [str(step) for step in host_steps(program)],
     }
 
 
-def _tasks(program: Program) -> Iterator[dict[str, Any]]:
+def _tasks(program: Program, first: int) -> Iterator[dict[str, Any]]:
     for index, (offset, task) in enumerate(program.walk()):
         layer = program.layers[index] if program.layers else None
-        yield {"index": index, "layer": layer, **_task(offset, task)}
+        yield {"index": first + index, "layer": layer, **_task(offset, task)}
 
 
-def disassemble(program: Program) -> dict[str, Any]:
-    """The program as JSON values. Offsets of words count from the start of their descriptor."""
-    return {**_summary(program), "tasks": list(_tasks(program))}
+def disassemble(program: AnyProgram) -> dict[str, Any]:
+    """The program as JSON values. Offsets of words count from the start of their descriptor.
+
+    Several jobs, or none, come as `segments`, between the host's.
+    """
+    if isinstance(program, Program):
+        return {**_summary(program), "tasks": list(_tasks(program, 0))}
+    segments = [
+        {"on": "host", "host_steps": [*map(str, part)]}
+        if isinstance(part, tuple)
+        else {"on": "chip", **_summary(part), "tasks": list(_tasks(part, first))}
+        for first, part in _numbered(program)
+    ]
+    return {"task_count": program.task_count, "segments": segments}
 
 
-def listing(program: Program) -> Iterator[str]:
+def listing(program: AnyProgram) -> Iterator[str]:
     """The program as lines of text, one for each word."""
+    if isinstance(program, Program):
+        yield from _job_listing(program, 0)
+        return
+    yield f"jobs: {len(program.jobs)}"
+    for first, part in _numbered(program):
+        yield from [""] * bool(part)
+        if isinstance(part, tuple):
+            yield from (f"host step {str(step)!r}" for step in part)
+        else:
+            yield from _job_listing(part, first)
+
+
+def _numbered(program: AnyProgram) -> Iterator[tuple[int, Steps | Program]]:
+    """Each segment, with the number of tasks ahead of it."""
+    first = 0
+    for segment in program.segments:
+        yield first, segment
+        first += 0 if isinstance(segment, tuple) else segment.task_count
+
+
+def _job_listing(program: Program, first: int) -> Iterator[str]:
     summary = _summary(program)
     yield f"tasks: {program.task_count}"
     yield f"kernel: {len(program.kernel)} bytes; scratch: {program.scratch_bytes} bytes"
@@ -105,7 +139,7 @@ def listing(program: Program) -> Iterator[str]:
             yield f"{direction} {t.name}: {t.dtype} {t.shape}, strides {t.strides}, at {place}"
     for step in summary["host_steps"]:
         yield f"host step {step!r}"
-    for task in _tasks(program):
+    for task in _tasks(program, first):
         layer = f", layer {task['layer']!r}" if task["layer"] else ""
         yield ""
         yield f"task {task['index']} at {task['offset']:#x}, {task['bytes']} bytes{layer}"

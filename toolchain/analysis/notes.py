@@ -2,14 +2,14 @@
 
 import warnings
 
-from ..formats.program import Program
+from ..formats.split import AnyProgram
 
 __all__ = ["warn_of_notes"]
 
 _WARNINGS = 3  # further notes are only counted
 
 
-def warn_of_notes(program: Program) -> None:
+def warn_of_notes(program: AnyProgram) -> None:
     notes = program.metadata.get("notes")
     if not isinstance(notes, list):
         return

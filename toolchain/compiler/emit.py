@@ -1,4 +1,4 @@
-"""Packs the weights, assembles the program, and says how the host is to run it."""
+"""Packs the weights and assembles one job. Its plan holds only the states."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,7 +20,6 @@ _SHARED_BARS = "the ports are too many for a BAR each and share two, so libane c
 def emit(
     schedule: Schedule,
     binding: Binding,
-    plan: HostPlan,
     notes: Sequence[str],
     share: Program | None,
 ) -> Program:
@@ -39,7 +38,9 @@ def emit(
         inputs=binding.inputs,
         outputs=binding.outputs,
         buffer_bytes={state.bar: binding.sizes[state.bar] for state in binding.states},
-        host=replace(plan, states=tuple(binding.states), cursors=tuple(binding.cursors.values())),
+        host=HostPlan(
+            (), (), states=tuple(binding.states), cursors=tuple(binding.cursors.values())
+        ),
         layers=[label.layer for label in labels],
         metadata={
             "operators": [label.operator for label in labels],

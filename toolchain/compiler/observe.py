@@ -1,13 +1,17 @@
-"""Compiles a network so that the host can read every layer's result after the job."""
+"""Compiles a network so that the host can read every layer's result after the run."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...hdl.config import Config
-from ..network import Network, Node, Value
+from ..formats.tensor import BAR_COUNT
+from ..network import Network, Node, Origin, Value
 from .passes import Compilation
+from .placement import Placed
+from .schedule import Place
+from .views import View
 
 __all__ = ["Layer", "ObservedProgram"]
 
@@ -29,39 +33,43 @@ class ObservedProgram:
     """
 
     def __init__(self, network: Network, config: Config) -> None:
-        compilation = Compilation(network, config, tiled=False)
-        lowered, images = compilation.schedule, compilation.values
-        views = {old: lowered.views.get(new) for old, new in images.items() if new.node}
-        states = {view.buffer for view in lowered.states.values()}
-        self._views = {
-            value: view
-            for value, view in views.items()
-            if view and view.buffer.data is None and view.buffer not in states
-        }
-        self.values = self._views.keys()
-        observed = {view.buffer.root for view in self._views.values()}
-        self.program, self._places = compilation.finish(observed=observed)
+        placed, jobs = Placed(network, config, tiled=False), []
+        placed.require()
+        found: dict[Value, tuple[View, Place]] = {}
+        turns = list(zip(placed.compilations, placed.images, strict=True))
+        for index, (compilation, images) in enumerate(turns):
+            views = _readable(compilation, images, placed.on_host)
+            job, places = compilation.finish(observed={v.buffer.root for v in views.values()})
+            jobs.append(job)
+            for value, view in views.items():
+                place = places[view.buffer]
+                assert place.bar is not None
+                found.setdefault(value, (view, place._replace(bar=index * BAR_COUNT + place.bar)))
+        self.program = placed.linked(jobs)
 
         order = {node: index for index, node in enumerate(network.nodes)}
+        self._found = {node.output: found[node.output] for node in order if node.output in found}
+        self.values = self._found.keys()
         self.layers = [self._layer(value, order) for value in self.values]
-        numbers = {images[value]: index for index, value in reversed([*enumerate(self.values)])}
-        for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
-            for value in node.inputs:
-                numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
-        nodes = (task.label.node for task in lowered.tasks)
-        self.task_layers = [
-            numbers.get(n.output, len(self.layers)) if n else len(self.layers) for n in nodes
-        ]
+        self.task_layers = [number for turn in turns for number in self._task_layers(*turn)]
 
     def read(self, value: Value, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
-        """A result as float32, from the bytes behind each BAR."""
-        view = self._views[value]
-        place = self._places[view.buffer]
+        """A result as float32, from the `buffers` of a run."""
+        view, place = self._found[value]
         assert place.bar is not None
         offset, *strides = (place.distance(view.buffer, n) for n in (view.offset, *view.strides))
         strides = [stride * (size > 1) for size, stride in zip(view.shape, strides, strict=True)]
         tensor = np.ndarray(view.shape, "<f2", buffers[place.bar], place.base + offset, strides)
         return tensor.astype(np.float32)
+
+    def _task_layers(self, compilation: Compilation, images: Mapping[Value, Value]) -> list[int]:
+        numbered = reversed([*enumerate(self.values)])
+        numbers = {images[value]: index for index, value in numbered if value in images}
+        for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
+            for value in node.inputs:
+                numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
+        nodes = (task.label.node for task in compilation.schedule.tasks)
+        return [numbers.get(n.output, len(self.layers)) if n else len(self.layers) for n in nodes]
 
     def _layer(self, result: Value, order: Mapping[Node, int]) -> Layer:
         found, waiting = set(), [result]
@@ -73,3 +81,21 @@ class ObservedProgram:
         origins = dict.fromkeys(origin for node in nodes for origin in node.origins)
         principal = next((node for node in nodes if not node.operator.moves), nodes[-1])
         return Layer(principal.name, "+".join(origin.operator for origin in origins), nodes)
+
+
+def _readable(
+    compilation: Compilation, images: Mapping[Value, Value], on_host: Collection[Origin]
+) -> dict[Value, View]:
+    """What the job computes, and the results of the host's layers that it is given."""
+    lowered = compilation.schedule
+    states = {view.buffer for view in lowered.states.values()}
+    views = {
+        old: lowered.views.get(new)
+        for old, new in images.items()
+        if new.node or (old.node and old.node.origins[0] in on_host)
+    }
+    return {
+        value: view
+        for value, view in views.items()
+        if view and view.buffer.data is None and view.buffer not in states
+    }

@@ -1,220 +1,179 @@
-"""Divides a network between the host and the chip.
+"""Cuts a network into segments, which the host and the chip run in turn.
 
-The host takes what FP16 cannot do: work on integers, and the lookups, casts and comparisons that
-read them. It also takes the angles that stem from integer positions, up to their sine or cosine.
-Its steps come before the job, or after it if they read a result of the chip.
+    stage   0        1       2        3       4
+            host ─► job 0 ─► host ─► job 1 ─► host
+
+Each node takes the first stage of its side at which its operands are ready, which gives the fewest
+jobs. Whatever passes from one stage to another is an array of the host's.
 """
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, replace
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ..formats.host import HOST_OPERATIONS, HostPlan, HostStep, Port, Require
-from ..network import Builder, Network, Node, Terminal, Unsupported, Value, rewrite
+from ..formats.host import HostPlan, Port, Require, Steps
+from ..network import Builder, Network, Node, Terminal, Value, rewrite
 from ..network import operators as op
-from ..network.folding import distinct
-from ..network.weights import Weights
 from .fused import Weighted
+from .host_steps import StepWriter
+from .sides import is_integer, operands_of
 
-__all__ = ["partition"]
+__all__ = ["ChipSegment", "Partition"]
 
-_NAME_LENGTH = 64
 _BYTE_TYPES = ("int8", "uint8")
 
 
-def _is_integer(value: Value) -> bool:
-    return value.dtype.kind in "iu"
+class ChipSegment(NamedTuple):
+    """One job's network, whose terminals have the host's names and the types that lie in DRAM.
 
-
-def _assign(network: Network) -> tuple[set[Value], set[Value]]:
-    """The results that the host computes before the job, and those that it computes after."""
-    given = {terminal.value for terminal in network.inputs}
-    moved = {value for value in given if value.dtype == op.FLOAT}  # inputs, at most rearranged
-    clerical = given - moved  # stems from integers and booleans alone, and from no table
-    before: set[Value] = set()
-    after: set[Value] = set()
-    for node in network.nodes:
-        operator, result = node.operator, node.output
-        operands = {value for value in node.inputs if not value.is_constant}
-        clerical |= {value for value in operands if _is_integer(value) and not value.node}
-        known = all(v in clerical or v in moved or v in before for v in operands)
-        if type(operator) not in HOST_OPERATIONS.values():
-            continue
-        looks_up = isinstance(operator, op.Gather) and result.dtype == op.FLOAT
-        if operands and operands <= clerical and not looks_up:
-            clerical.add(result)
-        elif operator.moves and operands and operands <= moved:
-            moved.add(result)
-        match operator:
-            case op.ArgMax():
-                (before if result in clerical else after).add(result)
-            case op.Unary("sin" | "cos") if result in clerical:
-                before.add(result)
-            case op.Unary("is_nan" | "is_inf") if known:  # the chip has no NaN
-                before.add(result)
-            case op.Cast() if _is_integer(result) and operands <= moved:
-                clerical.add(result)
-                before.add(result)
-            case _ if _needs_host(node, operands, before, after):
-                (before if known else after).add(result)
-    offsets = (v for n in network.nodes if isinstance(n.operator, op.Update) for v in n.inputs[2:])
-    before |= {value for value in offsets if value in clerical and value.node}
-    for node in reversed(network.nodes):
-        if node.output in before:
-            before |= {value for value in node.inputs if value.node}
-    return before, after
-
-
-def _needs_host(node: Node, operands: set[Value], before: set[Value], after: set[Value]) -> bool:
-    held = [_is_integer(value) or value in before or value in after for value in operands]
-    if _is_integer(node.output) or (node.output.dtype == op.BOOL and held and all(held)):
-        return True
-    if isinstance(node.operator, op.Cast | op.Gather) and any(map(_is_integer, operands)):
-        return True
-    return node.operator.moves and bool(operands & after)
-
-
-class _Steps:
-    """The host's steps, with a name for each array."""
-
-    def __init__(self, network: Network) -> None:
-        self.names = {terminal.value: terminal.name for terminal in network.inputs}
-        self.constants: dict[str, np.ndarray] = {}
-        self.steps: list[HostStep] = []
-        self._taken = {terminal.name for terminal in (*network.inputs, *network.outputs)}
-        self._counts: dict[str, int] = {}
-
-    def fresh(self, name: str, role: str) -> str:
-        stem = "".join(filter(str.isprintable, name[:_NAME_LENGTH])) + f"@{role}"
-        while (fresh := f"{stem}{self._counts.get(stem, '')}") in self._taken:
-            self._counts[stem] = self._counts.get(stem, 1) + 1
-        self._taken.add(fresh)
-        return fresh
-
-    def name(self, value: Value) -> str:
-        if value not in self.names:
-            self.names[value] = name = self.fresh(value.name, "constant")
-            if isinstance(value.stored, Weights):
-                self.constants[name] = value.data.astype(np.float16)
-            elif value.is_constant and (held := distinct(value.data)).size < value.size:
-                self.constants[name] = held
-                self.names[value] = self.add(op.Expand(value.shape), [name], value.name)
-            elif value.is_constant:
-                self.constants[name] = value.data
-        return self.names[value]
-
-    def add(self, operator: op.Operator, inputs: list[str], name: str, exact: bool = False) -> str:
-        """A step whose result has the `exact` name, or a new one like it."""
-        operation = type(operator).__name__.lower()
-        output = name if exact else self.fresh(name, operation)
-        options = json.loads(json.dumps(asdict(operator)))  # type: ignore[call-overload]
-        self.steps.append(HostStep(operation, tuple(inputs), output, options))
-        return output
-
-    def run(self, nodes: list[Node]) -> None:
-        for node in nodes:
-            inputs = [self.name(value) for value in node.inputs]
-            self.names[node.output] = self.add(node.operator, inputs, node.output.name)
-
-    def port(self, value: Value) -> str:
-        """The name by which a tensor in DRAM finds `value`."""
-        name = self.name(value)
-        plain = name and name.isprintable()
-        return name if plain else self.add(op.Reshape(value.shape), [name], name)
-
-    def take(self) -> tuple[HostStep, ...]:
-        steps, self.steps = self.steps, []
-        return tuple(steps)
-
-
-def partition(network: Network) -> tuple[HostPlan, Network, Mapping[Value, Value]]:
-    """The host's plan, the chip's network, and what has become of each result in that.
-
-    The chip's terminals are named for the host's arrays, and have the types that lie in DRAM.
+    `values` maps what it computes or is given, in the whole network, to its own values.
     """
-    before, after = _assign(network)
-    late = [node for node in network.nodes if node.output in after]
-    host = _Steps(network)
-    for name, array in network.fixed.items():
-        compiled = host.name(Value(name, array.shape, array.dtype, array))
-        host.add(Require(), [name, compiled], name)
-    host.run([node for node in network.nodes if node.output in before])
 
-    def stays_on_host(value: Value) -> bool:
-        return value in after or _is_integer(value) or not value.size
+    network: Network
+    values: Mapping[Value, Value]
 
-    fetched = {
-        value: host.fresh(value.name, "chip")
-        for node in late
-        for value in node.inputs
-        if not (stays_on_host(value) or value.is_constant)
-        and (value.node or isinstance(node.operator, op.ArgMax))
-        and (value not in before or isinstance(node.operator, op.ArgMax))
-    }
-    results: list[Terminal] = []
-    casts: list[tuple[Value | str, str, str]] = []
-    for name, value, dtype in dict.fromkeys(network.outputs):
-        stored = _stored_type(value)
-        if stays_on_host(value):
-            casts.append((value, name, dtype))
-        elif dtype == stored and name.isprintable() and name not in ("", *host.names.values()):
-            results.append(Terminal(name, value, stored))
-        else:
-            results.append(Terminal(host.fresh(name, "chip"), value, stored))
-            casts.append((results[-1].name, name, dtype))
-    results += [Terminal(name, value, "float16") for value, name in fetched.items()]
-    chip, new = _for_chip(replace(network, outputs=results), before, after, host)
 
-    early = host.take()
-    for value, name in fetched.items():
-        host.names[value] = host.add(op.Reshape(value.shape), [name], value.name)
-    host.run(late)
-    for source, name, dtype in casts:
-        held = host.name(source) if isinstance(source, Value) else source
-        host.add(op.Cast(dtype), [held], name, exact=True)
-    inputs, outputs = (
-        tuple(Port(name, value.shape, dtype) for name, value, dtype in terminals)
-        for terminals in (network.inputs, network.outputs)
-    )
-    return HostPlan(inputs, outputs, early, host.take(), host.constants), chip, new
+class Partition:
+    """The `chips` run in order, with the steps `between` them, and the `plan` around them all.
+
+    States stay on the device only if there is one job, and the host touches none of them.
+    Otherwise they are the zeros that they start as.
+    """
+
+    def __init__(self, network: Network, on_host: Collection[Value]) -> None:
+        self._network, self._host = network, StepWriter(network)
+        self._given = {terminal.value: terminal for terminal in network.inputs}
+        self._stage: dict[Value, int] = defaultdict(int)
+        self._nodes: dict[int, list[Node]] = defaultdict(list)
+        self._order = {value: index for index, value in enumerate(self._given)}
+        self._exported: set[Value] = set(network.stranded)
+        self._assign(on_host)
+        self._keeps_states = self._can_keep_states(on_host)
+        if not self._keeps_states:
+            for name, value, _ in network.states:
+                zeros = np.broadcast_to(np.float16(0), value.shape)
+                self._host.names[value] = self._host.operand(Value(name, value.shape, stored=zeros))
+        self._casts: list[tuple[Value | str, str, str]] = []
+        self._results = self._outputs_by_stage(on_host)
+
+        host, jobs = self._host, (max([*self._nodes, *self._results], default=0) + 1) // 2
+        for name, array in network.fixed.items():
+            compiled = host.operand(Value(name, array.shape, array.dtype, array))
+            host.add(Require(), [name, compiled], name)
+        self.chips: list[ChipSegment] = []
+        ahead: list[Steps] = []
+        for stage in range(0, 2 * jobs, 2):
+            host.run(self._nodes[stage])
+            self.chips.append(self._chip(stage + 1, alone=jobs == 1))
+            ahead.append(host.take())
+        host.run(self._nodes[2 * jobs])
+        if not jobs:
+            ahead.append(host.take())
+        for source, name, dtype in self._casts:
+            held = host.operand(source) if isinstance(source, Value) else source
+            host.add(op.Cast(dtype), [held], name, exact=True)
+
+        self.between = tuple(ahead[1:])
+        inputs, outputs = (
+            tuple(Port(name, v.shape, dtype, v.is_open) for name, v, dtype in terminals)
+            for terminals in (network.inputs, network.outputs)
+        )
+        read = {v for node in network.nodes if node.output in on_host for v in node.inputs}
+        read |= {source for source, _, _ in self._casts if isinstance(source, Value)}
+        exact = tuple(name for name, value, _ in network.inputs if value in read)
+        self.plan = HostPlan(inputs, outputs, ahead[0], host.take(), host.constants, exact=exact)
+
+    def _assign(self, on_host: Collection[Value]) -> None:
+        for node in self._network.nodes:
+            operands = operands_of(node)
+            ready = max((self._stage[value] for value in operands), default=0)
+            stage = ready + (ready % 2 == (node.output in on_host))
+            self._stage[node.output] = stage
+            self._nodes[stage].append(node)
+            self._exported.update(value for value in operands if self._stage[value] != stage)
+            places = [self._order[value] for value in operands if value in self._order]
+            self._order[node.output] = min(places, default=len(self._given))
+
+    def _can_keep_states(self, on_host: Collection[Value]) -> bool:
+        states, nodes = self._network.states, self._network.nodes
+        read = {value for node in nodes if node.output in on_host for value in node.inputs}
+        one_job = max(self._nodes, default=0) < 3
+        return one_job and not any(s.before in read or self._stage[s.after] > 1 for s in states)
+
+    def _outputs_by_stage(self, on_host: Collection[Value]) -> dict[int, list[Terminal]]:
+        """The tensors by which jobs deliver the network's outputs. The rest become `_casts`."""
+        network, host = self._network, self._host
+        results: dict[int, list[Terminal]] = defaultdict(list)
+        if self._keeps_states and network.states:
+            results[1] = []
+        copies = 1 in self._nodes or 1 in results or not on_host  # inputs that are returned
+        for name, value, dtype in dict.fromkeys(network.outputs):
+            stored, stage = _stored_type(value), self._stage[value]
+            if value in on_host or is_integer(value) or not value.size or not (stage or copies):
+                self._casts.append((value, name, dtype))
+            elif dtype == stored and name.isprintable() and name not in ("", *host.names.values()):
+                results[stage or 1].append(Terminal(name, value, stored))
+            else:
+                results[stage or 1].append(Terminal(host.fresh(name, "chip"), value, stored))
+                self._casts.append((results[stage or 1][-1].name, name, dtype))
+        return results
+
+    def _chip(self, stage: int, alone: bool) -> ChipSegment:
+        host, nodes, results = self._host, self._nodes[stage], self._results[stage]
+        states = self._network.states if self._keeps_states else []
+        delivered = {terminal.value: terminal.name for terminal in results}
+        made = dict.fromkeys(node.output for node in nodes)
+        for value in made:
+            if value in self._exported and value not in delivered:
+                delivered[value] = host.fresh(value.name, "chip")
+                results.append(Terminal(delivered[value], value, _stored_type(value)))
+        resident, sent = {state.before for state in states}, dict[Value, Value]()
+
+        def send(value: Value) -> Value:
+            if value.is_constant or value in made or value in resident:
+                return value
+            return sent.setdefault(value, Value(value.name, value.shape))
+
+        def rule(b: Builder, node: Node, operands: list[Value]) -> Value:
+            pairs = zip(node.inputs, operands, strict=True)
+            operands = [new if old in made else send(old) for old, new in pairs]
+            if isinstance(node.operator, op.Update) and node.inputs[2:]:  # the host moves a BAR
+                operands[2] = Value(host.operand(node.inputs[2]), node.inputs[2].shape)
+            return b.apply(node.operator, *operands)
+
+        part = Network(
+            outputs=[terminal._replace(value=send(terminal.value)) for terminal in results],
+            states=[state._replace(after=send(state.after)) for state in states],
+            nodes=nodes,
+        )
+        chip, new = rewrite(part, rule)
+        read = chip.readers()
+        wanted = [value for value, copy in sent.items() if read[copy]]
+        # A driver binds by position, so an input keeps its place even if nothing reads it.
+        wanted += [v for v in self._unread_inputs() if alone and not read[send(v)]]
+        wanted.sort(key=lambda value: self._order.get(value, len(self._given)))
+        inputs = [Terminal(self._port(v), sent[v], self._sent_type(v)) for v in wanted]
+        for value in made.keys() & delivered.keys():
+            host.receive(value, delivered[value])
+        return ChipSegment(replace(chip, inputs=inputs), {**new, **{v: sent[v] for v in wanted}})
+
+    def _unread_inputs(self) -> list[Value]:
+        read, fixed = self._network.readers(), self._network.fixed
+        return [v for v, t in self._given.items() if not read[v] and v.size and t.name not in fixed]
+
+    def _port(self, value: Value) -> str:
+        name = self._host.port(value)
+        return self._host.add(op.Cast("float16"), [name], name) if is_integer(value) else name
+
+    def _sent_type(self, value: Value) -> str:
+        terminal = self._given.get(value)
+        raw = terminal and value.dtype == op.FLOAT and terminal.dtype in _BYTE_TYPES
+        return terminal.dtype if terminal and raw else "float16"
 
 
 def _stored_type(value: Value) -> str:
     operator = value.node and value.node.operator
     return operator.dtype if isinstance(operator, Weighted) else "float16"
-
-
-def _for_chip(
-    network: Network, before: set[Value], after: set[Value], host: _Steps
-) -> tuple[Network, Mapping[Value, Value]]:
-    """`network` with an input in place of each result that the host computes."""
-    given = {terminal.value: terminal for terminal in network.inputs}
-    sent = {value: Value(value.name, value.shape) for value in given if value.dtype != op.FLOAT}
-
-    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
-        if node.output in before or node.output in after:
-            return sent.setdefault(node.output, Value(node.output.name, node.output.shape))
-        for value in after.intersection(node.inputs):
-            raise Unsupported(f"it reads {value.name!r}, which the host computes after the job")
-        if _is_integer(node.output):
-            reason = f"it computes in {node.output.dtype}, and the chip in FP16"
-            raise Unsupported(reason, m1_lacks=True)
-        operands = [sent.get(value, value) for value in operands]
-        if isinstance(node.operator, op.Update) and node.inputs[2:]:
-            operands[2] = Value(host.name(node.inputs[2]), node.inputs[2].shape)
-        return b.apply(node.operator, *operands)
-
-    chip, new = rewrite(network, rule)
-    chip.outputs = [o._replace(value=sent.get(o.value, o.value)) for o in chip.outputs]
-    read, chip.inputs = chip.readers(), []
-    for value in dict.fromkeys([*given, *sent]):
-        copy, terminal = sent.get(value, value), given.get(value)
-        # A driver binds by position, so an input keeps its place even if nothing reads it.
-        placed = terminal and not _is_integer(value) and terminal.name not in network.fixed
-        if read[copy] or (placed and value.size):
-            raw = terminal and value.dtype == op.FLOAT and terminal.dtype in _BYTE_TYPES
-            dtype = terminal.dtype if terminal and raw else "float16"
-            chip.inputs.append(Terminal(host.port(value), copy, dtype))
-    return chip, new

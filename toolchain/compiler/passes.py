@@ -12,9 +12,7 @@ from .emit import emit
 from .fuse import fuse
 from .layouts import choose_layouts
 from .lower import lower
-from .partition import partition
 from .ports import Binding, bind
-from .recognize import recognize
 from .schedule import Places, Schedule
 from .simplify import simplify
 from .staging import stage_all
@@ -26,7 +24,7 @@ __all__ = ["Compilation"]
 
 
 class Compilation:
-    """A network, lowered as far as its `blockers` allow.
+    """The network of one job, lowered as far as its `blockers` allow.
 
     `values` maps each of its results to the one that stands for it in the lowered `network`.
     """
@@ -34,9 +32,6 @@ class Compilation:
     def __init__(self, network: Network, config: Config, *, tiled: bool = True) -> None:
         self.values = {node.output: node.output for node in network.nodes}
         self.network = network
-        self._advance(*recognize(self.network))
-        self._plan, for_chip, new = partition(self.network)
-        self._advance(for_chip, new)
         self._advance(*simplify(self.network))
         self._advance(*fuse(self.network))
         if tiled:
@@ -60,7 +55,7 @@ class Compilation:
         self, *, share: Program | None = None, observed: Collection[Buffer] = ()
     ) -> tuple[Program, Places]:
         schedule, binding = self.complete(share=share, observed=observed)
-        return emit(schedule, binding, self._plan, self.notes, share), schedule.places
+        return emit(schedule, binding, self.notes, share), schedule.places
 
     def _advance(self, network: Network, new: Mapping[Value, Value]) -> None:
         self.network = network

@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..formats.files import naming, read_file
-from ..formats.program import Program
+from ..formats.split import AnyProgram
 from ..formats.tensor import MAX_MEMORY_BYTES
 from .anec import read_anec, write_anec
 from .bare import Layout, read_bare
@@ -17,7 +17,7 @@ __all__ = ["load_program", "write_anec"]
 
 def load_program(
     path: str | PathLike[str], *, layout: str | PathLike[str] | None = None
-) -> Program:
+) -> AnyProgram:
     """Read a program and check that its chain of descriptors is whole.
 
     A bare image or hexdump has no tensors unless the JSON file `layout` gives them. Given with a
@@ -26,16 +26,16 @@ def load_program(
     described = None if layout is None else Layout(layout)
     with naming(path):
         program = _parse(read_file(path, MAX_MEMORY_BYTES), Path(path).suffix.lower(), described)
-        for _ in program.walk():
-            pass
+        for job in program.jobs:
+            job.tasks()
     return program
 
 
-def _parse(data: bytes, suffix: str, layout: Layout | None) -> Program:
+def _parse(data: bytes, suffix: str, layout: Layout | None) -> AnyProgram:
     bind = layout.bind if layout else lambda program: program
     if suffix == ".hwx" or data.startswith(MAGIC):
         return bind(read_hwx(data))
     if suffix in (".ane", ".anec"):
-        return read_anec(data, bind)
+        return read_anec(data, layout.bind if layout else None)
     program = bind(read_bare(data if b"\0" in data else read_hexdump(data), layout))
     return from_version_1(program) if layout and "migrate_from" in layout.numbers else program

@@ -1,4 +1,8 @@
-"""`.ane` and `.anec`, the container of the Linux driver's library: a header, then an image."""
+"""`.ane` and `.anec`, the container of the Linux driver's library: a header, then an image.
+
+A program of several jobs, or of none, has a header of no tasks, which a driver refuses. Its image
+is a trailer that holds a container for each job.
+"""
 
 import struct
 from collections.abc import Callable
@@ -11,12 +15,13 @@ from ...hdl.errors import InputError
 from ..analysis.review import Review
 from ..formats.files import replacing
 from ..formats.program import Program
+from ..formats.split import AnyProgram, SplitProgram
 from ..formats.tensor import BAR_COUNT, SCRATCH_BAR
 from .early_chain import SHIFT, early_chain
 from .migration import from_version_1
 from .ports import FIRST_TENSOR_BAR, Entry, find_ports
 from .reading import Span
-from .trailer import TRAILER_MAGIC, decode_trailer, encode_trailer
+from .trailer import TRAILER_MAGIC, decode_trailer, encode_split_trailer, encode_trailer
 
 __all__ = ["encode_anec", "read_anec", "write_anec"]
 
@@ -29,11 +34,25 @@ _IMAGE_OFFSETS = (0x1000, 0x800)  # the converter writes the first, and the libr
 _KERNEL_ALIGNMENT = 16
 
 
-def read_anec(data: bytes, bind: Callable[[Program], Program] = lambda program: program) -> Program:
+Bind = Callable[[Program], Program]
+
+
+def read_anec(data: bytes, bind: Bind | None = None) -> AnyProgram:
     """`bind` applies a layout. It comes ahead of any migration, which its kernel needs too."""
-    file = Span(memoryview(data), "the file")
-    header = file.part(0, min(_IMAGE_OFFSETS), "the header")
-    size, first_size, count, task_bytes, kernel_bytes, inputs, outputs = header.unpack(_SIZES)
+    header, image = _header_and_image(memoryview(data))
+    if image.data[: len(TRAILER_MAGIC)] != TRAILER_MAGIC:
+        return _read_job(header, image, bind or (lambda program: program))
+    if bind:
+        raise InputError("a layout describes one job, and this program has several or none")
+    described, files = decode_trailer(image).of_split()
+    jobs = (_read_job(*_header_and_image(file), lambda program: program) for file in files)
+    return SplitProgram(jobs=tuple(jobs), **described)
+
+
+def _header_and_image(data: memoryview) -> tuple[Span, Span]:
+    """The header's span reaches up to the image."""
+    file = Span(data, "the file")
+    size, *_ = file.part(0, min(_IMAGE_OFFSETS), "the header").unpack(_SIZES)
     if len(file) - size not in _IMAGE_OFFSETS:
         raise InputError(
             f"truncated, or not an .ane file: the header gives an image of {size} bytes, "
@@ -42,6 +61,11 @@ def read_anec(data: bytes, bind: Callable[[Program], Program] = lambda program: 
     image = file.part(len(file) - size, size, "the image")
     if not any(image.data[: min(_IMAGE_OFFSETS)]):  # as after losing exactly 0x800 bytes
         raise InputError("truncated, or not an .ane file: the image opens with no descriptor")
+    return file.part(0, len(file) - size, "the header"), image
+
+
+def _read_job(header: Span, image: Span, bind: Bind) -> Program:
+    _, first_size, count, task_bytes, kernel_bytes, inputs, outputs = header.unpack(_SIZES)
     kernel_offset = task_bytes + -task_bytes % _KERNEL_ALIGNMENT if kernel_bytes else task_bytes
     pages = header.unpack(_PAGES, _PAGES_OFFSET)
     standard = {
@@ -55,12 +79,12 @@ def read_anec(data: bytes, bind: Callable[[Program], Program] = lambda program: 
         },
     }
     rest = image.data[kernel_offset + kernel_bytes :]
-    if rest[SHIFT:][: len(TRAILER_MAGIC)] == TRAILER_MAGIC and len(file) - size == SHIFT:
+    if rest[SHIFT:][: len(TRAILER_MAGIC)] == TRAILER_MAGIC and len(header) == SHIFT:
         raise InputError(f"truncated: the last {SHIFT} bytes are missing")
     if rest[: len(TRAILER_MAGIC)] == TRAILER_MAGIC:
-        version, described = decode_trailer(Span(rest, "the trailer"))
-        program = bind(Program(**standard, **described))
-        return from_version_1(program) if version == 1 else program
+        trailer = decode_trailer(Span(rest, "the trailer"))
+        program = bind(Program(**standard, **trailer.of_job()))
+        return from_version_1(program) if trailer.version == 1 else program
     program = Program(**standard)
     entries = [_entry(header, bar, PAGE_BYTES * pages[bar]) for bar in range(BAR_COUNT)]
     ports = find_ports(entries, inputs, outputs, Review(program).tasks)
@@ -76,7 +100,17 @@ def _entry(header: Span, bar: int, size: int) -> Entry:
     return Entry(size, tuple(shape), plane, row)
 
 
-def encode_anec(program: Program) -> bytes:
+def encode_anec(program: AnyProgram) -> bytes:
+    if isinstance(program, Program):
+        return _encode_job(program)
+    image = encode_split_trailer(program, [_encode_job(job) for job in program.jobs])
+    header = bytearray(_IMAGE_OFFSETS[0])
+    struct.pack_into("<Q", header, 0, len(image))
+    struct.pack_into("<I", header, _PAGES_OFFSET, -(-len(image) // PAGE_BYTES))
+    return bytes(header) + image
+
+
+def _encode_job(program: Program) -> bytes:
     """The standard container, with our trailer behind the kernel.
 
     The trailer counts as part of the image, so that readers which know nothing of it still find
@@ -99,6 +133,6 @@ def encode_anec(program: Program) -> bytes:
     return bytes(header) + image
 
 
-def write_anec(program: Program, path: str | PathLike[str]) -> None:
+def write_anec(program: AnyProgram, path: str | PathLike[str]) -> None:
     with replacing(path) as file:
         file.write(encode_anec(program))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ...hdl.errors import InputError
 
-__all__ = ["Record", "Span", "parse_json"]
+__all__ = ["Parts", "Record", "Span", "parse_json"]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,24 @@ class Span:
         return bytes(self.data)
 
 
-_KINDS = {int: "a whole number", str: "a string", list: "a list", dict: "an object"}
+class Parts:
+    """The bytes of a `span` from `offset` on, part after part."""
+
+    def __init__(self, span: Span, offset: int) -> None:
+        self._span, self._offset = span, offset
+
+    def take(self, size: int, name: str) -> memoryview:
+        self._offset += size
+        return self._span.part(self._offset - size, size, name).data
+
+
+_KINDS = {
+    bool: "true or false",
+    int: "a whole number",
+    str: "a string",
+    list: "a list",
+    dict: "an object",
+}
 _REQUIRED: Any = object()
 
 

@@ -1,21 +1,42 @@
-"""What the host does around a compiled program: it looks up, casts and works on integers."""
+"""What the host does around the chip's jobs, as data: steps on named arrays."""
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, is_dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...hdl.errors import InputError
 from ..network import operators as op
+from ..network import windows
 from ..network.blockers import Unsupported
+from ..network.foreign import Foreign
 from ..network.graph import compute
+from ..network.onnx_graph import OnnxGraph
 from .tensor import MAX_MEMORY_BYTES
 
-__all__ = ["HOST_OPERATIONS", "Cursor", "HostPlan", "HostStep", "Port", "Require", "State"]
+__all__ = [
+    "HOST_OPERATIONS",
+    "PLACEMENTS",
+    "Cursor",
+    "HostPlan",
+    "HostStep",
+    "LayerPlace",
+    "Port",
+    "Require",
+    "State",
+    "Steps",
+    "layer_places_in",
+]
+
+PLACEMENTS = ("chip", "apple")  # wherever the chip can be right, or by Core ML's reported rules
 
 _MAX_ELEMENTS = MAX_MEMORY_BYTES // 2
+_STEP_ERRORS = (
+    *(ArithmeticError, AttributeError, LookupError, MemoryError, RecursionError, StopIteration),
+    *(TypeError, ValueError, Unsupported),
+)
 _PORT_DTYPES = (
     *("bool", "float16", "float32", "float64"),
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
@@ -24,11 +45,12 @@ _PORT_DTYPES = (
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output as the user sees it."""
+    """An input or output as the user sees it. If it `is_open`, the data decides its shape."""
 
     name: str
     shape: tuple[int, ...]
     dtype: str = "float16"
+    is_open: bool = False
 
     def __post_init__(self) -> None:
         if self.dtype not in _PORT_DTYPES:
@@ -58,25 +80,30 @@ class Require(op.Operator):
 # A step's options are the fields of its operator.
 HOST_OPERATIONS: dict[str, type[op.Operator]] = {
     kind.__name__.lower(): kind
-    for kind in (
-        *(op.Unary, op.Binary, op.Select, op.Cast, op.Reduce, op.ArgMax, op.MatMul, op.Gather),
-        *(op.Reshape, op.Transpose, op.Expand, op.Slice, op.Concat, op.Pad, Require),
-    )
+    for kind in (*vars(op).values(), *vars(windows).values(), Foreign, Require)
+    if is_dataclass(kind) and isinstance(kind, type) and issubclass(kind, op.Operator)
 }
 
 
 @dataclass(frozen=True)
 class HostStep:
-    """`output = operation(*inputs, **options)`, on named arrays. The options are JSON values."""
+    """`output = operation(*inputs, **options)`, on named arrays. The options are JSON values.
+
+    The operation "foreign" has onnxruntime run the `graph`. Any other is an operator of the
+    network, by its meaning in NumPy.
+    """
 
     operation: str
     inputs: tuple[str, ...]
     output: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    graph: OnnxGraph | None = None
 
     def __post_init__(self) -> None:
         if self.operation not in HOST_OPERATIONS:
             raise InputError(f"the host has no operation {self.operation!r}")
+        if (self.operation == "foreign") != (self.graph is not None) or "graph" in self.options:
+            raise InputError(f"the host step for {self.output!r} has the wrong kind of graph")
 
     def __str__(self) -> str:
         arguments = [*self.inputs, *(f"{key}={value}" for key, value in self.options.items())]
@@ -84,14 +111,49 @@ class HostStep:
 
     def apply(self, arrays: dict[str, np.ndarray]) -> None:
         try:
-            operands = [arrays[name] for name in self.inputs]
-            operator = HOST_OPERATIONS[self.operation](**self.options)
+            operands, operator = [arrays[name] for name in self.inputs], self._operator()
             _bound(operator.result_shape(*(array.shape for array in operands)))
+            for axis, sweep in enumerate(getattr(operator, "sweeps", ())):
+                padded = operands[0].shape[2 + axis] + sweep.before + sweep.after + sweep.overhang
+                _bound([padded, *np.delete(operands[0].shape, 2 + axis)])
             kinds = (op.FLOAT if array.dtype.kind == "f" else array.dtype for array in operands)
             dtype = Port(self.output, (), operator.result_type(*kinds).name).dtype
             arrays[self.output] = compute(operator, operands, np.dtype(dtype))
-        except (ArithmeticError, LookupError, TypeError, ValueError, Unsupported) as error:
+        except _STEP_ERRORS as error:
             raise InputError(f"host step {str(self)!r} failed: {error}") from None
+
+    def _operator(self) -> op.Operator:
+        options = {key: _frozen(value) for key, value in self.options.items()}
+        if "sweeps" in options:
+            options["sweeps"] = tuple(windows.Sweep(*sweep) for sweep in options["sweeps"])
+        if self.graph:
+            options["graph"] = self.graph
+        return HOST_OPERATIONS[self.operation](**options)
+
+
+Steps = tuple[HostStep, ...]
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value
+
+
+class LayerPlace(NamedTuple):
+    """A layer of the model runs `on` the "chip" or the "host". `why` explains the host's work."""
+
+    layer: str
+    operator: str
+    on: str
+    why: str
+
+
+def layer_places_in(metadata: Mapping[str, Any]) -> tuple[LayerPlace, ...]:
+    """What the compiler noted in a program's metadata. Other programs have none."""
+    try:
+        rows = metadata.get("placement", ())
+        return tuple(LayerPlace(*(str(row[key]) for key in LayerPlace._fields)) for row in rows)
+    except (KeyError, TypeError):
+        raise InputError("the program's list of layers and their places is damaged") from None
 
 
 @dataclass(frozen=True)
@@ -126,12 +188,14 @@ class HostPlan:
     Arrays go by name. They start as the `constants` and `inputs`; the `before` steps run; each
     input tensor takes the array of its name, reshaped. After the job the output tensors join the
     arrays, the `after` steps run, and each of `outputs` takes the array of its name, reshaped.
+    Floating-point inputs are first rounded to FP16, but for the `exact` ones.
     """
 
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
-    before: tuple[HostStep, ...] = ()
-    after: tuple[HostStep, ...] = ()
+    before: Steps = ()
+    after: Steps = ()
     constants: Mapping[str, np.ndarray] = field(default_factory=dict, compare=False, repr=False)
     states: tuple[State, ...] = ()
     cursors: tuple[Cursor, ...] = ()
+    exact: tuple[str, ...] = ()

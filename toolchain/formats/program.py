@@ -12,7 +12,7 @@ from ...hdl.config import LINE_BYTES, PAGE_BYTES
 from ...hdl.errors import InputError
 from .chain import MAX_TASKS, lay_out, link, walk
 from .descriptor import MAX_DESCRIPTOR_BYTES, Descriptor, parse_value
-from .host import HostPlan, Port
+from .host import HostPlan, Port, Steps
 from .tensor import BAR_COUNT, MAX_MEMORY_BYTES, SCRATCH_BAR, Tensor
 
 __all__ = ["KERNEL_BAR", "SCRATCH_BAR", "Program", "Tensor"]
@@ -59,8 +59,7 @@ class Program:
                 raise InputError(f"BAR {bar} cannot have a buffer of {size} bytes")
         if misplaced := [bar for bar in self.constants if not KERNEL_BAR < bar < BAR_COUNT]:
             raise InputError(f"BAR {misplaced[0]} cannot have constants of its own")
-        total = self.kernel_offset + len(self.kernel) + sum(self.buffer_sizes().values())
-        if total > MAX_MEMORY_BYTES:
+        if (total := self.memory_bytes) > MAX_MEMORY_BYTES:
             raise InputError(
                 f"the program needs {total >> 20} MiB; the limit is {MAX_MEMORY_BYTES >> 20} MiB"
             )
@@ -88,6 +87,24 @@ class Program:
             tuple(Port(t.name, t.shape, t.dtype) for t in self.inputs),
             tuple(Port(t.name, t.shape, t.dtype) for t in self.outputs),
         )
+
+    @property
+    def jobs(self) -> tuple[Self]:
+        return (self,)
+
+    @property
+    def segments(self) -> tuple[Steps | Self, ...]:
+        """The host's steps and the chip's job in their order, as a `SplitProgram` gives them."""
+        return self.plan.before, self, self.plan.after
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.kernel_offset + len(self.kernel) + sum(self.buffer_sizes().values())
+
+    @property
+    def copied_bytes(self) -> int:
+        """What the host moves into the job's inputs and out of its outputs."""
+        return sum(t.elements * np.dtype(t.dtype).itemsize for t in (*self.inputs, *self.outputs))
 
     def buffer_sizes(self) -> dict[int, int]:
         """Bytes, in whole pages, for each BAR that has a buffer apart from the image."""

@@ -24,7 +24,6 @@ __all__ = [
     "ModelSource",
     "OpenModel",
     "Shapes",
-    "input_names",
     "is_model",
     "open_model",
     "read_model",
@@ -58,8 +57,3 @@ def read_model(
 ) -> Network:
     """The model's network, as `OpenModel.network` describes it."""
     return open_model(source).network(shapes=shapes, inputs=inputs)
-
-
-def input_names(source: ModelSource) -> list[str]:
-    """The inputs that a caller must give, in the model's order."""
-    return [declared.name for declared in open_model(source).inputs]

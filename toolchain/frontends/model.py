@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -13,6 +13,7 @@ from .signature import Arrays, Shapes, Size
 
 if TYPE_CHECKING:
     from ..network import Network
+    from .weights import Stored
 
 __all__ = ["Declaration", "OpenModel"]
 
@@ -42,6 +43,12 @@ class OpenModel(ABC):
 
     def hold(self) -> None:  # noqa: B027, as some models are whole from the start
         """Takes the whole model into memory, so that no later edit of its source reaches it."""
+
+    def weights(self, network: Network) -> Iterable[Stored]:
+        """The constants that the model stores. By default they are those of its `network`."""
+        from .weights import in_network
+
+        return in_network(network)
 
     @abstractmethod
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:

@@ -1,4 +1,4 @@
-"""What keeps a model from compiling. Passes note each blocker and go on, to name them all."""
+"""What keeps a node off the chip, or from running at all. Passes note each blocker and go on."""
 
 from collections.abc import Iterable
 from textwrap import shorten
@@ -37,24 +37,26 @@ class Blocker(NamedTuple):
     def of(cls, origin: Origin, error: Unsupported) -> "Blocker":
         return cls(origin.operator, origin.name, str(error), error.m1_lacks)
 
+    @property
+    def why(self) -> str:
+        """The reason for giving the node to the host."""
+        return f"{self.reason} [a limit of {'the M1' if self.m1_lacks else 'our compiler'}]"
+
     def __str__(self) -> str:
-        whose = "the M1" if self.m1_lacks else "our compiler"
         name, operator = (repr(text[:_NAME_WIDTH]) for text in (self.node, self.operator))
-        reason = shorten(self.reason, _REASON_WIDTH)
-        return f"{name} ({operator[1:-1]}): {reason} [a limit of {whose}]"
+        return f"{name} ({operator[1:-1]}): {shorten(self.reason, _REASON_WIDTH)}"
 
 
 def group_blockers(blockers: Iterable[Blocker]) -> list[list[Blocker]]:
-    """The blockers by operator and by whose limit they meet, with one for each node."""
-    groups: dict[tuple[str, bool], dict[str, Blocker]] = {}
+    """The blockers by operator, with one for each node."""
+    groups: dict[str, dict[str, Blocker]] = {}
     for blocker in blockers:
-        group = groups.setdefault((blocker.operator, blocker.m1_lacks), {})
-        group.setdefault(blocker.node, blocker)
+        groups.setdefault(blocker.operator, {}).setdefault(blocker.node, blocker)
     return [list(group.values()) for group in groups.values()]
 
 
 class Refusal(InputError):
-    """A model cannot be compiled. `lines` is the message, with one for each operator at fault."""
+    """Neither the chip nor the host can run some nodes. `lines` has one for each operator."""
 
     def __init__(self, blockers: Iterable[Blocker]) -> None:
         self.blockers = list(blockers)

@@ -6,6 +6,7 @@ with b.source("best", "topk"):
     )
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,10 +20,11 @@ from .builder import Builder, Operand
 from .graph import Value
 from .onnx_graph import OnnxGraph, parts_of
 
-__all__ = ["Foreign", "Result", "onnx_graph", "onnx_model", "onnx_node"]
+__all__ = ["MAX_HOST_ELEMENTS", "Foreign", "Result", "onnx_graph", "onnx_model", "onnx_node"]
 
 Result = tuple[Sequence[int] | None, DTypeLike]  # a shape of None depends on the data
 
+MAX_HOST_ELEMENTS = 1 << 27  # of what the host builds, so that a tiny file cannot fill the memory
 _IR_VERSION = 10
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
 
@@ -89,6 +91,8 @@ def onnx_graph(
     """
     graph = model if isinstance(model, OnnxGraph) else OnnxGraph(model.SerializeToString())
     require(len(graph.session.get_outputs()) == len(results), "it has other outputs than it says")
+    largest = max((math.prod(shape or ()) for shape, _ in results), default=0)
+    require(largest <= MAX_HOST_ELEMENTS, "its result passes the host's limit of 2^27 elements")
     b.on_host(why)
     inputs = [b.constant(operand) for operand in operands]
     shapes = [None if shape is None else tuple(map(int, shape)) for shape, _ in results]
@@ -112,7 +116,7 @@ def onnx_node(
     from onnx import helper
 
     given = {f"x{i}": b.constant(each) for i, each in enumerate(operands) if each is not None}
-    names = [f"y{index}" for index in range(len(results))]
+    names = [f"y{len(b.network.nodes)}_{index}" for index in range(len(results))]  # seed noise
     inputs = ["" if each is None else f"x{index}" for index, each in enumerate(operands)]
     ports = [
         helper.make_tensor_value_info(

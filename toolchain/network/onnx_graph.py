@@ -4,6 +4,7 @@ One may come from a saved program, so nothing in it is trusted: it must hold all
 only operators that compute, and end in time.
 """
 
+import hashlib
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ import numpy as np
 from ...hdl.errors import InputError
 from .blockers import Unsupported
 
-__all__ = ["OnnxGraph", "parts_of"]
+__all__ = ["OnnxGraph", "has_operator", "parts_of"]
 
 MAX_LOOP_SECONDS = 60.0
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
@@ -31,6 +32,11 @@ def _library(name: str) -> Any:
         raise InputError(
             f"the host's part of this model needs {name}: pip install 'anesim[onnx]'"
         ) from None
+
+
+def has_operator(domain: str, operator: str) -> bool:
+    """Whether the host may run it. onnxruntime has the last word."""
+    return domain in _DOMAINS and operator not in _READ_FILES
 
 
 def parts_of(message: Any, kind: str) -> Iterator[Any]:
@@ -64,6 +70,9 @@ class OnnxGraph:
         self.data = data
         self._waiting: tuple[Sequence[np.ndarray], dict[int, np.ndarray]] = (), {}
 
+    def __repr__(self) -> str:
+        return f"OnnxGraph({hashlib.sha256(self.data).hexdigest()[:16]})"
+
     def __reduce__(self) -> tuple[type, tuple[bytes]]:
         return type(self), (self.data,)
 
@@ -77,9 +86,9 @@ class OnnxGraph:
         for tensor in parts_of(model, "TensorProto"):
             if tensor.external_data or tensor.data_location != tensor.DEFAULT:
                 raise Unsupported("its ONNX graph refers to data in another file")
-        own = {function.domain for function in model.functions}
+        own = {f.domain for f in model.functions if not f.domain.startswith("com.microsoft.")}
         for node in parts_of(model, "NodeProto"):
-            if node.domain not in (*_DOMAINS, *own) or node.op_type in _READ_FILES:
+            if not has_operator("" if node.domain in own else node.domain, node.op_type):
                 raise Unsupported(f"the host has no operator {node.op_type!r} in {node.domain!r}")
         return model
 

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.hdl.errors import InputError
 from anesim.hdl.registers import Placement
 from anesim.toolchain.formats.host import Cursor
 
@@ -43,15 +42,6 @@ def test_the_host_takes_integers_and_the_angles_of_positions(b):
 def test_a_computed_tensor_is_gathered_at_run_time_indices(b):
     rows = b.gather(b.unary("relu", b.given(2, 9, 5)), b.given(values=np.array([8, -2])), 1)
     b.agrees(b.unary("tanh", rows))
-
-
-def test_the_host_cannot_step_in_during_a_job(b):
-    with b.source("pick", "ArgMax"):
-        index = b.cast(b.arg_max(b.unary("relu", b.given(4)), 0), "float32")
-    with b.source("twice", "Mul"):
-        y = b.mul(index, 2.0)
-    with pytest.raises(InputError, match=r"'twice' \(Mul\): it reads 'pick', which the host"):
-        b.compile(y)
 
 
 def test_states_are_appended_to_in_place_through_one_cursor(b):

@@ -115,7 +115,7 @@ def test_an_encoder_layer_transposes_once_for_each_norm(b):
         lambda b: b.conv(b.input("x", [1, 1, 4]), np.ones((1, 1, 2)), pads=[(0, 1 << 28)]),
         lambda b: b.expand(1.0, [1 << 29]),
         lambda b: b.matmul(b.input("x", [1, 1 << 14]), b.expand(1.0, [1 << 14, 1 << 15])),
-        lambda b: b.conv(b.input("x", [10**6, 1, 2, 2]), np.ones((1, 1, 2, 2))),
+        lambda b: b.conv(b.input("x", [10**8, 1, 2, 2]), np.ones((1, 1, 2, 2))),
     ],
 )
 def test_what_is_too_large_is_refused_before_it_is_built(b, build):

@@ -89,7 +89,7 @@ def test_constants_beyond_fp16_give_the_right_answer_or_a_warning(new_sketch):
         b.compile(b.add(b.given(2), [1e5, 1]))
 
 
-@pytest.mark.parametrize("outputs", [1 << 26, 1 << 29])
+@pytest.mark.parametrize("outputs", [1 << 28, 1 << 29])
 def test_a_product_with_a_huge_repeat_is_refused_before_it_takes_memory(b, outputs):
     with pytest.raises(InputError, match="pass the limit of"):
         b.compile(b.matmul(b.given(1), b.expand(1.0, (1, outputs))))

@@ -94,7 +94,7 @@ def test_a_reader_that_knows_no_trailer_finds_the_standard_layout(article):
     assert struct.unpack_from("<12Q", data, 0xA8 + 4 * 48) == (*y.shape, 256, 64, *x.shape, 256, 64)
 
 
-@pytest.mark.parametrize(("offset", "message"), [(8, "version 3"), (40, "checksum")])
+@pytest.mark.parametrize(("offset", "message"), [(8, "version 4"), (40, "checksum")])
 def test_a_later_or_damaged_trailer_is_refused(compiled, load, offset, message):
     data = bytearray(encode_anec(compiled))
     data[data.index(TRAILER_MAGIC) + offset] += 1

@@ -33,11 +33,10 @@ def test_local_functions_take_attributes_defaults_and_absent_inputs(net):
     net.agrees(x, net.block(x, domain="local"), net.block(x, -0.01, domain="local"))
 
 
-def test_a_refusal_names_the_node_within_a_function(net):
+def test_the_host_takes_only_the_node_within_a_function(net):
     net.functions.append(function("f (x) => (y) { y = Det(x) }"))
     net.f(net.input(2, 2), domain="local", name="call")
-    with pytest.raises(InputError, match=r"'call/y' \(Det\)"):
-        net.compile()
+    assert net.on_host() == {"call/y": "Det"}
 
 
 @pytest.mark.parametrize(
@@ -80,8 +79,7 @@ def test_activations_are_never_computed_at_compile_time(net):
     peak = net.ReduceMax(embedded, keepdims=0)
     assert not net.means_the_same(net.Clip(embedded, "", peak)).fixed
     net.If(net.Less(peak, 0.0), then_branch=branch("Abs", peak), else_branch=branch("Neg", peak))
-    with pytest.raises(InputError, match=r"must be a constant \[a limit of the M1"):
-        net.compile()
+    assert "must be a constant [a limit of the M1" in net.agrees().report.placement[-1].why
 
 
 @pytest.mark.parametrize("indices", [[1, 6], [[0, 1], [2, 0]]])

@@ -7,7 +7,7 @@ import pytest
 from anesim.cli.main import main
 from anesim.hdl.errors import InputError
 from anesim.sim import Model
-from anesim.toolchain.compiler import compile_model, input_names
+from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.network import Refusal
 
 
@@ -27,7 +27,6 @@ def test_an_fp16_file_with_external_data(new_net, tmp_path):
     net.Gemm(net.input(2, 40), net.weights(30, 40), net.random(30), transB=1, alpha=0.75, beta=2.0)
     path = tmp_path / "net.onnx"
     onnx.save(net.model(), path, save_as_external_data=True, location="weights", size_threshold=0)
-    assert input_names(path) == ["x0"]
     (y,) = Model(path, "reference").predict(net.inputs)
     np.testing.assert_allclose(y, net.exact()[0], atol=0.01, strict=True)
     (tmp_path / "weights").write_bytes(b"short")
@@ -68,25 +67,22 @@ def test_symbolic_dimensions(net, options, outcome):
 
 def test_an_input_that_was_fixed_must_keep_its_value(net):
     net.Reshape(net.input(2, 3), net.input(values=np.array([3, 2])))
-    with pytest.raises(InputError, match="its operand 'x1' must be a constant"):
-        compile_model(net.model())
+    (place,) = compile_model(net.model()).metadata["placement"]
+    assert place["on"] == "host" and "its operand 'x1' must be a constant" in place["why"]
     net.agrees()
     with pytest.raises(InputError, match="compiled for another value"):
         Model(net.compile(), "reference").predict([net.inputs["x0"], np.array([1, 6])])
 
 
 def test_every_bad_node_is_named_at_once(net):
-    x = net.Hardmax(net.Tan(net.input(1, 2, 40, 40), name="ahead"), name="first")
-    x = net.Hardmax(net.MaxPool(x, kernel_shape=[33, 1], name="tall"))
-    shapeless = net.Mystery(x, domain="com.example", name="custom")
-    net.NonZero(net.Relu(shapeless), name="behind")
-    net.Det(x, name="dead")
+    x = net.Tan(net.input(1, 2, 40, 40), name="on the host")
+    x = net.Relu(net.Mystery(x, domain="com.example", name="first"))
+    x = net.NonZero(net.Mystery(x, domain="com.example", name="second"), name="behind")
+    net.Mystery(x, domain="com.example", name="dead")
     with pytest.raises(Refusal) as error:
-        net.compile("behind", net.EyeLike(net.Unsqueeze(net.Shape(shapeless), [0])))
-    found = {(blocker.node, blocker.m1_lacks) for blocker in error.value.blockers}
-    ours = {(name, False) for name in ("ahead", "first", "hardmax3", "custom")}
-    assert found == ours | {("tall", True), ("behind", True)}
-    assert "cannot compile 6 nodes: 2 nodes like 'first' (Hardmax)" in str(error.value)
+        net.compile(net.Nothing(x, name="third"))
+    assert [blocker.node for blocker in error.value.blockers] == ["first", "second", "third"]
+    assert "cannot compile 3 nodes: 2 nodes like 'first' (Mystery)" in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -94,12 +90,6 @@ def test_every_bad_node_is_named_at_once(net):
     [
         (lambda n: n.Conv(n.input(1, 3, 4, 4), n.random(2, 2, 1, 1)), "do not fit"),
         (lambda n: n.Add(n.input(3), n.input(4)), "not valid ONNX"),
-        (lambda n: n.Add(n.input(values=np.arange(3)), [1]), "nothing is left for the chip"),
-        (
-            lambda n: n.Cast(n.Relu(n.input(3)), to=onnx.TensorProto.FLOAT8E5M2),
-            "it computes in float8_e5m2",
-        ),
-        (lambda n: n.MatMul(n.input(140_000), n.input(140_000)), "140000 channels pass the limit"),
         (lambda n: n.Slice(n.input(3), 1, [2]), "must be lists of one length"),
         (lambda n: n.Relu("nowhere"), "which nothing before it defines"),
         (lambda n: n.ConstantOfShape([1 << 20, 1 << 20]), "passes the limit"),

@@ -6,7 +6,6 @@ import pytest
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
-from anesim.hdl.errors import InputError
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.frontends import read_model
@@ -102,15 +101,13 @@ def test_float_weights_behind_a_pair_are_packed(net):
     assert [value.stored.form for value in net.means_the_same().constants()] == ["int8"]
 
 
-def test_int32_sums_that_are_not_scaled_are_refused(net):
+def test_int32_sums_that_are_not_scaled_are_the_hosts(net):
     codes, _, zero = net.DynamicQuantizeLinear(net.input(2, 4), outputs=3)
     net.Relu(net.Cast(net.MatMulInteger(codes, np.ones((4, 3), np.int8), zero), to=1))
-    with pytest.raises(InputError, match=r"\(MatMulInteger\): FP16 cannot hold its int32 sums"):
-        net.compile()
+    assert "MatMulInteger" in net.on_host(tolerance=0.01).values()
 
 
 @pytest.mark.parametrize("scale", [0.0, np.inf])  # calibrating on a mask of -inf gives the latter
-def test_a_scale_that_spans_no_grid_is_refused(net, scale):
+def test_a_scale_that_spans_no_grid_is_left_to_the_host(net, scale):
     net.DequantizeLinear(net.QuantizeLinear(net.input(4), scale, np.int8(0)), scale, np.int8(0))
-    with pytest.raises(InputError, match="a scale is zero or infinite"):
-        net.compile()
+    assert "a scale is zero or infinite" in net.compile().metadata["placement"][0]["why"]

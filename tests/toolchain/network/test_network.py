@@ -59,7 +59,7 @@ def test_blockers_are_collected_and_grouped():
     head, products, loop = pickle.loads(pickle.dumps(Refusal(b.network.blockers))).lines
     assert head == "cannot compile 51 nodes:"
     assert "50 nodes like 'm0' (MatMul): it multiplies 3 columns by 2 rows" in products
-    assert loop.endswith("[a limit of the M1]") and len(loop) < 200
+    assert loop.endswith("it branches at run time") and len(loop) < 200
 
 
 @pytest.mark.parametrize("seed", range(30))

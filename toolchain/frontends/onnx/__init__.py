@@ -1,10 +1,12 @@
 """Reads ONNX models: `reader` walks the graph, and `operators` build each node's network."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from ...network import Network
 from ..model import OpenModel
 from ..signature import Arrays, Shapes, by_name, input_shapes
+from ..weights import Stored
 from .loading import ModelFile, Source, declaration
 from .reader import Reader
 
@@ -23,6 +25,9 @@ class _OnnxModel(OpenModel):
 
     def hold(self) -> None:
         self._file.hold()
+
+    def weights(self, network: Network) -> Iterable[Stored]:
+        return self._file.weights()
 
     def network(self, *, shapes: Shapes | None = None, inputs: Arrays | None = None) -> Network:
         given = by_name(

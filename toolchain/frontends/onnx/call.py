@@ -49,6 +49,8 @@ class Context:
     samples: dict[Value, np.ndarray] = field(default_factory=dict)  # of the inputs
     fixed: dict[Value, Value] = field(default_factory=dict)  # from an input to its constant
     stand_ins: set[Value] = field(default_factory=set)  # for the results of refused nodes
+    # As much as is known of the shapes that depend on the data.
+    open_shapes: dict[Value, tuple[int | None, ...] | None] = field(default_factory=dict)
     coded: dict[Value, Coded] = field(default_factory=dict)
     grids: dict[Value, Grid] = field(default_factory=dict)  # those that values already lie on
     # For the sums of an integer product: a way to get them times a factor, if there is one.
@@ -95,7 +97,8 @@ class Call:
             raise BehindRefusal
         complaint = f"its operand {value.name!r} must be a constant"
         tensors = (node.output for node in nodes if node.output.size > MAX_RANK)
-        if nodes and any(v.dtype.kind == "f" for v in (*leaves, *tensors)):
+        hosted = any(node.operator.opaque for node in nodes)
+        if hosted or (nodes and any(v.dtype.kind == "f" for v in (*leaves, *tensors))):
             raise Unsupported(complaint, m1_lacks=m1_lacks)
         inputs = sorted(leaves, key=lambda leaf: leaf.name)
         if missing := [leaf.name for leaf in inputs if not self.settled(leaf).is_constant]:

@@ -4,7 +4,7 @@ import copy
 import errno
 import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -15,13 +15,16 @@ from onnx import helper, numpy_helper
 from onnx.external_data_helper import ExternalDataInfo, uses_external_data
 
 from ....hdl.errors import InputError
+from ...network.onnx_graph import parts_of
 from ..model import Declaration
 from ..signature import Size
+from ..weights import Stored
 
 __all__ = ["ModelFile", "Source", "declaration", "summary"]
 
 Source = str | os.PathLike[str] | onnx.ModelProto
 
+_NUMBER_TYPES = set(helper.get_all_tensor_dtypes()) - {onnx.TensorProto.STRING}
 _MAX_SPARSE_ELEMENTS = 1 << 27  # a few bytes of file may ask for this many in memory
 
 
@@ -76,6 +79,29 @@ class ModelFile:
         entries = (entry for tensor in self._all_tensors() for entry in tensor.external_data)
         return self._paths | {self._data_path(e.value) for e in entries if e.key == "location"}
 
+    def weights(self) -> Iterator[Stored]:
+        """The tensors that nodes read or hold, once each. Nothing is loaded."""
+        nodes = list(parts_of(self.model, "NodeProto"))
+        read = {name for node in nodes for name in node.input}
+        packed = {  # several weights to a byte
+            node.input[1]: next((a.i for a in node.attribute if a.name == "bits"), 4)
+            for node in nodes
+            if node.op_type == "MatMulNBits" and node.input[1:]
+        }
+        graphs = list(parts_of(self.model, "GraphProto"))
+        held = [a.t for node in nodes for a in node.attribute if a.HasField("t")]
+        for tensor in (*held, *(t for g in graphs for t in g.initializer if t.name in read)):
+            if tensor.data_type in _NUMBER_TYPES:
+                size, form = _stored_bytes(tensor), _type_name(tensor)
+                if bits := packed.get(tensor.name):
+                    yield Stored(f"int{bits}", size * 8 // bits, size)
+                else:
+                    yield Stored(form, math.prod(tensor.dims), size)
+        for sparse in (sparse for graph in graphs for sparse in graph.sparse_initializer):
+            if sparse.values.name in read and sparse.values.data_type in _NUMBER_TYPES:
+                size = _stored_bytes(sparse.values) + 8 * math.prod(sparse.indices.dims)
+                yield Stored(f"sparse {_type_name(sparse.values)}", math.prod(sparse.dims), size)
+
     def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> np.ndarray:
         sparse = isinstance(tensor, onnx.SparseTensorProto)
         try:
@@ -98,9 +124,7 @@ class ModelFile:
             ) from None
 
     def _all_tensors(self) -> Iterator[onnx.TensorProto]:
-        yield from _tensors(self.model.graph)
-        for function in self.model.functions:
-            yield from _attribute_tensors(function.node)
+        yield from parts_of(self.model, "TensorProto")
 
     def _dense(self, tensor: onnx.SparseTensorProto) -> np.ndarray:
         if math.prod(tensor.dims) > _MAX_SPARSE_ELEMENTS:
@@ -140,6 +164,10 @@ class ModelFile:
             raise InputError(f"cannot read the external data {path}: {error.strerror}") from None
 
 
+def _type_name(tensor: onnx.TensorProto) -> str:
+    return helper.tensor_dtype_to_np_dtype(tensor.data_type).name
+
+
 def _stored_bytes(tensor: onnx.TensorProto) -> int:
     return -(-math.prod(tensor.dims) * _bits(tensor.data_type) // 8)
 
@@ -163,18 +191,3 @@ def _parse(path: str | os.PathLike[str]) -> onnx.ModelProto:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:  # protobuf and onnx have no base class in common
         raise InputError(f"not a valid ONNX model: {summary(error)}") from None
-
-
-def _tensors(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    yield from graph.initializer
-    for sparse in graph.sparse_initializer:
-        yield from (sparse.values, sparse.indices)
-    yield from _attribute_tensors(graph.node)
-
-
-def _attribute_tensors(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.TensorProto]:
-    for attribute in (attribute for node in nodes for attribute in node.attribute):
-        if attribute.HasField("t"):
-            yield attribute.t
-        if attribute.HasField("g"):
-            yield from _tensors(attribute.g)

@@ -12,29 +12,39 @@ import onnx
 from onnx import helper
 
 from ....hdl.errors import InputError
-from ...network import Blocker, Network, Unsupported, Value, Weights
+from ...network import Blocker, Network, Origin, Unsupported, Value, Weights
+from ...network.onnx_graph import has_operator
 from ...network.operators import require
 from ..model import Declaration
 from .call import BehindRefusal, Call, Context
+from .hosted import Hoster
 from .loading import ModelFile
-from .scopes import Entry, Scope, domain_of, live_nodes, opsets_of
-from .site import Site, check_operator, described
-from .tensors import Lost, Tensor, carrier, constant_tensor, is_float, is_plain
+from .operators import unsupported
+from .scopes import Entry, Scope, domain_of, live_nodes, names_read, opsets_of
+from .site import Invalid, Site, described, lacks_converter
+from .tensors import Lost, Pending, Tensor, carrier, constant_tensor, is_float, is_plain
 
 __all__ = ["Reader"]
 
 _MAX_DEPTH = 32  # of functions and branches within each other
 _MAX_NODES = 1 << 18  # with the model's own functions expanded
 
+_OPEN = "the shape of an operand depends on the data, and a job's shapes are fixed"
+_PENDING = "it reads a sequence, an optional or text, and the chip only tensors of numbers"
+_INEXACT = "its codes are an output, and the chip's could be off by one"
+
 Results = Sequence[Entry]
 
 
 class Reader:
-    """A node that cannot be read becomes a blocker, and the walk goes on behind it."""
+    """A node that cannot be converted goes to onnxruntime, as do the `hosted` ones.
 
-    def __init__(self, file: ModelFile) -> None:
-        self._file, self._context = file, Context()
-        self._b = self._context.b
+    If that cannot run it either, it becomes a blocker, and the walk goes on behind it.
+    """
+
+    def __init__(self, file: ModelFile, hosted: Mapping[Origin, str] | None = None) -> None:
+        self._file, self._context, self._hosted = file, Context(), hosted or {}
+        self._b, self._hoster = self._context.b, Hoster(file, self._context)
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
         self._stranded: dict[Value, None] = {}  # read by refused nodes
 
@@ -48,16 +58,17 @@ class Reader:
             model.graph.output, self._graph(model.graph, scope, given), strict=True
         ):
             with b.source(output.name, "output"):
-                if isinstance(result := self._loaded(result, output.name), Tensor):
-                    exact = result.value not in self._context.inexact
-                    require(exact, "its codes could be off by one; return them dequantised")
+                result = self._loaded(result, output.name)
+                require(not isinstance(result, Pending), "an output must be a tensor of numbers")
+                if isinstance(result, Tensor):
                     b.output(output.name, result.value, carrier(result.dtype))
+        inexact = {o.value: _INEXACT for o in b.network.outputs if o.value in self._context.inexact}
         for value in self._stranded:  # so that the compiler checks the nodes that lead there too
             b.output(f"{value.name}@{len(b.network.outputs)}", value)
-        network = b.finish()
-        for node in network.nodes:
-            if reason := self._context.unfit.get(node.output):
-                network.blockers.append(Blocker.of(node.origins[0], Unsupported(reason)))
+        network, unfit = b.finish(), inexact | self._context.unfit
+        found = {n.origins[0]: unfit[n.output] for n in network.nodes if n.output in unfit}
+        if found.keys() - self._hosted.keys():  # which shows only once their readers are known
+            return Reader(self._file, {**self._hosted, **found}).read(inputs, arrays)
         return network
 
     def _check(self, opset: int | None) -> None:
@@ -111,7 +122,7 @@ class Reader:
         live, needed = live_nodes(nodes, outputs, scope)
         for node in live:
             if scope.prefix is None:
-                results = self._node(scope.bound(node), scope, needed, "")
+                results = self._node(scope.bound(node), scope, needed, None)
             else:
                 results = self._users_node(node, scope, needed)
             scope.names.update((n, r) for n, r in zip(node.output, results, strict=False) if n)
@@ -120,7 +131,7 @@ class Reader:
     def _users_node(self, node: onnx.NodeProto, scope: Scope, needed: Collection[str]) -> Results:
         name, results = f"{scope.prefix}{node.name or next(filter(None, node.output))}", None
         with self._b.source(name, node.op_type), suppress(BehindRefusal):
-            results = self._node(scope.bound(node), scope, needed, f"{name}/")
+            results = self._node(scope.bound(node), scope, needed, Origin(name, node.op_type))
         if results is None or any(isinstance(result, Lost) for result in results):
             read = (scope.names.get(name) for name in node.input)
             values = (entry.value for entry in read if isinstance(entry, Tensor))
@@ -140,7 +151,7 @@ class Reader:
                 return Tensor(value, dtype)
         return Lost()
 
-    def _loaded(self, entry: Entry, name: str) -> Tensor | Lost | None:
+    def _loaded(self, entry: Entry, name: str) -> Tensor | Pending | Lost | None:
         if isinstance(entry, onnx.TensorProto | onnx.SparseTensorProto):
             tensor = constant_tensor(self._b, self._file.array(entry), name)
             if isinstance(entry, onnx.SparseTensorProto) and is_float(tensor.dtype):
@@ -152,26 +163,72 @@ class Reader:
         return entry
 
     def _node(
-        self, node: onnx.NodeProto, scope: Scope, needed: Collection[str], prefix: str
+        self, node: onnx.NodeProto, scope: Scope, needed: Collection[str], origin: Origin | None
     ) -> Results:
+        """A node of onnx's own definitions has no `origin`. Its refusal is that of its caller."""
         for name in filter(None, node.input):
             scope.names[name] = self._loaded(scope.names[name], name)
         inputs = [scope.names[name] if name else None for name in node.input]
-        inner = replace(scope, prefix=None if scope.prefix is None else prefix)
+        inner = replace(scope, prefix=origin and f"{origin.name}/")
         if function := self._functions.get(_callee(node)):
-            results = self._call(function, node, inputs, inner, needed)
-        elif (node.domain, node.op_type) == ("", "Constant") and len(node.attribute) == 1:
-            results = [self._constant(node.attribute[0], node.output[0])]
-        elif (node.domain, node.op_type) == ("", "If") and len(inputs) == 1:
-            results = self._branch(node, inputs[0], inner)
-        elif any(isinstance(entry, Lost) for entry in inputs):
-            results = [_behind_lost(node, inputs, scope)] * len(node.output)
-        else:
-            results = self._operator(node, inputs, scope, needed)
-        for name, result in zip_longest(node.output, results):
-            if name and name in needed and result is None:
-                raise Unsupported(f"its output {name!r} is not supported")
-        return results
+            return self._call(function, node, inputs, inner, needed)
+        if (node.domain, node.op_type) == ("", "Constant") and len(node.attribute) == 1:
+            return [self._constant(node.attribute[0], node.output[0])]
+        if any(isinstance(entry, Lost) for entry in inputs):
+            return [self._behind_lost(node, inputs, scope)] * len(node.output)
+        if origin and (why := self._hosted.get(origin) or _beyond_a_job(inputs)):
+            return self._on_host(node, scope, needed, origin, why)
+        doubted = False
+        try:
+            if (node.domain, node.op_type) == ("", "If") and len(inputs) == 1:
+                branch = self._branch(node, inputs[0])
+            elif node.op_type in ("Loop", "Scan", "SequenceMap"):
+                raise unsupported(node.domain, node.op_type)
+            else:
+                doubted = not lacks_converter(node, scope.opsets.get(node.domain, 1))
+                return self._operator(node, inputs, scope, needed)
+        except Unsupported as refusal:
+            if not origin or isinstance(refusal, Invalid):
+                raise
+            return self._on_host(node, scope, needed, origin, refusal, doubted)
+        return self._graph(branch, inner, {})
+
+    def _on_host(
+        self,
+        node: onnx.NodeProto,
+        scope: Scope,
+        needed: Collection[str],
+        origin: Origin,
+        reason: str | Unsupported,
+        doubted: bool = False,
+    ) -> Results:
+        operands = {}
+        for name in dict.fromkeys(filter(scope.names.__contains__, names_read(node))):
+            entry = scope.names[name] = self._loaded(scope.names[name], name)
+            if isinstance(entry, Lost):
+                raise BehindRefusal
+            if entry is not None:
+                operands[name] = entry
+        why = reason if isinstance(reason, str) else Blocker.of(origin, reason).why
+        try:
+            return self._hoster.run(
+                node, operands, scope.opsets, needed, origin, why, doubted=doubted
+            )
+        except Unsupported as failure:
+            raise Unsupported(f"{reason}; {failure}") from None
+
+    def _behind_lost(self, node: onnx.NodeProto, inputs: Results, scope: Scope) -> Lost:
+        """Without its operands' shapes, all that can be checked of a node is its operator."""
+        read = inputs[: {"Shape": 0, "Size": 0, "CastLike": 1}.get(node.op_type)]
+        constant = all(entry.constant for entry in read if isinstance(entry, Lost)) and all(
+            entry.value.is_constant for entry in read if isinstance(entry, Tensor)
+        )
+        if not constant and lacks_converter(node, scope.opsets.get(node.domain, 1)):
+            known = has_operator(node.domain, node.op_type)
+            known &= bool(node.domain) or onnx.defs.has(node.op_type)
+            require(known, f"the host has no operator {node.op_type!r} in {node.domain!r}")
+            self._b.on_host(str(unsupported(node.domain, node.op_type)))
+        return Lost(constant)
 
     def _constant(self, attribute: onnx.AttributeProto, name: str) -> Entry:
         value = helper.get_attribute_value(attribute)
@@ -180,15 +237,14 @@ class Reader:
         dtype = {"value_float": "float32", "value_int": "int64"}.get(attribute.name.rstrip("s"))
         return constant_tensor(self._b, np.array(value, dtype), name)
 
-    def _branch(self, node: onnx.NodeProto, condition: Entry, scope: Scope) -> Results:
-        if not isinstance(condition, Tensor):
-            raise BehindRefusal
+    def _branch(self, node: onnx.NodeProto, condition: Entry) -> onnx.GraphProto:
+        require(isinstance(condition, Tensor), "it has no condition")
         call = Call(self._context, node.op_type, 0, [], None, [])
-        taken = call.number(call.array(condition.value, m1_lacks=True))
+        taken = call.number(call.array(condition.value, m1_lacks=True))  # type: ignore[union-attr]
         chosen = "then_branch" if taken else "else_branch"
         graphs = [attribute.g for attribute in node.attribute if attribute.name == chosen]
         require(graphs, f"it has no {chosen}")
-        return self._graph(graphs[0], scope, {})
+        return graphs[0]
 
     def _call(
         self,
@@ -217,9 +273,13 @@ class Reader:
         site = Site(self._file, self._context, node, scope.opsets.get(node.domain, 1), operands)
         scope.declared |= {n: kind for n, kind in site.inferred.items() if kind[0] is not None}
         try:
-            return site.convert(needed) or self._call(
+            results = site.convert(needed) or self._call(
                 site.definition(), node, inputs, replace(scope, prefix=None), needed
             )
+            for name, result in zip_longest(node.output, results):
+                if name and name in needed and result is None:
+                    raise Unsupported(f"the chip does not give its output {name!r}")
+            return results
         except Unsupported:
             if not site.is_foldable():
                 raise
@@ -230,12 +290,7 @@ def _callee(node: onnx.NodeProto) -> tuple[str, str, str]:
     return domain_of(node), node.op_type, node.overload
 
 
-def _behind_lost(node: onnx.NodeProto, inputs: Results, scope: Scope) -> Lost:
-    """Without its operands' shapes, all that can be checked of a node is its operator."""
-    read = inputs[: {"Shape": 0, "Size": 0, "CastLike": 1}.get(node.op_type)]
-    constant = all(entry.constant for entry in read if isinstance(entry, Lost)) and all(
-        entry.value.is_constant for entry in read if isinstance(entry, Tensor)
-    )
-    if not constant:
-        check_operator(node, scope.opsets.get(node.domain, 1))
-    return Lost(constant)
+def _beyond_a_job(inputs: Results) -> str | None:
+    if any(isinstance(entry, Pending) for entry in inputs):
+        return _PENDING
+    return _OPEN if any(isinstance(e, Tensor) and e.value.is_open for e in inputs) else None

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 import onnx
 
 from ....hdl.errors import InputError
-from .tensors import Inferred, Lost, Tensor
+from .tensors import Inferred, Lost, Pending, Tensor
 
-__all__ = ["Entry", "Scope", "domain_of", "live_nodes", "opsets_of"]
+__all__ = ["Entry", "Scope", "domain_of", "live_nodes", "names_read", "opsets_of"]
 
-Entry = Tensor | Lost | onnx.TensorProto | onnx.SparseTensorProto | None  # None: an absent input
+# None is an absent input.
+Entry = Tensor | Pending | Lost | onnx.TensorProto | onnx.SparseTensorProto | None
 
 
 def domain_of(entry: onnx.NodeProto | onnx.OperatorSetIdProto | onnx.FunctionProto) -> str:
@@ -49,13 +50,13 @@ class Scope:
         return copy
 
 
-def _names_read(node: onnx.NodeProto) -> Iterator[str]:
+def names_read(node: onnx.NodeProto) -> Iterator[str]:
     """With those that its branches read, whether from outside or not."""
     yield from node.input
     for branch in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
         yield from (value.name for value in branch.output)
         for inner in branch.node:
-            yield from _names_read(inner)
+            yield from names_read(inner)
 
 
 def live_nodes(
@@ -65,7 +66,7 @@ def live_nodes(
     needed, live = set(outputs), []
     for node in reversed(nodes):
         if any(name in needed for name in node.output if name):
-            needed.update(_names_read(node))
+            needed.update(names_read(node))
             live.append(node)
     live.reverse()
     defined = set(scope.names.maps[0])

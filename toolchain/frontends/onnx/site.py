@@ -16,7 +16,7 @@ from .loading import ModelFile, declaration, summary
 from .operators import CONVERTERS, unsupported
 from .tensors import Inferred, Tensor, constant_tensor, is_float
 
-__all__ = ["Site", "check_operator", "described"]
+__all__ = ["Invalid", "Site", "described", "lacks_converter"]
 
 Schema = Any  # an OpSchema, whose stubs leave out its functions
 
@@ -28,6 +28,10 @@ _IGNORED = frozenset(
     {"stash_type", "softmax_precision", "precision", "saturate", "round_mode", "accuracy_level"}
     | {"consumed_inputs", "is_test", "momentum", "seed", "storage_order"}
 )
+
+
+class Invalid(Unsupported):
+    """The node breaks its schema, so nothing can run it."""
 
 
 def described(values: Iterable[onnx.ValueInfoProto]) -> Inferred:
@@ -53,9 +57,8 @@ def _definitions(schema: Schema) -> list[int]:
     return [*schema.function_opset_versions, *schema.context_dependent_function_opset_versions]
 
 
-def check_operator(node: onnx.NodeProto, opset: int) -> None:
-    if (node.domain, node.op_type) not in CONVERTERS and not _definitions(_schema(node, opset)):
-        raise unsupported(node.domain, node.op_type)
+def lacks_converter(node: onnx.NodeProto, opset: int) -> bool:
+    return (node.domain, node.op_type) not in CONVERTERS and not _definitions(_schema(node, opset))
 
 
 def _type(tensor: Tensor) -> onnx.TypeProto:
@@ -64,7 +67,7 @@ def _type(tensor: Tensor) -> onnx.TypeProto:
 
 
 class Site:
-    """Raises Unsupported if the node breaks its schema. `inferred` is what onnx expects of it."""
+    """Raises `Invalid` if the node breaks its schema. `inferred` is what onnx expects of it."""
 
     def __init__(
         self,
@@ -91,7 +94,7 @@ class Site:
                 self._schema, self._node, types, settings, None, opsets
             )
         except Exception as error:  # onnx's errors have no base class in common
-            raise Unsupported(f"it is not valid ONNX: {summary(error)}") from None
+            raise Invalid(f"it is not valid ONNX: {summary(error)}") from None
         return described(helper.make_value_info(name, kind) for name, kind in inferred.items())
 
     def convert(self, needed: Collection[str]) -> list[Tensor | None]:

@@ -1,13 +1,24 @@
 """A tensor of the ONNX graph: a value of the network, with the type that the file gives it."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import onnx
 
-from ...network import Builder, Value
+from ...network import Builder, Origin, Value
 from ...network.operators import require
 
-__all__ = ["Inferred", "Lost", "Tensor", "carrier", "constant_tensor", "is_float", "is_plain"]
+__all__ = [
+    "Inferred",
+    "Lost",
+    "Pending",
+    "Tensor",
+    "carrier",
+    "constant_tensor",
+    "is_float",
+    "is_plain",
+]
 
 Inferred = dict[str, tuple[tuple[int, ...] | None, np.dtype]]  # a shape, if known, and a type
 
@@ -17,6 +28,14 @@ class Tensor(NamedTuple):
 
     value: Value
     dtype: np.dtype
+
+
+class Pending(NamedTuple):
+    """A sequence, an optional or text, which no network holds. Each reader runs its `nodes` too."""
+
+    name: str
+    nodes: Mapping[Origin, onnx.NodeProto]
+    operands: Mapping[str, Tensor]
 
 
 class Lost(NamedTuple):

@@ -19,8 +19,10 @@ from . import (  # noqa: F401 (each adds to CONVERTERS)
 __all__ = ["CONVERTERS", "unsupported"]
 
 _BEYOND_THE_M1 = {
-    "a program has no loops or branches": "Loop Scan SequenceMap",
-    "a program's shapes cannot depend on its data": "Compress NonMaxSuppression NonZero Unique",
+    "a job has no loops or branches": "Loop Scan SequenceMap",
+    "a job's shapes cannot depend on its data": "Compress NonMaxSuppression NonZero Unique",
+    "each step of a recurrent layer needs the one before": "GRU LSTM RNN",
+    "the chip neither sorts nor gives indices": "TopK",
     "the chip cannot sample at computed positions": "DeformConv GridSample MaxRoiPool RoiAlign",
     "the chip draws no random numbers": (
         "Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike"
@@ -31,8 +33,8 @@ _BEYOND_THE_M1 = {
 def unsupported(domain: str, operator: str) -> Unsupported:
     """Why there is no converter for an operator."""
     if domain:
-        return Unsupported(f"the operator, of the domain {domain!r}, is not supported")
+        return Unsupported(f"the chip has no tasks for this operator of the domain {domain!r}")
     for reason, operators in _BEYOND_THE_M1.items():
         if operator in operators.split():
             return Unsupported(reason, m1_lacks=True)
-    return Unsupported("the operator is not supported")
+    return Unsupported("the chip has no tasks for this operator")

@@ -1,0 +1,100 @@
+"""Decides which nodes the host computes, and says why.
+
+The host takes the layers in `Network.on_host`, and the clerical work: integers, indices, and what
+is made of them alone. Whatever only rearranges a tensor goes where it costs no further job.
+"""
+
+from collections.abc import Collection, Mapping
+
+from ..formats.host import HOST_OPERATIONS
+from ..network import Network, Node, Value
+from ..network import operators as op
+
+__all__ = ["host_reasons", "is_integer", "operands_of", "suits_host"]
+
+_AHEAD = "it only prepares an input for a layer on the host"
+_BEHIND = "it only rearranges a result of the host"
+
+
+def is_integer(value: Value) -> bool:
+    return value.dtype.kind in "iu"
+
+
+def operands_of(node: Node) -> list[Value]:
+    """Those that are known only at run time."""
+    return [value for value in dict.fromkeys(node.inputs) if not value.is_constant]
+
+
+def suits_host(node: Node) -> bool:
+    return type(node.operator) in HOST_OPERATIONS.values()
+
+
+def host_reasons(network: Network) -> dict[Value, str]:
+    """The results that the host computes, each with its reason."""
+    given = {terminal.value for terminal in network.inputs}
+    moved = {value for value in given if value.dtype == op.FLOAT}  # inputs, at most rearranged
+    clerical = given - moved  # stems from integers and booleans alone, and from no table
+    reasons: dict[Value, str] = {}
+    early: set[Value] = set()  # the host needs no job to compute these
+    for node in filter(suits_host, network.nodes):
+        operator, result, operands = node.operator, node.output, set(operands_of(node))
+        known = all(v in clerical or v in moved or v in early for v in operands)
+        looks_up = isinstance(operator, op.Gather) and result.dtype == op.FLOAT
+        numbers = isinstance(operator, op.Cast) and is_integer(result) and operands <= moved
+        if numbers or (operands and operands <= clerical and not (looks_up or operator.opaque)):
+            clerical.add(result)
+        elif operator.moves and operands and operands <= moved:
+            moved.add(result)
+        why = network.on_host.get(node.origins[0]) or _own_reason(node, reasons, clerical, known)
+        if why:
+            reasons[result] = why
+            early |= {result} if known else set()
+    offsets = (v for n in network.nodes if isinstance(n.operator, op.Update) for v in n.inputs[2:])
+    early |= {value for value in offsets if value in clerical}
+    for node in reversed(network.nodes):
+        if node.output in early:
+            reasons.setdefault(node.output, _AHEAD)
+            early.update(node.inputs)
+    return reasons | dict.fromkeys(_idle_moves(network, reasons), _BEHIND)
+
+
+def _own_reason(
+    node: Node, on_host: Collection[Value], clerical: Collection[Value], known: bool
+) -> str | None:
+    """`known` says that its operands are at hand ahead of the first job."""
+    result, operands = node.output, operands_of(node)
+    held = [is_integer(value) or value in on_host for value in operands]
+    match node.operator:
+        case operator if operator.opaque:
+            return "the chip has no such operator"
+        case op.ArgMax():
+            return "the chip gives no indices"
+        case _ if is_integer(result):
+            return f"it computes in {result.dtype}, and the chip in FP16"
+        case op.Unary("sin" | "cos") if result in clerical:
+            return "its angles come from integers, which FP16 would round"
+        case op.Unary("is_nan" | "is_inf") if known:
+            return "the chip has no NaN, and FP16 would make large numbers infinite"
+        case op.Gather() if any(map(is_integer, operands)):
+            return "it looks up rows by indices that are known only at run time"
+        case op.Cast() if any(map(is_integer, operands)):
+            return "it reads integers, and the chip only FP16"
+        case _ if result.dtype == op.BOOL and held and all(held):
+            return "it tests what the host holds, which FP16 would round"
+    return None
+
+
+def _idle_moves(network: Network, on_host: Mapping[Value, str]) -> list[Value]:
+    """Rearrangements of the host's results that lead to no arithmetic or state on the chip."""
+    wanted = {state.after for state in network.states}
+    for node in reversed(network.nodes):
+        result = node.output
+        computes = not (node.operator.moves and suits_host(node))
+        if result not in on_host and (computes or result in wanted):
+            wanted.update([result, *node.inputs])
+    idle: dict[Value, None] = {}
+    for node in network.nodes:
+        behind = any(value in on_host or value in idle for value in node.inputs)
+        if behind and node.output not in wanted and node.output not in on_host:
+            idle[node.output] = None
+    return list(idle)
