@@ -329,3 +329,11 @@ def test_no_changed_byte_gives_anything_but_a_network_or_a_refusal(classifier, t
         except InputError:
             refused += 1
     assert refused > 100
+
+
+def test_a_recurrent_layer_starts_from_zero_and_clips_its_sum(build, saved, evaluated):
+    builder, one = build("y last", x=(1,), first=(1,)), np.ones((1, 1))
+    builder.add_simple_rnn("sum", one, one, None, 1, 1, "RELU", ["x", "first"], ["y", "last"], True)
+    builder.spec.description.input[1].type.isOptional = True
+    y, last = evaluated(saved(builder.spec), x=np.full((3, 1, 1), 20.0))
+    assert (y.ravel().tolist(), last.item()) == ([20, 40, 50], 50)

@@ -21,7 +21,10 @@ _ACTIVATIONS: dict[str, Callable[[Graph, Value], Value]] = {
     "sigmoid": lambda g, x: g.Sigmoid(x),
     **dict.fromkeys(("tanh", "scaled_tanh"), lambda g, x: g.Tanh(x)),
     **dict.fromkeys(("hard_sigmoid", "sigmoid_hard"), lambda g, x: g.HardSigmoid(x)),
-    "lecun_tanh": lambda g, x: g.Mul(g.Tanh(g.Mul(x, 2 / 3)), 1.7159),  # only in legacy networks
+    # Only in legacy networks, which clip each gate's sum at ±50:
+    "lecun_tanh": lambda g, x: g.Mul(g.Tanh(g.Mul(x, 2 / 3)), 1.7159),
+    "clipped_linear": lambda g, x: g.Clip(x, -50.0, 50.0),
+    "clipped_relu": lambda g, x: g.Clip(x, 0.0, 50.0),
 }
 
 

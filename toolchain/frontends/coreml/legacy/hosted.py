@@ -15,7 +15,7 @@ __all__: list[str] = []
 
 # The activations of a recurrent layer, with the only parameters that Core ML allows each.
 _ACTIVATIONS = {
-    "linear": {(0, 0): "linear", (1, 0): "linear"},
+    "linear": {(0, 0): "clipped_linear", (1, 0): "clipped_linear"},
     "sigmoidHard": {(0, 0): "hard_sigmoid", (0.2, 0.5): "hard_sigmoid"},
     "scaledTanh": {(0, 0): "tanh", (1, 1): "tanh", (1.72, 0.67): "lecun_tanh"},
 }
@@ -25,7 +25,7 @@ def _activations(given: Sequence[Any], *names: str) -> dict[str, str]:
     def named(activation: Any) -> str:
         kind = activation.WhichOneof("NonlinearityType")
         if kind not in _ACTIVATIONS:
-            return kind
+            return "clipped_relu" if kind == "ReLU" else kind
         fields = getattr(activation, kind)
         return _ACTIVATIONS[kind][round(fields.alpha, 2), round(fields.beta, 2)]
 
@@ -97,6 +97,7 @@ def _lstm_weights(mil: Mil, p: Any, held: Any) -> dict[str, Any]:
 
 def _lstm_settings(options: Any, activations: Sequence[Any]) -> dict[str, Any]:
     named = _activations(activations, "recurrent_activation", "cell_activation", "activation")
+    named["activation"] = named["activation"].removeprefix("clipped_")  # it takes no gate's sum
     limit = options.cellClipThreshold or 50.0
     return {**named, "clip": limit, "coupled": options.coupledInputAndForgetGate}
 
