@@ -1,7 +1,6 @@
 """`anesim run`."""
 
 import json
-import re
 from pathlib import Path
 
 import click
@@ -30,24 +29,9 @@ from .options import (
     shape_option,
 )
 from .patches import apply_patch
+from .watching import parse_checkpoints, parse_trigger, parse_window, tracing_failure
 
 __all__ = ["command"]
-
-
-def _parse_window(
-    context: click.Context, option: click.Parameter, text: str | None
-) -> range | int | str | None:
-    """Cycles, a task's number or a layer's name. "task:" or "layer:" in front settles any doubt."""
-    if text is None:
-        return None
-    if task := re.fullmatch(r"(?:task[:= ]?)?([0-9]{1,9})", text):
-        return int(task[1])
-    if not re.fullmatch(r"[-+0-9:]*", text):
-        return re.sub(r"^layer[:=]", "", text)
-    match = re.fullmatch(r"([0-9]{0,18}):([0-9]{0,18})", text)
-    if not match or not (window := range(int(match[1] or 0), int(match[2] or 1 << 62) + 1)):
-        raise InputError(f"--window takes FIRST:LAST, two cycles in rising order, not {text!r}")
-    return window
 
 
 @click.command("run")
@@ -69,9 +53,25 @@ def _parse_window(
 @click.option(
     "--window",
     metavar="FIRST:LAST|TASK|LAYER",
-    callback=_parse_window,
+    callback=parse_window,
     help="The cycles for the waveform, or the number of a task, or the name of a layer.",
 )
+@click.option(
+    "--trigger",
+    "conditions",
+    multiple=True,
+    metavar="SIGNAL=VALUE",
+    help="Write the 500 cycles on either side of the first in which all of these hold.",
+)
+@click.option(
+    "--checkpoint",
+    "checkpoints",
+    multiple=True,
+    metavar="CYCLE:FILE",
+    callback=parse_checkpoints,
+    help="Save the chip, its memory and the driver at a cycle.",
+)
+@click.option("--resume", type=FILE, metavar="FILE", help="Go on from a checkpoint of this run.")
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save all counters, task by task.")
 @click.option("--timeline", type=FILE, metavar="FILE.json", help="Write a trace for Perfetto.")
 @click.option(
@@ -102,6 +102,9 @@ def command(
     vcd: Path | None,
     trace: tuple[str, ...],
     window: range | int | str | None,
+    conditions: tuple[str, ...],
+    checkpoints: dict[int, Path],
+    resume: Path | None,
     report: Path | None,
     timeline: Path | None,
     check: bool,
@@ -115,6 +118,8 @@ def command(
     """Run PROGRAM on the chip: an .hwx, .ane, .anec, .onnx or .mlpackage, or a bare image."""
     if (trace or window is not None) and not vcd:
         raise InputError("--trace and --window choose what --vcd writes, so give --vcd too")
+    if conditions and (window is not None or not vcd):
+        raise InputError("--trigger chooses what --vcd writes, so give --vcd too, and no --window")
     if html and engine == "reference":
         raise InputError("--html is recorded from the RTL, so choose another engine than reference")
     if check and (patches or not is_model(path)):
@@ -123,12 +128,15 @@ def command(
         raise InputError("--tolerance needs a model: a program has no network to compare with")
     described = [layout, Layout(layout).kernel_path] if layout else []
     check_destinations(
-        [output, report, timeline, vcd, html], path, [*described, *input_paths(input_files)]
+        [output, report, timeline, vcd, html, *checkpoints.values()],
+        path,
+        [*described, *filter(None, [resume]), *input_paths(input_files)],
     )
     if output and output.suffix == ".npy":
         raise InputError(f"the outputs are saved by name, so end {output} with .npz")
     if trace:  # so that a mistyped name fails before a model is compiled
         list_signals(config).find(trace)
+    trigger = parse_trigger(conditions, config) if conditions else None
     compiled, inputs = load_job(
         path,
         input_files,
@@ -154,17 +162,19 @@ def command(
         Model(compiled._replace(program=program), engine, config, tolerance=allowed) as model,
         display.showing_progress(model.engine) as progress,
     ):
-        run = model.run(
-            inputs,
-            check=check,
-            max_cycles=max_cycles,
-            vcd=vcd,
-            trace=trace,
-            window=window,
-            timeline=timeline,
-            progress=progress,
-            observer=page,
-        )
+        options = {
+            "max_cycles": max_cycles,
+            "vcd": vcd,
+            "trace": trace,
+            "window": trigger or window,
+            "checkpoints": checkpoints,
+            "resume": resume,
+            "timeline": timeline,
+            "progress": progress,
+            "observer": page,
+        }
+        with tracing_failure(model, inputs, options):
+            run = model.run(inputs, check=check, **options)
     if output:
         save_arrays(output, run.outputs)
     if report:
@@ -173,6 +183,8 @@ def command(
     if page and html:
         page.write(html, run, title=path.name)
     print(summary(run.report, full=full))
+    if trigger and trigger.cycle is not None:
+        print(f"The trigger held in cycle {trigger.cycle}.")
     broken = run.report.judgement.check and run.report.judgement.check.difference
     if broken or (tolerance is not None and run.report.verdict == Verdict.WRONG):
         raise click.ClickException(run.report.headline)

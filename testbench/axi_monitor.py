@@ -89,14 +89,12 @@ class AxiMonitor:
         return any([self._writes, self._data, *self._written.values(), *self._reads.values()])
 
     async def _follow_time(self) -> None:
-        bench = self._bench
+        bench, expected = self._bench, self._bench.cycle
         while True:
             await bench.settled()
             if bench.rst.value:
                 self._forget()
-            seen = bench.cycle
-            await bench.tick()
-            if bench.cycle != seen + 1 and self._busy():
+            elif bench.cycle != expected and self._busy():
                 self._forget()
                 self._lost = True
                 warnings.warn(
@@ -104,6 +102,8 @@ class AxiMonitor:
                     "monitor cannot pair requests with responses until the next reset",
                     stacklevel=1,
                 )
+            expected = bench.cycle + 1
+            await bench.tick()
 
     def _if_following(self, check: Any, payload: Any) -> None:
         if not self._lost or check == self._check_request:

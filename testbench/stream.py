@@ -152,11 +152,13 @@ class Monitor(_Channel):
 
     async def _watch(self) -> None:
         bench = self.bench
-        stalled = None
+        stalled, expected = None, 0
         while True:
             if stalled is None:
                 await bench.until(self.valid)
             await bench.settled()
+            if bench.cycle != expected:  # the engine may run between two runs of the bench
+                stalled = None
             payload = self._sample() if self.valid.value and not bench.rst.value else None
             if stalled is not None and payload != stalled and not bench.rst.value:
                 verb = "withdrew" if payload is None else "changed"
@@ -168,7 +170,5 @@ class Monitor(_Channel):
                 self.transfers.append(Transfer(bench.cycle, payload))
                 for listener in self.listeners:
                     listener(self.transfers[-1])
-            seen = bench.cycle
+            expected = bench.cycle + 1
             await bench.tick()
-            if bench.cycle != seen + 1:  # the engine ran between two runs of the bench
-                stalled = None

@@ -22,7 +22,7 @@ from .totals import RunReport, joined
 
 __all__ = ["Installed", "Run", "open_runner"]
 
-_FOR_MANY_JOBS = ("max_cycles", "progress", "vcd", "trace", "window")
+_FOR_MANY_JOBS = ("max_cycles", "progress", "vcd", "trace", "window", "checkpoints", "resume")
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,14 @@ class Installed:
         self, arrays: Mapping[str, np.ndarray], options: RunOptions, kept: Bars | None = None
     ) -> Run:
         """The rest, on prepared `arrays`. The memory behind the `kept` BARs is left to the chip."""
+        try:
+            return self._run(arrays, options, kept)
+        except BaseException:
+            if options.from_power_up:  # a step of the host has failed between two watched jobs
+                self._runner.close()
+            raise
+
+    def _run(self, arrays: Mapping[str, np.ndarray], options: RunOptions, kept: Bars | None) -> Run:
         program, held = self.program, dict(arrays)
         jobs = iter(zip(self._jobs, _options_by_job(program, options), strict=True))
         reports: list[RunReport] = []
@@ -99,23 +107,22 @@ class Installed:
 
 
 def _options_by_job(program: AnyProgram, options: RunOptions) -> list[RunOptions]:
-    """A watched job runs from power-up. So of several, only one can be watched: for a waveform."""
+    """Several jobs are watched in one simulation, but a task or a layer in its own job's alone."""
     if not isinstance(program, SplitProgram):
         return [options]
     plain = RunOptions(max_cycles=options.max_cycles, progress=options.progress)
     for name in (option.name for option in fields(options) if option.name not in _FOR_MANY_JOBS):
         if getattr(options, name) != getattr(plain, name):
             one_job(program, f"the option {name}")
-    each = [plain] * len(program.jobs)
-    if options.vcd:
-        if not isinstance(options.window, int | str):
-            one_job(program, "without a task or a layer as its window, a waveform")
-        else:
-            first, *_ = tasks_of(options.window, program.task_count, program.layers)
-            index, task = program.locate(first)
-            window = task if isinstance(options.window, int) else options.window
-            each[index] = replace(options, window=window)
-    return each
+    count = len(program.jobs)
+    if not isinstance(options.window, int | str):
+        return [replace(options, is_first=at == 0, is_last=at == count - 1) for at in range(count)]
+    if options.checkpoints or options.resume:
+        one_job(program, "with a task or a layer as the window, a checkpoint")
+    first, *_ = tasks_of(options.window, program.task_count, program.layers)
+    index, task = program.locate(first)
+    window = task if isinstance(options.window, int) else options.window
+    return [replace(options, window=window) if at == index else plain for at in range(count)]
 
 
 def _continued(options: RunOptions, earlier: Sequence[RunReport]) -> RunOptions:

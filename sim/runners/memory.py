@@ -46,6 +46,10 @@ class Region:
             contents[offset : offset + memoryview(data).nbytes] = data
         return contents
 
+    def gather(self) -> None:
+        """Takes the contents back, so that the next move is one write, however they came about."""
+        self._early_writes, self.storage = [(self.read(), 0)], None
+
     def move_to(self, storage: Storage) -> None:
         """Takes the contents to `storage`, which is zeroed. An interruption loses nothing."""
         if self.storage is None:

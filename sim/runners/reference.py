@@ -38,7 +38,7 @@ class ReferenceRunner:
         self._arrays: dict[Region, np.ndarray] = {}
 
     def execute(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
-        if options.vcd or options.timeline or options.observer or options.max_cycles is not None:
+        if options.from_power_up or options.max_cycles is not None:
             raise InputError("the reference engine has no cycles to trace or to limit")
         dram, address = {}, PAGE_BYTES
         for region in dict.fromkeys(region for region, _ in bars.values()):

@@ -11,7 +11,8 @@ from ...toolchain.formats.files import check_writable
 from ..device.buffers import Buffer
 from ..device.driver import Driver
 from ..report import task_reports
-from ..simulator.engines import ENGINES, Engine, While, available_engines
+from ..simulator.engines import ENGINES, Engine, Trigger, While, available_engines
+from ..simulator.engines.resumable import resumable
 from ..system.engines import list_signals, open_engine
 from ..system.story import DEFAULT_TRACE
 from ..system.timeline import Timeline
@@ -24,7 +25,7 @@ __all__ = ["RtlRunner"]
 
 
 class RtlRunner:
-    """Plain jobs share one simulation. A traced job gets its own, from power-up."""
+    """Plain jobs share one simulation. A watched run gets its own, from power-up."""
 
     def __init__(self, engine: str, config: Config) -> None:
         if engine not in ("auto", *ENGINES):
@@ -38,13 +39,20 @@ class RtlRunner:
 
     def execute(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         try:
-            if options.vcd or options.timeline or options.observer:
-                return self._execute_traced(review, bars, options)
-            if self._driver is None:
+            timeline = Timeline(self.config) if options.timeline else None
+            if options.from_power_up and options.is_first:
+                self._driver = Driver(self._open_watched(review, options, timeline), self.config)
+            elif self._driver is None:
                 self._driver = Driver(self._open_engine(), self.config)
             else:  # or the last job's state in the arbiter and the memory would shift a few cycles
                 self._driver.reset()
-            return self._run(self._driver, review, bars, options)
+            outcome = self._run(self._driver, review, bars, options)
+            if options.from_power_up and options.is_last:
+                self.close()
+            if timeline and options.timeline:
+                tasks = task_reports(outcome.tasks, review.program.layers, self.config)
+                timeline.write(options.timeline, tasks)
+            return outcome
         except BaseException:  # an interruption may have left a bus transfer half done
             self.close()
             raise
@@ -67,39 +75,40 @@ class RtlRunner:
         self._close_engine = weakref.finalize(self, engine.close)
         return engine
 
-    def _execute_traced(self, review: Review, bars: Bars, options: RunOptions) -> Outcome:
+    def _open_watched(
+        self, review: Review, options: RunOptions, timeline: Timeline | None
+    ) -> Engine:
         globs = list(options.trace or DEFAULT_TRACE) if options.vcd else []
         if options.trace:  # so that a mistyped name fails before a build
             list_signals(self.config).watched(globs)
-        timeline = Timeline(self.config)
         if options.timeline:
             check_writable(options.timeline)
         watch = [*globs, *(TAPPED_SIGNALS if options.timeline else ())]
         watch += options.observer.signals if options.observer else ()
-        window: range | While | None
+        window: range | While | Trigger | None
         if isinstance(options.window, int | str):
             window = window_of(options.window, review.program.task_count, review.program.layers)
             watch.append(window.name)
         else:
             window = options.window
+            watch += window.values if isinstance(window, Trigger) else ()
         engine = self._open_engine(watch)
         if options.vcd:
             engine.trace(options.vcd, globs, window=window)
-        if options.timeline:
+        if timeline:
             ActivityTap.attach(engine, timeline)
         if options.observer:
             options.observer.attach(engine)
-        outcome = self._run(Driver(engine, self.config), review, bars, options)
-        self.close()
-        if options.timeline:
-            tasks = task_reports(outcome.tasks, review.program.layers, self.config)
-            timeline.write(options.timeline, tasks)
-        return outcome
+        if options.checkpoints or options.resume:
+            return resumable(engine, checkpoints=options.checkpoints, resume=options.resume)
+        return engine
 
     def _run(self, driver: Driver, review: Review, bars: Bars, options: RunOptions) -> Outcome:
         program, progress = review.program, None
         for region, _ in bars.values():
             if region not in self._buffers:
+                if options.checkpoints or options.resume:
+                    region.gather()  # a checkpoint must see the same writes in every run
                 self._buffers[region] = driver.allocate(region.size)
                 region.move_to(self._buffers[region])
         addresses = {bar: pointer.address for bar, pointer in bars.items()}

@@ -1,6 +1,8 @@
 """The signals that are traced by default. They follow one task; waves/story.gtkw lays them out."""
 
-__all__ = ["DEFAULT_TRACE"]
+__all__ = ["DEFAULT_TRACE", "FAULT_CAUSE"]
+
+FAULT_CAUSE = "chip.control.manager.fault.cause"  # of any fault, from the cycle that ends its job
 
 _CORE = "chip.datapath.neural.cores.core0"
 

@@ -52,11 +52,14 @@ def test_the_readme_and_the_tour(tmp_path, monkeypatch, capsys):
         elif language == "python":
             exec(code, {})
         else:
-            for words in (shlex.split(line, comments=True) for line in code.splitlines()):
+            lines = code.replace("\\\n", "").splitlines()
+            for words in (shlex.split(line, comments=True) for line in lines):
                 if words not in done:
                     run_command(words)
                     done.append(words)
 
     assert all(Path(page).is_file() for page in re.findall(r"(?:build|waves)/\w+\.html", text))
-    cycle = re.search(r"overflow in cycle (\d+) after 32000\.0\n", capsys.readouterr().out)[1]
+    printed = capsys.readouterr().out
+    cycle = re.search(r"overflow in cycle (\d+) after 32000\.0\n", printed)[1]
+    assert f"The trigger held in cycle {cycle}." in printed
     assert f'"overflow":{cycle},' in Path("build/sum.html").read_text("utf-8")

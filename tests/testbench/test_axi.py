@@ -167,3 +167,12 @@ def test_a_lite_response_needs_a_request_even_if_nobody_takes_it(open_bench):
     bench.dut.m.bvalid.value = 1
     with pytest.raises(Mismatch, match="offers a response, but no write"):
         bench.run(bench.tick())
+
+
+def test_the_monitor_says_when_it_has_missed_cycles_of_a_burst(open_bench):
+    bench = open_bench(wire(Axi))
+    AxiMonitor(bench, bench.dut.m)
+    play(bench, [request("ar")])
+    bench.engine.step(3)
+    with pytest.warns(UserWarning, match="cannot pair requests with responses"):
+        play(bench, [("r", {"id": 9})])

@@ -149,8 +149,8 @@ class Engine(ABC):
     def restore(self, snapshot: Snapshot) -> None:
         """Goes to a snapshot of this engine, or of another on the same design with any `watch`."""
         self.check_build(snapshot)
-        if self.vcd is not None and self.vcd.started:
-            raise InputError(f"time cannot jump while the engine is writing {self.vcd.path}")
+        if self.vcd is not None:
+            self.vcd.check_jump(snapshot.cycle)
         self._load_state(snapshot.state)
         self._set_cycle(snapshot.cycle)
         self.memory.load(snapshot.memory)

@@ -43,6 +43,7 @@ class _Resumable:
         self._checksum = 0
         self._answers: list[tuple[int, str]] = []  # each with the checksum up to its question
         self._asked = 0
+        self.ended = False
         self._cycle = engine.cycle  # while it skips
         self._target = self._load(resume) if resume is not None else None
         first = self._target.cycle if self._target else engine.cycle
@@ -96,10 +97,6 @@ class _Resumable:
         self._answers.append((self._checksum, answer()))
         return self._answers[-1][1]
 
-    @property
-    def skipping(self) -> bool:
-        return self._target is not None
-
     def _recall(self) -> str:
         if self._asked == len(self._answers) or self._answers[self._asked][0] != self._checksum:
             self._refuse()
@@ -139,6 +136,7 @@ class _Resumable:
         raise InputError(f"{self._resume}: it is from another program, input or configuration")
 
     def _check_end(self) -> None:
+        self.ended = True
         if sys.exception():
             return
         if self._target:
@@ -155,6 +153,9 @@ class _Memory:
         self._owner, self._store = owner, engine.memory
 
     def read(self, address: int, size: int) -> bytes:
+        if self._owner.ended:  # memory outlives its engine
+            return self._store.read(address, size)
+
         def answer() -> str:
             return self._store.read(address, size).rstrip(b"\0").hex()
 
@@ -163,5 +164,4 @@ class _Memory:
     def write(self, address: int, data: bytes | bytearray | memoryview) -> None:
         self._owner.note(f"write {address}")
         self._owner.note(data)
-        if not self._owner.skipping:
-            self._store.write(address, data)
+        self._store.write(address, data)  # even while skipping, in case the checkpoint is refused

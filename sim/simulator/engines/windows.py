@@ -30,6 +30,9 @@ class Match(NamedTuple):
         return (peek(self.probe.slot) & self.probe.mask == self.bits) == self.equal
 
 
+_NEVER = Match(Probe("", 0, 0, 0), 0, equal=False)  # no bits of the reset's slot differ
+
+
 class While(NamedTuple):
     """The first stretch of cycles in which a signal is among some values."""
 
@@ -41,7 +44,8 @@ class While(NamedTuple):
 class Trigger:
     """The cycles round the first in which all the named signals have their `values`.
 
-    The engine notes that one in `cycle`. If there is none, the window is the end of the run.
+    The engine notes that one in `cycle`. If there is none, the window is the end of the run,
+    with a warning. A trigger without signals asks for just that, and gets no warning.
     """
 
     values: Mapping[str, int | float | str]
@@ -50,8 +54,8 @@ class Trigger:
     cycle: int | None = field(default=None, init=False)
 
     def __post_init__(self) -> None:
-        if not self.values or min(self.before, self.after) < 0:
-            raise InputError("a trigger needs a signal, and no negative number of cycles")
+        if min(self.before, self.after) < 0:
+            raise InputError("a trigger cannot have a negative number of cycles before or after it")
 
     def __str__(self) -> str:
         return " and ".join(f"{name}={value}" for name, value in self.values.items())
@@ -84,6 +88,8 @@ class TriggerGate:
 
     def follow(self, vcd: VcdWriter, cycle: int, peek: Peek) -> Match | None:
         """As `WhileGate.follow`."""
+        if not self._matches:
+            return _NEVER
         if awaited := next((match for match in self._matches if not match.holds(peek)), None):
             return awaited
         self._trigger.cycle = cycle
@@ -93,8 +99,9 @@ class TriggerGate:
     def finish(self, vcd: VcdWriter, cycle: int) -> None:
         """The run has ended, perhaps in a fault, and the trigger has not held."""
         self._write(vcd, 0, cycle + 1)
-        message = f"{self._trigger} never held, so {vcd.path} has the last cycles of the run"
-        warnings.warn(message, stacklevel=2)
+        if self._matches:
+            message = f"{self._trigger} never held, so {vcd.path} has the last cycles of the run"
+            warnings.warn(message, stacklevel=2)
 
     def _write(self, vcd: VcdWriter, first: int, stop: int) -> None:
         vcd.open_window(max(first, 0))

@@ -63,12 +63,17 @@ class VcdWriter:
         self.full = False
 
     @property
-    def started(self) -> bool:
-        return self._writer is not None
-
-    @property
     def abandoned(self) -> bool:
         return self._file.abandoned
+
+    def check_jump(self, cycle: int) -> None:
+        """Refuses a jump in time that would break the file, or leave it empty."""
+        if self._writer is not None:
+            raise InputError(f"time cannot jump while the engine is writing {self.path}")
+        if self._window.stop <= cycle:
+            raise InputError(
+                f"the window of {self.path} ends before the checkpoint's cycle {cycle}"
+            )
 
     def takes_next(self, cycle: int) -> bool:
         """Whether writing a cycle would leave neither a gap nor a repeat."""
