@@ -9,13 +9,12 @@ import numpy as np
 
 from ..hdl.config import PROFILES, Config
 from ..hdl.errors import InputError
-from ..toolchain.analysis.accuracy import TOLERANCE, measure
+from ..toolchain.analysis.accuracy import TOLERANCE, check_tolerance, measure
 from ..toolchain.formats.host import PLACEMENTS
 from ..toolchain.formats.split import AnyProgram
 from ..toolchain.frontends import ModelSource, OpenModel, Shapes, is_model, open_model
 from ..toolchain.frontends.signature import by_name
 from .compiled import Compiled
-from .judged import JudgedReport
 from .runners.arrays import Arrays, Inputs, as_arrays, shapes_of, suits
 from .runners.base import RunOptions
 from .runners.installed import Installed, Run, open_runner
@@ -57,8 +56,7 @@ class Model:
         is_path = isinstance(program, str | PathLike)
         if layout and not is_path:
             raise InputError("a layout describes a file; give it to load_program")
-        if not (isinstance(tolerance, int | float) and 0 <= tolerance < np.inf):
-            raise InputError(f"the tolerance is a fraction such as 0.05, not {tolerance!r}")
+        check_tolerance(tolerance)
         self._runner = open_runner(engine, _configuration(config, profile))
         self.engine, self.config, self.tolerance = self._runner.name, self._runner.config, tolerance
         self._current: tuple[Compiled, Installed] | None = None
@@ -120,7 +118,7 @@ class Model:
             checked = examine(network, named, self.config, accuracy, self.tolerance, difference)
         outputs = [Output.of(name, array, labels) for name, array in run.outputs.items()]
         judgement = Judgement(outputs, accuracy, self.tolerance, checked)
-        return replace(run, report=JudgedReport(**vars(run.report), judgement=judgement))
+        return replace(run, report=replace(run.report, judgement=judgement))
 
     def close(self) -> None:
         self._runner.close()

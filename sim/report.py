@@ -1,8 +1,8 @@
 """What a run counted. Every cycle and byte is read from the chip's counter registers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, fields
-from typing import Any, Self
+from dataclasses import asdict, dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,10 +12,13 @@ from ..hdl.registers import NeuralOpMode, TaskType
 from ..toolchain.analysis.review import Review
 from ..toolchain.formats.descriptor import Descriptor
 from .energy import dram_joules, engine_joules
+from .verdict import Judgement, Verdict
+
+if TYPE_CHECKING:
+    from .check import Finding
 
 __all__ = [
     "CAUSES",
-    "HOST_DISPATCH_SECONDS",
     "Counters",
     "Report",
     "TaskReport",
@@ -25,7 +28,6 @@ __all__ = [
 ]
 
 CAUSES = tuple(phase.name.lower() for phase in Phase)
-HOST_DISPATCH_SECONDS = Config().dispatch_us / 1e6  # on the M1; a report has its own profile's
 
 _PLANAR_OPERATORS: dict[int, str] = {
     TaskType.POOL: "pooling",
@@ -92,6 +94,7 @@ class Report(Counters):
     assumptions: Mapping[str, Sequence[int]]  # each with the tasks that rest on it
     unknown_bits: Mapping[tuple[str, int], Sequence[int]]  # register and mask, with their tasks
     host_copy_bytes: int = 0  # the inputs and outputs that the host moved for this job
+    judgement: Judgement = field(default_factory=Judgement)
 
     @classmethod
     def of_job(
@@ -112,6 +115,33 @@ class Report(Counters):
             "unknown_bits": review.unknown_bits(),
         }
         return cls(**summarise(counts, config), **attributes | others)
+
+    def __str__(self) -> str:
+        from .summary import summary  # which imports this module
+
+        return summary(self)
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """How IPython shows it."""
+        printer.text(str(self))
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.judgement.verdict(self.saturated, self.unknown_bits)[0]
+
+    @property
+    def headline(self) -> str:
+        """The verdict with its grounds."""
+        return ": ".join(self.judgement.verdict(self.saturated, self.unknown_bits))
+
+    @property
+    def error(self) -> float | None:
+        """That of the worst output against FP32, if there was a network to compare with."""
+        return self.judgement.accuracy.error if self.judgement.accuracy else None
+
+    @property
+    def findings(self) -> "Sequence[Finding]":
+        return self.judgement.check.findings if self.judgement.check else []
 
     @property
     def profile(self) -> str:
@@ -140,6 +170,8 @@ class Report(Counters):
 
     def as_json(self) -> dict[str, Any]:
         return {
+            "verdict": self.verdict.value,
+            **self.judgement.as_json(),
             "engine": self.engine,
             "profile": self.profile,
             **{name: getattr(self, name) for name in _COUNTER_NAMES},

@@ -131,7 +131,8 @@ def _events(report: Report) -> Iterator[str]:
     if checked:
         return
     if report.saturated:
-        yield f"saturated accumulators: {report.saturated:,}, where a running sum reached 32768"
+        limit = 2 ** (report.config.sum_integer_bits - 1)
+        yield f"saturated accumulators: {report.saturated:,}, where a running sum reached {limit}"
     if others := [task for task in report.tasks if task.overflowed and task.layer not in masks]:
         first = repr(printable(others[0].layer or "", 40)) if others[0].layer else None
         count = sum(task.overflowed for task in others)

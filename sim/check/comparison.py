@@ -13,9 +13,7 @@ from ...toolchain.compiler.observe import ObservedProgram
 from ...toolchain.network import Network, Node, Value
 from ..model import Model
 
-__all__ = ["ACCUMULATOR_LIMIT", "Comparison", "Layer", "LayerCheck"]
-
-ACCUMULATOR_LIMIT = 32768
+__all__ = ["Comparison", "Layer", "LayerCheck"]
 
 
 @dataclass(frozen=True)
@@ -51,6 +49,7 @@ class Comparison:
         truth: Tensors | None = None,
     ) -> None:
         self.network, self.arrays, self.config = network, arrays, config
+        self.sum_limit = 2 ** (config.sum_integer_bits - 1)  # where an accumulator overflows
         self._observed = observed = ObservedProgram(network, config)
         self.readable = {value for value in observed.values if value.node}
         with (
@@ -77,20 +76,7 @@ class Comparison:
         self.error = max(
             (self.masks.distance(v, self.actual(v), t) for v, t in self.truth.items()), default=0
         )
-        self.layers, errors = [], {}
-        for index, (layer, counters) in enumerate(
-            zip(observed.layers, counts.tolist(), strict=False)
-        ):
-            results = tuple(node.output for node in layer.nodes if node.output in self.readable)
-            last = results[-1]
-            errors[index] = error = self.masks.distance(
-                last, self.actual(last), self.expected[last]
-            )
-            if any(counters) or not all(node.operator.moves for node in layer.nodes):
-                check = LayerCheck(layer.name, layer.description, error, *counters)
-                self.layers.append(Layer(check, tuple(layer.nodes), results))
-        named = zip(self._run.report.tasks, observed.task_layers, strict=True)
-        self.layer_errors = {t.layer: errors[i] for t, i in named if t.layer and i in errors}
+        self.layers, self.layer_errors = self._layers(counts.tolist())
 
     def actual(self, value: Value) -> np.ndarray:
         if value in self.readable:
@@ -102,6 +88,19 @@ class Comparison:
         if not (infinite := np.isinf(actual)).any():
             return infinite
         return infinite & (self.masks.misses(value, actual, self.expected[value]) != 0)
+
+    def _layers(self, counts: list[list[int]]) -> tuple[list[Layer], dict[str, float]]:
+        """The layers that do more than move, and an error for each name that a task has."""
+        layers, errors = [], []
+        for layer, counters in zip(self._observed.layers, counts, strict=False):
+            results = tuple(node.output for node in layer.nodes if node.output in self.readable)
+            last = results[-1]
+            errors.append(self.masks.distance(last, self.actual(last), self.expected[last]))
+            if any(counters) or not all(node.operator.moves for node in layer.nodes):
+                check = LayerCheck(layer.name, layer.description, errors[-1], *counters)
+                layers.append(Layer(check, tuple(layer.nodes), results))
+        named = zip(self._run.report.tasks, self._observed.task_layers, strict=True)
+        return layers, {t.layer: errors[i] for t, i in named if t.layer and i < len(errors)}
 
     def _can_read(self, value: Value) -> bool:
         floating = value.dtype.kind == "f" and value.node is not None and not value.is_open

@@ -13,7 +13,7 @@ from ...toolchain.network import Value
 from ..text import percent
 from ..verdict import json_error
 from .attribution import own_errors
-from .comparison import ACCUMULATOR_LIMIT, Comparison, LayerCheck
+from .comparison import Comparison, LayerCheck
 from .remedies import Remedy, in_logarithms, logarithms_of_softmax, rescaled, respelt
 from .symptoms import (
     LOST_PRECISION,
@@ -171,7 +171,7 @@ def _treat_overflow(comparison: Comparison, overflows: list[Symptom]) -> _Treatm
 def _is_its_own(comparison: Comparison, overflow: Symptom) -> bool:
     """Whether the layer would overflow on FP32's inputs too."""
     layer = overflow.layer
-    sums = any(comparison.sum_bounds.get(node, 0) >= ACCUMULATOR_LIMIT for node in layer.nodes)
+    sums = any(comparison.sum_bounds.get(node, 0) >= comparison.sum_limit for node in layer.nodes)
     results = any(comparison.peaks[value] >= ROUNDS_TO_INFINITY for value in layer.results)
     return overflow.kind == "operand" or sums or results
 

@@ -14,7 +14,7 @@ from ...toolchain.frontends.composites.reduction import log_softmax
 from ...toolchain.network import Builder, Network, Node, Value, rewrite
 from ...toolchain.network import operators as op
 from ...toolchain.network.windows import Pool
-from .comparison import ACCUMULATOR_LIMIT, Comparison
+from .comparison import Comparison
 from .curves import FORMULAS, Curve
 
 __all__ = ["Remedy", "in_logarithms", "logarithms_of_softmax", "rescaled", "respelt"]
@@ -67,7 +67,7 @@ def logarithms_of_softmax(network: Network) -> dict[Node, list[Node]]:
     """Each logarithm of a softmax, with that softmax and the nodes that move its result there."""
     found = {}
     for node in (node for node in network.nodes if function_of(node) == "log"):
-        path, maker = [], node.inputs[0].node
+        path, maker = list[Node](), node.inputs[0].node
         while maker and isinstance(maker.operator, _SELECTIONS):
             path, maker = [maker, *path], maker.inputs[0].node
         if maker and isinstance(maker.operator, op.Softmax):
@@ -161,7 +161,8 @@ class _Rescaler:
         needed = 0 if self._fits(node.output) else _shift(self._peak(node.output))
         if is_product(node):
             bound = max(self._comparison.sum_bounds.get(node, 0), self._peak(node.output))
-            needed = _shift(bound) if bound >= ACCUMULATOR_LIMIT else 0
+            limit = min(self._comparison.sum_limit, ROUNDS_TO_INFINITY)
+            needed = _shift(bound) if bound >= limit else 0
             if self._upward and not needed:
                 return self._plan_upward(node, wanted)
         if is_product(node) or function == "mul":

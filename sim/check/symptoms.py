@@ -111,7 +111,7 @@ def _overflow(comparison: Comparison, layer: Layer, result: Value) -> Symptom:
         problem = "FP32 has an infinity here, which the chip's arithmetic takes for 65536"
         return Symptom("infinity", layer, problem, element)
     if check.saturated:
-        problem = f"{check.saturated:,} saturated, as a running sum ends at 32768"
+        problem = f"{check.saturated:,} saturated, as a running sum ends at {comparison.sum_limit}"
         sums = [comparison.expected[n.output] for n in layer.nodes if n in comparison.sum_bounds]
         if sums and sums[-1].shape == result.shape and not infinite.any():
             element = _element(result, abs(sums[-1]), got, wanted)
@@ -134,7 +134,8 @@ def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | No
             problem += f", and mostly too {'high' if mean > 0 else 'low'}, which adds up"
     elif worst.kind == "sums":
         count = sum(layer.check.vanished for layer in {source.layer for source in blamed})
-        problem = f"vanished products: {count:,} fell below the accumulator's step of 2^-16"
+        step = f"2^-{comparison.config.sum_fraction_bits}"
+        problem = f"vanished products: {count:,} fell below the accumulator's step of {step}"
     else:
         problem = LOST_PRECISION
     distance = abs(worst.misses)

@@ -14,7 +14,6 @@ from ...hdl.errors import InputError
 from ...toolchain.analysis.accuracy import Accuracy, measure
 from ...toolchain.frontends import ModelSource, Shapes, is_model, open_model
 from ...toolchain.frontends.signature import as_arrays, by_name
-from ..judged import JudgedReport
 from ..runners.arrays import Arrays, Inputs
 from ..runners.base import RunOptions
 from ..runners.installed import Installed, Run, open_runner
@@ -127,7 +126,7 @@ class Session:
         self._memory_is_current = True
         outputs = [Output.of(name, array) for name, array in run.outputs.items()]
         judgement = Judgement(outputs, accuracy)
-        return replace(run, report=JudgedReport(**vars(run.report), judgement=judgement))
+        return replace(run, report=replace(run.report, judgement=judgement))
 
     def reset(self, states: Mapping[str, Any] | None = None) -> None:
         """Starts again, from empty states or from a copy such as `states` gives."""
