@@ -1,4 +1,4 @@
-"""The arrays of the command line: `-i` reads `.npy` and `.npz` files, and `-o` writes an `.npz`."""
+"""The arrays of the command line: `-i` reads files and numbers, and `-o` writes an `.npz`."""
 
 import os
 import pickle
@@ -6,14 +6,19 @@ import re
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ..hdl.errors import InputError
 from ..toolchain.formats.files import naming, replacing
+from .pictures import SIGNATURES, read_picture
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 __all__ = ["check_saveable", "input_paths", "read_inputs", "save_arrays"]
 
@@ -37,9 +42,15 @@ def input_paths(texts: Sequence[str]) -> list[Path]:
 
 
 def read_inputs(
-    texts: Sequence[str], names: Sequence[str], optional: Collection[str] = ()
+    texts: Sequence[str],
+    names: Sequence[str],
+    optional: Collection[str] = (),
+    picture: Callable[[str, "Image"], np.ndarray] = lambda _, image: np.asarray(image),
 ) -> dict[str, np.ndarray]:
-    """Named arrays go to their inputs, and the others to those of `names` that are left."""
+    """Named arrays go to their inputs, and the others to those of `names` that are left.
+
+    `picture` makes an array of a picture, for the input that it goes to.
+    """
     accepted, known = {*names, *optional}, ", ".join(map(repr, names)) or "none"
     arrays, unnamed = {}, []
     for name, array in (pair for text in texts for pair in _read_argument(text, accepted)):
@@ -55,16 +66,23 @@ def read_inputs(
     if len(unnamed) > len(left):
         count = len(arrays) + len(unnamed)
         raise InputError(f"{count} inputs given, but the program has {len(names)}: {known}")
-    return arrays | dict(zip(left, unnamed, strict=False))
+    arrays |= dict(zip(left, unnamed, strict=False))
+    return {
+        n: each if isinstance(each, np.ndarray) else picture(n, each) for n, each in arrays.items()
+    }
 
 
-def _read_argument(text: str, names: Collection[str]) -> list[tuple[str | None, np.ndarray]]:
+def _read_argument(
+    text: str, names: Collection[str]
+) -> list[tuple[str | None, "np.ndarray | Image"]]:
     def likelihood(reading: tuple[str | None, str]) -> tuple[bool, ...]:
         name, path = reading
         found = os.path.exists(path)
         return found and name in (None, *names), name in names, found, name is not None
 
     name, path = max(_readings(text), key=likelihood)
+    if not os.path.exists(path) and (number := _number(path)) is not None:
+        return [(name, np.array(number))]
     with naming(path):
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError("not a regular file")
@@ -72,6 +90,8 @@ def _read_argument(text: str, names: Collection[str]) -> list[tuple[str | None, 
             start = file.read(2)
         if start.startswith(pickle.PROTO):
             raise InputError("holds pickled objects, which anesim never loads")
+        if start in SIGNATURES:
+            return [(name, read_picture(path))]
         if start != b"PK":
             with _blaming("an .npy"):  # mapped, so that a header may claim any size at no cost
                 return [(name, np.asarray(np.lib.format.open_memmap(path, mode="r")))]
@@ -82,6 +102,15 @@ def _read_argument(text: str, names: Collection[str]) -> list[tuple[str | None, 
         if name not in arrays and len(arrays) > 1:
             raise InputError(f"holds {len(arrays)} arrays, and none is called {name!r}")
         return [(name, arrays[name] if name in arrays else arrays.popitem()[1])]
+
+
+def _number(text: str) -> bool | int | float | None:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(text)
+    return None
 
 
 def _read_archive(path: str) -> dict[str, np.ndarray]:

@@ -18,6 +18,8 @@ __all__ = ["run"]
 _COMMANDS = {
     "demo": "Run the article's convolution on the RTL, and write a page and a waveform.",
     "run": "Run a program on the chip.",
+    "fix": "Write a model with the remedies for what goes wrong on the chip.",
+    "compare": "Compare the time, energy, bytes and outputs of two models.",
     "compile": "Compile an ONNX or Core ML model to an .anec program.",
     "inspect": "Say whether a model runs, what stops it, and what its weights are.",
     "disasm": "List a program's descriptors, field by field.",
@@ -32,6 +34,7 @@ _EXTRAS = {
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "coremltools": "coreml",
+    "PIL": "onnx",
     "matplotlib": "plot",
     "dask": "cluster",
     "distributed": "cluster",

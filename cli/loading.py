@@ -1,5 +1,6 @@
 """From the command line's file names to a program and its input arrays."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,11 +10,12 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.compiled import Compiled
 from ..sim.runners.arrays import random_array
-from ..toolchain.formats.files import check_writable, identity
+from ..toolchain.formats.files import check_writable, identity, replacing
 from ..toolchain.frontends import OpenModel, is_model, open_model
 from .array_files import read_inputs
+from .pictures import as_input
 
-__all__ = ["check_destinations", "load_job", "model_inputs"]
+__all__ = ["check_destinations", "check_unused", "load_job", "model_inputs", "save_json"]
 
 
 def check_destinations(
@@ -23,6 +25,10 @@ def check_destinations(
     paths = [path for path in destinations if path]
     for path in paths:
         check_writable(path)
+    check_unused(paths, program, sources)
+
+
+def check_unused(paths: Sequence[Path], program: Path, sources: Sequence[Path | None]) -> None:
     taken = {identity(path) for path in (program, *sources) if path}
     if is_model(program) and any(path.exists() for path in paths):
         taken.update(map(identity, open_model(program).files()))
@@ -59,7 +65,10 @@ def load_job(
         compiled = Compiled.load(path, layout)
         if not compiled.program.plan.outputs:
             raise InputError(f"{path} names no output; describe its tensors with --layout")
-        arrays = read_inputs(input_files, [port.name for port in compiled.program.plan.inputs])
+        sizes = {port.name: port.shape for port in compiled.program.plan.inputs}
+        arrays = read_inputs(
+            input_files, list(sizes), (), lambda n, p: as_input(p, n, sizes[n], is_image=False)
+        )
 
     for index, port in enumerate(compiled.program.plan.inputs):
         if port.name in arrays:
@@ -75,4 +84,15 @@ def load_job(
 def model_inputs(model: OpenModel, input_files: Sequence[str]) -> dict[str, np.ndarray]:
     """The arrays that the arguments of `-i` give to a model."""
     names, optional = ([d.name for d in group] for group in (model.inputs, model.optional_inputs))
-    return read_inputs(input_files, names, optional)
+    shapes = {d.name: d.shape for d in (*model.inputs, *model.optional_inputs)}
+    return read_inputs(
+        input_files,
+        names,
+        optional,
+        lambda n, p: as_input(p, n, shapes[n], is_image=n in model.images),
+    )
+
+
+def save_json(path: Path, data: object) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(data, indent=1).encode() + b"\n")

@@ -81,8 +81,9 @@ def input_options(function: Callable[..., Any]) -> Callable[..., Any]:
         "--input",
         "input_files",
         multiple=True,
-        metavar="[NAME=]FILE.npy|FILE.npz",
-        help="An input, or an archive of named ones. Unnamed ones bind in the program's order.",
+        metavar="[NAME=]FILE|NUMBER",
+        help="An .npy, a PNG or JPEG, a number, or an .npz of named inputs. Unnamed ones bind in "
+        "the program's order.",
     )(function)
 
 

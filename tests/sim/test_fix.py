@@ -1,5 +1,6 @@
 """A fixed model is right on the chip, and means what the original meant."""
 
+import json
 import warnings
 
 import numpy as np
@@ -7,6 +8,7 @@ import onnx
 import onnxruntime
 import pytest
 
+from anesim.cli.main import main
 from anesim.hdl import InputError
 from anesim.sim import Model
 from anesim.sim.fix import fix_model
@@ -67,6 +69,22 @@ def test_a_fixed_model_is_right_and_means_the_same(tmp_path, graph, opset, weigh
     np.testing.assert_allclose(in_onnxruntime(fixed, twice), wanted, 2e-3, 1e-4)
     (got,) = Model(fixed, "reference").predict([twice])
     assert np.linalg.norm(got - wanted) / np.linalg.norm(wanted) < 0.01
+
+
+def test_the_command_writes_log_softmax_and_says_what_it_gained(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    save(tmp_path / "m.onnx", LOG_SOFTMAX)
+    np.save("x.npy", [[0, 20, 1]])
+    np.save("0.npy", [[0, 0, 0]])
+    assert main(["fix", "m.onnx", "-i", "x.npy", "-o", "f.onnx", "--report", "r.json"]) == 0
+    assert capsys.readouterr().out.startswith("fixed: with 1 edit, the outputs' error goes from")
+    assert [node.op_type for node in onnx.load("f.onnx").graph.node] == ["LogSoftmax"]
+    assert json.loads((tmp_path / "r.json").read_text())["error_after"] < 1e-3
+    assert main(["fix", "f.onnx", "-i", "x.npy", "-o", "g.onnx"]) == 0
+    assert capsys.readouterr().out.startswith("nothing to fix")
+    assert main(["fix", "f.onnx", "-i", "0.npy", "-o", "g.onnx", "--tolerance", "0"]) == 1
+    for destination in ("m.onnx", "x.npy", "f.mlpackage", "nowhere/f.onnx"):
+        assert main(["fix", "m.onnx", "-i", "x.npy", "-o", destination]) == 2
 
 
 def test_a_remedy_that_would_change_an_output_is_left_to_the_user(tmp_path):
