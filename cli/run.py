@@ -1,6 +1,5 @@
 """`anesim run`."""
 
-import json
 from pathlib import Path
 
 import click
@@ -13,12 +12,11 @@ from ..sim.system.engines import list_signals
 from ..sim.verdict import Verdict
 from ..toolchain.analysis.accuracy import TOLERANCE
 from ..toolchain.containers.bare import Layout
-from ..toolchain.formats.files import replacing
 from ..toolchain.formats.split import one_job
 from ..toolchain.frontends import is_model
 from . import display
 from .array_files import check_saveable, input_paths, save_arrays
-from .loading import check_destinations, load_job
+from .loading import check_destinations, load_job, save_json
 from .options import (
     FILE,
     config_options,
@@ -178,8 +176,7 @@ def command(
     if output:
         save_arrays(output, run.outputs)
     if report:
-        with replacing(report) as file:
-            file.write(json.dumps(run.report.as_json(), indent=1).encode() + b"\n")
+        save_json(report, run.report.as_json())
     if page and html:
         page.write(html, run, title=path.name)
     print(summary(run.report, full=full))

@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from ..hdl.config import Config
 from ..hdl.interface import Phase
 from ..hdl.registers import NeuralOpMode, TaskType
 from ..toolchain.analysis.review import Review
 from ..toolchain.formats.descriptor import Descriptor
+from ..toolchain.formats.host import LayerPlace
 from .energy import dram_joules, engine_joules
 from .verdict import Judgement, Verdict
 
@@ -94,6 +93,8 @@ class Report(Counters):
     assumptions: Mapping[str, Sequence[int]]  # each with the tasks that rest on it
     unknown_bits: Mapping[tuple[str, int], Sequence[int]]  # register and mask, with their tasks
     host_copy_bytes: int = 0  # the inputs and outputs that the host moved for this job
+    jobs: int = 1  # each costs a dispatch
+    placement: tuple[LayerPlace, ...] = ()  # if the compiler noted it
     judgement: Judgement = field(default_factory=Judgement)
 
     @classmethod
@@ -106,12 +107,11 @@ class Report(Counters):
     ) -> Self:
         """From the raw `counts` of each task. `others` are attributes, such as `engine`."""
         program, plan = review.program, review.program.plan
-        ports = (*program.inputs, *program.outputs)
         attributes: dict[str, Any] = {
             "config": config,
             "tasks": task_reports(counts, program.layers, config, task_operators(review)),
             "host_steps": tuple(map(str, (*plan.before, *plan.after))),
-            "host_copy_bytes": sum(t.elements * np.dtype(t.dtype).itemsize for t in ports),
+            "host_copy_bytes": program.copied_bytes,
             "unknown_bits": review.unknown_bits(),
         }
         return cls(**summarise(counts, config), **attributes | others)
@@ -149,11 +149,18 @@ class Report(Counters):
 
     @property
     def host_dispatch_seconds(self) -> float:
-        return self.config.dispatch_us / 1e6
+        return self.jobs * self.config.dispatch_us / 1e6
 
     @property
     def host_copy_seconds(self) -> float:
         return self.host_copy_bytes / (self.config.copy_gbps * 1e9)
+
+    @property
+    def total_seconds(self) -> float | None:
+        """The chip's time with every hand-over, but without the host's own arithmetic."""
+        if self.device_seconds is None:
+            return None
+        return self.device_seconds + self.host_dispatch_seconds + self.host_copy_seconds
 
     def by_layer(self) -> dict[str, Counters]:
         """The totals of each layer, in the order of the job. An unnamed task is a layer."""
@@ -176,10 +183,13 @@ class Report(Counters):
             "profile": self.profile,
             **{name: getattr(self, name) for name in _COUNTER_NAMES},
             "sim_seconds": self.sim_seconds,
+            "total_seconds": self.total_seconds,
+            "jobs": self.jobs,
             "host_dispatch_seconds": self.host_dispatch_seconds,
             "host_copy_seconds": self.host_copy_seconds,
             "host_copy_bytes": self.host_copy_bytes,
             "config": asdict(self.config),
+            "placement": [place._asdict() for place in self.placement],
             "host_steps": list(self.host_steps),
             "assumptions": [
                 {"assumption": text, "tasks": list(tasks)}

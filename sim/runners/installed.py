@@ -11,6 +11,7 @@ from ...hdl.errors import InputError
 from ...toolchain.formats.host import layer_places_in
 from ...toolchain.formats.split import AnyProgram, SplitProgram, host_steps, one_job
 from ...toolchain.formats.tensor import BAR_COUNT
+from ..report import Report
 from .arrays import Inputs, bind, take
 from .base import Runner, RunOptions
 from .job import Job, position
@@ -18,7 +19,7 @@ from .memory import Bars, Region
 from .reference import ReferenceRunner
 from .rtl import RtlRunner
 from .tap import tasks_of
-from .totals import RunReport, joined
+from .totals import joined
 
 __all__ = ["Installed", "Run", "open_runner"]
 
@@ -33,7 +34,7 @@ class Run:
     """
 
     outputs: dict[str, np.ndarray]  # by name, in the program's order and logical shapes
-    report: RunReport
+    report: Report
     buffers: dict[int, np.ndarray]
 
 
@@ -80,7 +81,7 @@ class Installed:
     def _run(self, arrays: Mapping[str, np.ndarray], options: RunOptions, kept: Bars | None) -> Run:
         program, held = self.program, dict(arrays)
         jobs = iter(zip(self._jobs, _options_by_job(program, options), strict=True))
-        reports: list[RunReport] = []
+        reports: list[Report] = []
         buffers: dict[int, np.ndarray] = {}
         for segment in program.segments[1:]:
             if isinstance(segment, tuple):
@@ -125,7 +126,7 @@ def _options_by_job(program: AnyProgram, options: RunOptions) -> list[RunOptions
     return [replace(options, window=window) if at == index else plain for at in range(count)]
 
 
-def _continued(options: RunOptions, earlier: Sequence[RunReport]) -> RunOptions:
+def _continued(options: RunOptions, earlier: Sequence[Report]) -> RunOptions:
     """The limit and the progress count the cycles of the `earlier` jobs too."""
     spent, progress = sum(report.cycles or 0 for report in earlier), options.progress
     if spent and options.max_cycles is not None:

@@ -16,17 +16,17 @@ from ...toolchain.formats.host import Cursor, Port
 from ...toolchain.formats.program import KERNEL_BAR, SCRATCH_BAR, Program
 from ...toolchain.formats.tensor import Tensor
 from ..errors import JobFault
+from ..report import Report
 from .arrays import convert, take
 from .base import Outcome, Runner, RunOptions
 from .memory import Bars, Pointer, Region
-from .totals import RunReport
 
 __all__ = ["Job", "position"]
 
 
 class Result(NamedTuple):
     tensors: dict[str, np.ndarray]
-    report: RunReport
+    report: Report
     buffers: dict[int, np.ndarray]
 
 
@@ -100,8 +100,8 @@ class Job:
             layer = "".join(self.program.layers[fault.task : fault.task + 1])
             raise JobFault(fault.cause, task, fault.field, layer) from None
 
-    def _report(self, outcome: Outcome, buffers: Mapping[int, np.ndarray]) -> RunReport:
-        return RunReport.of_job(
+    def _report(self, outcome: Outcome, buffers: Mapping[int, np.ndarray]) -> Report:
+        return Report.of_job(
             self._review,
             outcome.tasks,
             self._runner.config,

@@ -1,14 +1,13 @@
 """The report of several jobs together, or of none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ...hdl.config import Config
-from ...toolchain.formats.host import LayerPlace
 from ..report import CAUSES, Report, summarise
 
-__all__ = ["RunReport", "joined"]
+__all__ = ["joined"]
 
 _COUNTED = ("macs", "saturated", "vanished", "overflowed")
 _TIMED = (
@@ -17,29 +16,7 @@ _TIMED = (
 )
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunReport(Report):
-    jobs: int = 1  # each costs a dispatch
-    placement: tuple[LayerPlace, ...] = ()  # if the compiler noted it
-
-    @property
-    def host_dispatch_seconds(self) -> float:
-        return self.jobs * self.config.dispatch_us / 1e6
-
-    @property
-    def total_seconds(self) -> float | None:
-        """The chip's time with every hand-over, but without the host's own arithmetic."""
-        if self.device_seconds is None:
-            return None
-        return self.device_seconds + self.host_dispatch_seconds + self.host_copy_seconds
-
-    def as_json(self) -> dict[str, Any]:
-        placement = [place._asdict() for place in self.placement]
-        own = {"total_seconds": self.total_seconds, "jobs": self.jobs, "placement": placement}
-        return own | super().as_json()
-
-
-def joined(reports: Sequence[RunReport], engine: str, config: Config) -> RunReport:
+def joined(reports: Sequence[Report], engine: str, config: Config) -> Report:
     """The counts add up, and the tasks are numbered on from job to job."""
     if not reports:
         return _idle(engine, config)
@@ -66,12 +43,12 @@ def _unite(total: dict[Any, list[int]], more: Mapping[Any, Sequence[int]], first
         total.setdefault(key, []).extend(first + task for task in tasks)
 
 
-def _idle(engine: str, config: Config) -> RunReport:
+def _idle(engine: str, config: Config) -> Report:
     counts: dict[str, Any] = dict.fromkeys(_COUNTED, 0)
     if engine != "reference":
         counts |= dict.fromkeys(_TIMED, 0)
         counts |= {"cycles_by_cause": dict.fromkeys(CAUSES, 0), "activity": {}}
-    return RunReport(
+    return Report(
         **counts,
         engine=engine,
         config=config,

@@ -91,10 +91,26 @@ def lowest_cosine(a, b):
     return ((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)).min()
 
 
-def on_the_rtl(path, inputs):
+def in_onnxruntime(path, inputs):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums may saturate
+    session = onnxruntime.InferenceSession(path, options)
+    names = [each.name for each in session.get_inputs()]
+    return session.run(
+        None, inputs if isinstance(inputs, dict) else dict(zip(names, inputs, strict=True))
+    )
+
+
+def on_the_rtl(path, inputs, agreement=0.01):
+    """The verdict's error must be the one against onnxruntime, to within `agreement` of it."""
     with Model(path, "native") as model:
         run = model.run(inputs)
     print(f"\n{path.name}: {run.report.cycles:,} cycles", end=" ")
+    if path.suffix == ".onnx":
+        pairs = zip(run.outputs.values(), in_onnxruntime(path, inputs), strict=True)
+        error = max(np.linalg.norm(got - exact) / np.linalg.norm(exact) for got, exact in pairs)
+        print(f"error {run.report.error:.3%}, against onnxruntime {error:.3%}", end=" ")
+        assert run.report.error == pytest.approx(error, rel=agreement)
     return list(run.outputs.values())
 
 
@@ -123,10 +139,8 @@ def test_quantised_minilm():
         Path(hf_hub_download(MINILM, f"onnx/{name}.onnx")) for name in ("model_quantized", "model")
     )
     (states,), real = on_the_rtl(quantised, inputs), inputs["attention_mask"] == 1
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums may saturate
     for path in (quantised, original):
-        (exact,) = onnxruntime.InferenceSession(path, options).run(None, inputs)
+        (exact,) = in_onnxruntime(path, inputs)
         cosine = lowest_cosine(states[real].mean(axis=0), exact[real].mean(axis=0))
         print(f"cosine of the sentence with {path.name} {cosine:.5f}", end=" ")
         assert cosine >= 0.99
