@@ -13,6 +13,10 @@ __all__ = ["main"]
 _RETRY_SECONDS = 0.05
 
 
+class _Terminated(KeyboardInterrupt):
+    """Unlike Ctrl-C, which asks for the waveform so far, it leaves an older file as it is."""
+
+
 class _Interruption:
     """Turns a request to stop into `KeyboardInterrupt`, so that drafts and workers are cleared.
 
@@ -25,13 +29,13 @@ class _Interruption:
 
     def handle(self, number: int, frame: object) -> None:
         self.number = self.number or number
-        raise KeyboardInterrupt
+        raise KeyboardInterrupt if self.number == signal.SIGINT else _Terminated
 
     def unraisable(self, event: "sys.UnraisableHookArgs") -> None:
         """The signal struck in a finaliser, which cannot pass it on. It is raised again outside."""
         if not self.number:
             self._report_others(event)
-        elif event.exc_type is KeyboardInterrupt:
+        elif issubclass(event.exc_type, KeyboardInterrupt):
             signal.signal(signal.SIGALRM, self.handle)
             signal.setitimer(signal.ITIMER_REAL, _RETRY_SECONDS)
 
