@@ -19,10 +19,12 @@ import pytest
 from distributed import LocalCluster
 
 from anesim.cli.main import main
-from anesim.cli.sweep.job import Job
-from anesim.cli.sweep.table import Table
-from anesim.cli.sweep.workers import on_processes
+from anesim.cli.sweeps import Sweep
+from anesim.cli.sweeps.job import Job
+from anesim.cli.sweeps.table import Table
+from anesim.cli.sweeps.workers import on_processes
 from anesim.hdl.config import Config
+from anesim.hdl.counters import declared
 from anesim.sim import Model
 from anesim.toolchain.builder import Conv, build_program
 from anesim.toolchain.containers import write_anec
@@ -97,7 +99,7 @@ def test_a_spreadsheet_may_reorder_add_columns_and_use_decimal_commas():
 
 @pytest.mark.parametrize("version", ["version1", "version2"])
 def test_a_table_from_a_release_keeps_its_rows_and_marks_them(version, capsys):
-    shutil.copy(Path(__file__).parents[2] / "released" / version / "sweep.csv", "sweep.csv")
+    shutil.copy(Path(__file__).parents[1] / "released" / version / "sweep.csv", "sweep.csv")
     before = table()
     for _ in range(2):
         assert main(arguments("--set", "memory_latency=140", engine="native")) == 0
@@ -129,6 +131,18 @@ def test_it_resumes_after_an_interruption(stop, capsys):
     assert column("status") == ["ok"] * 3
 
 
+def test_from_python_a_model_gets_a_verdict_and_a_column_for_each_counter():
+    model = onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17]> g (float[1,33] x, float[33,1] w) => (float[1,1] y)'
+        " {y = MatMul(x, w)}"
+    )
+    inputs = [np.full((1, 33), 1000), np.ones((33, 1))]
+    sweep = Sweep(model, inputs, ["lanes=32"], "sweep.csv", engine="reference")
+    ((config, row),) = sweep.run()
+    assert (config.lanes, row["verdict"], sweep.unfinished) == (32, "wrong", [])
+    assert {counter.key for counter in declared()} <= set(table()[0])
+
+
 def test_two_sweeps_into_one_table_keep_each_other_s_rows():
     first, second = (Table(Path("sweep.csv"), "job", "sources") for _ in range(2))
     first.record(Config(lanes=8), {"status": "ok"})
@@ -156,7 +170,7 @@ def test_no_worker_outlives_the_sweep(stop):
 
 @pytest.mark.slow
 def test_the_manuals_cluster_listens_on_loopback_and_admits_only_its_key():
-    page = (Path(__file__).parents[3] / "docs" / "sweep.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "sweep.md").read_text()
     recipe = page.partition("## On a cluster")[2].split("```")[1].removeprefix("sh\n")
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]

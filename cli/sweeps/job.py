@@ -11,28 +11,36 @@ import numpy as np
 
 from ... import hdl, sim, toolchain
 from ...hdl.config import Config
+from ...hdl.counters import declared
+from ...sim.compiled import Compiled
 from ...sim.model import Model
-from ...sim.report import CAUSES, Counters
+from ...sim.report import Counters
 from ...sim.simulator.engines.cache import source_digest
 from ...toolchain.compiler import compile_network
 from ...toolchain.formats.split import AnyProgram
+from ...toolchain.frontends import Shapes
 from ...toolchain.network import Network
 
 __all__ = ["NUMBER_COLUMNS", "OUTCOME_COLUMNS", "Job", "Outcome", "digest", "failure", "portable"]
 
 Outcome = dict[str, Any]  # by column; those that are missing stay empty
 
-_CAUSES = {f"{cause}_cycles": cause for cause in CAUSES}
 _FRACTIONS = ["device_seconds", "utilisation", "energy_joules", "dram_energy_joules"]
-_COUNTS = ["cycles", *_FRACTIONS]
-_COUNTS += [
+_TOTALS = ["cycles", *_FRACTIONS]
+_TOTALS += [
     count.name
     for count in fields(Counters)
-    if count.name not in (*_COUNTS, "cycles_by_cause", "activity")
+    if count.name not in (*_TOTALS, "cycles_by_cause", "activity")
 ]
-OUTCOME_COLUMNS = ["status", *_COUNTS, *_CAUSES, "outputs_hash", "engine", "sim_seconds", "error"]
-NUMBER_COLUMNS: dict[str, type] = dict.fromkeys([*_COUNTS, *_CAUSES], int) | dict.fromkeys(
-    [*_FRACTIONS, "sim_seconds"], float
+_COUNTERS = {  # by column, which differs from the key where a setting has that name
+    f"counted_{key}" if hasattr(Config, key) else key: key
+    for key in (counter.key for counter in declared())
+    if key not in _TOTALS
+}
+OUTCOME_COLUMNS = ["status", "verdict", "output_error", *_TOTALS, *_COUNTERS]
+OUTCOME_COLUMNS += ["outputs_hash", "engine", "sim_seconds", "error"]
+NUMBER_COLUMNS: dict[str, type] = dict.fromkeys([*_TOTALS, *_COUNTERS], int) | dict.fromkeys(
+    [*_FRACTIONS, "output_error", "sim_seconds"], float
 )
 
 
@@ -51,7 +59,7 @@ class Job:
 
     program: AnyProgram | bytes  # a `portable` network, which each point compiles for itself
     inputs: Mapping[str, np.ndarray]
-    shapes: Mapping[str, tuple[int, ...]]
+    shapes: Shapes
     engine: str
     max_cycles: int | None
     sources: str = field(default_factory=_sources)  # as they are where the job was made
@@ -68,25 +76,27 @@ class Job:
         try:
             if _sources() != self.sources:
                 return failure("the worker's anesim is not the one that started the sweep")
-            with Model(self._program_for(config), self.engine, config) as model:
+            with Model(self._compiled_for(config), self.engine, config) as model:
                 run = model.run(self.inputs, max_cycles=self.max_cycles)
         except Exception as error:
             return failure(error)
-        report, causes = run.report, run.report.cycles_by_cause or {}
+        report, counts = run.report, run.report.as_counts()
         return {
             "status": "ok",
-            **{name: getattr(report, name) for name in _COUNTS},
-            **{column: causes.get(cause) for column, cause in _CAUSES.items()},
+            **{name: getattr(report, name) for name in _TOTALS},
+            **{column: counts.get(key) for column, key in _COUNTERS.items()},
+            "verdict": report.verdict.value,
+            "output_error": report.error,
             "outputs_hash": digest(_arrays(run.outputs)),
             "engine": report.engine,
             "sim_seconds": round(report.sim_seconds, 3),
         }
 
-    def _program_for(self, config: Config) -> AnyProgram:
+    def _compiled_for(self, config: Config) -> Compiled:
         if not isinstance(self.program, bytes):
-            return self.program
+            return Compiled(self.program)
         _, network = pickle.loads(self.program)
-        return compile_network(network, config)
+        return Compiled(compile_network(network, config), network)
 
 
 def portable(network: Network) -> bytes:

@@ -16,7 +16,7 @@ from ...hdl.config import Config
 from ...hdl.errors import InputError
 from .job import Job, Outcome, failure
 
-__all__ = ["on_cluster", "on_processes"]
+__all__ = ["Outcomes", "on_cluster", "on_processes"]
 
 Outcomes = Generator[tuple[Config, Outcome], None, None]
 
