@@ -102,7 +102,7 @@ def test_run_check_prints_the_finding(net, tmp_path, capsys):
     five_layers(net, dense(1000))
     onnx.save(net.model(), path := tmp_path / "net.onnx")
     assert main(["run", str(path), "--random", "1", "--engine", "reference", "--check"]) == 0
-    assert "first in 'planted' (MatMul): accumulator overflow" in capsys.readouterr().out
+    assert "first in 'planted' (MatMul+Max): accumulator overflow" in capsys.readouterr().out
 
 
 def test_a_compiled_program_runs_without_onnx(net, tmp_path):

@@ -13,48 +13,47 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..network import FP16_LEAST_NORMAL, FP16_MAX, Builder, Network, Node, Value, rewrite
+from ..network import FP16_LEAST, FP16_MAX, Builder, Network, Node, Value, rewrite
 from ..network import operators as op
 from ..network.folding import distinct, number
+from ..network.precision import rounded
 from ..network.windows import Conv, DepthToSpace
 from .activations import ACTIVATIONS, RELU, Activation
 from .fused import Activate, Affine, Combine, Fold, Product, Standardize, Weighted
 from .limits import MAX_EXTENT, MAX_TAPS
+from .scaling import POST_SCALES, finish_sums
+from .sharpness import LARGEST_OFFSET, sharp_values
 
 __all__ = ["RANGE_SHIFT", "fuse"]
 
-# Folding a lone factor of 2^4 or more, or 2^-4 or less, into the weights would move the sum toward
-# an end of the accumulator's range. Such a factor is also how a user keeps it away from there.
-RANGE_SHIFT = 4
+RANGE_SHIFT = 4  # the least power of two by which a remedy scales a sum
 
-_POST_SCALES = (2.0**-14, 2.0**15)  # normal FP16 numbers, with room for an activation's own factor
 _FOLD_FACTOR = 2.0**30  # far inside the range of the FP32 field that holds it
 _INVERSES = {ACTIVATIONS[name](): name for name in ("reciprocal", "rsqrt")}
 
 
 def fuse(network: Network) -> tuple[Network, Mapping[Value, Value]]:
-    readers = network.readers()
+    readers, sharp, rests = network.readers(), sharp_values(network), set[Value]()
 
     def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
         sole = {new for old, new in zip(node.inputs, operands, strict=True) if readers[old] == 1}
         with np.errstate(all="ignore"):
-            return _Fusion(b, node, sole).fused(operands)
+            return _Fusion(b, node, sole, node.output in sharp, rests).fused(operands)
 
     return rewrite(network, rule)
 
 
-def _per_channel(values: np.ndarray, shape: op.Shape, axis: int) -> np.ndarray | None:
-    """An entry for each channel, if `values` vary only along `axis`, which counts from the end."""
-    if values.size > 1 and (values.ndim < -axis or values.size != values.shape[axis]):
-        return None
-    return np.broadcast_to(values.ravel(), shape[axis])
-
-
 class _Fusion:
-    """Rebuilds one node. It may take in the maker of an operand whose `sole` reader it is."""
+    """Rebuilds one node. It may take in the maker of an operand whose `sole` reader it is.
 
-    def __init__(self, b: Builder, node: Node, sole: set[Value]) -> None:
-        self._b, self._node, self._sole = b, node, sole
+    A `sharp` node keeps its own rounding. `rests` are the results of the nodes that add what FP16
+    has left of a constant.
+    """
+
+    def __init__(
+        self, b: Builder, node: Node, sole: set[Value], sharp: bool, rests: set[Value]
+    ) -> None:
+        self._b, self._node, self._sole, self._sharp, self._rests = b, node, sole, sharp, rests
 
     def fused(self, operands: list[Value]) -> Value | None:
         x = operands[0]
@@ -127,7 +126,8 @@ class _Fusion:
         if not (arithmetic and constant.is_constant):
             standardized = self._standardize(x, y) if function == "mul" else None
             return standardized or self._b.apply(Combine(function), x, y)
-        values, one = distinct(constant.data), np.ones(())
+        lone, one = number(constant), np.ones(())
+        values = distinct(constant.data) if lone is None else np.array(lone)
         if function == "mul":
             return self._affine(tensor, values, 0 * one)
         if function == "sub":
@@ -151,24 +151,53 @@ class _Fusion:
         shifts, scales = bias.any(), (scale != 1).any()
         if not (shifts or scales):
             return x
-        lone = scale.size == 1 and _POST_SCALES[0] <= abs(scale.item()) <= _POST_SCALES[1]
-        match maker := self._maker(x):
-            case Weighted(activation=None, post_scale=1):
-                if folded := _fold_into_weights(maker, x.shape, scale, bias):
-                    return self._merged(x, folded)
-                if lone and not shifts:
-                    return self._merged(x, replace(maker, post_scale=scale.item()))
+        own = bool(x.node and x.node.origins[0] == self._node.origins[0])  # the same layer
+        lone = scale.size == 1 and POST_SCALES[0] <= abs(scale.item()) <= POST_SCALES[1]
+        match maker := self._maker(x) if own or not self._sharp else None:
+            case Weighted(activation=None, dtype="float16"):
+                if finished := finish_sums(self._b, maker, x.shape, scale, bias, own=own):
+                    return self._merged(x, finished)
             case Product(post_scale=1) if lone and not shifts:
                 return self._merged(x, Product(scale.item()))
             case Fold(epsilon=0, inverse="") if bias.size == 1 and not scales:
-                if 0 < bias.item() <= FP16_MAX and maker.function != "min":
+                held = bias.item() <= 1 or rounded(bias) == bias
+                if 0 < bias.item() <= FP16_MAX and held and maker.function != "min":
                     return self._merged(x, replace(maker, epsilon=bias.item()))
             case Fold("sum" | "mean", epsilon=0, inverse="") if scale.size == 1 and not shifts:
                 if 1 / _FOLD_FACTOR < (factor := maker.factor * scale.item()) < _FOLD_FACTOR:
                     return self._merged(x, replace(maker, factor=factor))
-            case Affine(relu=False) if x.node and number(x.node.inputs[2]) == 0 and not scales:
-                return self._merged(x, maker, *x.node.inputs[:2], bias)
-        return self._b.apply(Affine(), x, scale, bias)
+            case Affine(relu=False) if x.node and (joined := self._joined(x, scale, bias, own)):
+                return self._merged(x, maker, x.node.inputs[0], *joined)
+        if bias.size == 1 or not self._misses(bias):
+            return self._b.apply(Affine(), x, scale, bias)
+        first = self._b.apply(Affine(), x, scale, rounded(bias).astype(np.float32))
+        self._rests.add(result := self._b.apply(Affine(), first, 1.0, _rest(bias)))
+        return result
+
+    def _misses(self, bias: np.ndarray) -> bool:
+        """Whether rounding a tensor of offsets to FP16 would show in the result."""
+        summed = any(value.is_summed for value in self._node.inputs)
+        return bool(abs(_rest(bias)).max() > (LARGEST_OFFSET * 2**-12 if summed else FP16_LEAST))
+
+    def _joined(
+        self, x: Value, scale: np.ndarray, bias: np.ndarray, own: bool
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The constants of one `Affine` for this node and the one that makes `x`."""
+        assert x.node
+        source, first, offset = x.node.inputs[0], *(v.data for v in x.node.inputs[1:])
+        sizes = [part.size for part in (first, offset, scale, bias)]
+        if math.prod(np.broadcast_shapes(*map(np.shape, (first, offset, scale, bias)))) > max(
+            sizes
+        ):
+            return None
+        factors, offsets = first * scale.astype(float), offset * scale.astype(float) + bias
+        if not offset.any() and (scale == 1).all():  # a product, and then a sum
+            lone = first.size == bias.size == 1
+            return (first, bias) if lone or own or not self._misses(bias) else None
+        if not (source.is_summed or x in self._rests):
+            return None
+        moderate = abs(offsets).max() <= LARGEST_OFFSET and abs(factors).max() <= FP16_MAX
+        return (factors, offsets) if moderate else None
 
     def _activate(self, activation: Activation, x: Value) -> Value | None:
         match maker := self._maker(x):
@@ -191,20 +220,6 @@ def _takes_phases(layer: Weighted, factors: tuple[int, ...]) -> bool:
     return len(layer.bias) // layer.conv.groups % math.prod(factors) == 0
 
 
-def _fold_into_weights(
-    layer: Weighted, shape: op.Shape, scale: np.ndarray, bias: np.ndarray
-) -> Weighted | None:
-    axis = 1 - len(shape) if layer.conv else -1
-    scales, biases = (_per_channel(values, shape, axis) for values in (scale, bias))
-    if scales is None or biases is None:
-        return None
-    if np.ptp(scales) == 0 and not 2**-RANGE_SHIFT < abs(scales[0]) < 2**RANGE_SHIFT:
-        return None
-    scales, biases = (values.repeat(math.prod(layer.phases)) for values in (scales, biases))
-    folded = replace(layer, scale=layer.scale * scales, bias=layer.bias * scales + biases)
-    if not abs(folded.bias).max() <= FP16_MAX / 2:
-        return None  # the bias is a term of the sum, which ends at 32768
-    if 2**-RANGE_SHIFT < abs(scales).max() <= 1:
-        return folded
-    peaks = abs(distinct(layer.weights.data)).max(axis=tuple(range(1, layer.weights.rank)))
-    return folded if FP16_LEAST_NORMAL <= (peaks * abs(folded.scale)).max() <= FP16_MAX else None
+def _rest(values: np.ndarray) -> np.ndarray:
+    """What rounding to FP16 leaves of each finite number."""
+    return np.nan_to_num(values - rounded(values), nan=0, posinf=0, neginf=0).astype(np.float32)

@@ -35,6 +35,7 @@ class _Fused(Operator):
 @dataclass(frozen=True)
 class Activate(_Fused):
     activation: Activation
+    jumps: bool = False  # it is a step of a rounding or a comparison in the model
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,11 @@ class Magnitude(_Fused):
 
 @dataclass(frozen=True)
 class Affine(_Fused):
-    """`x * scale + bias`, where the second and third operands are constants."""
+    """`x * scale + bias`, where the second and third operands are constants.
+
+    Two lone numbers are held to 22 bits, and the result is rounded once. Otherwise each constant is
+    rounded to FP16. Either way, `x` and the result may span all of FP16's range.
+    """
 
     relu: bool = False
 
@@ -93,6 +98,7 @@ class Weighted(_Fused):
     """`activation(post_scale * (scale * sums + bias))`, stored as `dtype`.
 
     `weights` are [output][input][taps...], and `scale` and `bias` have an entry for each output.
+    Both scales apply to the finished sum, in which `bias / scale` is one more term.
     Without a `conv`, the sums run over the operand's last axis. With `phases`, the outputs are
     then shuffled as by `DepthToSpace`.
     """
@@ -106,6 +112,7 @@ class Weighted(_Fused):
     edge: bool = False  # the padding repeats the nearest pixel
     phases: tuple[int, ...] = ()
     dtype: str = "float16"
+    sums = True
 
     @classmethod
     def plain(cls, weights: Value, conv: Conv | None = None) -> "Weighted":

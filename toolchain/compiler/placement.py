@@ -15,10 +15,10 @@ from ..network import Blocker, Builder, Network, Node, Origin, Refusal, Value
 from ..network.folding import distinct
 from ..network.foreign import MAX_HOST_ELEMENTS
 from .apple import against_the_rules, not_worth_a_job
+from .canonical import canonicalize
 from .fused import Magnitude
 from .partition import ChipSegment, Partition
 from .passes import Compilation
-from .recognize import recognize
 from .sides import host_reasons, suits_host
 
 __all__ = ["Placed", "layer_places"]
@@ -46,7 +46,7 @@ class Placed:
         movable = {node.origins[0] for node in network.nodes}
         movable -= {node.origins[0] for node in network.nodes if not _can_fall(node)}
         while True:
-            canonical, values = recognize(network)
+            canonical, values = canonicalize(network)
             reasons = host_reasons(canonical)
             self._partition = Partition(canonical, reasons)
             chips = self._partition.chips

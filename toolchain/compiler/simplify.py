@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
@@ -20,19 +20,22 @@ from ..network import (
 )
 from ..network import operators as op
 from ..network.folding import distinct, number
-from ..network.windows import Conv, Pool
-from .activations import ACTIVATIONS, Activation, step, wave
+from ..network.functions import COMPARISONS
+from ..network.rewrite import in_turn
+from .activations import ACTIVATIONS, Activation, step
+from .comparisons import compare
 from .fused import Activate, Magnitude
-from .unroll import unroll_conv, unroll_pool
+from .rounding import nearest, to_codes
+from .unroll import unroll
 
 __all__ = ["simplify"]
 
 _MAX_EXPONENT = 64
-_POSITIVE, _NOT_POSITIVE = step(0, 0, 1), step(0, 1, 0)
+_POSITIVE = step(0, 0, 1)
 
 
 def simplify(network: Network) -> tuple[Network, Mapping[Value, Value]]:
-    return rewrite(network, _rule)
+    return in_turn(network, [unroll, partial(rewrite, rule=_rule)])
 
 
 def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
@@ -51,6 +54,8 @@ def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
     match operator:
         case op.Unary(function, parameters):
             return _unary(b, function, x, *parameters)
+        case op.Binary(function) if function in COMPARISONS:
+            return b.expand(compare(b, function, *operands), node.output.shape)
         case op.Binary(function) if function in _BINARY:
             return b.expand(_BINARY[function](b, *operands), node.output.shape)
         case op.Binary(function) if function not in ("add", "sub", "mul", "max", "min"):
@@ -58,15 +63,13 @@ def _rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
         case op.Select():
             return b.expand(_select(b, *operands), node.output.shape)
         case op.Cast("bool"):
-            return _through(b, _magnitude(b, x), _POSITIVE)
+            return compare(b, "not_equal", x, b.constant(0.0))
         case op.Cast():
             return x
+        case op.Quantize():
+            return nearest(b, operator, x)
         case op.Reduce("prod"):
             raise Unsupported("the planar engine folds only sums and maxima", m1_lacks=True)
-        case Conv() if unrolled := unroll_conv(b, operator, *operands):
-            return unrolled
-        case Pool() if unrolled := unroll_pool(b, operator, x):
-            return unrolled
     return b.apply(operator, *operands)
 
 
@@ -92,16 +95,10 @@ def _magnitude(b: Builder, x: Value) -> Value:
     return b.apply(Magnitude(), x)
 
 
-def _root_of(x: Value) -> Value | None:
-    """The tensor whose square root `x` is."""
-    is_root = x.node and x.node.operator == Activate(ACTIVATIONS["sqrt"]())
-    return x.node.inputs[0] if x.node and is_root else None
-
-
 def _unary(b: Builder, function: str, x: Value, *parameters: float) -> Value:
     match function:
-        case "reciprocal" if square := _root_of(x):
-            return _unary(b, "rsqrt", square)
+        case "sign" | "trunc":
+            return b.apply(Activate(ACTIVATIONS[function](), jumps=True), x)
         case _ if function in ACTIVATIONS:
             return _through(b, x, ACTIVATIONS[function](*parameters))
         case "abs":
@@ -116,15 +113,12 @@ def _unary(b: Builder, function: str, x: Value, *parameters: float) -> Value:
             return b.add(_unary(b, "relu", x), _unary(b, "softplus_excess", _magnitude(b, x)))
         case "mish":
             return b.mul(x, _unary(b, "tanh", _unary(b, "softplus", x)))
-        case "sin" | "cos":
-            return _through(b, x, *wave(function))
-        case "sinh" | "cosh":
-            rising, falling = (_unary(b, "exp", y) for y in (x, b.mul(x, -1.0)))
-            return b.mul(b.binary("sub" if function == "sinh" else "add", rising, falling), 0.5)
+        case "encode":
+            return to_codes(b, x, *parameters)
+        case "decode":
+            return b.mul(b.sub(x, parameters[1]), parameters[0])
         case "floor" | "ceil" | "round":
             return b.add(_unary(b, "trunc", x), _rounding(b, function, x))
-        case "is_nan":  # no result of the chip is one
-            return b.expand(0.0, x.shape)
         case "is_inf":
             return _through(b, _magnitude(b, x), step(FP16_MAX, 0, 1))
     raise Unsupported(f"the function {function} is not supported")
@@ -143,7 +137,7 @@ def _rounding(b: Builder, function: str, x: Value) -> Value:
 def _divide(b: Builder, x: Value, divisor: Value) -> Value:
     if divisor.is_constant:
         return b.mul(x, b.div(1.0, divisor))
-    if _root_of(divisor) or number(x) == 1:
+    if number(x) == 1:
         return b.mul(x, _unary(b, "reciprocal", divisor))
     # The reciprocal of a subnormal overflows, so such a divisor is raised first.
     gain = _through(b, divisor, step(FP16_LEAST_NORMAL, 1024, 1, odd=True))
@@ -184,26 +178,10 @@ def _select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
     return reduce(b.add, terms) if terms else b.constant(0.0)
 
 
-def _difference(b: Builder, x: Value, y: Value) -> Value:
-    """Two FP16 numbers differ by 0 only if they are equal. So constants are rounded to FP16."""
-    x, y = (b.apply(op.Cast("float16"), v) if v.is_constant else v for v in (x, y))
-    return b.sub(x, y)
-
-
-def _unequal(b: Builder, x: Value, y: Value) -> Value:
-    return _through(b, _magnitude(b, _difference(b, x, y)), _POSITIVE)
-
-
 _BINARY: dict[str, Callable[[Builder, Value, Value], Value]] = {
     "and": lambda b, x, y: b.mul(x, y),
     "div": _divide,
-    "equal": lambda b, x, y: _through(b, _magnitude(b, _difference(b, x, y)), _NOT_POSITIVE),
-    "greater": lambda b, x, y: _through(b, _difference(b, x, y), _POSITIVE),
-    "greater_equal": lambda b, x, y: _through(b, _difference(b, y, x), _NOT_POSITIVE),
-    "less": lambda b, x, y: _through(b, _difference(b, y, x), _POSITIVE),
-    "less_equal": lambda b, x, y: _through(b, _difference(b, x, y), _NOT_POSITIVE),
-    "not_equal": _unequal,
     "or": lambda b, x, y: b.binary("max", x, y),
     "pow": _power,
-    "xor": _unequal,
+    "xor": lambda b, x, y: _magnitude(b, b.sub(x, y)),
 }

@@ -1,27 +1,48 @@
-"""Takes apart the windows that no task can slide: volumes, and those that reach too far."""
+"""Takes apart the windows that no one task can slide: volumes, long windows and averages."""
 
 import math
+from collections.abc import Mapping
 from functools import partial, reduce
 
-from ..network import Builder, Value
+import numpy as np
+
+from ..network import Builder, Network, Node, Value, rewrite
 from ..network.operators import require
+from ..network.precision import in_full_range
 from ..network.windows import Conv, Pool, Sweep
 from .limits import MAX_EXTENT, MAX_TAPS
 
-__all__ = ["unroll_conv", "unroll_pool"]
+__all__ = ["unroll"]
 
-_LONGEST_FILTER = 1024  # taps, in one dimension
+_LONGEST_FILTER = 1024  # taps, along one axis
+_MOST_SUMMED = 25  # taps of an average, beyond which the planar engine takes it if it can
+
+
+def unroll(network: Network) -> tuple[Network, Mapping[Value, Value]]:
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        if isinstance(node.operator, Conv):
+            return _conv(b, node.operator, *operands)
+        return _pool(b, node.operator, *operands) if isinstance(node.operator, Pool) else None
+
+    return rewrite(network, rule)
+
+
+def _check(sweep: Sweep) -> None:
+    taps, padding = sweep.taps, max(sweep.before, sweep.after)
+    require(taps <= _LONGEST_FILTER, f"a window of {taps} passes the limit of {_LONGEST_FILTER}")
+    require(padding <= MAX_EXTENT, f"a padding of {padding} passes the limit of {MAX_EXTENT}")
+
+
+def _padded(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> Value:
+    _check(sweep)
+    widths = (sweep.before, sweep.after + sweep.overhang)
+    return b.pad(x, [widths if a == axis else (0, 0) for a in range(x.rank)], value=fill)
 
 
 def _taps(b: Builder, x: Value, axis: int, sweep: Sweep, fill: float) -> list[Value]:
     """What each tap of a window along `axis` sees."""
-    limit = _LONGEST_FILTER if x.rank == 3 else MAX_TAPS
-    require(sweep.taps <= limit, f"a window of {sweep.taps} passes the limit of {limit}")
-    padding = max(sweep.before, sweep.after)
-    require(padding <= MAX_EXTENT, f"a padding of {padding} passes the limit of {MAX_EXTENT}")
     span = (sweep.outputs(x.shape[axis]) - 1) * sweep.stride + 1
-    widths = (sweep.before, sweep.after + sweep.overhang)
-    x = b.pad(x, [widths if a == axis else (0, 0) for a in range(x.rank)], value=fill)
+    x = _padded(b, x, axis, sweep, fill)
     starts = range(0, sweep.reach, sweep.dilation)
     return [b.slice(x, axis, start, start + span, sweep.stride) for start in starts]
 
@@ -33,33 +54,38 @@ def _as_channels(b: Builder, x: Value, axis: int, sweep: Sweep) -> Value:
     return b.reshape(x, (x.shape[0], -1, *x.shape[3:]))
 
 
-def _long_filter(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
-    """Cuts the filter into equal runs of taps, each of which reads a shifted copy of `x`."""
-    (sweep,) = conv.sweeps
-    if conv.groups == 1 and sweep == Sweep(sweep.taps, sweep.taps):
-        return None  # the windows tile the input, which needs no copies
-    short = sweep.taps <= _LONGEST_FILTER
-    require(short, f"a window of {sweep.taps} passes the limit of {_LONGEST_FILTER}")
-    run = max(n for n in range(1, (MAX_TAPS - 1) // sweep.dilation + 2) if sweep.taps % n == 0)
-    shifts = Sweep(sweep.taps // run, 1, run * sweep.dilation, sweep.before, sweep.after)
-    shorter = Conv((Sweep(run, sweep.stride, sweep.dilation),), conv.groups)
-    kernel = b.reshape(weights, (weights.shape[0], -1, run))
-    return b.apply(shorter, _as_channels(b, x, 2, shifts), kernel)
+def _tile(conv: Conv, x: Value) -> bool:
+    """Whether the windows tile the image, which needs no copies however large they are."""
+    return conv.groups == 1 and x.rank < 5 and all(s == Sweep(s.taps, s.taps) for s in conv.sweeps)
 
 
-def unroll_conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
-    """The taps along such an axis become input channels, so that each sum stays whole."""
+def _run(sweep: Sweep) -> int:
+    """The most taps that a task can take of equal runs."""
+    return max(n for n in range(1, (MAX_TAPS - 1) // sweep.dilation + 2) if sweep.taps % n == 0)
+
+
+def _conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
+    """Cuts such an axis into equal runs of taps, each of which reads a shifted copy of `x`.
+
+    The copies are input channels, so that each sum stays whole.
+    """
     volume, sweeps = len(conv.sweeps) == 3, list(conv.sweeps)
-    if len(sweeps) == 1 and sweeps[0].taps > MAX_TAPS:
-        return _long_filter(b, conv, x, weights)
-    spread = [index for index, sweep in enumerate(sweeps) if sweep.taps <= MAX_TAPS < sweep.reach]
-    if not (volume or spread):
+    long = {i for i, sweep in enumerate(sweeps) if max(sweep.reach, sweep.before) > MAX_TAPS}
+    if _tile(conv, x) or not (volume or long):
         return None
-    for index in sorted({*spread, *[0] * volume}):
-        x = _as_channels(b, x, 2 + index, sweeps[index])
-        window = [1 if axis == index else size for axis, size in enumerate(weights.shape[2:])]
-        weights = b.reshape(b.move_axis(weights, 2 + index, 2), (weights.shape[0], -1, *window))
-        sweeps[index] = Sweep()
+    for index in sorted(long | ({0} if volume else set())):
+        _check(sweep := sweeps[index])
+        sliding = not ((volume and index == 0) or sweep.taps <= MAX_TAPS < sweep.reach)
+        run = _run(sweep) if sliding else 1
+        stride = sweep.stride if run == 1 else 1
+        shifts = sweep._replace(
+            taps=sweep.taps // run, stride=stride, dilation=run * sweep.dilation
+        )
+        x = _as_channels(b, x, 2 + index, shifts)
+        ahead, behind = weights.shape[: 2 + index], weights.shape[3 + index :]
+        runs = b.move_axis(b.reshape(weights, (*ahead, -1, run, *behind)), 2 + index, 2)
+        weights = b.reshape(runs, (ahead[0], -1, *ahead[2:], run, *behind))
+        sweeps[index] = Sweep(run, sweep.stride // stride, sweep.dilation if run > 1 else 1)
     if not volume:
         return b.apply(Conv(tuple(sweeps), conv.groups), x, weights)
     batch, channels, slices, *plane = x.shape
@@ -82,19 +108,43 @@ def _fold_tiles(b: Builder, pool: Pool, x: Value) -> Value | None:
     return b.reduce(pool.function, b.reshape(x, shape), range(3, len(shape), 2), keep=False)
 
 
-def unroll_pool(b: Builder, pool: Pool, x: Value) -> Value | None:
-    """A pool can go one axis at a time."""
-    maximum = pool.function == "max"
-    if any(s.taps > MAX_TAPS for s in pool.sweeps) and (folded := _fold_tiles(b, pool, x)):
+def _pool(b: Builder, pool: Pool, x: Value) -> Value | None:
+    taps = [sweep.taps for sweep in pool.sweeps]
+    large = max(taps) > MAX_TAPS or (pool.function == "mean" and math.prod(taps) > _MOST_SUMMED)
+    if large and (folded := _fold_tiles(b, pool, x)):
         return folded
-    if len(pool.sweeps) < 3 and not (maximum and any(s.reach > s.taps for s in pool.sweeps)):
+    if pool.function == "mean":
+        return _average(b, pool, x)
+    if len(taps) < 3 and all(s.reach == s.taps <= MAX_TAPS for s in pool.sweeps):
         return None
-    for axis, sweep in enumerate(pool.sweeps, 2):
-        taps = _taps(b, x, axis, sweep, -math.inf if maximum else 0)
-        if maximum:
-            x = reduce(partial(b.binary, "max"), taps)
+    for axis, sweep in enumerate(pool.sweeps, 2):  # a maximum can go one axis at a time
+        if len(taps) < 3 and sweep.reach == sweep.taps:
+            x = _long_maximum(b, _padded(b, x, axis, sweep, -math.inf), axis, sweep)
         else:
-            counts = sweep.covered(x.shape[axis], pool.padding_counts)
-            require(counts.all(), "a window lies wholly in the padding")
-            x = b.mul(reduce(b.add, taps), 1 / counts.reshape(-1, *[1] * (x.rank - 1 - axis)))
+            x = reduce(partial(b.binary, "max"), _taps(b, x, axis, sweep, -math.inf))
     return x
+
+
+def _long_maximum(b: Builder, x: Value, axis: int, sweep: Sweep) -> Value:
+    """Each pool widens the window by as many taps as it has, less one."""
+    for left in range(sweep.taps - 1, -1 if sweep.taps == 1 else 0, 1 - MAX_TAPS):
+        step = Sweep(min(left + 1, MAX_TAPS), sweep.stride if left < MAX_TAPS else 1)
+        x = b.apply(Pool("max", tuple(step if a == axis else Sweep() for a in range(2, x.rank))), x)
+    return x
+
+
+def _average(b: Builder, pool: Pool, x: Value) -> Value:
+    """A depthwise convolution, and a factor for the windows that the border cuts short."""
+    for sweep in pool.sweeps:
+        _check(sweep)
+    counts, channels = pool.counts(x.shape), x.shape[1]
+    require(counts.all(), "a window lies wholly in the padding")
+    conv, most = Conv(pool.sweeps, channels), int(counts.max())
+
+    def sums(gain: float) -> Value:
+        shape = (channels, 1, *(sweep.taps for sweep in pool.sweeps))
+        weights = b.constant(np.broadcast_to(np.float32(gain), shape))
+        return _conv(b, conv, x, weights) or b.apply(conv, x, weights)
+
+    averages = in_full_range(b, x, sums, most, 1 / most)
+    return b.mul(averages, most / counts) if np.ptp(counts) else averages

@@ -29,6 +29,7 @@ __all__ = [
     "Mode",
     "Symmetry",
     "Table",
+    "balanced",
     "fit_table",
     "line_table",
     "sampled_table",
@@ -39,6 +40,7 @@ Function = Callable[[np.ndarray], np.ndarray]
 Line = tuple[float, float]  # slope and intercept
 
 _SEGMENTS = 32
+_POINT = 64  # a resolution that shrinks the knots to a point
 _INFINITY = 65536.0  # what the table makes of an infinite input
 
 
@@ -54,6 +56,11 @@ class Table:
     at_limits: tuple[float, float] = (-inf, inf)  # the outputs at and beyond `limits`
     low_line: Line = (0.0, 0.0)
     high_line: Line = (0.0, 0.0)
+
+    @property
+    def is_straight(self) -> bool:
+        """Whether it is made of its two lines alone, as a clip is."""
+        return self.resolution == _POINT
 
     def encode(self) -> bytes:
         numbers = (*self.limits, *self.at_limits, *self.knots, *self.low_line, *self.high_line)
@@ -85,7 +92,7 @@ def line_table(low: Line, high: Line, limits: tuple[float, float] = (-inf, inf))
     outputs = np.where(ends < 0, low[0] * ends + low[1], high[0] * ends + high[1])
     return Table(
         mode=Mode.CENTRED,
-        resolution=64,  # shrinks the knots to a point
+        resolution=_POINT,
         knots=(high[1],) * (_SEGMENTS + 1),
         limits=limits,
         at_limits=(outputs[0], outputs[1]),
@@ -128,6 +135,20 @@ def fit_table(function: Function) -> Table:
             return np.nan_to_num(miss, nan=inf).max(where=abs(exact) < _INFINITY, initial=0)
 
         return min(candidates, key=error)
+
+
+def balanced(table: Table, function: Function) -> Table:
+    """`table` with its knots moved so that its chords miss a curve by as much on either side.
+
+    A knot at zero, or beside a straight stretch, stays exact.
+    """
+    positions = _positions(table.mode, table.resolution)
+    exact = function(positions)
+    sags = (exact[1:] + exact[:-1]) / 2 - function((positions[1:] + positions[:-1]) / 2)
+    bent = (abs(sags[1:]) > 1e-9) & (abs(sags[:-1]) > 1e-9) & (positions[1:-1] != 0)
+    beside_zero = (positions[:-2] == 0) | (positions[2:] == 0)  # they take its share too
+    shares = np.pad(bent * (sags[1:] + sags[:-1]) * np.where(beside_zero, 1 / 3, 1 / 4), 1)
+    return replace(table, knots=tuple(_fp16(exact - shares).tolist()))
 
 
 def _with_tails(function: Function, table: Table) -> Table:

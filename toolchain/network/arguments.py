@@ -10,9 +10,10 @@ from .base import FLOAT, require
 from .graph import Value
 from .windows import Sweep
 
-__all__ = ["MAX_ELEMENTS", "MAX_RANK", "Pads", "axis_of", "new_value", "sweeps"]
+__all__ = ["MAX_ELEMENTS", "MAX_NODES", "MAX_RANK", "Pads", "axis_of", "new_value", "sweeps"]
 
 MAX_ELEMENTS = 1 << 29
+MAX_NODES = 0xFFFF  # of a model, besides its constants: a job has no more tasks than that
 MAX_RANK = 16
 
 Pads = Sequence[Sequence[int]]  # before and after, for each axis

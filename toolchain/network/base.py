@@ -29,6 +29,7 @@ class Operator:
     """By default, operands broadcast as in NumPy, and the result has the type of the first."""
 
     moves: ClassVar[bool] = False  # it only copies elements
+    sums: ClassVar[bool] = False  # it adds products up in the accumulator
     opaque: ClassVar[bool] = False  # only the host can run it, and only at run time
     evaluate: Any  # from an array for each operand to the result
 

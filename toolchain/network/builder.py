@@ -22,6 +22,22 @@ __all__ = ["MAX_ELEMENTS", "MAX_RANK", "Builder", "Operand", "Pads", "axis_of", 
 
 Operand = Value | Weights | ArrayLike
 
+_SMALL_FACTOR = 2.0**-4
+
+
+def _is_summed(operator: Operator, inputs: Sequence[Value]) -> bool:
+    """A small factor, an exponential or a fade leaves a result finer than the sum's last bit."""
+    if operator.sums or not any(value.is_summed for value in inputs):
+        return operator.sums
+    match operator, inputs:
+        case op.Unary("exp" | "fade_in" | "fade_out") | op.Softmax(), _:
+            return False
+        case op.Binary("mul"), _ if factor := next((v for v in inputs if v.is_constant), None):
+            return bool(abs(distinct(factor.data)).max() >= _SMALL_FACTOR)
+        case op.Binary("div"), [_, divisor] if divisor.is_constant:
+            return bool(abs(distinct(divisor.data)).min() <= 1 / _SMALL_FACTOR)
+    return True
+
 
 class Builder:
     """An operand is a `Value`, `Weights`, an array or a number. Axes may count from the end.
@@ -116,13 +132,21 @@ class Builder:
         result = new_value(self._origin.name, shape, dtype)
         result.stored = fold(operator, inputs, result)
         if result.stored is None:
-            result.node = Node(operator, inputs, result, (self._origin,))
+            result.node = Node(operator, inputs, result, (self._origin_of(operator),))
+            result.is_summed = _is_summed(operator, inputs)
             self.network.nodes.append(result.node)
             self._built[operator, inputs] = result
         elif isinstance(result.stored, np.ndarray):
             for weights in (v.stored for v in inputs if isinstance(v.stored, Weights)):
                 self.note(f"{weights.form} weights are expanded to FP16 to fold this node")
         return result
+
+    def _origin_of(self, operator: Operator) -> Origin:
+        """Outside any `source`, each node is a layer of its own, and can be placed on its own."""
+        if any(self._origin):
+            return self._origin
+        kind = getattr(operator, "function", type(operator).__name__)
+        return Origin(f"{kind.lower()}{len(self.network.nodes)}", kind)
 
     def unary(self, function: str, x: Operand, *parameters: float) -> Value:
         """One of `functions.UNARY`."""

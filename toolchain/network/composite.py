@@ -8,9 +8,10 @@ import numpy as np
 from .builder import Builder, Operand, Pads, axis_of, sweeps
 from .graph import Value
 from .operators import require
+from .precision import in_full_range
 from .weights import Weights
 
-__all__ = ["attention", "conv_transpose", "layer_norm", "linear", "resample", "rms_norm"]
+__all__ = ["attention", "conv_transpose", "layer_norm", "linear", "mix", "resample", "rms_norm"]
 
 _MAX_UPSAMPLING = 8
 
@@ -146,8 +147,14 @@ def resample(b: Builder, x: Value, matrices: dict[int, np.ndarray]) -> Value:
     if stencils:
         x = _upsample(b, x, [stencils.get(axis) for axis in range(2, x.rank)])
     for axis in sorted(left.keys() - stencils.keys()):
-        x = b.move_axis(b.matmul(b.move_axis(x, axis, -1), left[axis].T), -1, axis)
+        x = b.move_axis(mix(b, b.move_axis(x, axis, -1), left[axis]), -1, axis)
     return x
+
+
+def mix(b: Builder, x: Value, matrix: np.ndarray) -> Value:
+    """Output i is the sum of `matrix[i, j]` times input j along the last axis, in FP16's range."""
+    reach = max(float(abs(matrix).sum(axis=1).max()), 1.0)
+    return in_full_range(b, x, lambda gain: b.matmul(x, gain * matrix.T), round(reach, 3))
 
 
 def _stencil(matrix: np.ndarray) -> np.ndarray | None:
@@ -171,4 +178,8 @@ def _upsample(b: Builder, x: Value, stencils: Sequence[np.ndarray | None]) -> Va
     kernel = np.kron(*parts) if len(parts) == 2 else parts[0]
     kernel = np.tile(kernel, (x.shape[1], 1)).reshape(x.shape[1] * math.prod(factors), 1, *taps)
     x = b.pad(x, [(0, 0), (0, 0), *((count // 2,) * 2 for count in taps)], "edge")
-    return b.depth_to_space(b.conv(x, kernel, groups=x.shape[1]), factors)
+
+    def sums(gain: float) -> Value:
+        return b.depth_to_space(b.conv(x, gain * kernel, groups=x.shape[1]), factors)
+
+    return in_full_range(b, x, sums, round(math.prod(abs(p).sum(axis=1).max() for p in parts), 3))

@@ -33,10 +33,12 @@ def distinct(array: np.ndarray) -> np.ndarray:
 
 
 def number(value: Value) -> float | None:
-    """The one number that a constant holds everywhere, as far as its layout tells."""
-    if isinstance(value.stored, np.ndarray) and (held := distinct(value.stored)).size == 1:
-        return float(held.item())
-    return None
+    """The one number that a constant holds everywhere, if there is one."""
+    if not (isinstance(value.stored, np.ndarray) and value.size):
+        return None
+    first = (held := distinct(value.stored)).flat[0]
+    uniform = held.size == 1 or (first == held.flat[-1] and (held == first).all())
+    return float(first) if uniform else None
 
 
 def fold(operator: Operator, inputs: Sequence[Value], result: Value) -> np.ndarray | Weights | None:

@@ -5,13 +5,26 @@ from collections.abc import Callable
 
 import numpy as np
 
-__all__ = ["BINARY", "PREDICATES", "REDUCTIONS", "UNARY"]
+__all__ = ["BINARY", "COMPARISONS", "PREDICATES", "REDUCTIONS", "UNARY"]
 
 Function = Callable[..., np.ndarray]
 
 
+# A fit of atanh(erf(x)) / x by powers of x², which gives erf to one part in 2^23.
+_ERF = (1.40393666e-7, -5.63492382e-6, 8.74022185e-5, -6.19138792e-4, -1.92521189e-4, 0.102769287)
+_ERF_SLOPE = 1.12837926
+
+
 def _erf(x: np.ndarray) -> np.ndarray:
-    return np.fromiter(map(math.erf, x.flat), x.dtype, x.size).reshape(x.shape)
+    square, series = np.minimum(x * x, 16.0), 0.0
+    for coefficient in _ERF:
+        series = (series + coefficient) * square
+    return np.tanh(x * (series + _ERF_SLOPE))
+
+
+def _fade_out(x: np.ndarray, edge: float) -> np.ndarray:
+    """`x` up to a magnitude of `edge`, falling to 0 at twice that."""
+    return 2 * np.clip(x, -edge, edge) - np.clip(x, -2 * edge, 2 * edge)
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
@@ -23,7 +36,7 @@ def _softplus(x: np.ndarray) -> np.ndarray:
 
 
 def _gelu_tanh(x: np.ndarray) -> np.ndarray:
-    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
 def _divide(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -43,9 +56,13 @@ UNARY: dict[str, Function] = {
     "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
     "cos": np.cos,
     "cosh": np.cosh,
+    "decode": lambda codes, scale, zero_point: (codes - zero_point) * scale,
     "elu": lambda x, alpha: np.where(x < 0, alpha * np.expm1(x), x),
+    "encode": lambda x, scale, zero_point: np.rint(x / scale) + zero_point,
     "erf": _erf,
     "exp": np.exp,
+    "fade_in": lambda x, edge: x - _fade_out(x, edge),
+    "fade_out": _fade_out,
     "floor": np.floor,
     "gelu": lambda x: x / 2 * (1 + _erf(x / math.sqrt(2))),
     "gelu_tanh": _gelu_tanh,
@@ -69,6 +86,7 @@ UNARY: dict[str, Function] = {
     "sinh": np.sinh,
     "softplus": _softplus,
     "sqrt": np.sqrt,
+    "swish": lambda x: x * _sigmoid(x),  # as "silu", which stands for Apple's table of it
     "tan": np.tan,
     "tanh": np.tanh,
     "trunc": np.trunc,
@@ -95,11 +113,8 @@ BINARY: dict[str, Function] = {
     "xor": np.logical_xor,
 }
 
-# These give booleans.
-PREDICATES = frozenset(
-    {"and", "or", "xor", "not", "is_inf", "is_nan"}
-    | {"equal", "not_equal", "greater", "greater_equal", "less", "less_equal"}
-)
+COMPARISONS = frozenset({"equal", "not_equal", "greater", "greater_equal", "less", "less_equal"})
+PREDICATES = COMPARISONS | {"and", "or", "xor", "not", "is_inf", "is_nan"}  # these give booleans
 
 REDUCTIONS: dict[str, Function] = {
     "max": np.max,

@@ -17,6 +17,7 @@ __all__ = [
     "FP16_LEAST",
     "FP16_LEAST_NORMAL",
     "FP16_MAX",
+    "MASK",
     "Network",
     "Node",
     "State",
@@ -27,6 +28,7 @@ __all__ = [
 ]
 
 FP16_LEAST, FP16_LEAST_NORMAL, FP16_MAX = 2.0**-24, 2.0**-14, 65504.0
+MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
 
 
 @dataclass(eq=False)
@@ -34,6 +36,7 @@ class Value:
     """A tensor. Its `dtype` is float32 for all floating-point types, or else bool or an integer.
 
     A constant has `stored`, and a result has `node`. The name is only for messages.
+    One that `is_summed` stems from a product, and so carries the accumulator's rounding already.
     """
 
     name: str
@@ -41,6 +44,7 @@ class Value:
     dtype: np.dtype = FLOAT
     stored: np.ndarray | Weights | None = field(default=None, repr=False)
     node: "Node | None" = field(default=None, repr=False)
+    is_summed: bool = field(default=False, repr=False)
 
     @property
     def rank(self) -> int:
@@ -111,6 +115,7 @@ class Network:
     fixed: dict[str, np.ndarray] = field(default_factory=dict)  # inputs that were compiled in
     blockers: list[Blocker] = field(default_factory=list)
     on_host: dict[Origin, str] = field(default_factory=dict)  # layers kept off the chip, and why
+    fp32_layers: frozenset[str] = frozenset()  # by name, those that the file computes in FP32
     notes: list[str] = field(default_factory=list)  # what a user should hear, though it compiles
     stranded: list[Value] = field(default_factory=list)  # what only refused nodes would have read
 

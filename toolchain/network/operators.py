@@ -25,6 +25,7 @@ __all__ = [
     "MatMul",
     "Operator",
     "Pad",
+    "Quantize",
     "Reduce",
     "Reshape",
     "Select",
@@ -91,6 +92,26 @@ class Cast(Operator):
 
 
 @dataclass(frozen=True)
+class Quantize(Operator):
+    """The nearest number `scale * (code - zero_point)`, for a code from `low` to `high`.
+
+    A tie goes to an even number of steps. `Unary` "encode" gives the code of the result.
+    """
+
+    scale: float
+    zero_point: int
+    low: int
+    high: int
+
+    def steps(self, x: np.ndarray) -> np.ndarray:
+        ends = self.low - self.zero_point, self.high - self.zero_point
+        return np.clip(np.rint(x.astype(FLOAT) / np.float32(self.scale)), *ends)
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        return self.steps(x) * np.float32(self.scale)
+
+
+@dataclass(frozen=True)
 class Reduce(Operator):
     """The reduced axes stay, with a size of 1."""
 
@@ -136,6 +157,8 @@ class Softmax(Operator):
 class MatMul(Operator):
     """Both operands have two axes or more, and those ahead of the last two broadcast."""
 
+    sums = True
+
     def result_shape(self, *shapes: Shape) -> Shape:
         a, b = shapes
         require(a[-1] == b[-2], f"it multiplies {a[-1]} columns by {b[-2]} rows")
@@ -145,6 +168,8 @@ class MatMul(Operator):
         return _common(*dtypes)
 
     def evaluate(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        if b.ndim == 2 < a.ndim and a.size:  # one call of BLAS, however many matrices there are
+            return (a.reshape(-1, len(b)) @ b).reshape(*a.shape[:-1], b.shape[1])
         return a @ b
 
 

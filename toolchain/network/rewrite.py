@@ -1,13 +1,14 @@
 """Builds a network anew, with some of its nodes replaced."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from .builder import Builder
 from .graph import Network, Node, State, Value
 
-__all__ = ["Rule", "rewrite"]
+__all__ = ["Pass", "Rule", "in_turn", "rewrite"]
 
 Rule = Callable[[Builder, Node, list[Value]], Value | None]
+Pass = Callable[[Network], tuple[Network, Mapping[Value, Value]]]
 
 
 def rewrite(network: Network, rule: Rule) -> tuple[Network, Mapping[Value, Value]]:
@@ -37,3 +38,16 @@ def rewrite(network: Network, rule: Rule) -> tuple[Network, Mapping[Value, Value
     copy.stranded += [new.get(value, value) for value in network.stranded]
     copy.prune()
     return copy, new
+
+
+def in_turn(network: Network, passes: Iterable[Pass]) -> tuple[Network, Mapping[Value, Value]]:
+    """Several passes as one."""
+    values = {node.output: node.output for node in network.nodes}
+    for each in passes:
+        network, new = each(network)
+        values = {old: new.get(value, value) for old, value in values.items() if _lives(value, new)}
+    return network, values
+
+
+def _lives(value: Value, new: Mapping[Value, Value]) -> bool:
+    return value in new or value.node is None

@@ -64,6 +64,7 @@ class Conv(Operator):
 
     sweeps: tuple[Sweep, ...]
     groups: int = 1
+    sums = True
 
     def result_shape(self, *shapes: Shape) -> Shape:
         x, weights = shapes
@@ -77,8 +78,9 @@ class Conv(Operator):
     def evaluate(self, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         kernel = weights.reshape(self.groups, len(weights) // self.groups, weights.shape[1], -1)
         kernel = np.ascontiguousarray(np.moveaxis(kernel, 3, 0))
+        multiply = np.multiply if weights.shape[1] == 1 else np.matmul
         products = (
-            matrix @ pixels.reshape(len(x), self.groups, weights.shape[1], -1)
+            multiply(matrix, pixels.reshape(len(x), self.groups, weights.shape[1], -1))
             for matrix, pixels in zip(kernel, _taps(x, self.sweeps, 0), strict=True)
         )
         return np.reshape(sum(products), self.result_shape(x.shape, weights.shape))

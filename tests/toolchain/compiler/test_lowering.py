@@ -97,13 +97,14 @@ def test_the_knots_are_those_of_apples_programs(corpus, table, case):
 def test_what_turns_out_constant_on_the_chip_folds_on(b):
     x = b.softmax(b.given(2, 5), -1)
     ones = b.unary("relu", b.binary("pow", x, 0.0))
-    assert b.agrees(b.select(b.unary("is_nan", x), 0.0, b.mul(x, ones))).task_count == 5
+    assert b.agrees(b.mul(x, ones)).task_count == 5
 
 
 def test_upsampling_is_one_task_with_output_phases(b):
     centres = (np.arange(16) + 0.5) / 2 - 0.5
     bilinear = np.stack([np.interp(centres, range(8), row) for row in np.eye(8)], 1)
     x = b.given(1, 3, 8, 8)
+    x.is_summed = True
     program = b.agrees(
         composite.resample(b, x, {2: bilinear, 3: bilinear}),
         composite.resample(b, x, dict.fromkeys((2, 3), np.eye(8).repeat(2, 0))),
@@ -115,9 +116,10 @@ def test_upsampling_is_one_task_with_output_phases(b):
     assert column(program, "L2.L2Cfg.PaddingMode")[0] == PaddingMode.EDGE
 
 
-def test_an_average_pool_has_no_coefficients(b):
-    program = b.agrees(b.pool("mean", b.given(2, 5, 9, 9), [3, 3], strides=[2, 2]))
-    assert column(program, "NE.MACCfg.OpMode") == [NeuralOpMode.CONVOLVE] and not program.kernel
+def test_an_average_of_sums_is_one_task(b):
+    x = b.conv(b.given(1, 5, 9, 9), b.random(5, 5, 1, 1))
+    program = b.agrees(b.pool("mean", x, [3, 3], strides=[2, 2]))
+    assert column(program, "NE.MACCfg.OpMode") == [NeuralOpMode.CONVOLVE] * 2
 
 
 def test_small_planes_set_small_source_mode(b):

@@ -169,7 +169,6 @@ def test_the_verdict_and_the_check_see_through_the_host(net):
         (lambda n: n.MatMul(n.input(1, 2), n.weights(2, 70_000)), "side of 70,000"),
         (lambda n: n.Relu(n.input(1, 20_000)), "width or height of 20,000"),
         (lambda n: n.Relu(n.input(1, 2, 1, 2, 1, 2)), "6 axes"),
-        (lambda n: n.Sin(n.Tanh(n.input(8))), "no sine"),
         (lambda n: n.Conv(n.input(1, 1, 3, 3, 3), n.weights(1, 1, 2, 2, 2)), "3-D"),
     ],
 )

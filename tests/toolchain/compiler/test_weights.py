@@ -80,13 +80,12 @@ def test_a_large_factor_stays_out_of_the_weights(b):
     b.agrees(y, tolerance=0)
 
 
-def test_constants_beyond_fp16_give_the_right_answer_or_a_warning(new_sketch):
+def test_constants_beyond_fp16_give_the_right_answer(new_sketch):
     b = new_sketch()
     x, tiny = b.given(values=[0.001, 0.001]), b.given(values=[1e-5, -2e-5, 3.0])
     b.agrees(b.mul(x, [1e5, 1]), b.div(tiny, [1e-5, 1e-5, 1]), b.div(tiny, b.unary("abs", tiny)))
     b = new_sketch()
-    with pytest.warns(UserWarning, match="the constant 100000 becomes infinite"):
-        b.compile(b.add(b.given(2), [1e5, 1]))
+    b.agrees(b.sub(b.add(b.given(2), [1e5, 1]), [1e5, 0]))
 
 
 @pytest.mark.parametrize("outputs", [1 << 28, 1 << 29])

@@ -40,7 +40,7 @@ def test_the_host_takes_only_the_node_within_a_function(net):
 
 
 @pytest.mark.parametrize(
-    ("callee", "message"), [(lambda n: n, "nest more than 32"), (lambda n: n + 1, "2\\^18 nodes")]
+    ("callee", "message"), [(lambda n: n, "nest more than 32"), (lambda n: n + 1, "65535 nodes")]
 )
 def test_functions_cannot_expand_without_end(net, callee, message):
     for n in range(30):

@@ -8,9 +8,10 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 from anesim.sim import Model
 from anesim.toolchain.compiler import compile_model
+from anesim.toolchain.compiler.canonical import canonicalize
 from anesim.toolchain.frontends import read_model
 from anesim.toolchain.network import Weights
-from anesim.toolchain.network.operators import Unary
+from anesim.toolchain.network.operators import Quantize
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -45,7 +46,7 @@ def check(run_onnxruntime, inputs, original, quantized):
     program = compile_model(quantized)
     (y,) = Model(program, "reference").predict(inputs)
     assert abs(y - exact).max() <= 0.03 * abs(exact).max()
-    assert len(program.kernel) < 0.75 * len(compile_model(original).kernel)
+    assert sum(len(job.kernel) for job in program.jobs) < 0.75 * len(compile_model(original).kernel)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +90,8 @@ def test_a_pair_rounds_and_clips_and_a_second_one_is_dropped(net):
         return net.DequantizeLinear(net.QuantizeLinear(x, 0.5, np.uint8(2)), 0.5, np.uint8(2))
 
     pair(net.Transpose(pair(net.input(values=np.float32([[-9, -0.3, 0.2], [0.8, 7.4, 500]])))))
-    nodes = net.means_the_same().nodes
-    assert [node.operator for node in nodes].count(Unary("trunc")) == 1
+    nodes = canonicalize(net.means_the_same())[0].nodes
+    assert sum(isinstance(node.operator, Quantize) for node in nodes) == 1
     np.testing.assert_array_equal(*net.run().outputs.values(), [[-1, 1], [-0.5, 7.5], [0, 126.5]])
 
 
@@ -101,10 +102,22 @@ def test_float_weights_behind_a_pair_are_packed(net):
     assert [value.stored.form for value in net.means_the_same().constants()] == ["int8"]
 
 
-def test_int32_sums_that_are_not_scaled_are_the_hosts(net):
-    codes, _, zero = net.DynamicQuantizeLinear(net.input(2, 4), outputs=3)
-    net.Relu(net.Cast(net.MatMulInteger(codes, np.ones((4, 3), np.int8), zero), to=1))
-    assert "MatMulInteger" in net.on_host(tolerance=0.01).values()
+def test_int32_sums_that_are_not_scaled_are_left_to_the_host(net):
+    codes, _, zero = net.DynamicQuantizeLinear(net.input(2, 400), outputs=3)
+    sums = net.MatMulInteger(codes, np.full((400, 3), 63, np.int8), zero)
+    net.agrees(sums, net.Div(net.Cast(sums, to=1), 1e4))
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator, "dynamic"])
+def test_the_fp32_evaluation_rounds_as_the_file_does(run_onnxruntime, classifier, form):
+    inputs, *paths = classifier
+    if form == "dynamic":
+        quantization.quantize_dynamic(*paths)
+    else:
+        quantization.quantize_static(*paths, Samples(inputs), form, reduce_range=True)
+    network, (exact,) = read_model(paths[1]), run_onnxruntime(paths[1], inputs)
+    y = network.evaluate(inputs)[network.outputs[0].value]
+    np.testing.assert_allclose(y, exact, atol=1e-5 * abs(exact).max())
 
 
 @pytest.mark.parametrize("scale", [0.0, np.inf])  # calibrating on a mask of -inf gives the latter

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-
-import numpy as np
 
 from ....hdl.registers import TaskType
-from ...assembly.tasks import NeuralTask, PlanarTask, Task, Window
-from ...formats.kernel import Kernel
-from ...network import Unsupported, Value
+from ...assembly.tasks import PlanarTask, Window
+from ...network import Unsupported
 from ...network.operators import require
-from ...network.windows import Conv, Pool, Sweep
-from ..fused import Fold, Weighted
+from ...network.windows import Pool, Sweep
+from ..fused import Weighted
 from ..limits import MAX_EXTENT, MAX_GROUPS, MAX_TAPS
 from ..moves import Moves, Tensor
 from ..views import LINE, View, loops
@@ -23,7 +19,6 @@ from .registry import lower_operator
 __all__: list[str] = []
 
 _STRETCH = 500 * LINE  # outputs whose inputs a descriptor can count, even at stride 2
-_POOL_GAIN = 32  # the largest sum of a pool's weights, so that averages below 1024 cannot overflow
 
 
 def _step(sweep: Sweep) -> int:
@@ -173,44 +168,12 @@ def _weighted(layer: Weighted, s: Moves, x: Tensor) -> View:
 
 @lower_operator.register
 def _pool(pool: Pool, s: Moves, x: Tensor) -> View:
-    """A maximum runs on the planar engine, and an average on the cores."""
-    axes = zip(pool.sweeps, x.shape[2:], strict=True)
-    if all(
-        sweep.taps == sweep.reach == size and not sweep.before and sweep.outputs(size) == 1
-        for sweep, size in axes
-    ):
-        return lower_operator(Fold(pool.function, tuple(range(2, len(x.shape)))), s, x)
+    """A maximum, on the planar engine. An average has become a convolution by now."""
     image, sweeps = _as_image(s, x, pool.sweeps)
     window, channels = _window(sweeps), image.shape[1]
     padding = max(sweep.after for sweep in sweeps)
     require(padding <= MAX_TAPS, f"a padding of {padding} passes the limit of {MAX_TAPS}")
-    counts = pool.counts(x.shape)
-    require(counts.all(), "a window lies wholly in the padding")
-    operation: Task = PlanarTask(type=TaskType.POOL, window=window)
-    if pool.function == "mean":
-        if counts.max() > _POOL_GAIN or any(sweep.reach > sweep.taps for sweep in sweeps):
-            return _corrected(s, _weighted(_averaging(pool, channels, counts.max()), s, x), counts)
-        kernel, scale = Kernel(cores=s.cores(channels)), 1 / counts.max()
-        operation = NeuralTask(
-            window=window,
-            kernel=kernel,
-            unit_weights=True,
-            unicast_inputs=1,
-            post_scale=scale,
-        )
+    require(pool.counts(x.shape).all(), "a window lies wholly in the padding")
+    operation = PlanarTask(type=TaskType.POOL, window=window)
     result = _slide(s, image, sweeps, [Share(range(channels), operation)], batched=True)
-    result = result if len(x.shape) == 4 else result.transpose([0, 1, 3])
-    return _corrected(s, result, counts) if pool.function == "mean" else result
-
-
-def _averaging(pool: Pool, channels: int, count: int) -> Weighted:
-    """A depthwise convolution whose weights are small enough to keep the sum in range."""
-    weight = 2.0 ** min(math.floor(math.log2(_POOL_GAIN / count)), 0)
-    weights = np.full((channels, 1, *(sweep.taps for sweep in pool.sweeps)), weight, np.float16)
-    layer = Weighted.plain(Value("", weights.shape, stored=weights), Conv(pool.sweeps, channels))
-    return replace(layer, post_scale=1 / (weight * count))
-
-
-def _corrected(s: Moves, averages: View, counts: np.ndarray) -> View:
-    """Makes up for the windows that the border cuts short."""
-    return s.multiply(averages, counts.max() / counts) if np.ptp(counts) else averages
+    return result if len(x.shape) == 4 else result.transpose([0, 1, 3])

@@ -138,7 +138,7 @@ def _shares(
     palette = stream.palette
     if palette is not None and len(palette) > 1:
         palette = palette.repeat(len(stream.bias) // len(palette), 0)
-    integers = scales is not None and palette is None
+    integers = scales is not None and palette is None and stream.codes.dtype.kind != "f"
     if integers and geometry.integer_input:
         bias_shift = max(math.frexp(abs(stream.bias).max())[1] - 15, 0)
     bias = s.in_fp16(stream.bias / 2**bias_shift if bias_shift else stream.bias)

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from ....hdl.registers import PlanarOpMode
-from ...network import FP16_LEAST_NORMAL, FP16_MAX
+from ...network import FP16_LEAST_NORMAL, FP16_MAX, MASK
 from ...network.folding import distinct
 from ..fused import Activate, Affine, Combine, Magnitude
-from ..moves import MASK, Moves, Tensor
+from ..moves import Moves, Tensor
+from ..scaling import Line, power_of_two
 from ..views import View
 from .registry import lower_operator
 
 __all__: list[str] = []
 
-_POWERS = (-24, 15)  # of two, that FP16 holds
+_HIGHEST_POWER = 15  # of two, that FP16 holds
 _OPERATIONS = {
     "add": PlanarOpMode.ADD,
     "sub": PlanarOpMode.ADD,
@@ -25,27 +26,15 @@ _OPERATIONS = {
 }
 
 
-def _power_of_two(exponent: int) -> float:
-    return 2.0 ** min(max(exponent, _POWERS[0]), _POWERS[1])
-
-
-def _factors(s: Moves, scale: float) -> dict[str, Any]:
-    """A factor as the planar engine's two FP16 factors, which reach further than one."""
-    if FP16_LEAST_NORMAL <= abs(scale) <= FP16_MAX or not MASK < scale < math.inf or not scale:
-        return {"scale": scale}
-    power = _power_of_two(math.frexp(scale)[1] // 2)
-    return {"pre_scale": power, "scale": float(s.in_fp16(scale / power))}
-
-
 def _normalized(factors: np.ndarray) -> tuple[np.ndarray, float]:
     """Factors moved into FP16's range, and the power of two that is taken out of them."""
     held = distinct(factors).astype(np.float32)
     sizes = abs(held[np.isfinite(held) & (held > MASK) & (held != 0)])
     peak = float(sizes.max(initial=0))
     exponent = math.frexp(peak)[1]
-    power = _power_of_two(min(exponent, 0))
+    power = power_of_two(min(exponent, 0))
     if peak > FP16_MAX or (sizes < FP16_LEAST_NORMAL * power).any():
-        power = _power_of_two(exponent - _POWERS[1])
+        power = power_of_two(exponent - _HIGHEST_POWER)
     with np.errstate(over="ignore"):
         return np.broadcast_to(held / power, factors.shape), power
 
@@ -69,10 +58,12 @@ def _affine(operator: Affine, s: Moves, x: Tensor, scale: np.ndarray, bias: np.n
     if scale.size > 1:
         factors, power = _normalized(scale)
         x = s.multiply(x, factors, pre_scale=power, **first)
-    elif "pre_scale" in (split := _factors(s, scale.item())) or bias.size == 1:
-        x = s.planar(x, **split, **first)
+    elif (line := Line.of(scale.item(), bias.item() if first else 0)).pre_scale != 1 or first:
+        rest = [np.array(line.offset)] if line.offset else []
+        factor = float(s.in_fp16(line.scale))
+        x = s.planar(x, *rest, pre_scale=line.pre_scale, scale=factor, **first)
     else:
-        return s.planar(x, bias, pre_scale=scale.item(), **last)
+        return s.planar(x, bias, pre_scale=line.scale, **last)
     return x if bias.size == 1 else s.planar(x, bias, **last)
 
 

@@ -44,20 +44,20 @@ def _expanded(s: Moves, layer: Weighted) -> Stream:
     stored = layer.weights.stored
     plain = isinstance(stored, Weights) and stored.scale is None and stored.palette is None
     weights = stored.codes if isinstance(stored, Weights) and plain else layer.weights.data
-    if (layer.scale != 1).any():
-        with np.errstate(over="ignore", invalid="ignore"):
-            weights = weights * _column(layer.scale.astype(np.float32), weights)
     if weights.itemsize > 2 and 0 < (peak := max(weights.max(), -weights.min())) < _FAINT:
         s.note(f"its weights reach only {peak:g}, and so lose most of their bits in FP16")
     codes = s.in_fp16(weights) if weights.dtype.kind == "f" else weights
-    return Stream(codes, layer.bias, sparse=isinstance(stored, Weights) and stored.sparse)
+    scales = layer.scale if (layer.scale != 1).any() else None
+    bias = layer.bias / np.where(layer.scale, layer.scale, 1)
+    return Stream(codes, bias, scales, sparse=isinstance(stored, Weights) and stored.sparse)
 
 
 def _packed(layer: Weighted, weights: Weights, integer_input: bool) -> Stream:
     """Raises Unsupported, with the reason, for weights that have to be expanded."""
     outputs, codes, palette = len(weights.codes), weights.codes, weights.palette
     own = np.ones(1) if weights.scale is None else weights.scale
-    scales = layer.scale * _per_output(own, outputs, "their scales")
+    own = _per_output(own, outputs, "their scales")
+    scales = layer.scale * own
     zeros = np.zeros(1, int) if weights.zero_point is None else weights.zero_point
     zeros = _per_output(zeros, outputs, "their zero points")
     if palette is None:
@@ -81,7 +81,7 @@ def _packed(layer: Weighted, weights: Weights, integer_input: bool) -> Stream:
     grouped = conv.groups > 1 and codes.shape[:2] != (conv.groups, 1)
     if dilated or (len(palette) > 1 and (grouped or layer.phases)):
         raise Unsupported("such a palette does not suit this convolution")
-    peak = scales[abs(scales).argmax()] or 1.0
+    peak = float(own[abs(own).argmax()]) or 1.0  # the layer's scales stay out of the sums
     shares = scales / peak
     dwarfed = abs(layer.bias) > _LARGEST_BIAS * abs(shares)
     if dwarfed.any() or abs(palette * peak).max() > FP16_MAX:
@@ -91,7 +91,7 @@ def _packed(layer: Weighted, weights: Weights, integer_input: bool) -> Stream:
     return Stream(
         codes.astype(np.uint8, copy=False),
         bias,
-        shares if np.ptp(shares) else None,
+        shares if (shares != 1).any() else None,
         entries,
         weights.sparse,
     )

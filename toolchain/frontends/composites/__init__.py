@@ -13,9 +13,9 @@ from .movement import (
     triangle,
 )
 from .normalization import batch_norm, group_norm, local_response_norm, lp_normalize
-from .pointwise import clip, prelu, rotate
-from .quantization import Grid
-from .reduction import arg_extreme, cumulative_sum, log_softmax, log_sum_exp, lp_norm
+from .pointwise import clip, prelu, rotate, total
+from .quantization import Grid, decode
+from .reduction import arg_extreme, cumulative_sum, log_softmax, log_sum, log_sum_exp, lp_norm
 from .resize import Taps, cubic_taps, linear_taps, nearest_taps, resize
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "counting",
     "cubic_taps",
     "cumulative_sum",
+    "decode",
     "depth_to_space",
     "einsum",
     "gather_elements",
@@ -35,6 +36,7 @@ __all__ = [
     "linear_taps",
     "local_response_norm",
     "log_softmax",
+    "log_sum",
     "log_sum_exp",
     "lp_norm",
     "lp_normalize",
@@ -46,5 +48,6 @@ __all__ = [
     "scatter_nd",
     "space_to_depth",
     "tile",
+    "total",
     "triangle",
 ]

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...network import Builder, Operand, Value
+from ...network import FP16_MAX, Builder, Operand, Value
 from ...network.composite import layer_norm
 from ...network.operators import require
-from .reduction import lp_norm
+from ...network.precision import rounded
+from .reduction import NEARLY_ZERO, lp_norm
 
 __all__ = ["batch_norm", "group_norm", "local_response_norm", "lp_normalize"]
 
-_NEARLY_ZERO = 1e-30  # keeps a vector of zeros from 0 / 0 in FP32; on the chip 0 × ∞ is 0
+_FAR = 16  # a mean from which a difference can overflow
 
 
 def batch_norm(
@@ -24,10 +25,18 @@ def batch_norm(
     variance: Operand,
     epsilon: float,
 ) -> Value:
-    """Each parameter is a list with an entry for each channel."""
+    """Each parameter is a list with an entry for each channel.
+
+    The mean goes first, as far as FP16 holds it, so that no rounding is magnified by the scale.
+    """
     gain, bias, mean, variance = (b.per_channel(part, x) for part in (gain, bias, mean, variance))
     scale = b.mul(gain, b.unary("rsqrt", b.add(variance, epsilon)))
-    return b.add(b.mul(x, scale), b.sub(bias, b.mul(mean, scale)))
+    if mean.is_constant and abs(mean.data).max(initial=0) <= FP16_MAX:
+        held = b.constant(rounded(mean.data).astype(np.float32))
+        mean, bias = held, b.sub(bias, b.mul(b.sub(mean, held), scale))
+        if abs(held.data).max(initial=0) >= _FAR:
+            x, mean, scale = b.mul(x, 0.5), b.mul(mean, 0.5), b.mul(scale, 2.0)
+    return b.add(b.mul(b.sub(x, mean), scale), bias)
 
 
 def group_norm(
@@ -50,11 +59,14 @@ def group_norm(
 
 
 def lp_normalize(
-    b: Builder, x: Value, axes: Sequence[int], p: float = 2, epsilon: float = _NEARLY_ZERO
+    b: Builder, x: Value, axes: Sequence[int], p: float = 2, epsilon: float = NEARLY_ZERO
 ) -> Value:
     """`x` over its norm. For the Euclidean norm, `epsilon` is added to the sum of squares."""
     if p == 2:
         return b.mul(x, b.unary("rsqrt", b.add(b.reduce("sum", b.mul(x, x), axes), epsilon)))
+    if p == 1:  # the reciprocal root of the sum fits FP16 where the sum may not
+        root = b.unary("rsqrt", b.add(lp_norm(b, x, axes, p), epsilon))
+        return b.mul(b.mul(x, root), root)
     return b.div(x, b.add(lp_norm(b, x, axes, p), epsilon))
 
 

@@ -1,10 +1,13 @@
 """Functions of single elements, or of pairs."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 import numpy as np
 
 from ...network import Builder, Operand, Value
 
-__all__ = ["clip", "prelu", "rotate"]
+__all__ = ["clip", "prelu", "rotate", "total"]
 
 
 def clip(b: Builder, x: Value, low: Operand | None, high: Operand | None) -> Value:
@@ -30,6 +33,14 @@ def prelu(b: Builder, x: Value, slope: Operand) -> Value:
             return b.binary("max", x, b.mul(x, slope))
     zero = np.zeros((), x.dtype)
     return b.add(b.binary("max", x, zero), b.mul(b.binary("min", x, zero), slope))
+
+
+def total(b: Builder, terms: Sequence[Value], factor: float = 1.0) -> Value:
+    """`factor` times the sum of `terms`, shrunk first so that no partial sum overflows."""
+    if factor == 1 and (len(terms) < 3 or terms[0].dtype.kind != "f"):
+        return reduce(b.add, terms)
+    room = 2.0 ** (len(terms) - 1).bit_length()
+    return b.mul(reduce(b.add, (b.mul(term, 1 / room) for term in terms)), room * factor)
 
 
 def rotate(b: Builder, x: Value, cos: Value, sin: Value, *, interleaved: bool = False) -> Value:

@@ -1,13 +1,27 @@
-"""Quantised activations, which the chip holds as FP16 numbers on their grid."""
+"""Quantised activations. Their codes are whole numbers of a floating-point type."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...network import Builder, Value
-from .pointwise import clip
+from ...network.operators import Quantize
 
-__all__ = ["Grid"]
+__all__ = ["Grid", "decode"]
+
+_BYTE_CODES = 256
+
+
+def _is_uniform(scale: np.ndarray, zero_point: np.ndarray) -> bool:
+    return scale.size == zero_point.size == 1 and scale.item() > 0
+
+
+def decode(b: Builder, codes: Value, scale: np.ndarray, zero_point: np.ndarray) -> Value:
+    """`scale * (codes - zero_point)`."""
+    numbers = b.cast(codes, "float32")
+    if codes.is_constant or not _is_uniform(scale, zero_point):
+        return b.mul(b.sub(numbers, zero_point), scale)
+    return b.unary("decode", numbers, scale.item(), zero_point.item())
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,28 +36,22 @@ class Grid:
     low: int
     high: int
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Grid) and all(
-            np.array_equal(mine, vars(other)[name]) for name, mine in vars(self).items()
-        )
+    def _quantizer(self) -> Quantize:
+        return Quantize(self.scale.item(), int(self.zero_point.item()), self.low, self.high)
 
-    def clip(self, b: Builder, x: Value) -> Value:
-        ends = [self.scale * (code - self.zero_point) for code in (self.low, self.high)]
-        return clip(b, x, np.minimum(*ends), np.maximum(*ends))
-
-    def steps(self, b: Builder, x: Value) -> Value:
-        """`code - zero_point` for the number nearest to each element. Clipped, none overflows."""
-        return b.unary("round", b.div(self.clip(b, x), self.scale))
-
-    def nearest(self, b: Builder, x: Value) -> Value:
-        """The number nearest to each element. Ties go up, which takes far fewer tasks."""
-        lift = self.zero_point - self.low
-        lifted = b.unary("trunc", b.add(b.mul(self.clip(b, x), 1 / self.scale), lift + 0.5))
-        return b.mul(b.sub(lifted, lift) if lift.any() else lifted, self.scale)
-
-    def encode(self, b: Builder, steps: Value) -> Value:
-        return b.add(steps, self.zero_point) if self.zero_point.any() else steps
+    def quantize(self, b: Builder, x: Value) -> tuple[Value, Value]:
+        """The number nearest to each element, and its code."""
+        if not x.is_constant:
+            if self.high - self.low >= _BYTE_CODES:
+                b.on_host("FP16 cannot count the steps of a grid of more than 8 bits")
+            elif not _is_uniform(self.scale, self.zero_point):
+                b.on_host("the chip can round to only one grid in a tensor")
+            else:
+                real = b.apply(self._quantizer(), x)
+                return real, b.unary("encode", real, self.scale.item(), self.zero_point.item())
+        steps = b.unary("round", b.div(x, self.scale))
+        codes = b.unary("clip", b.add(steps, self.zero_point), self.low, self.high)
+        return b.mul(b.sub(codes, self.zero_point), self.scale), codes
 
     def decode(self, b: Builder, codes: Value) -> Value:
-        codes = b.cast(codes, "float32")
-        return b.mul(b.sub(codes, self.zero_point) if self.zero_point.any() else codes, self.scale)
+        return decode(b, codes, self.scale, self.zero_point)

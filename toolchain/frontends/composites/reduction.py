@@ -7,9 +7,19 @@ import numpy as np
 
 from ...network import FP16_MAX, Builder, Value
 from ...network.builder import axis_of
+from ...network.precision import in_full_range
 
-__all__ = ["arg_extreme", "cumulative_sum", "log_softmax", "log_sum_exp", "lp_norm"]
+__all__ = [
+    "NEARLY_ZERO",
+    "arg_extreme",
+    "cumulative_sum",
+    "log_softmax",
+    "log_sum",
+    "log_sum_exp",
+    "lp_norm",
+]
 
+NEARLY_ZERO = 1e-30  # keeps a vector of zeros from 0 / 0 in FP32; on the chip 0 × ∞ is 0
 _BLOCK = 512  # the longest running sum that is one product with a triangle
 
 
@@ -20,8 +30,16 @@ def lp_norm(b: Builder, x: Value, axes: Sequence[int], p: float) -> Value:
     x = b.cast(x, "float32")
     if p == 2:  # the task that sums the squares takes their reciprocal root, so they never overflow
         return b.unary("reciprocal", b.unary("rsqrt", b.reduce("sum", b.mul(x, x), axes)))
-    powers = b.binary("pow", b.unary("abs", x), float(p))
-    return b.binary("pow", b.reduce("sum", powers, axes), 1 / p)
+    sizes = b.unary("abs", x)
+    peak = b.add(b.reduce("max", sizes, axes), NEARLY_ZERO)  # taken out, so no power overflows
+    powers = b.binary("pow", b.div(sizes, peak), float(p))
+    return b.mul(b.binary("pow", b.reduce("sum", powers, axes), 1 / p), peak)
+
+
+def log_sum(b: Builder, x: Value, axes: Sequence[int]) -> Value:
+    """The axes stay. The sum is stored as its reciprocal root, which fits FP16 where it may not."""
+    total = b.reduce("sum", b.cast(x, "float32"), axes)
+    return b.mul(b.unary("log", b.unary("rsqrt", total)), -2.0)
 
 
 def _log_of_powers(b: Builder, x: Value, axes: Sequence[int]) -> Value:
@@ -64,11 +82,18 @@ def cumulative_sum(
     width = min(size, _BLOCK)
     ones = np.tri(width, k=-int(exclusive), dtype=x.dtype)
     ones = ones if reverse else ones.T
+
+    def running(terms: Value) -> Value:
+        if x.dtype.kind != "f" or x.is_constant:
+            return b.matmul(terms, ones)
+        # The partial sums are results themselves, so they reach no further than FP16 does.
+        return in_full_range(b, terms, lambda gain: b.matmul(terms, gain * ones), reach=2)
+
     if size == width:
-        return b.move_axis(b.matmul(rows, ones), -1, axis)
+        return b.move_axis(running(rows), -1, axis)
     padded = b.pad(rows, [*[(0, 0)] * len(batch), (0, -size % width)])
     blocks = b.reshape(padded, (*batch, -1, width))
     totals = b.reduce("sum", blocks, [-1])
     carried = cumulative_sum(b, totals, -2, exclusive=True, reverse=reverse)
-    sums = b.reshape(b.add(b.matmul(blocks, ones), carried), padded.shape)
+    sums = b.reshape(b.add(running(blocks), carried), padded.shape)
     return b.move_axis(b.slice(sums, -1, 0, size), -1, axis)

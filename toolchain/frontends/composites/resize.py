@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...network import Builder, Value
-from ...network.composite import resample
+from ...network.composite import mix, resample
 from ...network.operators import require
 
 __all__ = ["Taps", "cubic_taps", "linear_taps", "nearest_taps", "resize"]
@@ -108,5 +108,5 @@ def _in_bands(b: Builder, x: Value, axis: int, taps: Taps) -> Value:
         part = Taps(*(array[start : start + band] for array in taps))
         first, end = int(part.indices.min()), int(part.indices.max()) + 1
         rows = b.move_axis(b.slice(x, axis, first, end), axis, -1)
-        parts.append(b.matmul(rows, _matrix(part, first, end - first).T))
+        parts.append(mix(b, rows, _matrix(part, first, end - first)))
     return b.move_axis(b.concat(parts, -1), -1, axis)

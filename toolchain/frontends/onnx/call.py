@@ -8,7 +8,6 @@ import numpy as np
 
 from ...network import Builder, Node, Operand, Unsupported, Value, evaluate
 from ...network.builder import MAX_RANK
-from ..composites import Grid
 
 __all__ = ["CONVERTERS", "BehindRefusal", "Call", "Coded", "Context", "converts"]
 
@@ -52,11 +51,8 @@ class Context:
     # As much as is known of the shapes that depend on the data.
     open_shapes: dict[Value, tuple[int | None, ...] | None] = field(default_factory=dict)
     coded: dict[Value, Coded] = field(default_factory=dict)
-    grids: dict[Value, Grid] = field(default_factory=dict)  # those that values already lie on
     # For the sums of an integer product: a way to get them times a factor, if there is one.
     sums: dict[Value, Callable[[Value], Value | None]] = field(default_factory=dict)
-    unfit: dict[Value, str] = field(default_factory=dict)  # why the chip must never hold a value
-    inexact: set[Value] = field(default_factory=set)  # codes that must not pass for integers
 
 
 @dataclass

@@ -13,6 +13,7 @@ from onnx import helper
 
 from ....hdl.errors import InputError
 from ...network import Blocker, Network, Origin, Unsupported, Value, Weights
+from ...network.arguments import MAX_NODES
 from ...network.onnx_graph import has_operator
 from ...network.operators import require
 from ..model import Declaration
@@ -27,11 +28,9 @@ from .tensors import Lost, Pending, Tensor, carrier, constant_tensor, is_float, 
 __all__ = ["Reader"]
 
 _MAX_DEPTH = 32  # of functions and branches within each other
-_MAX_NODES = 1 << 18  # with the model's own functions expanded
 
 _OPEN = "the shape of an operand depends on the data, and a job's shapes are fixed"
 _PENDING = "it reads a sequence, an optional or text, and the chip only tensors of numbers"
-_INEXACT = "its codes are an output, and the chip's could be off by one"
 
 Results = Sequence[Entry]
 
@@ -62,14 +61,9 @@ class Reader:
                 require(not isinstance(result, Pending), "an output must be a tensor of numbers")
                 if isinstance(result, Tensor):
                     b.output(output.name, result.value, carrier(result.dtype))
-        inexact = {o.value: _INEXACT for o in b.network.outputs if o.value in self._context.inexact}
         for value in self._stranded:  # so that the compiler checks the nodes that lead there too
             b.output(f"{value.name}@{len(b.network.outputs)}", value)
-        network, unfit = b.finish(), inexact | self._context.unfit
-        found = {n.origins[0]: unfit[n.output] for n in network.nodes if n.output in unfit}
-        if found.keys() - self._hosted.keys():  # which shows only once their readers are known
-            return Reader(self._file, {**self._hosted, **found}).read(inputs, arrays)
-        return network
+        return b.finish()
 
     def _check(self, opset: int | None) -> None:
         graph, newest = self._file.model.graph, onnx.defs.onnx_opset_version()
@@ -79,15 +73,13 @@ class Reader:
             raise InputError(f"the model has opset {opset}; the installed onnx knows 1 to {newest}")
         if any(isinstance(value.name, bytes) for value in (*graph.input, *graph.output)):
             raise InputError("not a valid ONNX model: a name is not UTF-8")
-        if self._count(graph.node, {}, 0) > _MAX_NODES:
-            raise InputError(
-                "with its functions expanded, the model passes the limit of 2^18 nodes"
-            )
+        if self._count(graph.node, {}, 0) > MAX_NODES:
+            raise InputError(f"with its functions, the model passes the limit of {MAX_NODES} nodes")
 
     def _count(self, nodes: Sequence[onnx.NodeProto], counts: dict[Any, int], depth: int) -> int:
         if depth > _MAX_DEPTH:
             raise InputError(f"the model's functions and branches nest more than {_MAX_DEPTH} deep")
-        total = len(nodes)
+        total = sum(node.op_type != "Constant" for node in nodes)
         for node in nodes:
             if (key := _callee(node)) in self._functions and key not in counts:
                 counts[key] = self._count(self._functions[key].node, counts, depth + 1)

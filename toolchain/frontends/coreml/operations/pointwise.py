@@ -225,7 +225,7 @@ def _quantize(
 ) -> Value:
     """The codes of an activation are whole numbers in FP16."""
     grid = _grid(input, scale, zero_point, axis, output_dtype)
-    codes = grid.encode(b, grid.steps(b, input))
+    _, codes = grid.quantize(b, input)
     return b.cast(codes, output_dtype) if codes.is_constant else codes
 
 

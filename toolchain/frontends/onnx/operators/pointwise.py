@@ -22,7 +22,6 @@ _UNARY |= {"HardSwish": "hard_swish", "IsNaN": "is_nan"}
 _PAIRED = "Add And Div Equal Greater Less Mul Or Sub Xor"
 _BINARY = {name: name.lower() for name in _PAIRED.split()}
 _BINARY |= {"GreaterOrEqual": "greater_equal", "LessOrEqual": "less_equal"}
-_VARIADIC = {"Max": "max", "Mean": "add", "Min": "min", "Sum": "add"}
 
 
 @converts(" ".join(_UNARY))
@@ -103,10 +102,14 @@ def _power(call: Call, x: Value, y: Value, broadcast: int = 0, axis: int | None 
     return call.b.cast(call.b.binary("pow", x, exponent), x.dtype)
 
 
-@converts(" ".join(_VARIADIC))
-def _variadic(call: Call, *operands: Value) -> Value:
-    total = reduce(partial(call.b.binary, _VARIADIC[call.operator]), operands)
-    return call.b.mul(total, 1 / len(operands)) if call.operator == "Mean" else total
+@converts("Max Min")
+def _extreme(call: Call, *operands: Value) -> Value:
+    return reduce(partial(call.b.binary, call.operator.lower()), operands)
+
+
+@converts("Sum Mean")
+def _total(call: Call, *operands: Value) -> Value:
+    return composites.total(call.b, operands, 1 / len(operands) if call.operator == "Mean" else 1)
 
 
 @converts("Where")

@@ -93,7 +93,9 @@ def _attention(
     right_window_size: int = -1,
 ) -> list[Value] | None:
     """The cases that the compiler can keep in L2. For the others, onnx's definition serves."""
+    repeats = mask is not None and mask.shape[-1:] in ((), (1,)) and call.opset < 24
     if softcap or any(call.wanted[3:]):
+        require(not repeats, "onnx's definition of it would pad a mask that has to be broadcast")
         return None
     b, queries = call.b, _by_head(call.b, query, q_num_heads)
     key, value = (_by_head(b, x, kv_num_heads) for x in (key, value))
@@ -112,7 +114,9 @@ def _attention(
     if left_window_size >= 0:
         rules.append(b.binary("greater_equal", keys, b.sub(positions, left_window_size)))
 
-    bias = mask and _as_bias(b, mask, len(keys))
+    bias = mask and _as_bias(
+        b, mask if mask.rank else b.reshape(mask, [1]), 1 if repeats else len(keys)
+    )
     for rule in rules:
         bias = b.select(rule, bias or 0.0, -np.inf)
     sighted = bias and b.binary("greater", b.reduce("max", bias, [-1]), -np.inf)

@@ -25,9 +25,7 @@ def _encoded(call: Call, y: Value, operands: tuple[Any, ...], at: int) -> Value:
     """The scale of the result is operand number `at`, and any zero point follows it."""
     scale, zero_point = (*operands[at:], None)[:2]
     dtype = np.dtype(call.dtypes[at + 1 if zero_point else 0])
-    codes = quantized(call, y, along(call, y, scale, 1), along(call, y, zero_point, 1), dtype)
-    call.context.inexact.add(codes)
-    return codes
+    return quantized(call, y, along(call, y, scale, 1), along(call, y, zero_point, 1), dtype)
 
 
 def _plain(call: Call, operator: str, *operands: Value | None, **attributes: Any) -> Any:

@@ -12,8 +12,7 @@ from ml_dtypes import iinfo
 
 from ....network import Node, Value, Weights
 from ....network.builder import axis_of
-from ....network.operators import Binary, Reshape, Slice, Transpose, require
-from ....network.windows import Pool
+from ....network.operators import Binary, Reshape, require
 from ... import composites
 from ...composites import Grid
 from ..call import Call, Coded, converts
@@ -41,17 +40,6 @@ def _same(a: Value, b: Value) -> bool:
     return a is b or (a.is_constant and b.is_constant and np.array_equal(a.data, b.data))
 
 
-def _is_on(call: Call, x: Value, grid: Grid) -> bool:
-    """Whether `x` was quantised so before, and has since only been moved or pooled by maxima."""
-    while x not in call.context.grids and x.node and grid.scale.size == 1:
-        match x.node.operator:
-            case Reshape() | Slice() | Transpose() | Pool("max"):
-                x = x.node.inputs[0]
-            case _:
-                break
-    return call.context.grids.get(x) == grid
-
-
 def quantized(call: Call, x: Value, scale: Value, zero_point: Value, dtype: np.dtype) -> Value:
     require(not is_float(dtype), f"it rounds to {dtype}")
     b, context, limits = call.b, call.context, iinfo(dtype)
@@ -59,14 +47,10 @@ def quantized(call: Call, x: Value, scale: Value, zero_point: Value, dtype: np.d
     require((np.isfinite(steps) & np.isfinite(1 / steps)).all(), "a scale is zero or infinite")
     grid, x = Grid(steps, zeros, int(limits.min), int(limits.max)), b.cast(x, "float32")
     call.result_dtype = dtype
-    codes = grid.encode(b, counts := grid.steps(b, x))
+    real, codes = grid.quantize(b, x)
     if codes.is_constant:
         return b.cast(codes, carrier(dtype))
-    if limits.bits > 8:  # FP16 itself rounds more coarsely, but for the smallest numbers
-        real, context.unfit[counts] = grid.clip(b, x), f"FP16 cannot hold every code of {dtype}"
-    else:
-        real = x if _is_on(call, x, grid) else grid.nearest(b, x)
-    context.coded[codes], context.grids[real] = Coded(real, scale, zero_point), grid
+    context.coded[codes] = Coded(real, scale, zero_point)
     return codes
 
 
@@ -80,6 +64,9 @@ def dequantized(call: Call, codes: Value, scale: Value, zero_point: Value, bits:
         return b.constant(packed, codes.name)
     if constant and codes.rank > 1 and not is_float(codes.dtype):
         b.note(f"{codes.dtype} weights are expanded to FP16")
+    if scale.is_constant and zero_point.is_constant and bits <= 8 and not codes.is_constant:
+        steps, zeros = (part.data.astype(np.float32) for part in (scale, zero_point))
+        return composites.decode(b, codes, steps, zeros)
     if not zero_point.is_constant or zero_point.data.any():
         exact = "float32" if is_float(codes.dtype) or codes.dtype.itemsize == 1 else "int64"
         codes = b.sub(b.cast(codes, exact), b.cast(zero_point, exact))
@@ -122,16 +109,16 @@ def _dequantize(
 
 @converts("DynamicQuantizeLinear")
 def _quantize_dynamically(call: Call, x: Value) -> list[Value]:
-    """The grid spans all of `x` and so clips nothing. What dequantises it gets `x` unrounded."""
+    """The grid spans all of `x`."""
     b, axes = call.b, range(x.rank)
+    b.on_host("its grid is known only at run time, and FP16 cannot hold its scale well enough")
     high = b.binary("max", b.reduce("max", x, axes, keep=False), 0.0)
     low = b.binary("min", b.reduce("min", x, axes, keep=False), 0.0)
     span = b.sub(high, low)
-    scale = b.select(b.binary("equal", span, 0.0), 1.0, b.mul(span, 1 / 255))
+    scale = b.select(b.binary("equal", span, 0.0), 1.0, b.div(span, np.float32(255)))
     zero_point = b.unary("round", b.div(b.unary("neg", low), scale))
     codes = b.unary("clip", b.add(b.unary("round", b.div(x, scale)), zero_point), 0, 255)
-    call.context.coded[codes] = Coded(x, scale, zero_point)
-    call.context.inexact.add(codes)
+    call.context.coded[codes] = Coded(b.mul(b.sub(codes, zero_point), scale), scale, zero_point)
     return [codes, scale, zero_point]
 
 
@@ -182,10 +169,9 @@ def _integer_product(
         rest = along(call, weights, b.reshape(rest, (channels,)), axes[0])
         return multiply(real, dequantized(call, weights, rest, zero_points[1]))
 
-    call.context.sums[sums] = scaled
-    call.context.unfit[sums] = (
-        "FP16 cannot hold its int32 sums, so a Cast and a Mul by the scales must follow at once"
-    )
+    sums = b.cast(sums, "int32")
+    call.context.sums[b.cast(sums, "float32")] = scaled
+    b.on_host("FP16 cannot hold its int32 sums, and no Mul by the scales follows at once")
     return sums
 
 

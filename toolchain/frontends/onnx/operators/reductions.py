@@ -26,7 +26,7 @@ def _reduce(
         case "L1" | "L2":
             y = composites.lp_norm(b, x, chosen, int(kind[1]))
         case "LogSum":
-            y = b.unary("log", b.reduce("sum", x, chosen))
+            y = composites.log_sum(b, x, chosen)
         case "LogSumExp":
             y = composites.log_sum_exp(b, b.cast(x, "float32"), chosen)
         case "SumSquare":
@@ -64,17 +64,20 @@ def _cumulative_sum(
     return composites.cumulative_sum(call.b, x, call.number(axis), **options)
 
 
-@converts("Softmax LogSoftmax")
+@converts("Softmax LogSoftmax Hardmax")
 def _softmax(call: Call, x: Value, axis: int | None = None) -> Value:
     b, rows = call.b, x
     axis = axis_of(x, axis if axis is not None else -1 if call.opset >= 13 else 1)
     if call.opset < 13 and math.prod(x.shape[axis + 1 :]) > 1:  # then over all axes from `axis` on
         rows = b.reshape(x, (*x.shape[:axis], math.prod(x.shape[axis:])))
-    y = (
-        b.softmax(rows, axis)
-        if call.operator == "Softmax"
-        else composites.log_softmax(b, rows, axis)
-    )
+    match call.operator:
+        case "Softmax":
+            y = b.softmax(rows, axis)
+        case "LogSoftmax":
+            y = composites.log_softmax(b, rows, axis)
+        case _:
+            places = composites.counting(rows.shape[axis], rows.rank - 1 - axis)
+            y = b.cast(b.binary("equal", b.arg_max(rows, axis), places), x.dtype)
     return b.reshape(y, x.shape)
 
 

@@ -1,6 +1,5 @@
-"""Finds what exporters spell out at length, and says it the short way.
+"""Spares the chip copies that a product can do without.
 
-x * (1 + erf(x / √2)) * 0.5     ->  gelu(x), however the product is arranged
 matmul(q, repeated heads of k)  ->  one product for each of k's own heads
 gather(computed, run-time i)    ->  one_hot(i) @ computed
 """
@@ -11,17 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..network import Builder, Network, Node, Value, rewrite
-from ..network import operators as op
-from ..network.folding import number
-from ..network.functions import UNARY
-from ..network.graph import compute
+from ...network import Builder, Network, Node, Value, rewrite
+from ...network import operators as op
+from ...network.precision import in_full_range
 
-__all__ = ["recognize"]
+__all__ = ["share_repeats"]
 
-_PROBES = np.concatenate([np.linspace(-6, 6, 97), [-1e4, -100, -10, 10, 100, 1e4]])
-_CURVES = {name: UNARY[name](_PROBES) for name in ("gelu", "hard_swish")}
-_CURVE_TOLERANCE = 1e-3  # takes in the tanh form of GELU
 _FEW_ROWS = 64
 _LARGEST_ONE_HOT = 1 << 22
 
@@ -39,37 +33,13 @@ class _Repeat(NamedTuple):
         return b.reshape(copies, (*head[:-1], -1, *tail))
 
 
-def recognize(network: Network) -> tuple[Network, Mapping[Value, Value]]:
-    curves: dict[Value, tuple[Value, np.ndarray]] = {}
-
+def share_repeats(network: Network) -> tuple[Network, Mapping[Value, Value]]:
     def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
-        if curve := _curve(node, operands, curves):
-            curves[node.output] = root, samples = curve
-            for name, wanted in _CURVES.items() if node.operator == op.Binary("mul") else ():
-                if np.allclose(samples, wanted, rtol=1e-6, atol=_CURVE_TOLERANCE):
-                    return b.unary(name, root)
         if isinstance(node.operator, op.Gather):
             return _one_hot(b, node.operator.axis, *operands)
         return _past_repeat(b, node.operator, operands)
 
     return rewrite(network, rule)
-
-
-def _curve(
-    node: Node, operands: list[Value], curves: Mapping[Value, tuple[Value, np.ndarray]]
-) -> tuple[Value, np.ndarray] | None:
-    """If the node's result is a function of one tensor: that, and its values at the probes."""
-    if not isinstance(node.operator, op.Unary | op.Binary) or node.output.dtype != op.FLOAT:
-        return None
-    roots, arrays = set(), []
-    for old, new in zip(node.inputs, operands, strict=True):
-        if (scalar := number(new)) is None:
-            root, samples = curves.get(old, (new, _PROBES))
-            roots.add(root)
-        arrays.append(samples if scalar is None else np.array(scalar))
-    if len(roots) != 1 or root.shape != node.output.shape:
-        return None
-    return root, compute(node.operator, arrays, op.FLOAT)
 
 
 def _one_hot(b: Builder, axis: int, table: Value, indices: Value) -> Value | None:
@@ -85,7 +55,8 @@ def _one_hot(b: Builder, axis: int, table: Value, indices: Value) -> Value | Non
     chosen = b.binary("equal", b.reshape(b.gather(rows, indices, 0), (-1, 1)), rows)
     head, tail = table.shape[:axis], table.shape[axis + 1 :]
     matrix = b.reshape(table, (*head, len(rows), math.prod(tail)))
-    return b.reshape(b.matmul(b.cast(chosen, op.FLOAT), matrix), (*head, *indices.shape, *tail))
+    picked = in_full_range(b, matrix, lambda gain: b.matmul(b.select(chosen, gain, 0.0), matrix), 1)
+    return b.reshape(picked, (*head, *indices.shape, *tail))
 
 
 def _as_repeat(b: Builder, value: Value) -> _Repeat | None:

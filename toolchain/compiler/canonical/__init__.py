@@ -1,0 +1,27 @@
+"""The canonical form: one spelling for each layer, whichever exporter wrote the model.
+
+It uses only the network's own operators, and means the same in FP32. No rewrite leaves the chip's
+result further from that than the model's own operators would, taken one by one.
+"""
+
+from collections.abc import Mapping
+
+from ...network import Network, Value
+from ...network.rewrite import in_turn
+from .affines import absorb_affines
+from .curves import name_curves
+from .hosting import mark_for_host
+from .nans import trace_nans
+from .repeats import share_repeats
+from .spellings import respell
+
+__all__ = ["canonicalize"]
+
+
+def canonicalize(network: Network) -> tuple[Network, Mapping[Value, Value]]:
+    """The new network, and its value for the result of each old node.
+
+    Its `on_host` gains the layers that the chip cannot compute well enough.
+    """
+    passes = [trace_nans, mark_for_host, respell, name_curves, absorb_affines, share_repeats]
+    return in_turn(network, passes)
