@@ -51,7 +51,7 @@ def _shapes(kind: Any) -> tuple[Shape, list[Shape], list[Any]]:
     planes = 1, 3 if image.colorSpace in (RGB, BGR) else 1
     shape, *choices = ((*planes, s.height, s.width) for s in (image, *image.enumeratedSizes.sizes))
     ranged = image.HasField("imageSizeRange")
-    return shape, choices, [span.heightRange, span.widthRange] if ranged else []
+    return shape, [*choices], [span.heightRange, span.widthRange] if ranged else []
 
 
 class Feature:

@@ -53,7 +53,8 @@ class Pipeline(Stage):
     def read(self, reading: Reading, inputs: Values) -> Values:
         values, outer = dict(inputs), reading.prefix
         for name, stage in self._stages:
-            reading.prefix, given = f"{outer}{name}/", {}
+            reading.prefix = f"{outer}{name}/"
+            given: dict[str, Value | None] = {}
             for feature in stage.description.input:
                 with reading.b.source(reading.prefix + feature.name, "input"):
                     given |= _handed_over(reading.b, feature, values)

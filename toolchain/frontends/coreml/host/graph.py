@@ -15,7 +15,7 @@ from ..operations.registry import Table, listed
 
 __all__ = ["ON_HOST", "Graph", "Shape", "on_host"]
 
-Shape = tuple[Any, ...]  # a size that depends on the data is None
+Shape = Sequence[Any]  # a size that depends on the data is None
 
 ON_HOST = Table()  # its functions take a `Graph`, and that graph's tensors
 on_host = ON_HOST.operation
@@ -84,7 +84,9 @@ class Graph:
         for result in results:
             kind = inferred[result.name].tensor_type
             result.dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
-            sizes = (d.dim_value if d.HasField("dim_value") else None for d in kind.shape.dim)
+            sizes: Shape = [
+                d.dim_value if d.HasField("dim_value") else None for d in kind.shape.dim
+            ]
             result.shape = tuple(sizes) if kind.HasField("shape") else _like(inputs[0])
         return results if outputs > 1 else results[0]
 
@@ -140,6 +142,6 @@ class Graph:
         return helper.make_tensor_value_info(x.name, kind, x.shape if shaped else None)
 
 
-def _like(x: Value | None) -> Shape:
+def _like(x: Value | None) -> tuple[Any, ...]:
     """Where onnx knows nothing, as of a slice with bounds from run time, the axes are kept."""
     return (None,) * (x.rank if x else 1)

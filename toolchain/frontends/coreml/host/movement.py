@@ -150,8 +150,9 @@ def _slice_by_index(g: Graph, x: Value, begin: Value, end: Value, **settings: Va
 
 
 def _masked(g: Graph, mask: np.ndarray, defaults: np.ndarray, bounds: Value) -> Any:
-    choose = np.where if bounds.is_constant else g.Where
-    return choose(mask, defaults, bounds.data if bounds.is_constant else bounds)
+    if bounds.is_constant:  # so that onnx can infer the sizes
+        return np.where(mask, defaults, bounds.data)
+    return g.Where(mask, defaults, bounds)
 
 
 @on_host("slice_by_size")

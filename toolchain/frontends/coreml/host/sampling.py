@@ -129,7 +129,7 @@ def _shares(mode: str, outputs: int) -> np.ndarray:
     return np.linspace(0, 1, outputs)
 
 
-def _drawn(g: Graph, operator: str, shape: Value, seed: int, **settings: float) -> Value:
+def _drawn(g: Graph, operator: str, shape: Value, seed: int, **settings: Any) -> Value:
     """The numbers are onnxruntime's, not those that Core ML would draw from this seed."""
     like = g.stating(g.Expand(0.0, shape), (None,) * shape.shape[0])
     return g.node(operator, like, seed=float(seed) if seed >= 0 else None, **settings)

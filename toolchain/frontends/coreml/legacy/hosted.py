@@ -14,7 +14,7 @@ from .weights import weights_of
 __all__: list[str] = []
 
 # The activations of a recurrent layer, with the only parameters that Core ML allows each.
-_ACTIVATIONS = {
+_ACTIVATIONS: dict[str, dict[tuple[float, float], str]] = {
     "linear": {(0, 0): "clipped_linear", (1, 0): "clipped_linear"},
     "sigmoidHard": {(0, 0): "hard_sigmoid", (0.2, 0.5): "hard_sigmoid"},
     "scaledTanh": {(0, 0): "tanh", (1, 1): "tanh", (1.72, 0.67): "lecun_tanh"},
@@ -147,7 +147,8 @@ def _reverse_sequence(mil: Mil, p: Any, x: Value, lengths: Value) -> Value:
 
 @layer("NonMaximumSuppression")
 def _suppression(mil: Mil, p: Any, boxes: Value, scores: Value, *given: Value) -> list[Value]:
-    overlap, least, most = (*given, *(p.iouThreshold, p.scoreThreshold, p.maxBoxes)[len(given) :])
+    defaults = [p.iouThreshold, p.scoreThreshold, p.maxBoxes]
+    overlap, least, most = [*given, *defaults[len(given) :]]
     return mil.non_maximum_suppression(
         boxes=boxes,
         scores=scores,

@@ -103,8 +103,9 @@ def _pool(
     padding_counts = function == "l2" or (function == "mean" and not exclude_padding_from_average)
     if ceil_mode:
         axes = zip(sweeps(kernel_sizes, strides, (), pads), x.shape[2:], strict=True)
-        pads = [(sweep.before, _after(sweep, size, padding_counts)) for sweep, size in axes]
-    pool = partial(b.pool, taps=kernel_sizes, strides=strides, pads=pads)
+        widened = [(sweep.before, _after(sweep, size, padding_counts)) for sweep, size in axes]
+        pads, ceil_mode = (widened, False) if padding_counts else (pads, True)
+    pool = partial(b.pool, taps=kernel_sizes, strides=strides, pads=pads, ceil=ceil_mode)
     if function == "l2":
         means = pool("mean", b.mul(x, x), padding_counts=True)
         return b.unary("sqrt", b.mul(means, float(math.prod(kernel_sizes))))

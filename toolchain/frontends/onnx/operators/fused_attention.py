@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
@@ -98,7 +99,7 @@ def _self_attention(
     query, *cache = (_heads(b, part, num_heads) for part in parts)
     if past:
         cache = [b.concat([b.gather(past, at, 0), new], 2) for at, new in enumerate(cache)]
-    settings = {"scale": scale, "mask_filter_value": mask_filter_value}
+    settings: dict[str, Any] = {"scale": scale, "mask_filter_value": mask_filter_value}
     key, value = cache
     y = _attend(b, query, key, value, mask, score_bias, unidirectional=unidirectional, **settings)
     if not any(call.wanted[1:]):
@@ -137,7 +138,7 @@ def _multi_head_attention(
     if past_key and past_value:
         require(parts[1].rank == 3, "it has two caches")
         key, value = b.concat([past_key, key], 2), b.concat([past_value, value], 2)
-    settings = {"scale": scale, "mask_filter_value": mask_filter_value}
+    settings: dict[str, Any] = {"scale": scale, "mask_filter_value": mask_filter_value}
     y = _attend(b, query, key, value, mask, score_bias, unidirectional=unidirectional, **settings)
     return [y, key, value]
 
