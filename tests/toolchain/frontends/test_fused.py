@@ -1,9 +1,8 @@
-"""onnxruntime's own operators, against onnxruntime. None may need the host."""
+"""onnxruntime's own operators, against onnxruntime."""
 
 import numpy as np
 import pytest
 
-from anesim.toolchain.frontends import read_model
 from anesim.toolchain.network import Weights
 
 OWN = {"domain": "com.microsoft"}
@@ -15,7 +14,7 @@ def integers(net, values, dtype=np.int32):
 
 def expands(net, *outputs):
     network = net.means_the_same(*outputs)
-    assert "Host" not in {type(node.operator).__name__ for node in network.nodes}
+    assert not any(node.operator.opaque for node in network.nodes)
     return network
 
 
@@ -99,6 +98,19 @@ def test_weights_in_blocks_stay_integers(net, bits, depth, zeros):
     assert [each.form for each in stored if isinstance(each, Weights)] == [f"int{bits}"]
 
 
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_product_of_a_dynamically_quantised_input_runs_on_the_chip(net, apart):
+    x, weights = net.input(3, 16), net.rng.integers(0, 128, (16, 5), np.uint8)
+    scales, zeros, bias = abs(net.random(5)) / 64, np.arange(60, 65, dtype=np.uint8), net.random(5)
+    if apart:
+        codes, scale, zero = net.DynamicQuantizeLinear(x, outputs=3)
+        y = net.MatMulIntegerToFloat(codes, weights, scale, scales, zero, zeros, bias, **OWN)
+    else:
+        y = net.DynamicQuantizeMatMul(x, weights, scales, zeros, bias, **OWN)
+    places = {place.layer: place.on for place in net.agrees(tolerance=0.01).report.placement}
+    assert places[y] == "chip"
+
+
 MASKS = {
     "none": None,
     "ends": [5, 3],
@@ -171,9 +183,7 @@ def test_group_query_attention(net, new, old, room, settings):
 @pytest.mark.parametrize("variant", [{"softcap": 2.0}, {"smooth_softmax": 1}, {"last": 2}])
 def test_a_variant_that_is_not_expanded_is_left_to_the_host(net, variant):
     grouped(net, 4, 0, 0, **variant)
-    network = read_model(net.model(), inputs=net.inputs)
-    assert "Softmax" not in {type(node.operator).__name__ for node in network.nodes}
-    assert network.blockers or net.means_the_same()
+    assert [place.on for place in net.agrees(tolerance=1e-6).report.placement] == ["host"]
 
 
 @pytest.mark.parametrize(

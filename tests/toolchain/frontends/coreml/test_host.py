@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from anesim.sim import Model
 from anesim.toolchain.frontends import read_model
 
 pytestmark = pytest.mark.slow  # coremltools takes its time over each conversion
@@ -25,6 +26,8 @@ def gives(ct, convert, evaluated):
         for at, pair in enumerate(zip(evaluated(model, **arrays), wanted, strict=True)):
             got, right = (np.atleast_1d(each).astype(float) for each in pair)
             np.testing.assert_allclose(got, right, 1e-4, 1e-5, err_msg=f"result {at}", strict=True)
+        for got, right in zip(Model(model, "reference").predict(arrays), wanted, strict=True):
+            np.testing.assert_allclose(got.astype(float), right, 1e-2, 1e-2)
         return model
 
     return gives
@@ -222,6 +225,8 @@ def test_a_detectors_pipeline_ends_in_suppression(ct, mb, convert, tmp_path, eva
         scores, boxes = evaluated(path, x=SCORES[0], **given)
         np.testing.assert_array_equal(scores, SCORES[0, kept])
         np.testing.assert_array_equal(boxes, (BOXES + SCORES[..., :1])[0, kept])
+        scores, _ = Model(path, "reference").predict({"x": SCORES[0], **given})
+        np.testing.assert_allclose(scores, SCORES[0, kept], 1e-3)
 
 
 RAMP = (np.arange(4.0) + 10 * np.arange(3.0)[:, None])[None, None]  # 10 × row + column

@@ -14,7 +14,7 @@ from ....network.builder import axis_of
 from ....network.operators import require
 from ... import composites
 from ..call import CONVERTERS, Call, converts
-from .quantized import MICROSOFT
+from .quantized import MICROSOFT, along, dequantized
 
 __all__ = ["standard"]
 
@@ -148,6 +148,37 @@ def _embedding(
     kept = b.cast(b.binary("equal", mask or np.zeros((batch, 1), np.int32), 1), "int32")
     lengths = b.cast(b.reduce("sum", kept, [1], keep=False), "int32")
     return [composite.layer_norm(b, total, [-1], epsilon, gain, shift), lengths, total]
+
+
+def _decoded(call: Call, codes: Value, scale: Value, zero_point: Value | None, axis: int) -> Value:
+    return dequantized(
+        call, codes, *(along(call, codes, part, axis) for part in (scale, zero_point))
+    )
+
+
+@converts("MatMulIntegerToFloat", MICROSOFT)
+def _integer_matmul(
+    call: Call,
+    x: Value,
+    weights: Value,
+    x_scale: Value,
+    scale: Value,
+    x_zero_point: Value | None = None,
+    zero_point: Value | None = None,
+    bias: Value | None = None,
+) -> Value:
+    require(x_scale.size == 1 and weights.rank == 2, "only its weights may have several scales")
+    real = _decoded(call, x, x_scale, x_zero_point, -2)
+    return _total(call, call.b.matmul(real, _decoded(call, weights, scale, zero_point, -1)), bias)
+
+
+@converts("DynamicQuantizeMatMul", MICROSOFT)
+def _dynamic_matmul(call: Call, x: Value, weights: Value, scale: Value, *rest: Value) -> Value:
+    quantised: list[Value] = []
+    with call.b.source(f"{x.name}/quantised", call.operator):  # placed apart from the product
+        quantised = standard(call, "DynamicQuantizeLinear", x)
+    codes, x_scale, x_zero_point = quantised
+    return _integer_matmul(call, codes, weights, x_scale, scale, x_zero_point, *rest)
 
 
 def _unpacked(packed: np.ndarray, rows: int, bits: int) -> np.ndarray:
