@@ -75,10 +75,10 @@ class _Lowering(Moves):
         """An output needs a whole row-major buffer of its own, which some task has written."""
         tensor, port = self.tensor(output.value), _port(output.value, output.dtype)
         view = tensor if isinstance(tensor, View) else None
-        if view and view.is_whole and view.lies_like(port) and _is_free(view.buffer):
+        if view and view.is_whole and view.lies_like(port) and _is_free(view.buffer, port):
             view.buffer.fixed, port = True, view
         else:
-            self.copy(tensor, port)
+            self.fill(tensor, port)
         self.outputs[output.name] = port
 
     def store(self, state: State) -> None:
@@ -118,15 +118,17 @@ class _Lowering(Moves):
                 self.views[value] = self.compact(self.views[value], self.views[value].inner)
         self._in_state[state] = []
         self.copies = {key: copy for key, copy in self.copies.items() if key[0].buffer is not state}
+        self.joins.clear()
 
 
-def _is_free(buffer: Buffer) -> bool:
-    return not (buffer.fixed or buffer.within or buffer.coefficients)
+def _is_free(buffer: Buffer, port: View) -> bool:
+    taken = buffer.fixed or buffer.within or buffer.coefficients
+    return not taken and buffer.dtype == port.buffer.dtype
 
 
 def _port(value: Value, dtype: str = "float16") -> View:
-    view = View.row_major(value.shape)
-    view.buffer.dtype, view.buffer.fixed = dtype, True
+    view = View.row_major(value.shape, dtype)
+    view.buffer.fixed = True
     return view
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...hdl.config import Config
+from ...hdl.config import LINE_BYTES, Config
 from ...hdl.registers import PlanarOpMode, TaskType
 from ..assembly.tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
 from ..formats.kernel import Kernel, table_kernel
@@ -19,7 +19,7 @@ from ..network.folding import distinct
 from ..network.operators import require
 from .activations import Activation
 from .limits import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS
-from .schedule import Label, ScheduledTask
+from .schedule import Copy, Label, ScheduledTask
 from .views import View, default_inner, limit_tasks, loops, matching_runs, row_order, split
 
 __all__ = ["MASK", "MAX_TENSOR_BYTES", "Moves", "Tensor"]
@@ -52,8 +52,9 @@ class Moves:
         self.preference: Sequence[int] = ()
         self.notes: list[str] = []
         self.copies: dict[tuple[View, object], View] = {}  # by the original, and the kind of copy
+        self.joins: dict[tuple[int, tuple[object, ...]], View] = {}  # by the axis and the parts
         # Where channels are just a loop, take few enough that staging them needs little of L2.
-        self.loop_channels = max(config.l2_bytes >> 10, 32)
+        self.loop_channels = max(config.l2_bytes >> 10, LINE_BYTES)
 
     def add(
         self,
@@ -130,32 +131,37 @@ class Moves:
     def compact(self, view: View, inner: int | None) -> View:
         """A dense copy."""
         if (view, inner) not in self.copies:
-            self.copy(view, result := View.dense(view.shape, inner))
+            dtype = "float16" if view.repeats else view.buffer.dtype
+            self.fill(view, result := View.dense(view.shape, inner, dtype))
             self.copies[view, inner] = result
         return self.copies[view, inner]
 
-    def copy(self, tensor: Tensor, result: View) -> None:
+    def fill(self, tensor: Tensor, result: View) -> None:
+        """A copy to elements that nothing else writes, which a later pass may thus drop."""
+        self.copy(tensor, result, Copy(tensor, result) if isinstance(tensor, View) else None)
+
+    def copy(self, tensor: Tensor, result: View, copy: Copy | None = None) -> None:
         """Between inner axes that differ, a copy transposes."""
         if not isinstance(tensor, View) or tensor.repeats:
             tensor = self.place(tensor, result.inner)
         if tensor.repeats:  # only the planar engine broadcasts
             return self.pointwise(PlanarTask(type=TaskType.UNARY), [tensor], result)
         if tensor.inner == result.inner:
-            return self.pointwise(NeuralTask(), [tensor], result)
+            return self.pointwise(NeuralTask(), [tensor], result, copy=copy)
         exchanged = [result.inner, tensor.inner]
         for piece in loops([tensor, result], exchanged, [MAX_GROUPS, MAX_EXTENT]):
             for part in split(piece, 2, self.loop_channels):
                 for views in split(part, 3, MAX_EXTENT):
                     old, new = (view.transpose([0, 2, 1, 3]) for view in views)
-                    copy = NeuralTask(kernel=Kernel(cores=self.cores(old.shape[1])))
-                    self.add(copy, [old], new, label=self.transpose_label)
+                    turn = NeuralTask(kernel=Kernel(cores=self.cores(old.shape[1])))
+                    self.add(turn, [old], new, label=self.transpose_label, copy=copy)
 
     def reshape(self, view: View, shape: Sequence[int]) -> View:
         """If strides cannot say it, the inner axis moves out of the way of the axes that change."""
         if reshaped := view.reshape(shape):
             return reshaped
         inner = default_inner(view.shape) if view.repeats and view.inner is None else view.inner
-        if not View.dense(view.shape, inner).reshape(shape):
+        if not View.dense(view.shape, inner, view.buffer.dtype).reshape(shape):
             runs = matching_runs(view.shape, shape)
             kept = {old[0] for old, new in runs if len(old) == len(new) == 1}
             old, new = next(run for run in runs if inner in run[0])
@@ -181,7 +187,7 @@ class Moves:
         run = math.isqrt(count := view.shape[axis])
         if count <= _FEW_TASKS or not view.strides[axis]:
             return self.compact(view, view.inner)
-        result, whole = View.dense(view.shape, view.inner), count - count % run
+        result, whole = View.dense(view.shape, view.inner, view.buffer.dtype), count - count % run
         old, new = (v.slice(axis, 0, whole).unfold(axis, run) for v in (view, result))
         middle = self.compact(old.slice(axis + 1, run - 1, run, -1), old.inner)
         self.copy(middle.slice(axis + 1, run - 1, run, -1), new)
@@ -218,7 +224,7 @@ class Moves:
     def multiply(self, a: Tensor, b: Tensor, **settings: Any) -> View:
         return self.planar(a, b, operation=PlanarOpMode.MULTIPLY, **settings)
 
-    def pointwise(self, operation: Task, sources: list[View], result: View) -> None:
+    def pointwise(self, operation: Task, sources: list[View], result: View, **options: Any) -> None:
         """An image keeps its channels and rows, so that the task can be chained to its maker."""
         views, limits = [*sources, result], [MAX_GROUPS, self.loop_channels, MAX_EXTENT]
         free = [axis for axis, size in enumerate(result.shape) if size > 1 and axis != result.inner]
@@ -231,4 +237,4 @@ class Moves:
             pieces = [[view.transpose([None, *free, result.inner]) for view in views]]
         for piece in pieces:
             for *operands, part in split(piece, 3, MAX_EXTENT):
-                self.add(operation, operands, part, pointwise=True)
+                self.add(operation, operands, part, pointwise=True, **options)

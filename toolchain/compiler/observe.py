@@ -10,7 +10,7 @@ from ..formats.tensor import BAR_COUNT
 from ..network import Network, Node, Origin, Value
 from .passes import Compilation
 from .placement import Placed
-from .schedule import Place
+from .schedule import Place, Schedule
 from .views import View
 
 __all__ = ["Layer", "ObservedProgram"]
@@ -33,16 +33,17 @@ class ObservedProgram:
     """
 
     def __init__(self, network: Network, config: Config) -> None:
-        placed, jobs = Placed(network, config, tiled=False), []
+        placed, jobs, schedules = Placed(network, config, tiled=False), [], []
         placed.require()
         found: dict[Value, tuple[View, Place]] = {}
         turns = list(zip(placed.compilations, placed.images, strict=True))
         for index, (compilation, images) in enumerate(turns):
             views = _readable(compilation, images, placed.on_host)
-            job, places = compilation.finish(observed={v.buffer.root for v in views.values()})
+            job, schedule = compilation.finish(observed={v.buffer.root for v in views.values()})
             jobs.append(job)
+            schedules.append(schedule)
             for value, view in views.items():
-                place = places[view.buffer]
+                place = schedule.places[view.buffer]
                 assert place.bar is not None
                 found.setdefault(value, (view, place._replace(bar=index * BAR_COUNT + place.bar)))
         self.program = placed.linked(jobs)
@@ -51,7 +52,11 @@ class ObservedProgram:
         self._found = {node.output: found[node.output] for node in order if node.output in found}
         self.values = self._found.keys()
         self.layers = [self._layer(value, order) for value in self.values]
-        self.task_layers = [number for turn in turns for number in self._task_layers(*turn)]
+        self.task_layers = [
+            number
+            for turn, schedule in zip(turns, schedules, strict=True)
+            for number in self._task_layers(*turn, schedule)
+        ]
 
     def read(self, value: Value, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
         """A result as float32, from the `buffers` of a run."""
@@ -62,13 +67,15 @@ class ObservedProgram:
         tensor = np.ndarray(view.shape, "<f2", buffers[place.bar], place.base + offset, strides)
         return tensor.astype(np.float32)
 
-    def _task_layers(self, compilation: Compilation, images: Mapping[Value, Value]) -> list[int]:
+    def _task_layers(
+        self, compilation: Compilation, images: Mapping[Value, Value], schedule: Schedule
+    ) -> list[int]:
         numbered = reversed([*enumerate(self.values)])
         numbers = {images[value]: index for index, value in numbered if value in images}
         for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
             for value in node.inputs:
                 numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
-        nodes = (task.label.node for task in compilation.schedule.tasks)
+        nodes = (task.label.node for task in schedule.tasks)
         return [numbers.get(n.output, len(self.layers)) if n else len(self.layers) for n in nodes]
 
     def _layer(self, result: Value, order: Mapping[Node, int]) -> Layer:

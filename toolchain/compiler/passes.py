@@ -8,12 +8,14 @@ from ..formats.program import Program
 from ..network import Network, Refusal, Value
 from .allocate import allocate
 from .chain import chain
+from .copies import drop_copies
 from .emit import emit
 from .fuse import fuse
 from .layouts import choose_layouts
 from .lower import lower
 from .ports import Binding, bind
-from .schedule import Places, Schedule
+from .regroup import regroup
+from .schedule import Schedule
 from .simplify import simplify
 from .staging import stage_all
 from .tile import tile
@@ -34,6 +36,7 @@ class Compilation:
         self.network = network
         self._advance(*simplify(self.network))
         self._advance(*fuse(self.network))
+        self._advance(*regroup(self.network))
         if tiled:
             self._advance(*tile(self.network, config))
         self.schedule = lower(self.network, choose_layouts(self.network), config)
@@ -47,15 +50,18 @@ class Compilation:
         if self.blockers:
             raise Refusal(self.blockers)
         binding = bind(verify_tasks(self.schedule), len(share.kernel) if share else 0)
-        schedule = verify_chains(chain(replace(self.schedule, places=binding.places), observed))
+        schedule = verify_tasks(
+            drop_copies(replace(self.schedule, places=binding.places), observed)
+        )
+        schedule = verify_chains(chain(schedule, observed))
         schedule = verify_places(allocate(schedule, observed))
         return verify_staging(stage_all(schedule)), binding
 
     def finish(
         self, *, share: Program | None = None, observed: Collection[Buffer] = ()
-    ) -> tuple[Program, Places]:
+    ) -> tuple[Program, Schedule]:
         schedule, binding = self.complete(share=share, observed=observed)
-        return emit(schedule, binding, self.notes, share), schedule.places
+        return emit(schedule, binding, self.notes, share), schedule
 
     def _advance(self, network: Network, new: Mapping[Value, Value]) -> None:
         self.network = network

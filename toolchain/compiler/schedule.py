@@ -20,7 +20,17 @@ from ..network import Node, Value
 from .coefficients import Coefficients
 from .views import Buffer, View
 
-__all__ = ["CHAINED", "Label", "Offset", "Place", "Places", "Schedule", "ScheduledTask", "Turn"]
+__all__ = [
+    "CHAINED",
+    "Copy",
+    "Label",
+    "Offset",
+    "Place",
+    "Places",
+    "Schedule",
+    "ScheduledTask",
+    "Turn",
+]
 
 
 class Place(NamedTuple):
@@ -68,6 +78,13 @@ class Offset(NamedTuple):
     limit: int
 
 
+class Copy(NamedTuple):
+    """Two views of one shape. Nothing but this copy writes to those elements of the result."""
+
+    source: View
+    result: View
+
+
 @dataclass(frozen=True, eq=False)
 class ScheduledTask:
     """An `operation`, which is a task without its tensors, on views of [group][C][H][W].
@@ -84,6 +101,7 @@ class ScheduledTask:
     coefficients: Coefficients | None = None
     weights: View | None = None
     pointwise: bool = False  # each result needs only the sources' elements at its own position
+    copy: Copy | None = None  # that the task is a part of
 
     def reads(self) -> list[View]:
         return [*self.sources, self.weights] if self.weights else [*self.sources]

@@ -32,7 +32,7 @@ __all__ = [
     "split",
 ]
 
-LINE = LINE_BYTES // 2  # in elements
+LINE = LINE_BYTES // 2  # in elements of FP16
 _RAGGED = 1 << 40
 
 
@@ -61,6 +61,11 @@ class Buffer:
     def element_bytes(self) -> int:
         return 2 if self.dtype == "float16" else 1
 
+    @property
+    def line(self) -> int:
+        """In elements."""
+        return LINE_BYTES // self.element_bytes
+
     def pitch(self, step: int = LINE_BYTES) -> int:
         """The bytes from row to row, if rows start at multiples of `step`."""
         return align(self.shape[-1] * self.element_bytes, step)
@@ -75,7 +80,7 @@ class Buffer:
 
         Rows that will be padded are taken to lie far apart, so that no view runs across them.
         """
-        return _RAGGED if self.shape[-1] % LINE else self.shape[-1]
+        return _RAGGED if self.shape[-1] % self.line else self.shape[-1]
 
 
 def row_order(shape: Sequence[int], inner: int | None) -> list[int]:
@@ -114,21 +119,21 @@ class View:
     offset: int = 0
 
     @classmethod
-    def dense(cls, shape: Sequence[int], inner: int | None) -> Self:
+    def dense(cls, shape: Sequence[int], inner: int | None, dtype: str = "float16") -> Self:
         """All of a new buffer."""
         order = row_order(shape, inner)
         sizes = [shape[axis] for axis in order]
         spread = inner is None and sizes[-1:] != [1]
-        buffer = Buffer((*sizes, 1) if spread else tuple(sizes))
+        buffer = Buffer((*sizes, 1) if spread else tuple(sizes), dtype)
         strides, step = [1] * len(shape), buffer.span
         for axis in reversed(order if spread else order[:-1]):
             strides[axis], step = step, step * shape[axis]
         return cls(buffer, tuple(shape), tuple(strides))
 
     @classmethod
-    def row_major(cls, shape: Sequence[int]) -> Self:
+    def row_major(cls, shape: Sequence[int], dtype: str = "float16") -> Self:
         """All of a new buffer, in the order in which the host holds an array."""
-        return cls.dense(shape, len(shape) - 1 if shape else None)
+        return cls.dense(shape, len(shape) - 1 if shape else None, dtype)
 
     @property
     def size(self) -> int:
@@ -150,7 +155,7 @@ class View:
     def aligned(self) -> bool:
         """Whether a task can address the view."""
         steps = [stride for _, stride in self._axes() if stride != 1]
-        return not any(step % LINE for step in (self.offset, *steps))
+        return not any(step % self.buffer.line for step in (self.offset, *steps))
 
     @property
     def is_whole(self) -> bool:
@@ -214,7 +219,7 @@ class View:
 def split(views: Sequence[View], axis: int, limit: int) -> Iterator[list[View]]:
     """The views in pieces of at most `limit` along `axis`. Each piece starts on a line."""
     size = views[0].shape[axis]
-    step = size if size <= limit else limit - limit % LINE
+    step = size if size <= limit else limit - limit % max(view.buffer.line for view in views)
     for start in range(0, size, step):
         yield [view.slice(axis, start, min(step, size - start)) for view in views]
 

@@ -66,7 +66,7 @@ def strip_width(work: Work, config: Config) -> int:
     (_, kw), (_, sx), (_, px) = work.window
     width = work.output.width
     if not work.neural and (work.result.transposed or work.result.interleave > 1):
-        width = min(width, TURN_TILES * config.beat_elements)
+        width = min(width, TURN_TILES * config.planar_elements)
     for source, folds in zip(work.sources, _folds(work), strict=True):
         staged = source.placement in (Placement.DMA, Placement.CHAINED)
         columns = (source.room << folds) // source.element_bytes
@@ -85,7 +85,7 @@ def effort(work: Work, strip: int, rows: int, config: Config) -> Effort:
 
 
 def _planar(work: Work, strip: int, rows: int, config: Config) -> Effort:
-    (channels, height, width), beat = work.output, config.beat_elements
+    (channels, height, width), beat = work.output, config.planar_elements
     strips, lines = pieces(width, strip), work.groups * work.depth * channels * height
     beats = lines * sum(count * ceil(columns, beat) for count, columns in strips)
     reads = lines * sum(count * ceil(columns, 2 * beat) for count, columns in strips)
@@ -198,11 +198,10 @@ class _Passes:
             across = ceil(columns, config.segment_lanes)
             paired = work.window.stride[1] == 1 and config.segments > 1
             loads = (ceil(across, 2) + across % 2 * (across > 1) / 8) / across if paired else 1
-            row_beats = ceil(columns, config.beat_elements)
+            row_beats = ceil(columns, config.bus_elements)
             if work.result.transposed:  # a beat leaves for each pixel
-                row_beats = max(
-                    row_beats, columns * ceil(channels, config.beat_elements) / channels
-                )
+                across_rounds = sum(n * ceil(dealt, config.bus_elements) for n, dealt in rounds)
+                row_beats = max(row_beats, columns * across_rounds / channels)
             beats += strips * row_beats * height * channels * self.phases
             for tiles, tile_rows in pieces(height, rows):
                 for count, segments in pieces(tile_rows * across, config.segments):

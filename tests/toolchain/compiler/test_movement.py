@@ -93,7 +93,7 @@ def test_transposes_go_by_their_own_name(b):
     ]
 
 
-def test_an_encoder_layer_transposes_once_for_each_norm(b):
+def test_an_encoder_layer_takes_no_task_to_transpose(b):
     x = b.given(1, 40, 64)
     for _ in range(2):
         y = composite.layer_norm(b, x, [-1], 1e-5)
@@ -101,7 +101,7 @@ def test_an_encoder_layer_transposes_once_for_each_norm(b):
         y = composite.attention(b, *(b.move_axis(head, 2, 1) for head in heads))
         y = b.reshape(b.move_axis(y, 1, 2), x.shape)
         x = b.add(x, b.matmul(y, b.random(64, 64, scale=0.1)))
-    assert b.agrees(x).metadata["operators"].count("Transpose") == 2
+    assert "Transpose" not in b.agrees(x).metadata["operators"]
 
 
 @pytest.mark.parametrize(
@@ -125,3 +125,25 @@ def test_what_is_too_large_is_refused_before_it_is_built(b, build):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 10 << 20
+
+
+def test_a_growing_list_is_joined_without_a_copy(b):
+    parts = [b.conv(b.given(1, 4, 6, 6), b.random(8, 4, 1, 1))]
+    for _ in range(4):
+        x = b.concat(parts, 1)
+        parts.append(b.conv(x, b.random(4, x.shape[1], 1, 1, scale=0.3)))
+    assert b.agrees(b.concat(parts, 1)).task_count <= 6
+
+
+def test_patches_are_cut_with_one_merge_of_axes(b):
+    """As MobileViT does it. Its first reshape merges the channels with the rows."""
+    x = b.transpose(b.reshape(b.given(1, 48, 16, 16), (48 * 8, 2, 8, 2)), (0, 2, 1, 3))
+    patches = b.transpose(b.reshape(x, (1, 48, 64, 4)), (0, 3, 2, 1))
+    assert b.agrees(patches, tolerance=0).task_count == 3
+
+
+@pytest.mark.parametrize("shape", [(40, 70), (3, 33, 50)])
+@pytest.mark.parametrize("function", ["tanh", "abs"])
+def test_either_engine_transposes_as_it_stores(b, shape, function):
+    y = b.move_axis(b.unary(function, b.given(*shape)), -1, -2)
+    assert b.agrees(y, engine="native").task_count == 1

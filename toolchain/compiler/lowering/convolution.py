@@ -69,7 +69,7 @@ def _stretches(
         count = inputs if whole else min(inputs - start * step, (end - start) * step + MAX_TAPS)
         part = output.slice(axis, start * phases, (end - start) * phases)
         yield image.slice(axis, start * step, count), part
-        end = min(start + LINE, steps)
+        end = min(start + output.buffer.line, steps)
 
 
 def _slide(
@@ -83,6 +83,7 @@ def _slide(
     batched: bool = False,
     phases: Sequence[int] = (1, 1),
     inner: int = 3,
+    dtype: str = "float16",
 ) -> View:
     """Runs `tasks` on each image. Without a kernel to repeat, they can be `batched` as groups."""
     batch, channels = image.shape[0], tasks[-1].outputs.stop
@@ -90,7 +91,7 @@ def _slide(
         s.solid(image, 3), [batch, groups, image.shape[1] // groups, *image.shape[2:]]
     )
     extents = [size * count for size, count in zip(_extents(image, sweeps), phases, strict=True)]
-    result = View.dense([batch, channels, *extents], inner)
+    result = View.dense([batch, channels, *extents], inner, dtype)
     grouped = s.reshape(result, [batch, groups, channels // groups, *extents])
     for part, operation, coefficients in tasks:
         (sy, sx), (oy, ox) = operation.window.stride, phases
@@ -148,7 +149,12 @@ def _weighted(layer: Weighted, s: Moves, x: Tensor) -> View:
         sweeps[1].dilation if sweeps[1].taps > 1 else 1,
     )
     geometry = Geometry(
-        _extents(image, sweeps), _window(sweeps), dilation, 1 if depthwise else groups, depthwise
+        _extents(image, sweeps),
+        _window(sweeps),
+        dilation,
+        1 if depthwise else groups,
+        depthwise,
+        image.buffer.element_bytes == 1,
     )
     tasks = weighted_tasks(s, layer, geometry)
     turns = geometry.groups == len(tasks) == 1 and s.votes(1) > s.votes(len(x.shape) - 1)
@@ -160,9 +166,9 @@ def _weighted(layer: Weighted, s: Moves, x: Tensor) -> View:
         groups=geometry.groups,
         depthwise=depthwise,
         phases=phases,
-        inner=1 if turns and layer.dtype == "float16" else 3,
+        inner=1 if turns else 3,
+        dtype=layer.dtype,
     )
-    result.buffer.dtype = layer.dtype
     return result if len(x.shape) == 4 else result.transpose([0, 1, 3])
 
 

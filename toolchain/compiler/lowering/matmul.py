@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ....hdl.config import LINE_BYTES
 from ....hdl.registers import TaskType
 from ...assembly.tasks import NeuralTask, PlanarTask
 from ..fused import Product, Weighted
@@ -31,10 +32,11 @@ def linear(s: Moves, layer: Weighted, x: Tensor) -> View:
     rows = x.size // x.shape[depth] // columns
     if rows == 1:  # so that the programs for a prompt and for one token can share their weights
         columns = max(columns, s.config.lanes)
-    tasks = weighted_tasks(s, layer, Geometry((rows, columns)))
+    geometry = Geometry((rows, columns), integer_input=source.buffer.element_bytes == 1)
+    tasks = weighted_tasks(s, layer, geometry)
     turns = s.votes(depth) >= 0 if pixels is None else s.votes(depth) > s.votes(pixels)
-    turns = turns and not any(part.start % LINE for part, *_ in tasks)
-    result = View.dense(layer.result_shape(x.shape), depth if turns else pixels)
+    turns = turns and not any(part.start % LINE_BYTES for part, *_ in tasks)
+    result = View.dense(layer.result_shape(x.shape), depth if turns else pixels, layer.dtype)
     for part, operation, coefficients in tasks:
         views = [source, result.slice(depth, part.start, len(part))]
         for piece in loops(views, [depth, pixels], [MAX_EXTENT]):

@@ -47,17 +47,25 @@ def _concat(concat: op.Concat, s: Moves, *parts: Tensor) -> View:
 
 
 def _join(s: Moves, parts: Sequence[Tensor], axis: int) -> View:
+    """Parts that were joined before count as one, so a growing list is never copied."""
     parts = [part for part in parts if part.shape[axis]]
+    key = axis, tuple(part if isinstance(part, View) else object() for part in parts)
+    if known := s.joins.get((axis, key[1][:-1])):
+        parts = [known, parts[-1]]
     *starts, total = accumulate((part.shape[axis] for part in parts), initial=0)
     shape = (*parts[0].shape[:axis], total, *parts[0].shape[axis + 1 :])
-    avoid = axis if any(start % LINE for start in starts) else None
     views = sorted((part for part in parts if isinstance(part, View)), key=lambda v: -v.size)
+    kinds = {view.buffer.dtype for view in views}
+    alike = len(views) == len(parts) and len(kinds) == 1 and not any(v.repeats for v in views)
+    dtype, line = (views[0].buffer.dtype, views[0].buffer.line) if alike else ("float16", LINE)
+    avoid = axis if any(start % line for start in starts) else None
     inners = [view.inner for view in views if view.inner not in (None, avoid)]
-    result = View.dense(shape, s.choose(inners or [default_inner(shape, avoid)]))
+    result = View.dense(shape, s.choose(inners or [default_inner(shape, avoid)]), dtype)
     for part, start in zip(parts, starts, strict=True):
         target = result.slice(axis, start, part.shape[axis])
         if not (isinstance(part, View) and _adopted(part, target)):
-            s.copy(part, target)
+            s.fill(part, target)
+    s.joins[key] = result
     return result
 
 
@@ -66,7 +74,9 @@ def _adopted(part: View, target: View) -> bool:
     buffer, (row, column) = part.buffer, divmod(target.offset, target.buffer.span)
     if buffer.fixed or buffer.within or buffer.coefficients or column or not part.is_whole:
         return False
-    if part.lies_like(View(target.buffer, target.shape, target.strides)):
+    if buffer.dtype == target.buffer.dtype and part.lies_like(
+        View(target.buffer, target.shape, target.strides)
+    ):
         buffer.within = (target.buffer, row)
     return buffer.within is not None
 
