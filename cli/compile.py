@@ -10,12 +10,14 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.host_layers import host_lines
 from ..sim.text import counted, printable
-from ..toolchain.compiler import compile_model
+from ..toolchain.compiler import compile_network
+from ..toolchain.compiler.listing import list_network, list_schedule
+from ..toolchain.compiler.placement import Placed
 from ..toolchain.containers import write_anec
 from ..toolchain.formats.host import layer_places_in
 from ..toolchain.formats.program import Program
 from ..toolchain.formats.split import AnyProgram
-from ..toolchain.frontends import is_model, open_model
+from ..toolchain.frontends import is_model, open_model, read_model
 from .array_files import input_paths
 from .loading import check_destinations, model_inputs
 from .options import FILE, config_options, placement_option, shape_option
@@ -79,8 +81,11 @@ def beyond_libane(program: AnyProgram) -> Iterator[str]:
 
 @click.command("compile")
 @click.argument("path", metavar="MODEL", type=FILE)
+@click.option("-o", "--output", type=FILE, metavar="PROGRAM.anec", help="Where to write it.")
 @click.option(
-    "-o", "--output", type=FILE, required=True, metavar="PROGRAM.anec", help="Where to write it."
+    "--dump",
+    type=click.Choice(["network", "schedule"]),
+    help="Print each job's operators after fusion, or its tasks with their places and tiles.",
 )
 @shape_option
 @sample_option
@@ -88,19 +93,38 @@ def beyond_libane(program: AnyProgram) -> Iterator[str]:
 @placement_option
 def command(
     path: Path,
-    output: Path,
+    output: Path | None,
+    dump: str | None,
     shapes: dict[str, tuple[int, ...]],
     input_files: tuple[str, ...],
     config: Config,
     placement: str,
 ) -> None:
     """Compile MODEL, an .onnx or .mlpackage, to a program that runs without the model."""
+    if not (output or dump):
+        raise click.UsageError("give -o PROGRAM.anec, or --dump, or both")
     check_destinations([output], path, input_paths(input_files))
-    if is_model(output):
+    if output and is_model(output):
         raise InputError(f"{output} would be taken for a model; end the name with .anec")
     model = open_model(path)
-    inputs = model_inputs(model, input_files)
-    program = compile_model(model, shapes=shapes, inputs=inputs, config=config, placement=placement)
+    network = read_model(model, shapes=shapes, inputs=model_inputs(model, input_files))
+    if dump:
+        print(*_dumped(Placed(network, config, placement), dump), sep="\n")
+    if output:
+        _save(compile_network(network, config, placement=placement), output)
+
+
+def _dumped(placed: Placed, what: str) -> Iterator[str]:
+    placed.require()
+    for number, job in enumerate(placed.compilations):
+        yield f"job {number}"
+        yield from (
+            list_network(job.network) if what == "network" else list_schedule(job.complete()[0])
+        )
+    yield from host_lines(placed.places, None)
+
+
+def _save(program: AnyProgram, output: Path) -> None:
     write_anec(program, output)
     layers = counted(len(set(program.layers)), "layer")
     print(f"{printable(str(output))}: {layers} in {size_text(program)}")

@@ -9,6 +9,7 @@ import click
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
+from ..sim.estimate import Estimate, estimate
 from ..sim.host_layers import host_lines, layer_lines
 from ..sim.text import counted, printable, quantity, table
 from ..toolchain.compiler.apple import against_the_rules
@@ -31,6 +32,8 @@ _BLOCKED = 2  # the exit status of `anesim run` for the same model
 _MAX_PORTS = 12
 _MAX_NOTES = 8
 _MAX_LAYERS = 40
+_COSTLIEST = 5
+_NAME_WIDTH = 48
 
 
 def _port_lines(model: OpenModel, network: Network, guessed: Sequence[str]) -> Iterator[str]:
@@ -77,7 +80,7 @@ def _hand_overs(program: AnyProgram, config: Config) -> dict[str, float]:
     }
 
 
-def _program_lines(program: AnyProgram, config: Config) -> Iterator[str]:
+def _program_lines(program: AnyProgram) -> Iterator[str]:
     notes = program.metadata["notes"]
     yield from (f"note: {printable(note, 240)}" for note in notes[:_MAX_NOTES])
     if len(notes) > _MAX_NOTES:
@@ -85,8 +88,46 @@ def _program_lines(program: AnyProgram, config: Config) -> Iterator[str]:
     if needs := "; ".join(beyond_libane(program)):
         yield f"note: it needs anesim rather than libane: {needs}"
     yield f"it runs in anesim: {size_text(program)}"
-    dispatch, copies = (quantity(seconds, "s") for seconds in _hand_overs(program, config).values())
-    yield f"hand-overs: {dispatch} of dispatch + {copies} of host copies"
+
+
+def _estimated(guess: Estimate) -> dict[str, float]:
+    return {f"estimated_{name}": n for name, n in vars(guess).items() if name != "layers"}
+
+
+def _estimate_facts(guess: Estimate, hand_overs: dict[str, float]) -> dict[str, Any]:
+    return {
+        **_estimated(guess),
+        **hand_overs,
+        "estimated_total_seconds": guess.device_seconds + sum(hand_overs.values()),
+        "estimated_layers": [
+            {"layer": layer, "operator": operator, **_estimated(part)}
+            for (layer, operator), part in guess.layers.items()
+        ],
+    }
+
+
+def _estimate_lines(guess: Estimate, hand_overs: dict[str, float], most: int) -> Iterator[str]:
+    dispatch, copies = (quantity(seconds, "s") for seconds in hand_overs.values())
+    total = quantity(guess.device_seconds + sum(hand_overs.values()), "s")
+    yield (
+        f"estimate, not simulated: {guess.cycles:,} cycles, {quantity(guess.device_seconds, 's')} "
+        f"and {quantity(guess.energy_joules, 'J')} on the chip, and "
+        f"{quantity(guess.dram_energy_joules, 'J')} in DRAM"
+    )
+    yield f"hand-overs: {dispatch} of dispatch + {copies} of host copies, so about {total} in all"
+    rows = [
+        [
+            *(printable(name, _NAME_WIDTH) for name in names),
+            f"{part.cycles / guess.cycles:.0%}",
+            quantity(part.device_seconds, "s"),
+            quantity(part.energy_joules, "J"),
+        ]
+        for names, part in guess.costliest(most).items()
+    ]
+    if rows:
+        yield from table(
+            ["costliest layers", "operator", "share", "time", "energy"], rows, labels=2
+        )
 
 
 def _blocker_lines(blockers: Sequence[Blocker], guessed: Sequence[str]) -> Iterator[str]:
@@ -105,8 +146,8 @@ def _blocker_lines(blockers: Sequence[Blocker], guessed: Sequence[str]) -> Itera
 @sample_option
 @config_options
 @placement_option
-@click.option("--report", type=FILE, metavar="FILE.json", help="Save the place of every layer.")
-@click.option("--full", is_flag=True, help="Print every layer on the host, however many.")
+@click.option("--report", type=FILE, metavar="FILE.json", help="Save each layer's place and cost.")
+@click.option("--full", is_flag=True, help="Print every layer, however many.")
 def command(
     path: Path,
     shapes: Sizes,
@@ -116,7 +157,7 @@ def command(
     report: Path | None,
     full: bool,
 ) -> int:
-    """Say which layers of MODEL run on the chip, here and on a Mac. Nothing is simulated."""
+    """Say where the layers of MODEL run, here and on a Mac, and estimate their time at once."""
     if not is_model(path):
         raise InputError(f"{path} is no .onnx or .mlpackage; `anesim disasm` lists a program")
     check_destinations([report], path, input_paths(input_files))
@@ -147,8 +188,10 @@ def command(
     else:
         program = placed.program()
         facts |= {"jobs": len(program.jobs), "tasks": program.task_count}
-        facts |= _hand_overs(program, config)
-        lines += _program_lines(program, config)
+        guess, hand_overs = estimate(program, config), _hand_overs(program, config)
+        facts |= _estimate_facts(guess, hand_overs)
+        lines += _program_lines(program)
+        lines += _estimate_lines(guess, hand_overs, len(guess.layers) if full else _COSTLIEST)
     if placement != "apple":
         lines += _mac_lines(placed.places, on_a_mac, most)
     if report:

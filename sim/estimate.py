@@ -1,15 +1,18 @@
 """Time and energy at once, from the cost model. It is an estimate of the RTL, and no run."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from ..hdl.config import Config
 from ..toolchain.analysis.review import Review
+from ..toolchain.compiler.placement import Placed
 from ..toolchain.compiler.schedule import Schedule
 from ..toolchain.cost import Work, job_costs
 from ..toolchain.formats.program import Program
+from ..toolchain.formats.split import AnyProgram
+from ..toolchain.network import Network
 from .energy import dram_joules, engine_joules
 from .report import task_operators
 
@@ -56,8 +59,15 @@ def _tasks(job: Program | Schedule) -> Iterator[_Task]:
         yield _Task(layer or f"task {index}", operator, Work.of_descriptor(described))
 
 
-def estimate(jobs: Iterable[Program | Schedule], config: Config) -> Estimate:
-    """For jobs that run one after another. A complete schedule needs no weights packed."""
+def estimate(subject: AnyProgram | Network, config: Config | None = None) -> Estimate:
+    """For any program, Apple's included. A network is scheduled, but its weights are not packed."""
+    config, jobs = config or Config(), list[Program | Schedule]()
+    if isinstance(subject, Network):
+        placed = Placed(subject, config)
+        placed.require()
+        jobs += (compilation.complete()[0] for compilation in placed.compilations)
+    else:
+        jobs += subject.jobs
     total: Counter[str] = Counter()
     layers: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for job in jobs:

@@ -119,3 +119,32 @@ def test_compile_says_when_host_steps_remain(anesim):
     graph = GraphBuilder()
     graph.node("ArgMax", "y", graph.node("Relu", "r", graph.input("x", 4, 4)))
     assert "needs anesim" in anesim(graph, "compile m.onnx -o m.anec")[1]
+
+
+def two_layers():
+    graph = GraphBuilder()
+    wide = graph.node("MatMul", "wide", graph.input("x", 40, 64), np.ones((64, 2048), np.float32))
+    graph.node("ReduceMax", "y", graph.node("Relu", "relu", wide), axes=[1])
+    return graph
+
+
+def test_the_estimate_is_labelled_and_near_the_run(anesim):
+    status, out, _ = anesim(two_layers(), "inspect m.onnx --report estimate.json")
+    assert status == 0 and "estimate, not simulated" in out
+    assert out.partition("costliest layers")[2].splitlines()[1].split()[0] == "wide"
+    anesim(two_layers(), "run m.onnx --random 0 --report run.json")
+    guess, run = (json.loads(Path(f"{name}.json").read_text()) for name in ("estimate", "run"))
+    for key, slack in {"cycles": 0.1, "total_seconds": 0.1, "energy_joules": 0.2}.items():
+        assert guess[f"estimated_{key}"] == pytest.approx(run[key], rel=slack)
+    parts = (layer["estimated_cycles"] for layer in guess["estimated_layers"])
+    assert sum(parts) == guess["estimated_cycles"]
+
+
+def test_a_dump_needs_no_output_file(anesim):
+    status, out, _ = anesim(two_layers(), "compile m.onnx --dump network")
+    assert status == 0 and "activation=relu) %0  # 'wide'" in out
+    status, out, _ = anesim(two_layers(), "compile m.onnx --dump schedule -o m.anec")
+    assert status == 0 and "'wide' (MatMul), about" in out and "L2 + 0x" in out
+    assert Path("m.anec").exists()
+    status, _, err = anesim(two_layers(), "compile m.onnx")
+    assert status == 2 and "--dump" in err

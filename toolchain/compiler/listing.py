@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..assembly.tasks import NeuralTask, Task
+from ..assembly.tasks import NeuralTask, Task, Window
 from ..cost import Work, job_costs
 from ..formats.tables import Table
 from ..network import Network, Value
+from ..network.windows import Sweep
 from .activations import Activation
 from .schedule import CHAINED, Schedule
 from .views import Buffer, View
@@ -40,6 +41,9 @@ def _text(item: Any) -> str:
             return item.name.lower()
         case float():
             return f"{item:.5g}"
+        case Sweep() | Window():
+            parts, usual = item._asdict().items(), item._field_defaults
+            return f"({', '.join(f'{n}={_text(p)}' for n, p in parts if p != usual.get(n))})"
         case tuple():
             return f"({', '.join(map(_text, item))})"
     return f"({_settings(item)})" if is_dataclass(item) else str(item)
@@ -101,7 +105,8 @@ def list_schedule(schedule: Schedule) -> Iterator[str]:
         zip(schedule.tasks, schedule.staged, costs, strict=True)
     ):
         estimate = f"about {cost.cycles:,} cycles" if cost.cycles else "at once with the last"
-        yield f"task {index}: {each.label.layer!r} ({each.label.operator}), {estimate}"
+        operator = repr(each.label.operator)[1:-1]  # a user's text stays on its line
+        yield f"task {index}: {each.label.layer!r} ({operator}), {estimate}"
         yield f"  {_operation(task)}, tiles of {task.tile_height} rows"
         yield from (f"  reads  {where(view)}" for view in each.reads())
         yield f"  writes {where(each.result)}"
