@@ -28,7 +28,7 @@ def _guesses(ports: Sequence[Declaration], symbols: Mapping[str, int]) -> Iterat
             return declared
         if declared is not None and declared in symbols:
             return symbols[declared]
-        if axis == 0 and len(shape) > 1:
+        if (axis == 0 and len(shape) > 1) or declared in batches:
             return 1
         if len(shape) != 4:
             return length
@@ -36,6 +36,7 @@ def _guesses(ports: Sequence[Declaration], symbols: Mapping[str, int]) -> Iterat
         return _IMAGE_SIDE if is_image else cached
 
     shapes = {port.name: port.shape for port in ports if port.shape is not None}
+    batches = {shape[0] for shape in shapes.values() if shape[1:] and shape[0] is not None}
     for lengths in ((_TOKENS, _TOKENS), (_TOKENS, 0), (1, 0), (_SAMPLES, _IMAGE_SIDE)):
         yield {
             name: tuple(size(shape, axis, *lengths) for axis in range(len(shape)))

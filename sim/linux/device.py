@@ -211,6 +211,10 @@ def _check_submit(file: BufferFile, arguments: Any) -> tuple[dict[int, BufferObj
     }
     bootstrap = _look_up(file, "btsp_handle", arguments.btsp_handle)
     _require(
+        arguments.td_count > 0 or arguments.tsk_size > 0,
+        "the job has no tasks; a program that is split with the host needs `anesim run`",
+    )
+    _require(
         0 < arguments.tsk_size < bound[0].size,
         f"tsk_size must be from 1 to {bound[0].size - 1}, inside BAR 0's buffer, "
         f"not {arguments.tsk_size}",

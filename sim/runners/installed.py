@@ -8,7 +8,7 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
-from ...toolchain.formats.host import layer_places_in
+from ...toolchain.formats.host import Steps, layer_places_in
 from ...toolchain.formats.split import AnyProgram, SplitProgram, host_steps, one_job
 from ...toolchain.formats.tensor import BAR_COUNT
 from ..report import Report
@@ -55,14 +55,14 @@ class Installed:
             Job(runner, job, kernel, first)
             for job, first in zip(program.jobs, firsts, strict=False)
         ]
+        self._spent = _last_uses(program)
         self._placement = layer_places_in(program.metadata)
 
     def prepare(self, inputs: Inputs) -> dict[str, np.ndarray]:
-        """Checks the inputs and takes the host's steps ahead of the first job. Gives all arrays."""
+        """Checks the inputs and takes the host's steps ahead of the first job. Gives its arrays."""
         plan = self.program.plan
         arrays = {**plan.constants, **bind(plan.inputs, inputs, plan.exact)}
-        for step in plan.before:
-            step.apply(arrays)
+        self._take_steps(plan.before, arrays)
         for cursor in plan.cursors:
             position(arrays, cursor)
         return arrays
@@ -85,8 +85,7 @@ class Installed:
         buffers: dict[int, np.ndarray] = {}
         for segment in program.segments[1:]:
             if isinstance(segment, tuple):
-                for step in segment:
-                    step.apply(held)
+                self._take_steps(segment, held)
                 continue
             job, own = next(jobs)
             result = job.run(held, _continued(own, reports), kept or {})
@@ -105,6 +104,23 @@ class Installed:
         """Gives up the device's memory. Another run would upload the program again."""
         for job in self._jobs:
             job.free()
+
+    def _take_steps(self, steps: Steps, arrays: dict[str, np.ndarray]) -> None:
+        for step in steps:
+            step.apply(arrays)
+            for name in self._spent.get(id(step), ()):
+                arrays.pop(name, None)
+
+
+def _last_uses(program: AnyProgram) -> dict[int, list[str]]:
+    """By the `id` of a step, the arrays that nothing reads after it."""
+    plan, spent = program.plan, {}
+    needed = {port.name for port in plan.outputs} | {cursor.array for cursor in plan.cursors}
+    needed |= {tensor.name for job in program.jobs for tensor in job.inputs}
+    for step in reversed(host_steps(program)):
+        spent[id(step)] = [name for name in step.inputs if name not in needed]
+        needed.update(step.inputs)
+    return spent
 
 
 def _options_by_job(program: AnyProgram, options: RunOptions) -> list[RunOptions]:

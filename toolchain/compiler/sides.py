@@ -12,7 +12,7 @@ from ..network import operators as op
 
 __all__ = ["host_reasons", "is_integer", "operands_of", "suits_host"]
 
-_AHEAD = "it only prepares an input for a layer on the host"
+_AHEAD = "it only prepares an operand for a layer on the host"
 _BEHIND = "it only rearranges a result of the host"
 
 
@@ -35,26 +35,29 @@ def host_reasons(network: Network) -> dict[Value, str]:
     moved = {value for value in given if value.dtype == op.FLOAT}  # inputs, at most rearranged
     clerical = given - moved  # stems from integers and booleans alone, and from no table
     reasons: dict[Value, str] = {}
-    early: set[Value] = set()  # the host needs no job to compute these
+    early = set(given)  # the host could have these ahead of any job
     for node in filter(suits_host, network.nodes):
         operator, result, operands = node.operator, node.output, set(operands_of(node))
-        known = all(v in clerical or v in moved or v in early for v in operands)
-        looks_up = isinstance(operator, op.Gather) and result.dtype == op.FLOAT
-        numbers = isinstance(operator, op.Cast) and is_integer(result) and operands <= moved
-        if numbers or (operands and operands <= clerical and not (looks_up or operator.opaque)):
+        computed = operator.opaque or (isinstance(operator, op.Gather) and result.dtype == op.FLOAT)
+        if is_integer(result) or (operands and operands <= clerical and not computed):
             clerical.add(result)
         elif operator.moves and operands and operands <= moved:
             moved.add(result)
+        known = operands <= early
         why = network.on_host.get(node.origins[0]) or _own_reason(node, reasons, clerical, known)
         if why:
             reasons[result] = why
-            early |= {result} if known else set()
-    offsets = (v for n in network.nodes if isinstance(n.operator, op.Update) for v in n.inputs[2:])
-    early |= {value for value in offsets if value in clerical}
+        if known and (why or result in clerical or result in moved):
+            early.add(result)
+    # What leads to the host's work is not sent through FP16 on the way.
+    needed = {v for n in network.nodes if isinstance(n.operator, op.Update) for v in n.inputs[2:]}
     for node in reversed(network.nodes):
-        if node.output in early:
-            reasons.setdefault(node.output, _AHEAD)
-            early.update(node.inputs)
+        result = node.output
+        pulled = result in needed and (result in clerical or result in moved)
+        if pulled:
+            reasons.setdefault(result, _AHEAD)
+        if result in reasons and (pulled or result in early or not node.operator.moves):
+            needed.update(node.inputs)
     return reasons | dict.fromkeys(_idle_moves(network, reasons), _BEHIND)
 
 

@@ -23,7 +23,7 @@ from .ports import FIRST_TENSOR_BAR, Entry, find_ports
 from .reading import Span
 from .trailer import TRAILER_MAGIC, decode_trailer, encode_split_trailer, encode_trailer
 
-__all__ = ["encode_anec", "read_anec", "write_anec"]
+__all__ = ["encode_anec", "is_ours", "read_anec", "write_anec"]
 
 # Image size, first descriptor's size, descriptor count, descriptor bytes, kernel bytes, inputs,
 # outputs. Then each BAR's size in pages, then each BAR's N, C, H, W, plane stride and row stride.
@@ -35,6 +35,12 @@ _KERNEL_ALIGNMENT = 16
 
 
 Bind = Callable[[Program], Program]
+
+
+def is_ours(data: bytes) -> bool:
+    """Whether `write_anec` wrote it, as far as a whole file tells."""
+    size = int.from_bytes(data[:8], "little")
+    return len(data) - size == _IMAGE_OFFSETS[0] and TRAILER_MAGIC in data
 
 
 def read_anec(data: bytes, bind: Bind | None = None) -> AnyProgram:

@@ -12,6 +12,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from ..formats.strangers import refuse_strangers
 from .model import Declaration, OpenModel
 from .signature import Arrays, Shapes
 
@@ -44,6 +45,7 @@ def open_model(source: ModelSource) -> OpenModel:
     if isinstance(source, OpenModel):
         return source
     if isinstance(source, str | PathLike):
+        refuse_strangers(source)
         name = _BY_SUFFIX.get(Path(source).suffix.lower(), "onnx")
     elif (torch := sys.modules.get("torch")) and isinstance(source, torch.nn.Module):
         name = "pytorch"

@@ -1,14 +1,15 @@
 """A small ONNX model that onnxruntime runs on the host.
 
 One may come from a saved program, so nothing in it is trusted: it must hold all its own data, use
-only operators that compute, and end in time.
+only operators that compute, and keep within limits of time and memory.
 """
 
 import hashlib
+import re
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any
 
@@ -20,8 +21,11 @@ from .blockers import Unsupported
 __all__ = ["OnnxGraph", "has_operator", "parts_of"]
 
 MAX_LOOP_SECONDS = 60.0
+_MAX_WORKING_BYTES = 2 << 30
 _DOMAINS = ("", "ai.onnx", "ai.onnx.ml", "com.microsoft")
 _READ_FILES = ("EPContext", "Snpe", "StringNormalizer")  # a cache, a library, a locale
+# Status codes, and places in onnxruntime's source.
+_NOISE = re.compile(r"\[ONNXRuntimeError\] : \d+ : \w+ : |\S+\.(cc|h):\d+ [^(]*\([^)]*\)( const)? ")
 _LOOPS = ("Loop", "Scan", "BeamSearch", "GreedySearch", "Sampling", "WhisperBeamSearch")
 
 
@@ -59,8 +63,21 @@ def _refusing(what: str) -> Iterator[None]:
     except (InputError, Unsupported):
         raise
     except Exception as error:  # protobuf and onnxruntime have no base class in common
-        text = " ".join(str(error).split()).removeprefix("[ONNXRuntimeError] : ")
+        text = _NOISE.sub("", " ".join(str(error).split()))
         raise Unsupported(f"{what}: {text[:300]}") from None
+
+
+@cache
+def _runtime() -> Any:
+    """onnxruntime, with a pool of bounded size for the sessions that ask for it."""
+    runtime = _library("onnxruntime")
+    arena, default = runtime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, runtime.OrtMemType.DEFAULT
+    with suppress(Exception):  # the user's own program has registered one, which serves as well
+        runtime.create_and_register_allocator(
+            runtime.OrtMemoryInfo("Cpu", arena, 0, default),
+            runtime.OrtArenaCfg({"max_mem": _MAX_WORKING_BYTES}),
+        )
+    return runtime
 
 
 class OnnxGraph:
@@ -102,12 +119,12 @@ class OnnxGraph:
 
     @cached_property
     def session(self) -> Any:
-        runtime = _library("onnxruntime")
+        runtime = _runtime()
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1  # so that sums add in the same order on every machine
         options.log_severity_level = 4
-        options.enable_cpu_mem_arena = False
         options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.use_env_allocators", "1")
         options.add_session_config_entry("session.load_model_format", "ONNX")
         options.add_session_config_entry("session.x64quantprecision", "1")  # sums do not saturate
         data = self.model.SerializeToString()
@@ -120,7 +137,7 @@ class OnnxGraph:
         """The outputs, given an array for each input. Random numbers start from their seed."""
         if self._is_seeded:
             self.__dict__.pop("session", None)
-        session, options = self.session, _library("onnxruntime").RunOptions()
+        session, options = self.session, _runtime().RunOptions()
         options.log_severity_level = 4
         limit = threading.Timer(MAX_LOOP_SECONDS, setattr, (options, "terminate", True))
         with _refusing("onnxruntime failed"):
@@ -138,7 +155,7 @@ class OnnxGraph:
                 limit.cancel()
         if not all(isinstance(each, np.ndarray) and each.dtype.kind in "biuf" for each in results):
             raise Unsupported("its result is no tensor of numbers")
-        return results
+        return [result.copy() for result in results]  # out of the pool
 
     def result(self, index: int, arrays: Sequence[np.ndarray]) -> np.ndarray:
         """One output. The others wait to be asked for, so that the graph runs once for them all."""

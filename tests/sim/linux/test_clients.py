@@ -10,6 +10,8 @@ from onnx import numpy_helper, parser
 
 from anesim.cli.main import main
 from anesim.sim import Model
+from anesim.toolchain.analysis.traffic import traffic
+from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.containers import write_anec
 
 RANDOM = np.random.default_rng(15)
@@ -88,3 +90,36 @@ def test_apples_programs(corpus, through_clients):
             before, after = model.program.buffers(case.inputs()), model.run(case.inputs()).buffers
         results = through_clients(b"".join(before.values()), "raw")
         assert results == {b"".join(after[bar] for bar in before)}, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("graph", "inputs"),
+    [
+        ("(uint8[1] a, float[1] b) => (float[1] y) {f = Cast<to=1>(a) y = Sub(f, b)}", [10, 3]),
+        ("(float[1] a, int64[1] idle, float[1] b) => (float[1] y) {y = Sub(a, b)}", [10, 5, 3]),
+        (
+            "(float[2,2] idle, float[1] a, float[1] b) => (float[1] y) {y = Sub(a, b)}",
+            [5] * 4 + [10, 3],
+        ),
+    ],
+)
+def test_inputs_that_are_cast_or_unread_keep_their_places(graph, inputs, through_clients):
+    """The fork of libane numbers the BARs that tasks read first, so a task must read each."""
+    program = compile_model(
+        parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> m {graph}')
+    )
+    write_anec(program, "p.anec")
+    assert through_clients(dense(inputs)) == {dense([7])}
+    assert traffic(program.tasks()).read.keys() >= {tensor.bar for tensor in program.inputs}
+
+
+def test_a_program_of_several_jobs_is_refused(clients, tmp_path, capfd):
+    graph = "(float[4] x) => (float[4] y) {a = Relu(x) b = Atan(a) y = Mul(b, a)}"
+    program = compile_model(
+        parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> m {graph}')
+    )
+    write_anec(program, tmp_path / "p.anec")
+    client = shlex.join([*clients["c"], str(tmp_path / "p.anec"), "0x1000"])
+    assert main(["exec", "--engine", "reference", "--", "sh", "-c", f"{client} < /dev/null"]) != 0
+    assert "split with the host needs `anesim run`" in capfd.readouterr().err

@@ -79,7 +79,7 @@ def test_activations_are_never_computed_at_compile_time(net):
     peak = net.ReduceMax(embedded, keepdims=0)
     assert not net.means_the_same(net.Clip(embedded, "", peak)).fixed
     net.If(net.Less(peak, 0.0), then_branch=branch("Abs", peak), else_branch=branch("Neg", peak))
-    assert "must be a constant [a limit of the M1" in net.agrees().report.placement[-1].why
+    assert "depends on the data [a limit of the M1" in net.agrees().report.placement[-1].why
 
 
 @pytest.mark.parametrize("indices", [[1, 6], [[0, 1], [2, 0]]])

@@ -68,7 +68,7 @@ def test_symbolic_dimensions(net, options, outcome):
 def test_an_input_that_was_fixed_must_keep_its_value(net):
     net.Reshape(net.input(2, 3), net.input(values=np.array([3, 2])))
     (place,) = compile_model(net.model()).metadata["placement"]
-    assert place["on"] == "host" and "its operand 'x1' must be a constant" in place["why"]
+    assert place["on"] == "host" and "give a value for the input 'x1'" in place["why"]
     net.agrees()
     with pytest.raises(InputError, match="compiled for another value"):
         Model(net.compile(), "reference").predict([net.inputs["x0"], np.array([1, 6])])

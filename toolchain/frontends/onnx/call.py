@@ -91,14 +91,16 @@ class Call:
         nodes, leaves = _ancestry(value)
         if leaves & self.context.stand_ins:
             raise BehindRefusal
-        complaint = f"its operand {value.name!r} must be a constant"
         tensors = (node.output for node in nodes if node.output.size > MAX_RANK)
         hosted = any(node.operator.opaque for node in nodes)
         if hosted or (nodes and any(v.dtype.kind == "f" for v in (*leaves, *tensors))):
-            raise Unsupported(complaint, m1_lacks=m1_lacks)
+            raise Unsupported(
+                "an operand that must be a constant depends on the data", m1_lacks=m1_lacks
+            )
         inputs = sorted(leaves, key=lambda leaf: leaf.name)
         if missing := [leaf.name for leaf in inputs if not self.settled(leaf).is_constant]:
-            raise Unsupported(f"{complaint}, so give a value for the input {missing[0]!r}")
+            advice = f"give a value for the input {missing[0]!r}"
+            raise Unsupported(f"an operand must be a constant, so {advice}")
         return evaluate(nodes, self.context.samples)[value]
 
     def numbers(self, setting: Any) -> list[Any]:

@@ -11,9 +11,11 @@ from onnx import helper, numpy_helper
 from ...network import Origin, Value
 from ...network.foreign import onnx_graph, onnx_model
 from ...network.onnx_graph import OnnxGraph, parts_of
+from ...network.operators import Shape
 from .call import Context
-from .inference import Kind, inferred, least_opsets
+from .inference import Kind, inferred
 from .loading import ModelFile
+from .runtime_gaps import least_opsets, require_faithful
 from .scopes import domain_of
 from .tensors import Pending, Tensor, carrier, is_float
 
@@ -42,35 +44,40 @@ class Hoster:
 
         A `doubted` node was refused by its converter, and may be invalid, so it is tried once.
         """
+        require_faithful(node, operands)
         prefix = f"n{next(self._numbers)}/"
         whole = self._joined(node, operands, prefix, origin)
         names = [prefix + name for name in node.output if name and name in wanted]
         kinds = inferred(self._model(whole, names, opsets, {}))
         tensors = {name: kind for name in names if (kind := kinds[name])}
         made: dict[str, Tensor | Pending] = {name: whole._replace(name=name) for name in names}
-        if tensors:
-            graph = OnnxGraph(self._model(whole, tensors, opsets, tensors).SerializeToString())
-            values = [tensor.value for tensor in whole.operands.values() if not _embeds(tensor)]
-            shapes = [kind.settled for kind in tensors.values()]
-            # Only onnxruntime's own operators may lack a rule for their shapes.
-            unruled = node.domain and not node.op_type.endswith("Unique") and None in shapes
-            first = operands.get(node.input[0]) if doubted and node.input else None
-            data = first.value if isinstance(first, Tensor) else None
-            if (doubted or unruled) and _can_try(values, shapes, data):
-                tried = graph.run([v.data if v.is_constant else np.ones(v.shape) for v in values])
-                shapes = [array.shape for array in tried] if unruled else shapes
-            dtypes = [carrier(kind.dtype) for kind in tensors.values()]
-            results = list(zip(shapes, dtypes, strict=True))
-            for (name, kind), value in zip(
-                tensors.items(),
-                onnx_graph(self._context.b, graph, values, results, why),
-                strict=True,
-            ):
-                made[name] = Tensor(value, kind.dtype)
-                if value.node:
-                    value.node.origins = tuple(reversed(whole.nodes))
-                if value.is_open:
-                    self._context.open_shapes[value] = kind.shape
+        if not tensors:
+            return [made.get(prefix + name) for name in node.output]
+
+        graph = OnnxGraph(self._model(whole, tensors, opsets, tensors).SerializeToString())
+        values = [tensor.value for tensor in whole.operands.values() if not _embeds(tensor)]
+        shapes: list[Shape | None] = [kind.settled for kind in tensors.values()]
+        first = operands.get(node.input[0]) if doubted and node.input else None
+        # Only onnxruntime's own operators may lack a rule for their shapes.
+        if node.domain and node.op_type != "Unique" and None in shapes:
+            shapes = _tried(graph, values, shapes, {}) or shapes
+        elif doubted or all(value in self._context.samples for value in values):
+            data = (
+                {first.value: np.broadcast_to(1, first.value.shape)}
+                if isinstance(first, Tensor)
+                else {}
+            )
+            _tried(graph, values, shapes, data | self._context.samples)
+        results = [
+            (shape, carrier(k.dtype)) for shape, k in zip(shapes, tensors.values(), strict=True)
+        ]
+        outputs = onnx_graph(self._context.b, graph, values, results, why)
+        for (name, kind), value in zip(tensors.items(), outputs, strict=True):
+            made[name] = Tensor(value, kind.dtype)
+            if value.node:
+                value.node.origins = tuple(reversed(whole.nodes))
+            if value.is_open:
+                self._context.open_shapes[value] = kind.shape
         return [made.get(prefix + name) for name in node.output]
 
     def _joined(
@@ -165,14 +172,20 @@ def _cast(source: str, result: str, dtype: np.dtype) -> list[onnx.NodeProto]:
     return [helper.make_node("Cast", [source], [result], to=_code(dtype))] * (source != result)
 
 
-def _can_try(
-    values: Sequence[Value], shapes: Sequence[Sequence[int] | None], data: Value | None
-) -> bool:
-    """Whether the node is small, and ones are as good as any operands.
+def _tried(
+    graph: OnnxGraph,
+    values: Sequence[Value],
+    shapes: Sequence[Shape | None],
+    samples: Mapping[Value, np.ndarray],
+) -> list[Shape | None] | None:
+    """The shapes that a small graph gives for `samples`, and for ones in place of other floats.
 
-    Integers are not, as they may be indices or sizes, but for the `data` that it works on.
+    Integers may be indices or sizes, so without a sample of each nothing is tried.
     """
     sizes = [*(value.size for value in values), *(math.prod(shape or ()) for shape in shapes)]
     given = [value for value in values if not value.is_constant]
-    plain = all((v is data or is_float(v.dtype)) and not v.is_open for v in given)
-    return bool(given) and plain and sum(sizes) <= _TRIED_ELEMENTS
+    known = all((v in samples or is_float(v.dtype)) and not v.is_open for v in given)
+    if not (given and known and sum(sizes) <= _TRIED_ELEMENTS):
+        return None
+    arrays = [v.data if v.is_constant else samples.get(v, np.ones(v.shape)) for v in values]
+    return [array.shape for array in graph.run(arrays)]

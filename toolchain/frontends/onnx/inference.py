@@ -10,9 +10,8 @@ from onnx import helper, numpy_helper
 
 from ...network.onnx_graph import OnnxGraph, parts_of
 from .loading import declaration
-from .scopes import domain_of
 
-__all__ = ["Kind", "inferred", "least_opsets"]
+__all__ = ["Kind", "inferred"]
 
 
 class Kind(NamedTuple):
@@ -25,17 +24,6 @@ class Kind(NamedTuple):
     def settled(self) -> tuple[int, ...] | None:
         sizes = tuple(size for size in self.shape or () if size is not None)
         return sizes if sizes == self.shape else None
-
-
-def least_opsets(model: onnx.ModelProto, opsets: Mapping[str, int]) -> dict[str, int]:
-    """The oldest opsets in which the nodes mean what they do in `opsets`: onnxruntime lags."""
-    nodes = {(domain_of(node), node.op_type) for node in parts_of(model, "NodeProto")}
-    least = {domain: opsets.get(domain, 1) for domain in ("", *sorted(d for d, _ in nodes))}
-    standard = [name for domain, name in nodes if not domain]
-    if not model.functions and all(onnx.defs.has(name, least[""]) for name in standard):
-        since = (onnx.defs.get_schema(name, least[""]).since_version for name in standard)
-        least[""] = max([*since, min(least[""], 13)])
-    return least
 
 
 def inferred(model: onnx.ModelProto) -> dict[str, Kind | None]:

@@ -51,7 +51,7 @@ class Reader:
         """The shapes of `inputs` are settled. `arrays` are samples of some."""
         model, b = self._file.model, self._b
         scope = Scope(opsets_of(model.opset_import))
-        self._check(scope.opsets.get(""))
+        self._check(scope.opsets.get("", 1 if scope.opsets else None))
         given = {port.name: self._input(port, arrays.get(port.name)) for port in inputs}
         for output, result in zip(
             model.graph.output, self._graph(model.graph, scope, given), strict=True
@@ -180,7 +180,9 @@ class Reader:
                 doubted = not lacks_converter(node, scope.opsets.get(node.domain, 1))
                 return self._operator(node, inputs, scope, needed)
         except Unsupported as refusal:
-            if not origin or isinstance(refusal, Invalid):
+            if not origin:
+                raise Unsupported(str(refusal), m1_lacks=refusal.m1_lacks) from None
+            if isinstance(refusal, Invalid):
                 raise
             return self._on_host(node, scope, needed, origin, refusal, doubted)
         return self._graph(branch, inner, {})
