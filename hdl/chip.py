@@ -6,30 +6,33 @@ from amaranth.hdl import Fragment, Module
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from .bus.axi import Axi, AxiLite
+from .bus.axi import AxiLite, axi_signature
 from .bus.master import BusMaster
 from .config import Config
 from .control import Control
 from .counters import gather
 from .datapath import Datapath
+from .doc import Doc
 
 __all__ = ["Chip"]
 
 
 class Chip(wiring.Component):
-    """The whole chip: registers on `s_axil`, DRAM on the 512-bit `m_axi`, and one interrupt.
+    """The whole chip: registers on `s_axil`, DRAM on `m_axi`, and one interrupt.
 
     A job starts with a write to TM_PUSH and ends with `irq`. Its peak throughput is
     `config.cores * config.lanes` FP16 MACs a cycle, or twice as many on 8-bit integers.
     """
 
-    s_axil: In(AxiLite)
-    m_axi: Out(Axi)
-    irq: Out(1)
-
     def __init__(self, config: Config) -> None:
         self.config = config
-        super().__init__()
+        super().__init__(
+            {
+                "s_axil": In(AxiLite),
+                "m_axi": Out(axi_signature(config.port_bytes)),
+                "irq": Out(Doc(1, "a job has ended, until the host acknowledges it")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Fragment:
         m = Module()

@@ -6,25 +6,23 @@ from amaranth.hdl import Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from .bus.ports import ReadPort, WritePort
+from .bus.ports import read_port, write_port
 from .config import Config
-from .counters import Counter
 from .dma.kernel import KernelDma
 from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
+from .doc import Doc
 from .interface import Cause, DatapathPort, Phase, blame
+from .l2.beats import resized
 from .l2.memory import L2
 from .l2.results import ResultPath
-from .logic import lowest_set, named
+from .logic import lowest_set, named, wrap
 from .neural.engine import NeuralEngine
 from .planar.engine import PlanarEngine
 from .schedule.checks import is_chained
 from .schedule.dispatcher import Dispatcher
-from .streams import fires
 
 __all__ = ["Datapath"]
-
-_L2_GRANULES = Counter("L2Granules", 37, "Granules written to L2 and read from it")
 
 
 class Datapath(wiring.Component):
@@ -38,10 +36,11 @@ class Datapath(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
+        self.config = config
         self.dispatcher = Dispatcher(config)
         self.kernel_dma = KernelDma(config)
         self.source_dma = TileDmaSource(config)
-        self.result_dma = TileDmaDestination()
+        self.result_dma = TileDmaDestination(config)
         self.l2 = L2(config, readers=5, writers=4)
         self.neural = NeuralEngine(config)
         self.planar = PlanarEngine(config)
@@ -49,9 +48,9 @@ class Datapath(wiring.Component):
         super().__init__(
             {
                 "control": In(DatapathPort),
-                "kernel": Out(ReadPort),
-                "tile": Out(ReadPort),
-                "result": Out(WritePort),
+                "kernel": Out(read_port(config.port_bytes)),
+                "tile": Out(read_port(config.port_bytes)),
+                "result": Out(write_port(config.port_bytes)),
             }
         )
 
@@ -63,9 +62,8 @@ class Datapath(wiring.Component):
             self.neural,
             self.planar,
         )
-        running = named(
-            m, "running", (dispatcher.run_neural | dispatcher.run_planar) & ~control.flush
-        )
+        running = (dispatcher.run_neural | dispatcher.run_planar) & ~control.flush
+        running = named(m, "running", running, "the engines are out of reset")
         m.submodules.dispatcher = ResetInserter(control.flush)(dispatcher)
         m.submodules.kernel_dma = self.kernel_dma
         m.submodules.source_dma = self.source_dma
@@ -83,11 +81,19 @@ class Datapath(wiring.Component):
             neural.sweep.eq(dispatcher.neural.sweep),
             neural.source.eq(dispatcher.neural.source1),
             neural.convolution.eq(dispatcher.neural.convolution),
+            neural.convolution.first_core.eq(dispatcher.first_core),
             planar.run.eq(running & dispatcher.run_planar),
             planar.sweep.eq(dispatcher.planar.sweep),
             planar.sources[0].eq(dispatcher.planar.source1),
             planar.sources[1].eq(dispatcher.planar.source2),
             planar.task.eq(dispatcher.planar.planar),
+            planar.task.follows_turns.eq(
+                is_chained(dispatcher.neural.result) & dispatcher.run_neural
+            ),
+            planar.task.turn.eq(dispatcher.turn_channels),
+            planar.task.repeats.eq(
+                is_chained(dispatcher.planar.result) & (dispatcher.first_core != 0)
+            ),
             dispatcher.finished.eq(self.source_dma.done & self.result_dma.done),
         ]
         readers = self.kernel_dma.l2, neural.l2, *planar.l2
@@ -98,7 +104,9 @@ class Datapath(wiring.Component):
             connect(m, client, port)
 
         ends_pair = is_chained(neural.source) | ~dispatcher.run_planar
-        neural_ends = named(m, "neural_ends", dispatcher.run_neural & ends_pair)
+        neural_ends = named(
+            m, "neural_ends", dispatcher.run_neural & ends_pair, "they make the result"
+        )
         self._feed_kernels(m)
         self._feed_sources(m)
         self._take_results(m, neural_ends)
@@ -153,9 +161,12 @@ class Datapath(wiring.Component):
 
         paired = dispatcher.run_neural & dispatcher.run_planar
 
+        neural = resized(m, "neural_beats", self.neural.o, self.config.beat_elements)
+        planar = resized(m, "planar_beats", self.planar.o, self.config.beat_elements)
+
         def route(ender: Any, plan: Any, producer: Any, producer_plan: Any) -> None:
-            connect(m, ender.o, results.i)
-            connect(m, producer.o, results.linked)
+            connect(m, ender, results.i)
+            connect(m, producer, results.linked)
             m.d.comb += [
                 results.result.eq(plan.result),
                 results.sweep.eq(producer_plan.sweep),
@@ -163,13 +174,14 @@ class Datapath(wiring.Component):
             ]
 
         with m.If(neural_ends):
-            route(self.neural, dispatcher.neural, self.planar, dispatcher.planar)
+            route(neural, dispatcher.neural, planar, dispatcher.planar)
         with m.Else():
-            route(self.planar, dispatcher.planar, self.neural, dispatcher.neural)
+            route(planar, dispatcher.planar, neural, dispatcher.neural)
 
     def _serve_debug_reads(self, m: Module) -> None:
         read, word, l2 = self.control.debug_read, self.control.debug_word, self.l2.reads[0]
-        peeked, in_l2 = Signal(), Signal()
+        peeked = Signal(Doc(1, "KMem answers the host's read"))
+        in_l2 = Signal(Doc(1, "L2 has yet to answer it"))
         m.d.comb += [
             read.ready.eq(1),  # both memories serve it ahead of everything else
             l2.request.valid.eq(read.valid & ~read.payload.kmem),
@@ -177,7 +189,7 @@ class Datapath(wiring.Component):
             self.neural.peek.valid.eq(read.valid & read.payload.kmem),
             self.neural.peek.payload.eq(read.payload),
             word.valid.eq(peeked | in_l2 & l2.response.valid),
-            word.payload.eq(Mux(peeked, self.neural.peeked, l2.response.payload)),
+            wrap(word.payload, Mux(peeked, self.neural.peeked, l2.response.payload)),
         ]
         m.d.sync += peeked.eq(self.neural.peek.valid & ~self.control.flush)
         with m.If(self.control.flush | word.valid):
@@ -189,7 +201,10 @@ class Datapath(wiring.Component):
         kernels, dispatcher, cores = self.kernel_dma, self.dispatcher, self.neural.status
         neural_task = dispatcher.neural.index
         ender = Mux(neural_ends, neural_task, dispatcher.planar.index)
-        owner = Mux(kernels.ahead, self.control.task.payload.index, neural_task)
+        first_core, next_turn = dispatcher.first_core, dispatcher.first_core + self.config.cores
+        next_task = kernels.ahead & ~dispatcher.more_turns
+        owner = Mux(next_task, self.control.task.payload.index, neural_task)
+        owners_first_core = Mux(next_task, 0, Mux(kernels.ahead, next_turn, first_core))
         fault = self.control.fault
         m.d.comb += fault.eq(dispatcher.fault)
 
@@ -200,7 +215,7 @@ class Datapath(wiring.Component):
 
         report(cores.bad_table, Cause.UNIMPLEMENTED, "NE.MACCfg.NonlinearMode", neural_task)
         short, size = cores.short_kernel, "KernelDMASrc.CoeffBfrSize[0].MemBfrSize"
-        report(short.any(), Cause.SHORT_KERNEL, size, neural_task, lowest_set(short))
+        report(short.any(), Cause.SHORT_KERNEL, size, neural_task, first_core | lowest_set(short))
         report(self.result.error, Cause.BUS_ERROR, "TileDMADst.BaseAddr.Addr", ender)
         for failed, load in reversed(
             list(zip(self.source_dma.failed, dispatcher.loads, strict=True))
@@ -212,9 +227,12 @@ class Datapath(wiring.Component):
                 failed & ~load.is_source2, Cause.BUS_ERROR, "TileDMASrc.BaseAddr.Addr", load.task
             )
         base = "KernelDMASrc.CoeffBaseAddr[0].Addr"
-        report(kernels.outside, Cause.OUTSIDE_L2, base, owner, kernels.lane)
-        unreadable = named(m, "unreadable", short & kernels.cut_short)
-        report(unreadable.any(), Cause.BUS_ERROR, base, neural_task, lowest_set(unreadable))
+        report(kernels.outside, Cause.OUTSIDE_L2, base, owner, owners_first_core | kernels.core)
+        unreadable = named(
+            m, "unreadable", short & kernels.cut_short, "cores that need a failed line"
+        )
+        core = first_core | lowest_set(unreadable)
+        report(unreadable.any(), Cause.BUS_ERROR, base, neural_task, core)
 
     def _report_activity(self, m: Module, running: Signal) -> None:
         kernels, cores, planar = self.kernel_dma, self.neural.status, self.planar.status
@@ -237,10 +255,9 @@ class Datapath(wiring.Component):
         m.d.sync += [
             activity.kernel_line.eq(kernels.moved & ~kernels.ahead),
             activity.prefetch_line.eq(kernels.moved & kernels.ahead),
-            activity.source_line.eq(self.tile.response.valid & ~self.source_dma.ahead),
-            activity.early_line.eq(self.tile.response.valid & self.source_dma.ahead),
-            activity.result_line.eq(fires(self.result.write)),
+            activity.source_line.eq(self.source_dma.moved & ~self.source_dma.ahead),
+            activity.early_line.eq(self.source_dma.moved & self.source_dma.ahead),
+            activity.result_line.eq(self.result_dma.moved),
             activity.cores.eq(cores.stepped),
             activity.planar.eq(planar.stepped),
         ]
-        _L2_GRANULES.add(m, self.l2.granules)

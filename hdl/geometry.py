@@ -6,11 +6,12 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .config import GRANULE_BYTES
+from .config import GRANULE_BYTES, MAX_CORES
 from .doc import Doc
-from .logic import minimum, named, nest
+from .logic import minimum, named, nest, wrap
 from .registers import Format, PaddingMode, Placement, field
 from .streams import Stage, fires
+from .widths import DRAM_ADDRESS_BITS, MAX_BLOCK_CHANNELS
 
 __all__ = [
     "CHANNEL_BITS",
@@ -25,9 +26,11 @@ __all__ = [
     "StripWalker",
     "Surface",
     "Sweep",
+    "TurnChannels",
     "by_dma",
     "first_staged_column",
     "granule_start",
+    "in_turn",
     "is_staged",
     "size_shift",
     "stays_in_l2",
@@ -41,20 +44,25 @@ GROUP_BITS: Any = field("Common.GroupConvCfg.NumGroups").width
 TAP_BITS: Any = field("Common.ConvCfg.Kw").width + 1  # a window may be rounded up to its stride
 WHOLE_ROWS = 1 << EXTENT_BITS  # a strip wider than any tensor
 
+_ROUND_CHANNELS = MAX_CORES * MAX_BLOCK_CHANNELS
+_INTERLEAVE_LOG2: Any = Doc(
+    range(len(field("TileDMASrc.Fmt.Interleave").legal)), "of the channels that alternate in DRAM"
+)
+
 
 class Axis(data.Struct):
     """A window that slides along rows or columns, in `output` steps."""
 
-    output: EXTENT_BITS
-    kernel: TAP_BITS
-    pad: field("Common.ConvCfg.Px").width
-    stride2: 1
+    output: Doc(EXTENT_BITS, "steps")
+    kernel: Doc(TAP_BITS, "taps of the window")
+    pad: Doc(field("Common.ConvCfg.Px").width, "positions before the input's first")
+    stride2: Doc(1, "a step moves two positions")
 
 
 class Sweep(data.Struct):
     """The loops that a task's loaders and its engine share."""
 
-    groups: GROUP_BITS
+    groups: Doc(GROUP_BITS, "independent repeats of the task")
     planes: Doc(
         CHANNEL_BITS, "a reduction sweeps each channel on its own; other tasks have one plane"
     )
@@ -62,17 +70,17 @@ class Sweep(data.Struct):
     tile_rows: Doc(EXTENT_BITS, "output rows")
     x: Axis
     y: Axis
-    depth: EXTENT_BITS
+    depth: Doc(EXTENT_BITS, "slices, of which only a reduction has several")
 
 
 class Surface(data.Struct):
     """A tensor's address and strides, in bytes."""
 
-    base: 32
-    row: 32
-    channel: 32
-    group: 32
-    depth: 32
+    base: Doc(DRAM_ADDRESS_BITS, "the first element's address")
+    row: Doc(DRAM_ADDRESS_BITS, "bytes to the next row")
+    channel: Doc(DRAM_ADDRESS_BITS, "bytes to the next channel")
+    group: Doc(DRAM_ADDRESS_BITS, "bytes to the next group")
+    depth: Doc(DRAM_ADDRESS_BITS, "bytes to the next slice")
 
 
 class Source(data.Struct):
@@ -83,16 +91,16 @@ class Source(data.Struct):
     placement: Placement
     element: Format
     width: Doc(CHANNEL_BITS, "elements outside these extents read as padding")
-    height: EXTENT_BITS
-    channels: CHANNEL_BITS
+    height: Doc(EXTENT_BITS, "rows")
+    channels: Doc(CHANNEL_BITS, "in each group")
     splat: Doc(1, "one element of a row stands for all its columns")
     staged_channels: Doc(CHANNEL_BITS, "that a producer delivers for each row")
     staged_rows: Doc(EXTENT_BITS, "that it delivers for each strip")
-    ring_rows: EXTENT_BITS
+    ring_rows: Doc(EXTENT_BITS, "that its ring in L2 holds")
     one_channel: Doc(1, "the first channel stands for all")
     transposed: Doc(1, "its columns are the task's channels, and its channels the task's columns")
     padding: Doc(PaddingMode, "which is NEUTRAL only under a maximum")
-    interleave_log2: Doc(2, "in DRAM")
+    interleave_log2: _INTERLEAVE_LOG2
 
 
 class Result(data.Struct):
@@ -102,22 +110,45 @@ class Result(data.Struct):
     dram: Surface
     placement: Placement
     element: Format
-    transposed: 1
-    ring_rows: EXTENT_BITS
-    interleave_log2: Doc(2, "in DRAM")
+    transposed: Doc(1, "it is stored with channels and columns exchanged")
+    ring_rows: Doc(EXTENT_BITS, "that its ring in L2 holds")
+    interleave_log2: _INTERLEAVE_LOG2
 
 
 class Strip(data.Struct):
     """The output columns from `start` to just before `stop`, of one group, plane and depth."""
 
-    group: GROUP_BITS
-    plane: CHANNEL_BITS
-    start: EXTENT_BITS
-    stop: EXTENT_BITS
+    group: Doc(GROUP_BITS, "which repeat of the task")
+    plane: Doc(CHANNEL_BITS, "the channel, in a reduction")
+    start: Doc(EXTENT_BITS, "the first output column")
+    stop: Doc(EXTENT_BITS, "the column after the last")
     odd: Doc(1, "toggles from each strip to the next")
-    closes_plane: 1
-    last: 1
-    z: EXTENT_BITS
+    closes_plane: Doc(1, "the plane's last strip")
+    last: Doc(1, "the task's last strip")
+    z: Doc(EXTENT_BITS, "the slice")
+
+
+class _Places(data.Struct):
+    start: Doc(range(_ROUND_CHANNELS + 1), "the first place in the round")
+    stop: Doc(range(_ROUND_CHANNELS + 1), "the one after the last")
+
+
+class TurnChannels(data.Struct):
+    """The output channels that the cores compute in one turn of a task that needs several."""
+
+    within_round: Doc(range(_ROUND_CHANNELS), "a mask that gives a channel's place in its round")
+    last: Doc(CHANNEL_BITS, "the task's last channel")
+    in_full_round: _Places
+    in_last_round: _Places
+
+
+def in_turn(turn: TurnChannels, channel: Value) -> Value:
+    """A channel that the cores do not make at all counts as the first turn's."""
+    place = channel & turn.within_round
+    closing = (channel | turn.within_round) >= turn.last
+    places = _Places(Mux(closing, turn.in_last_round, turn.in_full_round))
+    dealt = (place >= places.start) & (place < places.stop)
+    return Mux(channel > turn.last, turn.in_full_round.start == 0, dealt)
 
 
 def size_shift(tensor: Source | Result) -> Value:
@@ -170,10 +201,12 @@ class StripWalker(wiring.Component):
         wiring.connect(m, output.o, wiring.flipped(self.o))
         sweep, strip = self.sweep, output.i.payload
 
-        group, plane = Signal(GROUP_BITS), Signal(CHANNEL_BITS)
-        z, start = Signal(EXTENT_BITS), Signal(EXTENT_BITS)
-        odd, done = Signal(), Signal()
-        stop = named(m, "stop", start + sweep.strip_width)
+        group, plane, z, start, odd = (
+            Signal(Strip.as_shape()[name].shape, name=name)
+            for name in ("group", "plane", "z", "start", "odd")
+        )
+        done = Signal(Doc(1, "every strip has been listed"))
+        stop = named(m, "stop", start + sweep.strip_width, "the next strip's first column")
         loops = [
             (start, sweep.strip_width, stop >= sweep.x.output),
             (z, 1, z + 1 >= sweep.depth),
@@ -187,7 +220,7 @@ class StripWalker(wiring.Component):
             strip.plane.eq(plane),
             strip.z.eq(z),
             strip.start.eq(start),
-            strip.stop.eq(minimum(stop, sweep.x.output)),
+            wrap(strip.stop, minimum(stop, sweep.x.output)),
             strip.odd.eq(odd),
             strip.closes_plane.eq(closes_plane),
             strip.last.eq(last),

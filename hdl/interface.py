@@ -6,9 +6,17 @@ from amaranth.hdl import Value
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .config import MAX_CORES
+from .config import MAX_BURST_LINES, MAX_CORES, MAX_KERNEL_IN_FLIGHT, MAX_TILE_IN_FLIGHT
 from .doc import Doc
 from .registers import DESCRIPTOR_LAYOUT, field
+from .widths import (
+    CORE,
+    DRAM_ADDRESS_BITS,
+    L2_ADDRESS_BITS,
+    REGISTER_ADDRESS_BITS,
+    TASK_INDEX_BITS,
+    WORD_BITS,
+)
 
 __all__ = [
     "Activity",
@@ -27,11 +35,11 @@ class ParsedTask(data.Struct):
     """One descriptor, with the base addresses that its header selects."""
 
     registers: DESCRIPTOR_LAYOUT
-    source1_bar: 32
-    source2_bar: 32
-    result_bar: 32
-    kernel_bar: 32
-    index: Doc(16, "position in the job")
+    source1_bar: Doc(DRAM_ADDRESS_BITS, "the base of source 1")
+    source2_bar: Doc(DRAM_ADDRESS_BITS, "the base of source 2")
+    result_bar: Doc(DRAM_ADDRESS_BITS, "the base of the result")
+    kernel_bar: Doc(DRAM_ADDRESS_BITS, "the base of the coefficients")
+    index: Doc(TASK_INDEX_BITS, "position in the job")
     last: Doc(1, "the job ends with this task")
 
 
@@ -53,9 +61,9 @@ class Cause(enum.Enum, shape=4):
 
 class Fault(data.Struct):
     cause: Cause
-    task: Doc(16, "position in the job")
-    register: Doc(26, "the byte address of the register to blame")
-    bit: Doc(5, "the lowest bit of its field")
+    task: Doc(TASK_INDEX_BITS, "position in the job")
+    register: Doc(REGISTER_ADDRESS_BITS, "the byte address of the register to blame")
+    bit: Doc(range(WORD_BITS), "the lowest bit of its field")
 
 
 def blame(fault: data.View, cause: Cause, path: str, task: Value, core: Any = 0) -> list[Any]:
@@ -100,17 +108,17 @@ class Activity(data.Struct):
 class Tuning(data.Struct):
     """The DMA engines' limits, in lines. Each is at least 1 and at most its maximum in `config`."""
 
-    kernel_in_flight: 6
-    tile_in_flight: 8
-    burst_lines: 5
+    kernel_in_flight: Doc(range(MAX_KERNEL_IN_FLIGHT + 1), "for each core's stream")
+    tile_in_flight: Doc(range(MAX_TILE_IN_FLIGHT + 1), "for the sources together")
+    burst_lines: Doc(range(MAX_BURST_LINES + 1), "in the longest burst")
 
 
 class DebugRead(data.Struct):
     """A read of one word through the window on L2, or on one core's KMem."""
 
-    address: Doc(21, "in bytes, a multiple of 4")
-    kmem: 1
-    core: 4
+    address: Doc(L2_ADDRESS_BITS, "in bytes, a multiple of 4")
+    kmem: Doc(1, "it reads KMem, and not L2")
+    core: Doc(CORE, "whose KMem")
 
 
 DatapathPort = wiring.Signature(
@@ -124,6 +132,6 @@ DatapathPort = wiring.Signature(
         "activity": In(Activity),
         "tuning": Out(Tuning),
         "debug_read": Out(stream.Signature(DebugRead)),  # one at a time
-        "debug_word": In(stream.Signature(32, always_ready=True)),
+        "debug_word": In(stream.Signature(WORD_BITS, always_ready=True)),
     }
 )

@@ -9,7 +9,7 @@ from typing import Any
 from amaranth.utils import exact_log2
 
 from .config import MAX_BEAT_ELEMENTS, MAX_CORES, MAX_L2_BYTES, MAX_LANES
-from .registers import field
+from .registers import PACKET_LAYOUT, field
 
 __all__ = [
     "BEAT_COUNT",
@@ -21,6 +21,7 @@ __all__ = [
     "L2_ADDRESS_BITS",
     "LANE_COUNT",
     "MAX_BLOCK_CHANNELS",
+    "REGISTER_ADDRESS_BITS",
     "TASK_INDEX_BITS",
     "WORD_BITS",
 ]
@@ -29,6 +30,7 @@ __all__ = [
 WORD_BITS: Any = 32  # a register, and a word of a descriptor
 DRAM_ADDRESS_BITS: Any = WORD_BITS
 L2_ADDRESS_BITS: Any = exact_log2(MAX_L2_BYTES)
+REGISTER_ADDRESS_BITS: Any = PACKET_LAYOUT["word_address"].width + 2  # in bytes
 TASK_INDEX_BITS: Any = field("Header.Id.TID").width  # a task's position in its job
 
 CORE: Any = range(MAX_CORES)  # a core's number

@@ -1,11 +1,13 @@
 """Decides whether KernelDMA or TileDMASrc may use the read channel."""
 
-import enum
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal
-from amaranth.lib import wiring
+from amaranth.lib import enum, wiring
 from amaranth.lib.wiring import In, Out
+
+from ..doc import Doc
+from ..logic import wrap
 
 __all__ = ["MAX_BURSTS", "TURN_ROUND_TRIPS", "Reader", "SerialArbiter", "SharedArbiter"]
 
@@ -15,7 +17,7 @@ MAX_BURSTS = 1023  # in flight, more than all the engines together ever ask for
 TURN_ROUND_TRIPS = 70
 
 
-class Reader(enum.IntEnum):
+class Reader(enum.IntEnum, shape=2):
     """Who asked for a burst: the top two bits of its AXI ID."""
 
     KERNEL = 0
@@ -23,14 +25,16 @@ class Reader(enum.IntEnum):
     CONTROL = 2
 
 
-class _Arbiter(wiring.Component):
-    # One bit for each of Reader.KERNEL and Reader.TILE.
-    asking: In(2)
-    urgent: In(2)
-    granted: Out(2)
+_ENGINES: Any = len([Reader.KERNEL, Reader.TILE])
 
-    issued: In(1)  # the granted engine's request was taken
-    returned: In(1)  # the last line of either engine's burst arrived
+
+class _Arbiter(wiring.Component):
+    asking: In(Doc(_ENGINES, "a bit for each engine that has a burst"))
+    urgent: In(Doc(_ENGINES, "a bit for each that the datapath waits for"))
+    granted: Out(Doc(_ENGINES, "a bit for the one that may ask"))
+
+    issued: In(Doc(1, "the granted engine's request was taken"))
+    returned: In(Doc(1, "the last line of either engine's burst arrived"))
 
 
 class SharedArbiter(_Arbiter):
@@ -41,7 +45,7 @@ class SharedArbiter(_Arbiter):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        favoured = Signal(2, init=1 << Reader.KERNEL)
+        favoured = Signal(Doc(_ENGINES, "the winner if both ask"), init=1 << Reader.KERNEL)
         m.d.comb += self.granted.eq(Mux(self.asking.all(), favoured, self.asking))
         with m.If(self.issued):
             m.d.sync += favoured.eq(~self.granted)
@@ -60,18 +64,18 @@ class SerialArbiter(_Arbiter):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        owner = Signal(init=Reader.KERNEL)
-        yielding = Signal()
-        in_flight = Signal(range(MAX_BURSTS + 1))
-        round_trips = Signal(range(TURN_ROUND_TRIPS + 1))
-        trip_bursts = Signal.like(in_flight)  # still to return of those that began this trip
+        owner = Signal(Doc(1, "the reader that has the channel"), init=Reader.KERNEL.value)
+        yielding = Signal(Doc(1, "it asks no more, and waits for its reads"))
+        in_flight = Signal(Doc(range(MAX_BURSTS + 1), "its bursts"))
+        round_trips = Signal(Doc(range(TURN_ROUND_TRIPS + 1), "of its turn so far"))
+        trip_bursts = Signal(Doc(len(in_flight), "still to return of those that began this trip"))
 
         m.d.comb += self.granted.eq(Mux(yielding, 0, 1 << owner))
         m.d.sync += in_flight.eq(in_flight + self.issued - self.returned)
 
         turn_over = round_trips == TURN_ROUND_TRIPS
         with m.If(trip_bursts == 0):
-            m.d.sync += trip_bursts.eq(in_flight - self.returned)
+            m.d.sync += wrap(trip_bursts, in_flight - self.returned)
         with m.Elif(self.returned):
             m.d.sync += trip_bursts.eq(trip_bursts - 1)
             with m.If((trip_bursts == 1) & ~turn_over):

@@ -7,8 +7,11 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
+from ..doc import Doc
 from ..interface import DebugRead
+from ..logic import wrap
 from ..registers.host import DEBUG, KMEM_WINDOW, L2_WINDOW
+from ..widths import CORE, WORD_BITS
 from .host_port import RegisterBus, answer, span, within, writes
 
 __all__ = ["DEBUG_WINDOWS", "DebugWindows"]
@@ -25,9 +28,9 @@ class DebugWindows(wiring.Component):
     """
 
     host: In(RegisterBus)
-    flush: In(1)
+    flush: In(Doc(1, "the datapath is reset"))
     request: Out(stream.Signature(DebugRead))
-    word: In(stream.Signature(32, always_ready=True))
+    word: In(stream.Signature(WORD_BITS, always_ready=True))
 
     def __init__(self, config: Config) -> None:
         self.config = config
@@ -36,18 +39,18 @@ class DebugWindows(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         host, config, request = self.host, self.config, self.request
-        core = Signal(4)
+        core = Signal(Doc(CORE, "whose KMem the window shows"))
         with m.If(writes(host, "Debug.Core") & (host.write_data < config.cores)):
-            m.d.sync += core.eq(host.write_data)
+            m.d.sync += wrap(core, host.write_data)
         with m.Else():
             m.d.comb += host.write_refused.eq(1)
 
-        asked = Signal()
+        asked = Signal(Doc(1, "the datapath has taken the host's read"))
 
         def read(window: range) -> None:
             m.d.comb += [
                 request.valid.eq(host.read & ~asked),
-                request.payload.address.eq(host.read_address - window.start),
+                wrap(request.payload.address, host.read_address - window.start),
                 host.read_done.eq(self.word.valid),
                 host.read_data.eq(self.word.payload),
             ]

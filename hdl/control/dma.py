@@ -1,19 +1,21 @@
 """ControlDMA: walks a job's descriptors and hands each to the datapath as a task."""
 
-import enum
 from typing import Any
 
 from amaranth.hdl import Module, Mux, Signal, ValueLike
-from amaranth.lib import stream, wiring
+from amaranth.lib import enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..bus.ports import ReadPort
+from ..bus.ports import count_pieces, read_port
 from ..config import LINE_BYTES
+from ..doc import Doc
 from ..interface import Cause, Fault, ParsedTask
+from ..logic import wrap
 from ..registers import Field, field
 from ..registers.host import BARS, HOST_FIELDS
+from ..widths import DRAM_ADDRESS_BITS, TASK_INDEX_BITS
 from .fetcher import Fetcher
-from .job import Launch
+from .job import WORD_SHIFT, Launch
 from .parser import PacketParser
 from .task_registers import TaskRegisters
 from .word_counter import WordCounter
@@ -21,7 +23,7 @@ from .word_counter import WordCounter
 __all__ = ["ControlDma", "DmaState"]
 
 
-class DmaState(enum.Enum):
+class DmaState(enum.Enum, shape=3):
     IDLE = 0
     PARSE = 1
     RESOLVE = 2  # looking up the header's BARs
@@ -40,32 +42,41 @@ class ControlDma(wiring.Component):
     Latency: the memory's, then one cycle a word and six for the BARs.
     """
 
-    start: In(1)
-    launch: In(Launch)
-    read: Out(ReadPort)
-    bar_read: Out(1)
-    bar_index: Out(range(BARS))
-    bar: In(32)
-    task: Out(stream.Signature(ParsedTask))
-    starved: In(1)
-    fault: Out(Fault)
-    parsing: Out(1)  # a word went to the parser
+    def __init__(self, *, port_bytes: int = LINE_BYTES) -> None:
+        self.port_bytes = port_bytes
+        super().__init__(
+            {
+                "start": In(Doc(1, "begins the job that `launch` describes")),
+                "launch": In(Launch),
+                "read": Out(read_port(port_bytes)),
+                "bar_read": Out(Doc(1, "looks up a BAR")),
+                "bar_index": Out(Doc(range(BARS), "which one")),
+                "bar": In(Doc(DRAM_ADDRESS_BITS, "its value, a cycle later")),
+                "task": Out(stream.Signature(ParsedTask)),
+                "starved": In(Doc(1, "the datapath has finished all the earlier tasks")),
+                "fault": Out(Fault),
+                "moved": Out(Doc(1, "a line's last piece arrives")),
+                "parsing": Out(Doc(1, "a word goes to the parser")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.fetcher = fetcher = Fetcher()
+        m.submodules.fetcher = fetcher = Fetcher(port_bytes=self.port_bytes)
         m.submodules.counter = counter = WordCounter()
         m.submodules.parser = parser = PacketParser()
         m.submodules.registers = registers = TaskRegisters()
         wiring.connect(m, fetcher.read, wiring.flipped(self.read))
 
-        state = Signal(DmaState)
-        address = Signal(32)
-        index = Signal(16)
+        state = Signal(Doc(DmaState, "what ControlDMA does with the descriptor"))
+        address = Signal(Doc(DRAM_ADDRESS_BITS, "of the descriptor last fetched"))
+        index = Signal(Doc(TASK_INDEX_BITS, "the task's position in its job"))
         task, word = self.task.payload, fetcher.words.payload
         header = registers.registers.Header
         arrives = fetcher.words.valid & fetcher.words.ready
+        _, moved = count_pieces(m, "piece", self.port_bytes, self.read.response.valid)
         m.d.comb += [
+            self.moved.eq(moved),
             fetcher.words.ready.eq(state == DmaState.PARSE),
             fetcher.last.eq(counter.words_left == 0),
             self.parsing.eq(arrives & ~word.error),
@@ -87,7 +98,7 @@ class ControlDma(wiring.Component):
         def fetch(first: ValueLike, last_word: ValueLike) -> None:
             m.d.comb += [
                 fetcher.start.eq(1),
-                fetcher.address.eq(first),
+                wrap(fetcher.address, first),
                 fetcher.last_word.eq(last_word),
             ]
             m.d.sync += [address.eq(fetcher.address), counter.last_word.eq(fetcher.last_word)]
@@ -106,7 +117,9 @@ class ControlDma(wiring.Component):
                 with m.If(~counter.done & header.Bars.TBE):
                     fetch(link_bar + header.NextPointer.NextPointer, header.Size.NextSize)
                 with m.Elif(~counter.done):
-                    fetch(address + (counter.last_word + 1).shift_left(2), counter.last_word)
+                    fetch(
+                        address + (counter.last_word + 1).shift_left(WORD_SHIFT), counter.last_word
+                    )
             with m.Case(DmaState.OFFER), m.If(self.task.ready):
                 m.d.comb += registers.clear.eq(1)
                 m.d.sync += [
@@ -152,7 +165,7 @@ class ControlDma(wiring.Component):
         """Looks up one BAR a cycle. Returns the link's, and whether this is the last cycle."""
         task, bars = self.task.payload, header.Bars
         source1_bar, source2_bar, result_bar, link_bar, kernel_bar = (
-            Signal(32, name=f"{name}_bar")
+            Signal(Doc(DRAM_ADDRESS_BITS, "as the header selects it"), name=f"{name}_bar")
             for name in ("source1", "source2", "result", "link", "kernel")
         )
         # The kernel's selector comes last, since its word may only just have been parsed.
@@ -163,7 +176,7 @@ class ControlDma(wiring.Component):
             (link_bar, bars.TBase, bars.TBE),
             (kernel_bar, header.KernelBars.KBase0, header.KernelBars.KBE0),
         ]
-        lookup = Signal(range(len(lookups) + 1))
+        lookup = Signal(Doc(range(len(lookups) + 1), "BARs asked for so far"))
         m.d.sync += lookup.eq(Mux(active, lookup + 1, 0))
         for position, (base, selector, enabled) in enumerate(lookups):
             with m.If(active & (lookup == position)):

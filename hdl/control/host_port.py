@@ -8,22 +8,25 @@ from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..bus.axi import HOST_ADDRESS_BITS, AxiLite, Response
+from ..doc import Doc
 from ..registers import Block
 from ..registers.host import CONTROL_BLOCKS, HOST_REGISTERS
+from ..widths import WORD_BITS
+from .job import WORD_SHIFT
 
 __all__ = ["HostPort", "RegisterBus", "answer", "register", "span", "within", "writes"]
 
 RegisterBus = wiring.Signature(
     {
-        "write": Out(1),  # for one cycle
-        "write_address": Out(HOST_ADDRESS_BITS),
-        "write_data": Out(32),
-        "write_refused": In(1),
-        "read": Out(1),  # until `read_done`, and then low for at least a cycle
-        "read_address": Out(HOST_ADDRESS_BITS),
-        "read_done": In(1),
-        "read_data": In(32),
-        "read_refused": In(1),
+        "write": Out(Doc(1, "for one cycle")),
+        "write_address": Out(Doc(HOST_ADDRESS_BITS, "in bytes")),
+        "write_data": Out(Doc(WORD_BITS, "the register's new value")),
+        "write_refused": In(Doc(1, "the host gets an error")),
+        "read": Out(Doc(1, "until `read_done`, and then low for at least a cycle")),
+        "read_address": Out(Doc(HOST_ADDRESS_BITS, "in bytes")),
+        "read_done": In(Doc(1, "the answer is there")),
+        "read_data": In(Doc(WORD_BITS, "the register's value")),
+        "read_refused": In(Doc(1, "the host gets an error")),
     }
 )
 
@@ -40,7 +43,15 @@ def span(block: Block) -> range:
 
 
 def within(address: Value, window: range) -> Value:
-    return (address >= window.start) & (address < window.stop)
+    """The bits that all the window's addresses share are matched, which needs no carry chain."""
+    varying = (window.start ^ window.stop - 1).bit_length()
+    low, size = address[:varying], 1 << varying
+    bounds = [address[varying:] == window.start >> varying]
+    if window.start % size:
+        bounds.append(low >= window.start % size)
+    if window.stop % size:
+        bounds.append(low < window.stop % size)
+    return Cat(bounds).all()
 
 
 def writes(bus: Any, path: str) -> Value:
@@ -79,7 +90,9 @@ class HostPort(wiring.Component):
 
     def _decode(self, m: Module, address: Value, *, name: str) -> list[tuple[Any, Value]]:
         """Each target, with whether the address is its own."""
-        hits = Signal(len(self.windows), name=name)
+        hits = Signal(
+            Doc(len(self.windows), "a bit for the target that has the address"), name=name
+        )
         for hit, windows in zip(hits, self.windows.values(), strict=True):
             m.d.comb += hit.eq(Cat(within(address, window) for window in windows).any())
         return [(getattr(self, name), hit) for name, hit in zip(self.windows, hits, strict=True)]
@@ -91,9 +104,9 @@ class HostPort(wiring.Component):
         m.d.sync += axi.awready.eq(axi.awvalid & axi.wvalid & room & ~axi.awready)
         m.d.comb += axi.wready.eq(axi.awready)
 
-        write_address = Signal(HOST_ADDRESS_BITS)
+        write_address = Signal(Doc(HOST_ADDRESS_BITS, "of the word"))
         whole = axi.wstrb.all()
-        m.d.comb += write_address[2:].eq(axi.awaddr[2:])
+        m.d.comb += write_address[WORD_SHIFT:].eq(axi.awaddr[WORD_SHIFT:])
         with m.If(axi.bready):
             m.d.sync += axi.bvalid.eq(0)
         with m.If(axi.awready):
@@ -110,11 +123,11 @@ class HostPort(wiring.Component):
 
     def _read(self, m: Module) -> None:
         axi = self.s_axil
-        reading = Signal()
-        read_address = Signal(HOST_ADDRESS_BITS)
+        reading = Signal(Doc(1, "a read awaits its answer"))
+        read_address = Signal(Doc(HOST_ADDRESS_BITS, "of the word"))
         m.d.comb += axi.arready.eq(~reading)
         with m.If(axi.arvalid & axi.arready):
-            m.d.sync += [reading.eq(1), read_address[2:].eq(axi.araddr[2:])]
+            m.d.sync += [reading.eq(1), read_address[WORD_SHIFT:].eq(axi.araddr[WORD_SHIFT:])]
         with m.If(axi.rready):
             m.d.sync += axi.rvalid.eq(0)
 

@@ -1,23 +1,25 @@
 """The task manager: the doorbell, the life of a job, its event and its interrupt."""
 
-import enum
 from typing import Any
 
 from amaranth.hdl import Module, Signal
-from amaranth.lib import data, memory, wiring
+from amaranth.lib import data, enum, memory, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..interface import Cause, Fault
+from ..logic import wrap
 from ..registers.host import EVENT_LINES, HOST_FIELDS, HOST_REGISTERS, JOB_ENDED, QUEUES, SLOTS
+from ..widths import DRAM_ADDRESS_BITS, TASK_INDEX_BITS, WORD_BITS
 from .events import Event, EventLine
 from .host_port import RegisterBus, answer, register, writes
-from .job import Launch, Slot
+from .job import NID_BITS, PRIORITY_BITS, Launch, Slot
 from .scheduler import Scheduler
 
 __all__ = ["JobState", "TaskManager"]
 
 
-class JobState(enum.Enum):
+class JobState(enum.Enum, shape=3):
     IDLE = 0
     START = 1
     RUN = 2
@@ -40,35 +42,35 @@ class TaskManager(wiring.Component):
     """
 
     host: In(RegisterBus)
-    irq: Out(1)
+    irq: Out(Doc(1, "a job has ended, until the host acknowledges it"))
 
-    priorities: In(data.ArrayLayout(8, QUEUES))
-    occupied: Out(QUEUES * SLOTS)
+    priorities: In(data.ArrayLayout(PRIORITY_BITS, QUEUES))
+    occupied: Out(Doc(QUEUES * SLOTS, "a bit for each slot whose job has not ended"))
     current: Out(Slot)
-    nid: In(8)
+    nid: In(Doc(NID_BITS, "the current job's network id"))
 
-    chosen: Out(1)  # a job's first cycle
-    state: Out(JobState)
-    start: Out(1)
-    launch: Out(Launch)  # from `start` until the job ends
-    retire: In(1)
-    retired: Out(16)
+    chosen: Out(Doc(1, "a job's first cycle"))
+    state: Out(Doc(JobState, "of the current job"))
+    start: Out(Doc(1, "ControlDMA is to begin"))
+    launch: Out(Doc(Launch, "holds from `start` until the job ends"))
+    retire: In(Doc(1, "a task has finished"))
+    retired: Out(Doc(TASK_INDEX_BITS, "tasks of the job that have"))
     fault: In(Fault)
-    task_ends: Out(1)  # a task retires or, instead for the last one, the job is reported
+    task_ends: Out(Doc(1, "a task retires or, instead for the last one, the job is reported"))
 
-    halt: Out(1)
-    bus_idle: In(1)
-    flush: Out(1)
+    halt: Out(Doc(1, "the bus is to take nothing new"))
+    bus_idle: In(Doc(1, "everything that it took has been answered"))
+    flush: Out(Doc(1, "resets ControlDMA and the datapath"))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         host = self.host
         m.submodules.scheduler = scheduler = Scheduler()
 
-        tm_addr = Signal(32)
+        tm_addr = Signal(Doc(DRAM_ADDRESS_BITS, "the next job's first descriptor"))
         tm_info = register("TM.Info", name="tm_info")
         queue_enable = register("TM.QueueEnable", name="queue_enable")
-        irq_enable1 = Signal(32)
+        irq_enable1 = Signal(Doc(WORD_BITS, "kept for the driver, and without effect"))
         irq_enable2 = register("TM.IrqEnable2", name="irq_enable2")
         settings = {
             "TM.Addr": tm_addr,
@@ -99,7 +101,7 @@ class TaskManager(wiring.Component):
 
     def _doorbell(self, m: Module, scheduler: Scheduler, tm_addr: Signal, tm_info: Any) -> None:
         tm_push = register("TM.Push", name="tm_push")
-        push = Signal()
+        push = Signal(Doc(1, "the doorbell rings for a free slot"))
         pushed = scheduler.push.payload
         rung = writes(self.host, "TM.Push")
         m.d.comb += [
@@ -182,12 +184,12 @@ class TaskManager(wiring.Component):
                 error3.Bit.eq(fault.bit),
             ]
 
-        time = Signal(32)
+        time = Signal(Doc(WORD_BITS, "cycles since reset"))
         info = register("TM.EventInfo", name="event_info")
         event = Signal(Event)
         m.d.sync += time.eq(time + 1)
         m.d.comb += [
-            info.LastTask.eq(self.launch.count - 1),
+            wrap(info.LastTask, self.launch.count - 1),
             info.NID.eq(self.nid),
             info.Kind.eq(JOB_ENDED),
             info.Cause.eq(fault.cause),
@@ -217,7 +219,7 @@ class TaskManager(wiring.Component):
         readable["TM.EventJob"] = job = register("TM.EventJob", name="event_job")
         m.d.comb += [job.Queue.eq(line0.oldest.job.queue), job.Slot.eq(line0.oldest.job.slot)]
 
-        interrupting = Signal()
+        interrupting = Signal(Doc(1, "a job has ended and was not acknowledged"))
         acknowledges = host.write_data[HOST_FIELDS["TM.IrqAck.Done"].lsb]
         with m.If(self.flush):
             m.d.sync += interrupting.eq(1)

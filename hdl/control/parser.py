@@ -1,14 +1,15 @@
 """Turns the words of a descriptor into register writes."""
 
-import enum
 from typing import Any
 
 from amaranth.hdl import Module, Signal
-from amaranth.lib import wiring
+from amaranth.lib import enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..doc import Doc
 from ..registers import HEADER, PACKET_LAYOUT, REGISTERS, field
+from ..widths import REGISTER_ADDRESS_BITS, WORD_BITS
+from .job import WORD_INDEX_BITS, WORD_SHIFT
 
 __all__ = ["PacketParser", "ParserState"]
 
@@ -16,7 +17,7 @@ _DEPENDS = field("Header.Flags.TDE")
 _OPTIONAL_WORD = REGISTERS["Header.Dependency"]
 
 
-class ParserState(enum.Enum):
+class ParserState(enum.Enum, shape=2):
     """What the next word is."""
 
     HEADER = 0
@@ -36,21 +37,23 @@ class PacketParser(wiring.Component):
     Latency: one cycle. Throughput: one word a cycle.
     """
 
-    word_valid: In(1)
-    word: In(32)
-    words_left: In(9)
+    word_valid: In(Doc(1, "a word arrives"))
+    word: In(Doc(WORD_BITS, "of a descriptor"))
+    words_left: In(Doc(WORD_INDEX_BITS, "after it in its descriptor"))
 
     write_valid: Out(Doc(1, "a register is written in this cycle"))
-    write_header: Out(1)
-    write_address: Out(Doc(26, "the register's byte address"))
-    write_data: Out(Doc(32, "its new value"))
+    write_header: Out(Doc(1, "it is one of the header's"))
+    write_address: Out(Doc(REGISTER_ADDRESS_BITS, "the register's byte address"))
+    write_data: Out(Doc(WORD_BITS, "its new value"))
     overrun: Out(Doc(1, "the descriptor ended too soon"))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        state = Signal(ParserState)
-        address = Signal(Doc(26, "where the next value goes"), init=HEADER.address)
-        values_left = Signal(Doc(6, "in the packet, after the next"))
+        state = Signal(Doc(ParserState, "what the next word is"))
+        address = Signal(
+            Doc(REGISTER_ADDRESS_BITS, "where the next value goes"), init=HEADER.address
+        )
+        values_left = Signal(Doc(PACKET_LAYOUT["last"].width, "in the packet, after the next"))
         packet = PACKET_LAYOUT(self.word)
         long_header = Signal(Doc(1, "the header has an eleventh word"))
         opens_packet = Signal(Doc(1, "`word` gives a packet's count and first address"))
@@ -87,7 +90,7 @@ class PacketParser(wiring.Component):
                 m.d.sync += state.eq(ParserState.STOPPED)
 
         with m.If(opens_packet):
-            first = packet.word_address.shift_left(2)
+            first = packet.word_address.shift_left(WORD_SHIFT)
             m.d.sync += [
                 state.eq(ParserState.VALUE),
                 address.eq(first),

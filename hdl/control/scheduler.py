@@ -6,16 +6,17 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..registers.host import QUEUES, SLOTS
-from .job import Slot
+from .job import PRIORITY_BITS, Slot
 
 __all__ = ["Scheduler"]
 
 
 class _Bid(data.Struct):
-    queue: 3
-    priority: 8
-    waiting: 1
+    queue: Doc(range(QUEUES), "the best so far")
+    priority: Doc(PRIORITY_BITS, "that queue's")
+    waiting: Doc(1, "it has a job")
 
 
 class Scheduler(wiring.Component):
@@ -30,22 +31,22 @@ class Scheduler(wiring.Component):
 
     push: In(stream.Signature(Slot, always_ready=True))
     release: In(stream.Signature(Slot, always_ready=True))
-    priorities: In(data.ArrayLayout(8, QUEUES))
-    occupied: Out(QUEUES * SLOTS)  # indexed by Slot
+    priorities: In(data.ArrayLayout(PRIORITY_BITS, QUEUES))
+    occupied: Out(Doc(QUEUES * SLOTS, "a bit for each slot, from its push to its release"))
     next: Out(stream.Signature(Slot))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        waiting = Signal(QUEUES * SLOTS)
-        queues_waiting = Signal(QUEUES)
-        first_slot = Signal(QUEUES)
+        waiting = Signal(Doc(QUEUES * SLOTS, "a bit for each slot whose job has not started"))
+        queues_waiting = Signal(Doc(QUEUES, "a bit for each queue with such a slot"))
+        first_slot = Signal(Doc(QUEUES, "for each queue, the slot that was pushed first"))
         m.d.comb += queues_waiting.eq(waiting[:QUEUES] | waiting[QUEUES:])
 
         def best(queues: range) -> Any:
             bid = Signal(_Bid, name=f"best_of_{queues[0]}_to_{queues[-1]}")
             if len(queues) == 1:
                 (queue,) = queues
-                fields = Const(queue, 3), self.priorities[queue], queues_waiting[queue]
+                fields = Const(queue, len(bid.queue)), self.priorities[queue], queues_waiting[queue]
                 m.d.comb += bid.eq(Cat(fields))
             else:
                 low, high = best(queues[: len(queues) // 2]), best(queues[len(queues) // 2 :])

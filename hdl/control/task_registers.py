@@ -6,7 +6,9 @@ from amaranth.hdl import Cat, Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..registers import BLOCKS, DESCRIPTOR_LAYOUT, HEADER
+from ..widths import REGISTER_ADDRESS_BITS, WORD_BITS
 from .host_port import span, within
 
 __all__ = ["TaskRegisters"]
@@ -21,12 +23,12 @@ class TaskRegisters(wiring.Component):
     Latency: one cycle. Throughput: one write a cycle.
     """
 
-    clear: In(1)
-    write_valid: In(1)
-    write_header: In(1)
-    write_address: In(26)
-    write_data: In(32)
-    unknown: Out(1)
+    clear: In(Doc(1, "zeroes the registers"))
+    write_valid: In(Doc(1, "a register is written"))
+    write_header: In(Doc(1, "it is one of the header's"))
+    write_address: In(Doc(REGISTER_ADDRESS_BITS, "its byte address"))
+    write_data: In(Doc(WORD_BITS, "its new value"))
+    unknown: Out(Doc(1, "the write names no register"))
     registers: Out(DESCRIPTOR_LAYOUT)
 
     def elaborate(self, platform: Any) -> Module:
@@ -37,7 +39,7 @@ class TaskRegisters(wiring.Component):
             addresses = span(block)[::4]
             for address in addresses:
                 name = names[address].translate(str.maketrans(".[", "__", "]"))
-                words[address] = Signal(32, name=name, reset_less=True)
+                words[address] = Signal(Doc(WORD_BITS, names[address]), name=name, reset_less=True)
             m.d.comb += self.registers[block.name].eq(Cat(words[at] for at in addresses))
 
         known = Cat(within(self.write_address, span(block)) for block in BLOCKS).any()

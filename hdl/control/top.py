@@ -7,9 +7,10 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..bus.axi import AxiLite
-from ..bus.ports import ReadPort
+from ..bus.ports import read_port
 from ..config import Config
 from ..counters import counts_layout
+from ..doc import Doc
 from ..interface import Cause, DatapathPort
 from ..registers.host import TM, TUNING
 from .counters import COUNTER_WINDOWS, JobCounters
@@ -46,11 +47,11 @@ class Control(wiring.Component):
         super().__init__(
             {
                 "s_axil": In(AxiLite),
-                "irq": Out(1),
+                "irq": Out(Doc(1, "a job has ended, until the host acknowledges it")),
                 "datapath": Out(DatapathPort),
-                "read": Out(ReadPort),
-                "halt": Out(1),
-                "bus_idle": In(1),
+                "read": Out(read_port(config.port_bytes)),
+                "halt": Out(Doc(1, "the bus is to take nothing new")),
+                "bus_idle": In(Doc(1, "everything that it took has been answered")),
                 "counts": In(counts_layout()),
             }
         )
@@ -64,7 +65,7 @@ class Control(wiring.Component):
         m.submodules.counters = counters = JobCounters()
         m.submodules.tuning = tuning = TuningRegisters()
         m.submodules.debug = debug = DebugWindows(self.config)
-        dma = ControlDma()
+        dma = ControlDma(port_bytes=self.config.port_bytes)
         m.submodules.dma = ResetInserter(manager.flush)(dma)
 
         connect(m, flipped(self.s_axil), host_port.s_axil)
@@ -103,7 +104,7 @@ class Control(wiring.Component):
         m.d.comb += [
             counters.activity.eq(datapath.activity),
             counters.counts.eq(self.counts),
-            counters.descriptor_line.eq(self.read.response.valid),
+            counters.descriptor_line.eq(dma.moved),
             counters.parsing.eq(dma.parsing),
             counters.chosen.eq(manager.chosen),
             counters.state.eq(manager.state),

@@ -7,7 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import MAX_BURST_LINES, MAX_KERNEL_IN_FLIGHT, MAX_TILE_IN_FLIGHT, Config
+from ..doc import Doc
 from ..interface import Tuning
+from ..logic import wrap
 from .host_port import RegisterBus, answer, writes
 
 __all__ = ["TuningRegisters"]
@@ -27,7 +29,7 @@ class TuningRegisters(wiring.Component):
     """
 
     host: In(RegisterBus)
-    running: In(1)
+    running: In(Doc(1, "a job is under way"))
     tuning: Out(Tuning)
 
     def elaborate(self, platform: Any) -> Module:
@@ -35,12 +37,14 @@ class TuningRegisters(wiring.Component):
         host = self.host
         limits = {}
         for path, (name, most) in _LIMITS.items():
-            limits[path] = limit = Signal(range(most + 1), init=getattr(Config(), name), name=name)
+            limits[path] = limit = Signal(
+                Doc(range(most + 1), "in lines"), init=getattr(Config(), name), name=name
+            )
             m.d.comb += self.tuning[name].eq(limit)
             with m.If(writes(host, path)):
                 with m.If(self.running | (host.write_data == 0) | (host.write_data > most)):
                     m.d.comb += host.write_refused.eq(1)
                 with m.Else():
-                    m.d.sync += limit.eq(host.write_data)
+                    m.d.sync += wrap(limit, host.write_data)
         answer(m, host, limits)
         return m

@@ -7,6 +7,9 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from ..doc import Doc
+from ..logic import wrap
+from ..widths import TASK_INDEX_BITS
+from .job import WORD_INDEX_BITS
 
 __all__ = ["WordCounter"]
 
@@ -21,21 +24,21 @@ class WordCounter(wiring.Component):
     Latency: the counters move in the cycle after `fetch`. Throughput: one word a cycle.
     """
 
-    last_word: In(Doc(9, "TM_INFO's upper half: the descriptor's words, less one"))
-    count: In(Doc(16, "TM_INFO's lower half: the job's descriptors"))
-    fetch: In(1)
+    last_word: In(Doc(WORD_INDEX_BITS, "TM_INFO's upper half: the descriptor's words, less one"))
+    count: In(Doc(TASK_INDEX_BITS, "TM_INFO's lower half: the job's descriptors"))
+    fetch: In(Doc(1, "a word is taken"))
 
-    word_counter: Out(Doc(9, "the position of the present word"))
-    descriptor_counter: Out(Doc(16, "descriptors fetched so far"))
-    words_left: Out(9)
-    done: Out(1)
+    word_counter: Out(Doc(WORD_INDEX_BITS, "the position of the present word"))
+    descriptor_counter: Out(Doc(TASK_INDEX_BITS, "descriptors fetched so far"))
+    words_left: Out(Doc(WORD_INDEX_BITS, "in the descriptor, after the present one"))
+    done: Out(Doc(1, "the job has no more descriptors"))
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        wraps = Signal()
+        wraps = Signal(Doc(1, "the present word is its descriptor's last"))
         m.d.comb += [
             wraps.eq(self.word_counter == self.last_word),
-            self.words_left.eq(self.last_word - self.word_counter),
+            wrap(self.words_left, self.last_word - self.word_counter),
             self.done.eq(self.descriptor_counter == self.count),
         ]
         with m.If(self.fetch & wraps):

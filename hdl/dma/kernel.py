@@ -3,17 +3,20 @@
 from functools import partial
 from typing import Any
 
-from amaranth.hdl import Module, Mux, ResetInserter, Signal
+from amaranth.hdl import Array, Cat, Module, Mux, ResetInserter, Signal, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from ..bus.ports import LINE_BITS, ReadPort
+from ..bus.ports import LINE_BITS, count_pieces, read_port
 from ..config import LINE_BYTES, Config
+from ..doc import Doc
 from ..interface import Tuning
-from ..l2.memory import READ_LATENCY, L2ReadPort
-from ..logic import low_bits, lowest_set, named
+from ..l2.memory import READ_LATENCY, l2_read_port
+from ..logic import low_bits, lowest_set, named, wrap
 from ..replicate import Replicated
 from ..streams import Rejoin, Stage, fires
+from ..widths import CORE
 from .kernel_fetcher import STREAM_LINE_BITS, KernelBurst, KernelFetcher, KernelStream, KernelWindow
 
 __all__ = ["KernelDma", "kernel_port"]
@@ -24,10 +27,10 @@ def kernel_port(config: Config) -> wiring.Signature:
     return wiring.Signature(
         {
             "window": Out(data.ArrayLayout(KernelWindow, config.cores)),
-            "fill": Out(config.cores),  # this core writes `line` at the end of its window
-            "line": Out(LINE_BITS),
+            "fill": Out(Doc(config.cores, "this core writes `line` at the end of its window")),
+            "line": Out(Doc(LINE_BITS, "the line of coefficients that arrived")),
             "keep": In(data.ArrayLayout(STREAM_LINE_BITS, config.cores)),
-            "starved": In(1),
+            "starved": In(Doc(1, "a core waits for coefficients")),
         }
     )
 
@@ -36,33 +39,30 @@ class KernelDma(wiring.Component):
     """Takes the fetchers' bursts in turn, and hands each line that returns to its core.
 
     `upcoming`, `prefetch`, `advance` and `in_use` go to the fetchers: see `KernelFetcher`. `dram`
-    reads DRAM, and `l2` reads L2 if the configuration has that path. `moved` pulses for each line
-    from DRAM, `failed` for each that is an error, and `outside` for one past the end of L2. `lane`
-    then tells whose line it is, and `ahead` that it is the upcoming task's. `cut_short`
-    has each fetcher's.
+    reads DRAM, and `l2` reads L2 if the configuration has that path.
 
-    Latency: three cycles on top of the memory's. Throughput: one line a cycle.
+    Latency: three cycles on top of the memory's. Throughput: one piece of a line a cycle.
     """
 
     def __init__(self, config: Config) -> None:
         self.config = config
         super().__init__(
             {
-                "flush": In(1),
+                "flush": In(Doc(1, "forgets everything")),
                 "tuning": In(Tuning),
                 "upcoming": In(data.ArrayLayout(KernelStream, config.cores)),
-                "prefetch": In(1),
-                "advance": In(1),
-                "in_use": In(1),
+                "prefetch": In(Doc(1, "`upcoming` may be fetched")),
+                "advance": In(Doc(1, "`upcoming` becomes current")),
+                "in_use": In(Doc(1, "the cores are reading the current streams")),
                 "cores": Out(kernel_port(config)),
-                "dram": Out(ReadPort),
-                "l2": Out(L2ReadPort),
-                "moved": Out(1),
-                "failed": Out(1),
-                "cut_short": Out(config.cores),
-                "outside": Out(1),
-                "lane": Out(4),  # the core, by its name in the released ports
-                "ahead": Out(1),
+                "dram": Out(read_port(config.port_bytes)),
+                "l2": Out(l2_read_port(config)),
+                "moved": Out(Doc(1, "a line came from DRAM")),
+                "failed": Out(Doc(1, "memory could not supply it")),
+                "outside": Out(Doc(1, "a line lies past the end of L2")),
+                "core": Out(Doc(CORE, "whose line moved, or is outside")),
+                "ahead": Out(Doc(1, "that line is of an upcoming stream")),
+                "cut_short": Out(Doc(config.cores, "a bit for each stream with a failed line")),
             }
         )
 
@@ -84,69 +84,89 @@ class KernelDma(wiring.Component):
             self.dram.urgent.eq(self.cores.starved),
         ]
 
-        choice = data.StructLayout({"burst": KernelBurst, "fetcher": 4})
+        choice = data.StructLayout({"burst": KernelBurst, "fetcher": CORE})
         m.submodules.chosen = chosen = Stage(choice, arbitrated=True)
-        turn = Signal(range(cores + 1))
+        turn = Signal(Doc(range(cores + 1), "the fetcher after the last winner"))
         asking = fetchers.request.valid.as_value()
-        in_turn = named(m, "in_turn", asking & ~low_bits(turn, cores))
-        winner = named(m, "winner", lowest_set(named(m, "rivals", Mux(in_turn, in_turn, asking))))
+        in_turn = named(m, "in_turn", asking & ~low_bits(turn, cores), "asking, from `turn` on")
+        rivals = named(m, "rivals", Mux(in_turn, in_turn, asking), "the fetchers that may win")
+        winner = named(m, "winner", lowest_set(rivals), "the fetcher whose burst is next")
         m.d.comb += [
             chosen.i.valid.eq(asking.any()),
             chosen.i.payload.burst.eq(fetchers.request.payload[winner]),
             chosen.i.payload.fetcher.eq(winner),
-            fetchers.request.ready.eq(chosen.i.ready << winner),
+            wrap(fetchers.request.ready, chosen.i.ready << winner),
         ]
         with m.If(fires(chosen.i)):
-            m.d.sync += turn.eq(winner + 1)
+            m.d.sync += wrap(turn, winner + 1)
 
-        burst, request, response = chosen.o.payload.burst, self.dram.request, self.dram.response
+        burst, request = chosen.o.payload.burst, self.dram.request
         m.d.comb += [
             request.valid.eq(chosen.o.valid & ~burst.from_l2),
             request.payload.line.eq(burst.line),
-            request.payload.length.eq(burst.lines - 1),
+            wrap(request.payload.length, burst.lines - 1),
             request.payload.tag.eq(chosen.o.payload.fetcher),
             chosen.o.ready.eq(fires(request) | fires(self.l2.request)),
         ]
 
-        line = Signal(LINE_BITS, reset_less=True)
+        line = Signal(Doc(LINE_BITS, "on its way to KMem"), reset_less=True)
+        arrives, arriving, error = self._whole_line(m)
         m.d.comb += self.cores.line.eq(line)
-        m.d.sync += [
-            self.cores.fill.eq(0),
-            self.moved.eq(response.valid),
-            self.failed.eq(response.valid & response.payload.error),
-        ]
-        with m.If(response.valid):
-            m.d.sync += [
-                line.eq(response.payload.data),
-                self.cores.fill.eq(1 << response.payload.tag),
-            ]
+        m.d.sync += [self.cores.fill.eq(0), self.moved.eq(arrives), self.failed.eq(arrives & error)]
+        with m.If(arrives):
+            owner = self.dram.response.payload.tag
+            m.d.sync += [line.eq(arriving), wrap(self.cores.fill, 1 << owner)]
         if self.config.l2_to_kmem:
             lines = self._read_l2(m, chosen.o)
-            m.d.comb += lines.ready.eq(~response.valid)
+            m.d.comb += lines.ready.eq(~arrives)
             with m.If(fires(lines)):
                 m.d.sync += [
                     line.eq(lines.payload.answer),
-                    self.cores.fill.eq(1 << lines.payload.tag),
+                    wrap(self.cores.fill, 1 << lines.payload.tag),
                 ]
 
         m.d.comb += [
-            self.lane.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.fetcher)),
-            self.ahead.eq(fetchers.ahead.as_value().bit_select(self.lane, 1)),
+            self.core.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.fetcher)),
+            self.ahead.eq(fetchers.ahead.as_value().bit_select(self.core, 1)),
         ]
         return ResetInserter(self.flush)(m)
 
+    def _whole_line(self, m: Module) -> tuple[Value, Value, Value]:
+        """Whether a line's last piece arrives, the line, and whether any of its pieces failed."""
+        response, port_bytes = self.dram.response, self.config.port_bytes
+        piece = response.payload
+        if port_bytes == LINE_BYTES:
+            return response.valid, piece.data, piece.error
+
+        # Memory may interleave the pieces of different fetchers' lines.
+        ends, earlier, errors = [], [], []
+        for core in range(self.config.cores):
+            mine = response.valid & (piece.tag == core)
+            ends.append(count_pieces(m, f"core{core}_piece", port_bytes, mine)[1])
+            pieces = Doc(LINE_BITS - len(piece.data), "the line's earlier pieces")
+            earlier.append(Signal(pieces, name=f"core{core}_pieces", reset_less=True))
+            errors.append(Signal(Doc(1, "one of them failed"), name=f"core{core}_error"))
+            with m.If(mine):
+                m.d.sync += [
+                    earlier[core].eq(Cat(earlier[core], piece.data)[len(piece.data) :]),
+                    errors[core].eq((errors[core] | piece.error) & ~ends[core]),
+                ]
+        owner = piece.tag[: exact_log2(self.config.cores)]
+        line = Cat(Array(earlier)[owner], piece.data)
+        return Cat(ends).any(), line, Array(errors)[owner] | piece.error
+
     def _read_l2(self, m: Module, chosen: Any) -> Any:
-        m.submodules.l2_reads = reads = Rejoin(4, LINE_BITS, latency=READ_LATENCY)
+        m.submodules.l2_reads = reads = Rejoin(CORE, LINE_BITS, latency=READ_LATENCY)
         burst = chosen.payload.burst
         asking = chosen.valid & burst.from_l2
         past_end = burst.line >= self.config.l2_bytes // LINE_BYTES
         m.d.comb += [
             self.outside.eq(asking & past_end & ~self.moved),
             self.l2.request.valid.eq(asking & ~past_end & reads.issue.ready),
-            self.l2.request.payload.eq(burst.line * LINE_BYTES),
+            wrap(self.l2.request.payload, burst.line * LINE_BYTES),
             reads.issue.valid.eq(fires(self.l2.request)),
             reads.issue.payload.eq(chosen.payload.fetcher),
             reads.answer.valid.eq(self.l2.response.valid),
-            reads.answer.payload.eq(self.l2.response.payload),
+            reads.answer.payload.eq(self.l2.response.payload[:LINE_BITS]),
         ]
         return reads.o

@@ -2,22 +2,25 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, ResetInserter, Signal
+from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from ..bus.ports import ReadPort, ReadRequest
+from ..bus.ports import ReadRequest, count_pieces, read_port
 from ..config import MAX_TILE_IN_FLIGHT, Config
+from ..doc import Doc
 from ..geometry import WHOLE_ROWS, Source, Sweep, by_dma
 from ..interface import Tuning
-from ..l2.memory import L2Write
+from ..l2.memory import l2_write_layout
 from ..l2.ring import RingPort
 from ..logic import named
 from ..registers import Placement
 from ..streams import Stage, fires
 from .tile_loader import TileLoader
 
-__all__ = ["TileDmaSource"]
+__all__ = ["SOURCES", "TileDmaSource"]
+
+SOURCES = 2
 
 
 class TileDmaSource(wiring.Component):
@@ -37,17 +40,18 @@ class TileDmaSource(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "run": In(1),
-                "ahead": In(1),
+                "run": In(Doc(1, "the loaders are held in reset without it")),
+                "ahead": In(Doc(1, "the sources are the next task's")),
                 "tuning": In(Tuning),
-                "sweeps": In(Sweep).array(2),
-                "sources": In(Source).array(2),
-                "starved": In(1),  # an engine is waiting for a row
-                "dram": Out(ReadPort),
-                "l2": Out(stream.Signature(L2Write)).array(2),
-                "rings": Out(RingPort).array(2),
-                "failed": Out(2),
-                "done": Out(1),
+                "sweeps": In(Sweep).array(SOURCES),
+                "sources": In(Source).array(SOURCES),
+                "starved": In(Doc(1, "an engine is waiting for a row")),
+                "dram": Out(read_port(config.port_bytes)),
+                "l2": Out(stream.Signature(l2_write_layout(config))).array(SOURCES),
+                "rings": Out(RingPort).array(SOURCES),
+                "moved": Out(Doc(1, "a line's last piece arrives")),
+                "failed": Out(Doc(SOURCES, "a bit for each source that memory could not supply")),
+                "done": Out(Doc(1, "the running task's sources are all in L2")),
             }
         )
 
@@ -55,7 +59,9 @@ class TileDmaSource(wiring.Component):
         m = Module()
         response = self.dram.response
         loaders = [TileLoader(self.config) for _ in self.sources]
-        finished, failed = Signal(2), Signal(2)
+        finished = Signal(Doc(SOURCES, "a bit for each source that is loaded"))
+        failed = Signal(Doc(SOURCES, "a bit for each that met an error"))
+        lines_end = []
         for index, (loader, source) in enumerate(zip(loaders, self.sources, strict=True)):
             m.submodules[f"source{index + 1}"] = ResetInserter(~by_dma(source))(loader)
             connect(m, loader.l2, flipped(self.l2[index]))
@@ -74,7 +80,10 @@ class TileDmaSource(wiring.Component):
                 self._sweep_everything(m, loader.sweep)
             with m.If(loader.response.valid & response.payload.error):
                 m.d.sync += failed[index].eq(1)
+            name, arrives = f"source{index + 1}_piece", loader.response.valid
+            lines_end.append(count_pieces(m, name, self.config.port_bytes, arrives)[1])
         m.d.comb += [
+            self.moved.eq(Cat(lines_end).any()),
             self.done.eq(finished.all() | self.ahead),
             self.failed.eq(Mux(self.ahead, 0, failed)),
             self.dram.urgent.eq(self.starved),
@@ -94,11 +103,15 @@ class TileDmaSource(wiring.Component):
 
     def _take_turns(self, m: Module, first: Any, second: Any) -> None:
         m.submodules.chosen = chosen = Stage(ReadRequest, arbitrated=True)
-        seconds_turn = Signal()
-        in_flight = Signal(range(MAX_TILE_IN_FLIGHT + 1))
-        picks_second = named(m, "picks_second", second.valid & (seconds_turn | ~first.valid))
+        seconds_turn = Signal(Doc(1, "the second loader wins if both ask"))
+        in_flight = Signal(Doc(range(MAX_TILE_IN_FLIGHT + 1), "lines asked for and awaited"))
+        picks_second = named(
+            m, "picks_second", second.valid & (seconds_turn | ~first.valid), "its burst is next"
+        )
         burst = chosen.i.payload
-        fits = named(m, "fits", in_flight + burst.length < self.tuning.tile_in_flight)
+        fits = named(
+            m, "fits", in_flight + burst.length < self.tuning.tile_in_flight, "under the limit"
+        )
         m.d.comb += [
             burst.line.eq(Mux(picks_second, second.payload.line, first.payload.line)),
             burst.length.eq(Mux(picks_second, second.payload.length, first.payload.length)),
@@ -111,4 +124,4 @@ class TileDmaSource(wiring.Component):
         with m.If(fires(chosen.i)):
             m.d.sync += seconds_turn.eq(~picks_second)
         asked = Mux(fires(chosen.i), burst.length + 1, 0)
-        m.d.sync += in_flight.eq(in_flight + asked - self.dram.response.valid)
+        m.d.sync += in_flight.eq(in_flight + asked - self.moved)

@@ -8,12 +8,14 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ..config import LINE_BYTES, Config
+from ..doc import Doc
 from ..geometry import CHANNEL_BITS, GROUP_BITS, Result
-from ..logic import highest_set, low_bits, lowest_set, named
+from ..logic import highest_set, low_bits, lowest_set, named, wrap
 from ..registers import field
 from ..sram import Sram
 from ..streams import Queue, Stage, fires
-from .beats import X_BITS, Y_BITS, beat_layout
+from .beats import X_BITS, Y_BITS, aligned_elements, beat_layout
+from .unpack import ELEMENT_BITS
 
 __all__ = ["LINE_CHANNELS", "TURN_TILES", "CornerTurn"]
 
@@ -23,26 +25,17 @@ _INTERLEAVES = [each for each in field("TileDMADst.Fmt.Interleave").legal if eac
 _TILE_BITS = exact_log2(TURN_TILES)
 
 
-class _Spot(data.Struct):
-    """Where the beats of a tile lie in their planes."""
-
-    y: Y_BITS
-    x: X_BITS
-    count: 5
-    holes: 16
-
-
 class _Band(data.Struct):
     """The channels that lie side by side in memory."""
 
-    group: GROUP_BITS
-    index: CHANNEL_BITS
+    group: Doc(GROUP_BITS, "of the result")
+    index: Doc(CHANNEL_BITS, "among the group's bands")
 
 
 class _Batch(data.Struct):
     band: _Band
-    tiles: _TILE_BITS + 1
-    last: 1
+    tiles: Doc(range(TURN_TILES + 1), "that it holds")
+    last: Doc(1, "the task's last batch")
 
 
 class CornerTurn(wiring.Component):
@@ -58,17 +51,27 @@ class CornerTurn(wiring.Component):
     """
 
     def __init__(self, config: Config, *, transposes: bool = True) -> None:
-        self.width = config.beat_elements
+        self.width = aligned_elements(config)
         self.transposes = transposes
         self._sizes = [LINE_CHANNELS] if transposes else _INTERLEAVES
-        self._tile = data.StructLayout({"spot": _Spot, "present": max(self._sizes)})
-        beats = stream.Signature(beat_layout(config))
+        self._spot = data.StructLayout(  # where the beats of a tile lie in their planes
+            {
+                "y": Doc(Y_BITS, "the row"),
+                "x": Doc(X_BITS, "the first column"),
+                "count": Doc(range(self.width + 1), "columns"),
+                "holes": Doc(self.width, "a bit for each that is not to be written"),
+            }
+        )
+        present = Doc(max(self._sizes), "a bit for each channel that has a beat")
+        self._tile = data.StructLayout({"spot": self._spot, "present": present})
+        beats = stream.Signature(beat_layout(self.width, holes=True))
         super().__init__({"result": In(Result), "i": In(beats), "o": Out(beats)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         # Two batches' worth: the top address bit tells them apart.
-        rows = [Sram(width=16 * self.width, depth=2 * TURN_TILES) for _ in range(max(self._sizes))]
+        bits = ELEMENT_BITS * self.width
+        rows = [Sram(width=bits, depth=2 * TURN_TILES) for _ in range(max(self._sizes))]
         for index, row in enumerate(rows):
             m.submodules[f"channel{index}"] = row
         m.submodules.tiles = tiles = memory.Memory(shape=self._tile, depth=2 * TURN_TILES, init=[])
@@ -83,21 +86,28 @@ class CornerTurn(wiring.Component):
         self, m: Module, rows: list[Sram], tiles: memory.Memory, batches: Any, band_log2: Value
     ) -> None:
         at = self.i.payload.tag
-        band, spot = Signal(_Band), Signal(_Spot)
+        band, spot = Signal(_Band), Signal(self._spot)
         m.d.comb += [band.group.eq(at.strip.group), band.index.eq(at.channel >> band_log2)]
-        m.d.comb += [spot[name].eq(at[name]) for name in _Spot.as_shape().members]
-        row = named(m, "row", low_bits(band_log2, exact_log2(len(rows))) & at.channel[:5])
+        m.d.comb += [wrap(spot[name], at[name]) for name in ("y", "x", "count")]
+        m.d.comb += spot.holes.eq(self.i.payload.holes)
+        row_bits = exact_log2(len(rows))
+        row = low_bits(band_log2, row_bits) & at.channel[:row_bits]
+        row = named(m, "row", row, "the beat's channel within its band")
 
-        half, batch, ending = Signal(), Signal(_Batch), Signal()
-        first_tile, cursor = Signal(self._tile), Signal.like(batch.tiles)
+        half = Signal(Doc(1, "of the memories, which is being filled"))
+        ending = Signal(Doc(1, "the last beat ended the batch"))
+        cursor = Signal(Doc(range(TURN_TILES + 1), "the tile after the last beat's"))
+        batch, first_tile = Signal(_Batch), Signal(self._tile)
         peek, write = tiles.read_port(domain="comb"), tiles.write_port()
         m.d.comb += peek.addr.eq(Cat(cursor[:_TILE_BITS], half))
 
         # A channel's beats come in the order of the tiles, and the next channel starts over.
-        continues = named(m, "continues", (cursor < batch.tiles) & (peek.data.spot == spot))
-        restarts = named(m, "restarts", (batch.tiles != 0) & (first_tile.spot == spot))
-        appends = named(m, "appends", ~continues & ~restarts)
-        tile = named(m, "tile", Mux(continues, cursor, Mux(restarts, 0, batch.tiles)))
+        continues = (cursor < batch.tiles) & (peek.data.spot == spot)
+        continues = named(m, "continues", continues, "the beat is the next tile's")
+        restarts = (batch.tiles != 0) & (first_tile.spot == spot)
+        restarts = named(m, "restarts", restarts, "it is the first tile's")
+        appends = named(m, "appends", ~continues & ~restarts, "it starts a new tile")
+        tile = named(m, "tile", Mux(continues, cursor, Mux(restarts, 0, batch.tiles)), "its tile")
         fits = (batch.tiles == 0) | (batch.band == band) & (tile != TURN_TILES)
         present = Mux(continues, peek.data.present, Mux(restarts, first_tile.present, 0))
         m.d.comb += [
@@ -118,9 +128,9 @@ class CornerTurn(wiring.Component):
         with m.If(fires(self.i)):
             m.d.sync += [
                 batch.band.eq(band),
-                batch.tiles.eq(batch.tiles + appends),
+                wrap(batch.tiles, batch.tiles + appends),
                 batch.last.eq(at.last),
-                cursor.eq(tile + 1),
+                wrap(cursor, tile + 1),
                 ending.eq(at.commits | at.last),
             ]
             with m.If(tile == 0):
@@ -133,8 +143,10 @@ class CornerTurn(wiring.Component):
         m.submodules.reading = stage = Stage(
             data.StructLayout({"tile": self._tile, "band": _Band, "last": 1})
         )
-        half, index, read = Signal(), Signal(_TILE_BITS), tiles.read_port(domain="comb")
-        closes = named(m, "closes_batch", index + 1 == batches.payload.tiles)
+        half = Signal(Doc(1, "of the memories, which is being read"), name="read_half")
+        index = Signal(Doc(_TILE_BITS, "the next tile to read"))
+        read = tiles.read_port(domain="comb")
+        closes = named(m, "closes_batch", index + 1 == batches.payload.tiles, "with this tile")
         m.d.comb += [
             read.addr.eq(Cat(index, half)),
             stage.i.valid.eq(batches.valid),
@@ -154,22 +166,26 @@ class CornerTurn(wiring.Component):
         m.submodules.turned = stage = Stage(self.o.payload.shape())
         wiring.connect(m, stage.o, wiring.flipped(self.o))
         width, tile, band = self.width, tiles.payload.tile, tiles.payload.band
-        parts = named(m, "parts", Cat(each.any() for each in _chunks(tile.present, width)))
-        column, parts_done = Signal(5), Signal(range(len(parts) + 1))
-        part = named(m, "part", (lowest_set(parts) + parts_done)[:5])
+        parts = Cat(each.any() for each in _chunks(tile.present, width))
+        parts = named(m, "parts", parts, "a bit for each beat's worth of the band that has data")
+        column = Signal(Doc(range(width), "of the tile, the first in this beat"))
+        parts_done = Signal(Doc(range(len(parts)), "of the column"))
+        part = named(m, "part", (lowest_set(parts) + parts_done)[: len(parts_done)], "this beat's")
         spot = tile.spot
-        filled = named(m, "filled", (low_bits(spot.count, width) & ~spot.holes) >> column)
+        filled = (low_bits(spot.count, width) & ~spot.holes) >> column
+        filled = named(m, "filled", filled, "a bit for each column to write, from `column` on")
 
         def element(row: int, ahead: int = 0) -> Value:
-            return rows[row].read_data.word_select(column[:4] + ahead, 16)
+            return rows[row].read_data.word_select(column + ahead, ELEMENT_BITS)
 
-        beat, columns = stage.i.payload, Signal(5)
+        beat, columns = stage.i.payload, Signal(Doc(range(width + 1), "in one beat"))
         with m.Switch(band_log2):
             for size in self._sizes:
                 with m.Case(exact_log2(size)):
                     if size >= width:
-                        down = named(m, f"column_of_{size}", Cat(map(element, range(size))))
-                        elements = down.word_select(part, 16 * width)
+                        down = Cat(map(element, range(size)))
+                        down = named(m, f"column_of_{size}", down, "an element of each channel")
+                        elements = down.word_select(part, ELEMENT_BITS * width)
                         present = Mux(filled[0], tile.present.word_select(part, width), 0)
                     else:
                         cells = [divmod(index, size) for index in range(width)]
@@ -177,28 +193,29 @@ class CornerTurn(wiring.Component):
                         present = Cat(tile.present[row] & filled[ahead] for ahead, row in cells)
                     m.d.comb += [
                         beat.answer.eq(elements),
-                        beat.tag.holes.eq(~present),
+                        beat.holes.eq(~present),
                         columns.eq(max(width // size, 1)),
                     ]
 
-        closes_column = named(m, "closes_column", part == highest_set(parts))
-        closes_tile = named(m, "closes_tile", closes_column & (column + columns >= spot.count))
-        x = named(m, "x", spot.x + column)
+        closes_column = named(m, "closes_column", part == highest_set(parts), "with this beat")
+        closes_tile = closes_column & (column + columns >= spot.count)
+        closes_tile = named(m, "closes_tile", closes_tile, "with this beat")
+        x = named(m, "x", spot.x + column, "the column, in the tile's plane")
         channel, outer = (x, band.index) if self.transposes else (band.index, x)
         m.d.comb += [
             stage.i.valid.eq(tiles.valid),
             tiles.ready.eq(stage.i.ready & closes_tile),
             beat.tag.strip.group.eq(band.group),
-            beat.tag.channel.eq(channel),
+            wrap(beat.tag.channel, channel),
             beat.tag.y.eq(spot.y),
-            beat.tag.x.eq((outer << band_log2) + part * width),
+            wrap(beat.tag.x, (outer << band_log2) + part * width),
             beat.tag.count.eq(width),
             beat.tag.last.eq(tiles.payload.last & closes_tile),
         ]
         with m.If(fires(stage.i)):
-            m.d.sync += parts_done.eq(Mux(closes_column, 0, parts_done + 1))
+            m.d.sync += wrap(parts_done, Mux(closes_column, 0, parts_done + 1))
             with m.If(closes_column):
-                m.d.sync += column.eq(Mux(closes_tile, 0, column + columns))
+                m.d.sync += wrap(column, Mux(closes_tile, 0, column + columns))
 
 
 def _chunks(bits: Value, width: int) -> list[Value]:

@@ -2,75 +2,108 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Signal
+from amaranth.hdl import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2, exact_log2
 
-from ..bus.ports import LINE_BITS
 from ..config import GRANULE_BYTES, LINE_BYTES, Config
-from ..logic import named, popcount
+from ..counters import Counter
+from ..doc import Doc
+from ..logic import named, popcount, registered, wrap
 from ..sram import Sram
+from ..widths import L2_ADDRESS_BITS
 
-__all__ = ["ADDRESS_BITS", "L2", "READ_BITS", "READ_LATENCY", "L2ReadPort", "L2Write"]
+__all__ = [
+    "GRANULE_ADDRESS_BITS",
+    "GRANULE_SHIFT",
+    "L2",
+    "READ_LATENCY",
+    "in_granules",
+    "l2_read_port",
+    "l2_write_layout",
+    "read_bytes",
+]
 
-ADDRESS_BITS = 21  # L2 is a ring: addresses wrap at 2 MiB
-READ_BITS = 8 * 96  # 24 FP16 elements at stride 2
+GRANULE_SHIFT: Any = exact_log2(GRANULE_BYTES)
+GRANULE_ADDRESS_BITS: Any = L2_ADDRESS_BITS - GRANULE_SHIFT
 READ_LATENCY = 2
 
-_BANKS = 8  # the fewest that hold READ_BITS at any alignment
 _GRANULE_BITS = 8 * GRANULE_BYTES
+_SEGMENT_BYTES = 96  # a segment of lanes and its halo: 24 FP16 elements at stride 2
+
+_GRANULES = Counter("L2Granules", 37, "Granules written to L2 and read from it")
 
 
-class L2Write(data.Struct):
-    """Up to 64 bytes, from a granule boundary."""
-
-    data: LINE_BITS
-    strobe: LINE_BYTES
-    granule: 17
+def in_granules(size: Value) -> Value:
+    """An address or a stride in L2, which is a whole number of granules and wraps at 2 MiB."""
+    return size[GRANULE_SHIFT:L2_ADDRESS_BITS]
 
 
-L2ReadPort = wiring.Signature(
-    {
-        "request": Out(stream.Signature(ADDRESS_BITS)),  # any byte address
-        "response": In(stream.Signature(READ_BITS, always_ready=True)),
-    }
-)
+def read_bytes(config: Config) -> int:
+    """What one read gives. It shrinks with the port to DRAM, but keeps the planar engine fed."""
+    for_cores = min(2 * config.port_bytes - GRANULE_BYTES, _SEGMENT_BYTES)
+    return max(for_cores, 4 * config.planar_elements, config.l2_to_kmem * LINE_BYTES)
+
+
+def l2_read_port(config: Config) -> wiring.Signature:
+    """The request is any byte address, and the response the bytes from there on."""
+    return wiring.Signature(
+        {
+            "request": Out(stream.Signature(L2_ADDRESS_BITS)),
+            "response": In(stream.Signature(8 * read_bytes(config), always_ready=True)),
+        }
+    )
+
+
+def l2_write_layout(config: Config) -> data.StructLayout:
+    """One write holds a piece of a line, or a beat."""
+    size = max(config.port_bytes, 2 * config.beat_elements)
+    return data.StructLayout(
+        {
+            "data": Doc(8 * size, "from the start of the granule on"),
+            "strobe": Doc(size, "a bit for each byte to write"),
+            "granule": Doc(GRANULE_ADDRESS_BITS, "the byte address over 16"),
+        }
+    )
 
 
 class L2(wiring.Component):
-    """Eight banks of 16-byte granules, interleaved by address.
+    """Banks of 16-byte granules, interleaved by address: the fewest that serve any one access.
 
     Each cycle it takes one request from `reads` and one from `writes`; a lower index wins.
     Addresses wrap. A read answers after two cycles, and sees every write that was taken two or
-    more cycles before it. `granules` counts those that the banks read and write in a cycle.
+    more cycles before it.
     """
 
     def __init__(self, config: Config, *, readers: int = 1, writers: int = 1) -> None:
-        self.rows = config.l2_bytes // (_BANKS * GRANULE_BYTES)
+        self._write = l2_write_layout(config)
+        reach = max(read_bytes(config) + GRANULE_BYTES, self._write["strobe"].width)
+        self._bank_bits = ceil_log2(reach) - GRANULE_SHIFT
+        self.rows = config.l2_bytes // GRANULE_BYTES >> self._bank_bits
         super().__init__(
             {
-                "reads": In(L2ReadPort).array(readers),
-                "writes": In(stream.Signature(L2Write)).array(writers),
-                "granules": Out(4),
+                "reads": In(l2_read_port(config)).array(readers),
+                "writes": In(stream.Signature(self._write)).array(writers),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        banks = [Sram(width=_GRANULE_BITS, depth=self.rows, granularity=8) for _ in range(_BANKS)]
-        for index, bank in enumerate(banks):
-            m.submodules[f"bank{index}"] = bank
+        banks = []
+        for index in range(1 << self._bank_bits):
+            banks.append(Sram(width=_GRANULE_BITS, depth=self.rows, granularity=8))
+            m.submodules[f"bank{index}"] = banks[-1]
         self._write_port(m, banks)
         self._read_port(m, banks)
-        written = Cat(bank.write_enable.any() for bank in banks)
-        m.d.sync += self.granules.eq(
-            popcount(m, written, name="written") + banks[0].read_enable * _BANKS
-        )
+        written = popcount(m, Cat(bank.write_enable.any() for bank in banks), name="written")
+        granules = written + banks[0].read_enable * len(banks)
+        _GRANULES.add(m, registered(m, "granules", granules, "read and written a cycle ago"))
         return m
 
     def _write_port(self, m: Module, banks: list[Sram]) -> None:
-        writing = Signal()
-        write = Signal(L2Write, reset_less=True)
+        writing = Signal(Doc(1, "`write` goes to the banks"))
+        write = Signal(self._write, reset_less=True)
         asking = Cat(port.valid for port in self.writes)
         m.d.sync += writing.eq(asking.any())
         for index, port in enumerate(self.writes):
@@ -78,20 +111,24 @@ class L2(wiring.Component):
             with m.If(port.valid & port.ready):
                 m.d.sync += write.eq(port.payload)
 
+        part_bits = exact_log2(len(write.strobe) // GRANULE_BYTES)
         for index, bank in enumerate(banks):
-            word = named(m, f"bank{index}_word", (index - write.granule)[:3])
+            ahead = (index - write.granule)[: self._bank_bits]
+            ahead = named(m, f"bank{index}_ahead", ahead, "granules after the write's first")
+            part = ahead[:part_bits]
             m.d.comb += [
-                bank.write_address.eq((write.granule + word)[3:]),
-                bank.write_data.eq(write.data.word_select(word[:2], _GRANULE_BITS)),
+                wrap(bank.write_address, (write.granule + part)[self._bank_bits :]),
+                bank.write_data.eq(write.data.word_select(part, _GRANULE_BITS)),
             ]
-            with m.If(writing & ~word[2]):
-                m.d.comb += bank.write_enable.eq(write.strobe.word_select(word[:2], GRANULE_BYTES))
+            with m.If(writing & (ahead == part)):
+                m.d.comb += bank.write_enable.eq(write.strobe.word_select(part, GRANULE_BYTES))
 
     def _read_port(self, m: Module, banks: list[Sram]) -> None:
-        address = Signal(ADDRESS_BITS)
-        offset = Signal(7, reset_less=True)
-        aligned = Signal(READ_BITS, reset_less=True)
-        reading = Signal(len(self.reads))
+        row_shift, width = GRANULE_SHIFT + self._bank_bits, len(self.reads[0].response.payload)
+        address = Signal(Doc(L2_ADDRESS_BITS, "of the read that is granted"))
+        offset = Signal(Doc(row_shift, "its first byte's place across the banks"), reset_less=True)
+        aligned = Signal(Doc(width, "its bytes, in order"), reset_less=True)
+        reading = Signal(Doc(len(self.reads), "a bit for the port whose read is in the banks"))
         asking = Cat(port.request.valid for port in self.reads)
         for index, port in enumerate(self.reads):
             m.d.comb += [
@@ -104,11 +141,12 @@ class L2(wiring.Component):
             m.d.sync += [reading[index].eq(granted), port.response.valid.eq(reading[index])]
 
         for index, bank in enumerate(banks):
+            passed = address[GRANULE_SHIFT:row_shift] > index
             m.d.comb += [
                 bank.read_enable.eq(asking.any()),
-                bank.read_address.eq(address[7:] + (address[4:7] > index)),
+                wrap(bank.read_address, address[row_shift:] + passed),
             ]
-        row = named(m, "row", Cat(bank.read_data for bank in banks))
-        m.d.sync += offset.eq(address)
+        row = named(m, "row", Cat(bank.read_data for bank in banks), "what the banks read")
+        m.d.sync += offset.eq(address[:row_shift])
         with m.If(reading.any()):
-            m.d.sync += aligned.eq(Cat(row, row).bit_select(Cat(Const(0, 3), offset), READ_BITS))
+            m.d.sync += aligned.eq(Cat(row, row).bit_select(Cat(Const(0, 3), offset), width))

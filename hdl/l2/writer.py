@@ -2,54 +2,60 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal
+from amaranth.hdl import Cat, Const, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
-from ..bus.ports import LineWrite
+from ..bus.ports import write_layout
 from ..config import Config
+from ..cuts import onward
+from ..doc import Doc
 from ..geometry import Result, Sweep, granule_start, size_shift
-from ..logic import low_bits, named
+from ..logic import low_bits, named, wrap
 from ..registers import Placement
-from ..streams import Stage, fires
-from .beats import Position, beat_layout
-from .memory import ADDRESS_BITS, L2Write
+from ..streams import fires
+from .addressing import address_of
+from .beats import X_BITS, aligned_elements, beat_layout
+from .memory import GRANULE_SHIFT, l2_write_layout
 from .ring import SEQUENCE_BITS, RingCursor, RingPort, has_room, strip_sequence
 
 __all__ = ["ResultWriter"]
 
 
 class ResultWriter(wiring.Component):
-    """Writes the beats on `i` to one `target`: to `dram`, or through `l2` to a tensor or a ring.
+    """Writes the beats on `i` to one `target`: on `o` to DRAM, or to a tensor or a ring in L2.
 
-    A CHAINED writer waits for room in its consumer's `ring`. `done` rises once the last beat has
-    left. A beat must not cross a line of DRAM.
+    A CHAINED writer waits for room in its consumer's `ring`. A beat for DRAM must not cross a
+    piece of a line, so it has only `aligned_elements`.
 
-    Latency: three cycles. Throughput: one beat a cycle.
+    Latency: three cycles, and one more to a ring with `short_paths`. Throughput: one beat a cycle.
     """
 
     def __init__(self, config: Config, *, target: Placement = Placement.DMA) -> None:
-        self.target = target
-        self._address_bits = 32 if target == Placement.DMA else ADDRESS_BITS
+        self.config, self.target = config, target
+        self.elements, writes = config.beat_elements, l2_write_layout(config)
+        if target == Placement.DMA:
+            self.elements = aligned_elements(config)
+            writes = write_layout(config.port_bytes)
         self._cargo = data.StructLayout(
             {
-                "bytes": 16 * config.beat_elements,
-                "strobe": 2 * config.beat_elements,
-                "sequence": SEQUENCE_BITS,
-                "filled": SEQUENCE_BITS,
-                "commits": 1,
-                "last": 1,
+                "bytes": Doc(data.ArrayLayout(8, 2 * self.elements), "the elements, as stored"),
+                "strobe": Doc(2 * self.elements, "a bit for each byte to write"),
+                "sequence": Doc(SEQUENCE_BITS, "the row, in the ring's numbering"),
+                "filled": Doc(SEQUENCE_BITS, "the rows before it are complete, if it commits"),
+                "commits": Doc(1, "it completes rows"),
+                "last": Doc(1, "the task's last beat"),
             }
         )
         super().__init__(
             {
                 "sweep": In(Sweep),
                 "result": In(Result),
-                "i": In(stream.Signature(beat_layout(config))),
-                "l2": Out(stream.Signature(L2Write)),
-                "dram": Out(stream.Signature(LineWrite)),
+                "i": In(stream.Signature(beat_layout(self.elements, holes=True))),
+                "o": Out(stream.Signature(writes)),
                 "ring": Out(RingPort),
-                "done": Out(1),
+                "done": Out(Doc(1, "the last beat has left")),
             }
         )
 
@@ -60,93 +66,77 @@ class ResultWriter(wiring.Component):
 
     def _pack(self, m: Module) -> Any:
         """Packs elements into bytes."""
-        m.submodules.packed = stage = Stage(
-            data.StructLayout({"at": Position, "cargo": self._cargo})
-        )
-        at, elements, cargo = self.i.payload.tag, self.i.payload.answer, stage.i.payload.cargo
-        present = named(m, "present", low_bits(at.count, len(elements)) & ~at.holes)
-        present_bits = list(present)[: len(elements)]
-        # Absent elements are zeroed, so that lines merge with an OR and no stale bit leaves.
-        kept = [Mux(bit, each, 0) for bit, each in zip(present_bits, elements, strict=True)]
+        beat, at, cargo = self.i.payload, self.i.payload.tag, Signal(self._cargo)
+        present = low_bits(at.count, self.elements) & ~beat.holes
+        present = named(m, "present", present, "a bit for each element to write")
         with m.If(size_shift(self.result)):
-            m.d.comb += cargo.bytes.eq(Cat(kept))
-            m.d.comb += cargo.strobe.eq(Cat(bit.replicate(2) for bit in present_bits))
+            m.d.comb += cargo.bytes.eq(beat.answer.as_value())
+            m.d.comb += cargo.strobe.eq(Cat(bit.replicate(2) for bit in present))
         with m.Else():
-            m.d.comb += [cargo.bytes.eq(Cat(each[:8] for each in kept)), cargo.strobe.eq(present)]
-        m.d.comb += [
-            stage.i.valid.eq(self.i.valid),
-            self.i.ready.eq(stage.i.ready),
-            stage.i.payload.at.eq(at),
-            cargo.commits.eq(at.commits),
-            cargo.last.eq(at.last),
-        ]
+            m.d.comb += cargo.bytes.eq(Cat(each.as_value()[:8] for each in beat.answer))
+            m.d.comb += cargo.strobe.eq(present)
+        m.d.comb += [cargo.commits.eq(at.commits), cargo.last.eq(at.last)]
+
+        x = at.x
         if self.target == Placement.CHAINED:
             base = strip_sequence(m, at.strip, self.sweep.y.output, taken=fires(self.i))
+            x = (at.x - granule_start(self.result, at.strip.start))[:X_BITS]
             m.d.comb += [
-                stage.i.payload.at.x.eq(at.x - granule_start(self.result, at.strip.start)),
-                cargo.sequence.eq(base + at.y),
-                cargo.filled.eq(base + at.complete_rows),
+                wrap(cargo.sequence, base + at.y),
+                wrap(cargo.filled, base + at.complete_rows),
             ]
-        return stage.o
+        place = {"group": at.strip.group, "channel": at.channel, "row": at.y, "x": x}
+        return onward(m, "packed", self.i, cargo=cargo, **place)
 
     def _address(self, m: Module, i: Any) -> Any:
-        """Multiplies out the strides in one stage and adds them up in the next."""
-        parts, bits = ("base", "group", "channel", "row"), self._address_bits
-        terms_layout = dict.fromkeys(parts, bits) | {"cargo": self._cargo}
-        m.submodules.terms = terms = Stage(data.StructLayout(terms_layout))
-        result, at, cargo = self.result, i.payload.at, i.payload.cargo
-        surface = result.dram if self.target == Placement.DMA else result.l2
-
-        located, row = Const(1), at.y
         if self.target == Placement.CHAINED:
-            m.submodules.cursor = cursor = RingCursor()
-            located, row = cursor.known, cursor.slot
-            m.d.comb += [
-                cursor.rows.eq(result.ring_rows),
-                cursor.follow.eq(1),
-                cursor.sequence.eq(cargo.sequence),
-            ]
-            with m.If(fires(i) & cargo.commits):
-                m.d.sync += cursor.oldest.eq(cargo.filled)
-        m.d.comb += [
-            terms.i.valid.eq(i.valid & located),
-            i.ready.eq(terms.i.ready & located),
-            terms.i.payload.base.eq(surface.base + (at.x << size_shift(result))),
-            terms.i.payload.group.eq(at.strip.group * surface.group[:bits]),
-            terms.i.payload.channel.eq(at.channel * surface.channel[:bits]),
-            terms.i.payload.row.eq(row * surface.row[:bits]),
-            terms.i.payload.cargo.eq(cargo),
-        ]
+            i = self._find_slot(m, i)
+        result, beat, in_dram = self.result, i.payload, self.target == Placement.DMA
+        surface, offset = result.dram if in_dram else result.l2, beat.x << size_shift(result)
+        indices = {axis: beat[axis] for axis in ("group", "channel", "row")}
+        return address_of(m, i, surface, offset, indices, in_dram=in_dram, cargo=beat.cargo)
 
-        layout = data.StructLayout({"address": bits, "cargo": self._cargo})
-        m.submodules.addressed = stage = Stage(layout)
+    def _find_slot(self, m: Module, i: Any) -> Any:
+        """Replaces the beat's row with its slot in the ring."""
+        m.submodules.cursor = cursor = RingCursor()
+        cargo, staged = i.payload.cargo, self.config.short_paths
         m.d.comb += [
-            stage.i.valid.eq(terms.o.valid),
-            terms.o.ready.eq(stage.i.ready),
-            stage.i.payload.address.eq(sum(terms.o.payload[part] for part in parts)),
-            stage.i.payload.cargo.eq(terms.o.payload.cargo),
+            cursor.rows.eq(self.result.ring_rows),
+            cursor.follow.eq(1),
+            cursor.sequence.eq(cargo.sequence),
         ]
-        return stage.o
+        with m.If(fires(i) & cargo.commits):
+            m.d.sync += cursor.oldest.eq(cargo.filled)
+        rest = {name: i.payload[name] for name in ("cargo", "group", "channel", "x")}
+        return onward(m, "slotted", i, staged=staged, when=cursor.known, row=cursor.slot, **rest)
 
     def _write(self, m: Module, i: Any) -> None:
-        """Places the bytes in a 64-byte window, which starts at a line or a granule."""
-        address, cargo = i.payload.address, i.payload.cargo
-        room = Signal(init=1)
+        """Places the bytes in a write, which starts at a piece of a line or at a granule."""
+        address, cargo, write = i.payload.address, i.payload.cargo, self.o.payload
         if self.target == Placement.DMA:
-            port, offset = self.dram, address[:6]
-            m.d.comb += port.payload.line.eq(address[6:])
+            shift = exact_log2(len(write.strobe))
+            m.d.comb += write.address.eq(address[shift:].shift_left(shift))
         else:
-            port, offset = self.l2, address[:4]
-            m.d.comb += port.payload.granule.eq(address[4:])
+            shift = GRANULE_SHIFT
+            m.d.comb += write.granule.eq(address[shift:])
+        offset = address[:shift]
+
+        room: Value = Const(1)
         if self.target == Placement.CHAINED:
-            m.d.comb += room.eq(has_room(self.ring, cargo.sequence, self.result.ring_rows))
+            room = has_room(self.ring, cargo.sequence, self.result.ring_rows)
             with m.If(i.ready & cargo.commits):
                 m.d.sync += self.ring.filled.eq(cargo.filled)
+
+        # The strobes choose among copies, so the bytes need only turn within their own width.
+        octets, size = cargo.bytes.as_value(), len(cargo.strobe)
+        turn = Cat(Const(0, 3), offset[: exact_log2(size)])
+        turned = (Cat(octets, octets) << turn)[len(octets) :][: len(octets)]
+        turned = named(m, "turned", turned, "each byte at its address, modulo the beat's size")
         m.d.comb += [
-            port.valid.eq(i.valid & room & cargo.strobe.any()),
-            port.payload.data.eq(cargo.bytes << Cat(Const(0, 3), offset)),
-            port.payload.strobe.eq(cargo.strobe << offset),
-            i.ready.eq(fires(port) | i.valid & ~cargo.strobe.any()),
+            self.o.valid.eq(i.valid & room & cargo.strobe.any()),
+            write.data.eq(turned.replicate(len(write.strobe) // size)),
+            wrap(write.strobe, cargo.strobe << offset),
+            i.ready.eq(fires(self.o) | i.valid & ~cargo.strobe.any()),
         ]
         with m.If(i.ready):
             m.d.sync += self.done.eq(cargo.last)

@@ -36,7 +36,7 @@ class Collector(wiring.Component):
             {
                 "convolution": In(Convolution),
                 "i": In(stream.Signature(pass_layout(config))),
-                "o": Out(stream.Signature(beat_layout(config))),
+                "o": Out(stream.Signature(beat_layout(config.bus_elements))),
                 "finished": In(config.cores),
                 "drain": Out(config.cores),
                 "command": Out(DrainCommand),

@@ -15,7 +15,7 @@ from ..doc import Doc
 from ..geometry import Source, Sweep
 from ..interface import DebugRead
 from ..l2.beats import beat_layout, count_infinite
-from ..l2.memory import L2ReadPort
+from ..l2.memory import l2_read_port
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
 from ..logic import named
@@ -23,7 +23,7 @@ from ..registers import NonlinearMode
 from ..replicate import Replicated
 from ..streams import Queue, fires
 from .collector import Collector
-from .gather import Gather, Load, load_elements
+from .gather import HALO, Gather, Load, load_elements
 from .sequencer import Sequencer
 from .shifter import Shifter
 from .work import Convolution, pass_layout
@@ -67,10 +67,10 @@ class NeuralEngine(wiring.Component):
                 "sweep": In(Sweep),
                 "source": In(Source),
                 "convolution": In(Convolution),
-                "l2": Out(L2ReadPort),
+                "l2": Out(l2_read_port(config)),
                 "ring": In(RingPort),
                 "kernel": In(kernel_port(config)),
-                "o": Out(stream.Signature(beat_layout(config))),
+                "o": Out(stream.Signature(beat_layout(config.bus_elements))),
                 "peek": In(stream.Signature(DebugRead, always_ready=True)),
                 "peeked": Out(32),
                 "status": Out(_Status),
@@ -87,7 +87,15 @@ class NeuralEngine(wiring.Component):
 
         sequencer = add("sequencer", Sequencer(config))
         gather = add("gather", Gather(config))
-        reader = add("reader", RowReader(tag=Load, elements=load_elements(config)))
+        reader = add(
+            "reader",
+            RowReader(
+                config,
+                tag=Load,
+                elements=load_elements(config),
+                strided=config.segment_lanes + HALO,
+            ),
+        )
         shifter = add("shifter", Shifter(config))
         collector = add("collector", Collector(config))
         to_shift = add("passes_to_shift", Queue(pass_layout(config), depth=_PASSES_IN_FLIGHT))

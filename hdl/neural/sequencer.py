@@ -64,8 +64,8 @@ class Sequencer(wiring.Component):
         tile_end = named(m, "tile_end", minimum(tile + self.sweep.tile_rows, height))
         left = named(m, "channels_left", (conv.out_channels - channel)[:CHANNEL_BITS])
         full_round = named(m, "full_round", 1 << conv.block_log2 << conv.cores_log2)[:10]
-        last_round = named(m, "last_round", left <= full_round)
-        dealt = named(m, "dealt", Mux(last_round, left, full_round)[:10])
+        last_round = named(m, "last_round", left <= full_round + conv.first_core)
+        dealt = named(m, "dealt", minimum(left, full_round)[:10])
         closes_round = named(m, "closes_round", following.y == tile_end)
         closes_unit = named(m, "closes_unit", closes_round | (segments == config.segments - 1))
         last_tile = named(m, "last_tile", tile_end == height)
@@ -133,15 +133,20 @@ class Sequencer(wiring.Component):
         offset, core = Signal(5), Signal(4)
 
         def channels_of(index: Value | int) -> Value:
-            return (unit.share + (unit.extra > index))[:6]
+            return (unit.share + (unit.extra > (conv.first_core | index)))[:6]
 
         for index, block in enumerate(one.blocks):
             channels = named(m, f"core{index}_channels", channels_of(index))
             chosen = Mux(conv.unicast, core == index, index >> conv.cores_log2 == 0)
             m.d.comb += block.eq(Mux(chosen & (channels > offset), channels, 0))
 
-        position = named(m, "position", core * unit.share + minimum(core, unit.extra) + offset)
-        more_cores = conv.unicast & ((core + 1) >> conv.cores_log2 == 0)
+        stands_for = conv.first_core | core
+        position = named(
+            m, "position", stands_for * unit.share + minimum(stands_for, unit.extra) + offset
+        )
+        more_cores = (
+            conv.unicast & ((core + 1) >> conv.cores_log2 == 0) & (core != self.config.cores - 1)
+        )
         more_cores = named(m, "more_cores", more_cores & (channels_of(core + 1) > offset))
         following = named(m, "following_offset", offset + conv.core.pass_channels)
         m.d.comb += [

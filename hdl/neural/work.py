@@ -14,6 +14,7 @@ from ..core.commands import CoreSetup, Seek
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, Strip
 from ..logic import minimum, named
+from ..widths import CORE
 
 __all__ = ["Convolution", "Segment", "in_slices", "pass_layout", "segment_after", "unit_layout"]
 
@@ -24,6 +25,7 @@ class Convolution(data.Struct):
     in_channels: Doc(CHANNEL_BITS, "that each output sums")
     in_channel_step: Doc(16, "unicast: how far apart the inputs of neighbouring outputs lie")
     block_log2: 3
+    first_core: Doc(CORE, "the one that core 0 stands for, if the task needs several turns")
     cores_log2: 3
     unicast: 1
     has_acc_bias: 1

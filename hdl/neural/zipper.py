@@ -24,7 +24,7 @@ class Zipper(wiring.Component):
 
     def __init__(self, config: Config) -> None:
         self.width = config.beat_elements
-        beats = stream.Signature(beat_layout(config))
+        beats = stream.Signature(beat_layout(config.bus_elements))
         super().__init__({"enable": In(1), "i": In(beats), "o": Out(beats)})
 
     def elaborate(self, platform: Any) -> Module:

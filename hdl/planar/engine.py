@@ -14,7 +14,7 @@ from ..doc import Doc
 from ..fp16 import INFINITY, Float16, byte_value
 from ..geometry import Source, Sweep, size_shift
 from ..l2.beats import Position, beat_layout, count_infinite
-from ..l2.memory import L2ReadPort
+from ..l2.memory import l2_read_port
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
 from ..logic import minimum, named, registered
@@ -59,9 +59,9 @@ class PlanarEngine(wiring.Component):
                 "sweep": In(Sweep),
                 "task": In(PlanarTask),
                 "sources": In(Source).array(2),
-                "l2": Out(L2ReadPort).array(2),
+                "l2": Out(l2_read_port(config)).array(2),
                 "rings": In(RingPort).array(2),
-                "o": Out(stream.Signature(beat_layout(config))),
+                "o": Out(stream.Signature(beat_layout(config.planar_elements))),
                 "status": Out(_Status),
             }
         )
@@ -70,8 +70,10 @@ class PlanarEngine(wiring.Component):
         m = Module()
         config, task, width = self.config, self.task, self.config.beat_elements
         m.submodules.walker = walker = PlanarWalker(config)
-        m.submodules.reader1 = reader1 = RowReader(tag=Chunk, elements=2 * width)
-        m.submodules.reader2 = reader2 = RowReader(tag=1, elements=2 * width)
+        m.submodules.reader1 = reader1 = RowReader(
+            config, tag=Chunk, elements=2 * width, strided=width
+        )
+        m.submodules.reader2 = reader2 = RowReader(config, tag=1, elements=2 * width, strided=0)
         m.submodules.pool = pool = WindowMaximum(config)
         m.submodules.alu = alu = PlanarAlu(width)
         m.submodules.reducer = reducer = Reducer(width)
@@ -120,7 +122,9 @@ class PlanarEngine(wiring.Component):
         ]
 
         overflowed = count_infinite(m, self.o.payload)
-        _OVERFLOWED.add(m, registered(m, "overflowed", Mux(fires(self.o), overflowed, 0)))
+        _OVERFLOWED.add(
+            m, registered(m, "overflowed", Mux(fires(self.o) & ~task.repeats, overflowed, 0))
+        )
         return ResetInserter(~self.run)(m)
 
     def _issue(

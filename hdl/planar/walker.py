@@ -7,9 +7,18 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..arith.planar_alu import Operation, PlanarSetup
-from ..config import Config
+from ..config import MAX_CORES, Config
 from ..doc import Doc
-from ..geometry import CHANNEL_BITS, EXTENT_BITS, Source, StripWalker, Sweep, window_start
+from ..geometry import (
+    CHANNEL_BITS,
+    EXTENT_BITS,
+    Source,
+    StripWalker,
+    Sweep,
+    TurnChannels,
+    in_turn,
+    window_start,
+)
 from ..l2.beats import Position
 from ..l2.reader import row_request_layout
 from ..logic import minimum, named, nest
@@ -31,6 +40,11 @@ class PlanarTask(data.Struct):
     epsilon: 16
     negates_bias: 1
     one_by_one: Doc(1, "a transposed source has no two of a row's elements side by side")
+    follows_turns: Doc(
+        1, "its source is chained from the cores, so it takes `turn`'s channels alone"
+    )
+    turn: TurnChannels
+    repeats: Doc(1, "it makes the results of an earlier turn again, so they are not counted")
 
 
 class Chunk(data.Struct):
@@ -113,6 +127,9 @@ class PlanarWalker(wiring.Component):
             at.complete_rows.eq(y + 1),
             at.last.eq(closes_strip & strip.last),
         ]
+        if self.config.cores < MAX_CORES:
+            with m.If(task.follows_turns & ~in_turn(task.turn, channel)):
+                m.d.comb += chunk.count.eq(0)
         for request, source in zip((first.i.payload, second.i.payload), self.sources, strict=True):
             m.d.comb += [
                 request.strip.eq(strip),

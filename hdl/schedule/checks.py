@@ -8,7 +8,7 @@ from typing import Any
 
 from amaranth.hdl import Cat, Const, Mux, Value
 
-from ..config import Config
+from ..config import MAX_CORES, Config
 from ..geometry import by_dma
 from ..interface import Cause, ParsedTask
 from ..registers import BinaryPoint, Format, NeuralOpMode, Placement, Reduction, TaskType, field
@@ -28,7 +28,7 @@ _DIMENSIONS = (
 
 
 def violations(
-    config: Config, task: ParsedTask, plan: Plan, kernels: Any, *, cramped: Value, outside: Value
+    config: Config, task: ParsedTask, plan: Plan, streams: Any, *, cramped: Value, outside: Value
 ) -> list[Violation]:
     """Every rule, the most telling first. `cramped` and `outside` are the fitter's."""
     strides = (f"L2.{area}ChannelStride.Stride" for area in ("Source", "Src2"))
@@ -36,7 +36,7 @@ def violations(
     rules = (
         (Cause.ZERO_DIMENSION, _zero_sizes(task, plan)),
         (Cause.UNIMPLEMENTED, _unknown_modes(task, plan)),
-        (Cause.UNIMPLEMENTED, _unknown_neural_modes(config, task, plan, kernels)),
+        (Cause.UNIMPLEMENTED, _unknown_neural_modes(config, task, plan, streams)),
         (Cause.UNIMPLEMENTED, _unknown_planar_modes(task, plan)),
         (Cause.DMA_DISABLED, _disabled_transfers(task, plan)),
         (Cause.STAGING_TOO_SMALL, zip(strides, cramped, strict=True)),
@@ -85,13 +85,13 @@ def _unknown_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
 
 
 def _unknown_neural_modes(
-    config: Config, task: ParsedTask, plan: Plan, kernels: Any
+    config: Config, task: ParsedTask, plan: Plan, streams: Any
 ) -> Iterator[_Finding]:
     illegal, neural, core = partial(_illegal, task), plan.neural, plan.convolution.core
     convolves, sums = neural & plan.convolution.has_kernel, neural & ~core.bypass
     for name in "Ox", "Oy", "OCGSize":
         yield illegal(f"Common.ConvCfg.{name}", neural)
-    yield illegal("Common.Cfg.ActiveNE", neural, range(config.cores.bit_length()))
+    yield illegal("Common.Cfg.ActiveNE", neural, range(MAX_CORES.bit_length()))
     yield illegal("NE.MACCfg.OpMode", neural)
     yield illegal("NE.MACCfg.OpMode", convolves, [NeuralOpMode.CONVOLVE])
     for name in "BiasMode", "PostScaleMode":
@@ -106,9 +106,9 @@ def _unknown_neural_modes(
     yield illegal("NE.MACCfg.MatrixBiasEn", neural)
     yield illegal("NE.MACCfg.NonlinearMode", neural)
     if not config.l2_to_kmem:
-        for index, kernel in enumerate(kernels):
+        for index, stream in enumerate(streams):
             path = f"KernelDMASrc.CoeffDMAConfig[{index}].FromL2"
-            yield illegal(path, neural & (kernel.lines != 0), [0])
+            yield illegal(path, neural & (stream.lines != 0), [0])
 
 
 def _unknown_planar_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:

@@ -3,18 +3,23 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
+from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
 from ..dma.kernel_fetcher import KernelStream
-from ..geometry import Source, Sweep, by_dma
+from ..dma.tile_source import SOURCES
+from ..doc import Doc
+from ..geometry import Source, Sweep, TurnChannels, by_dma
 from ..interface import Cause, Fault, ParsedTask, blame
-from ..logic import minimum, named
+from ..logic import minimum, named, registered
 from ..streams import fires
+from ..widths import CORE, DRAM_ADDRESS_BITS, TASK_INDEX_BITS
 from .checks import chain_mismatch, depends_on, is_chained, violations
 from .fitter import Fitter
+from .operands import placed_streams
 from .plan import Draft, Plan, Planner
+from .turns import Turns, TurnState
 
 __all__ = ["Dispatcher"]
 
@@ -26,8 +31,17 @@ class _Load(data.Struct):
 
     sweep: Sweep
     source: Source
-    task: 16
-    is_source2: 1
+    task: Doc(TASK_INDEX_BITS, "the position in the job of the task that reads it")
+    is_source2: Doc(1, "it is that task's second source")
+
+
+class DecodeState(enum.Enum, shape=2):
+    """How far the next task has come."""
+
+    DRAFT = 0
+    FIT = 1
+    CHECK = 2
+    READY = 3
 
 
 class Dispatcher(wiring.Component):
@@ -38,11 +52,11 @@ class Dispatcher(wiring.Component):
     strips. `finished` ends the run, and `retire` then pulses once for each task. `starved` tells
     that only another task can move things on. A bad task raises `fault` when its turn comes.
 
-    `kernels` are the streams of the task on `i`, and may be fetched while `prefetch` is set.
-    `advance` pulses when that task is loaded. TileDMASrc works on `loads` while `loading` is set.
-    Once it has `loaded` them it may get those of the task on `i`, which `loads_ahead` tells.
+    `kernels` are the streams of the task on `i`, or of the running task's next turn: see `Turns`.
+    Once TileDMASrc has finished its `loads`, it may get those of the task on `i`.
 
     Latency: four cycles from `i` to running; two from `finished` to the next task running.
+    With `short_paths` the first is some thirty.
     """
 
     def __init__(self, config: Config) -> None:
@@ -52,43 +66,51 @@ class Dispatcher(wiring.Component):
                 "i": In(stream.Signature(ParsedTask)),
                 "neural": Out(Plan),
                 "planar": Out(Plan),
-                "run_neural": Out(1),
-                "run_planar": Out(1),
-                "finished": In(1),
-                "retire": Out(1),
-                "starved": Out(1),
+                "run_neural": Out(Doc(1, "the cores run")),
+                "run_planar": Out(Doc(1, "the planar engine runs")),
+                "finished": In(Doc(1, "the results are all in place")),
+                "retire": Out(Doc(1, "pulses once for each task that has finished")),
+                "starved": Out(Doc(1, "only another task can move things on")),
                 "fault": Out(Fault),
                 "kernels": Out(data.ArrayLayout(KernelStream, config.cores)),
-                "prefetch": Out(1),
-                "advance": Out(1),
-                "holds_kernels": Out(1),  # a neural task is loaded and has not finished
-                "loads": Out(data.ArrayLayout(_Load, 2)),
-                "loading": Out(1),
-                "loaded": In(1),
-                "loads_ahead": Out(1),
+                "prefetch": Out(Doc(1, "`kernels` may be fetched")),
+                "advance": Out(Doc(1, "they become the current streams")),
+                "holds_kernels": Out(Doc(1, "the cores have yet to finish the current streams")),
+                "first_core": Out(Doc(CORE, "the one that core 0 stands for in this turn")),
+                "more_turns": Out(Doc(1, "`kernels` are the running task's")),
+                "turn_channels": Out(TurnChannels),
+                "loads": Out(data.ArrayLayout(_Load, SOURCES)),
+                "loading": Out(Doc(1, "TileDMASrc works on `loads`")),
+                "loaded": In(Doc(1, "it has finished them")),
+                "loads_ahead": Out(Doc(1, "they are those of the task on `i`")),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         task = self.i.payload
-        plan, verdict, checked = self._decode(m)
-        has_neural, has_planar = self.holds_kernels, Signal()
-        running, retires_again = Signal(), Signal()
-        awaits_consumer = named(m, "awaits_consumer", (has_neural | has_planar) & ~running)
+        m.submodules.turns = turns = Turns(self.config)
+        plan, kernels, verdict, checked = self._decode(m, turns)
+        has_neural = Signal(Doc(1, "`neural` is loaded and has not finished"))
+        has_planar = Signal(Doc(1, "`planar` is loaded and has not finished"))
+        running = Signal(Doc(1, "the loaded tasks have started"))
+        retires_again = Signal(Doc(1, "the second of a chained pair has yet to retire"))
+        awaits_consumer = (has_neural | has_planar) & ~running
+        awaits_consumer = named(m, "awaits_consumer", awaits_consumer, "a producer is loaded")
         producer, linked = Signal(Plan), Signal(Source)
         m.d.comb += producer.eq(Mux(has_neural, self.neural, self.planar))
         m.d.comb += linked.eq(Mux(is_chained(plan.source1), plan.source1, plan.source2))
         chains, consumes = is_chained(plan.result), is_chained(linked)
+        # Its inputs have held still since before the task was checked.
+        mismatch = chain_mismatch(producer, plan, linked, task)
+        mismatch = registered(m, "mismatch", mismatch, "the task cannot take the producer's result")
 
         with m.If(checked & ~running):
             with m.If(verdict.cause != Cause.NONE):
                 m.d.comb += self.fault.eq(verdict)
             with m.Elif(awaits_consumer & ~consumes):
                 m.d.comb += blame(self.fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, producer.index)
-            with m.Elif(
-                Mux(awaits_consumer, chain_mismatch(producer, plan, linked, task), consumes)
-            ):
+            with m.Elif(Mux(awaits_consumer, mismatch, consumes)):
                 for name, source in ("Src2Type", plan.source2), ("SourceType", plan.source1):
                     with m.If(is_chained(source)):
                         path = f"L2.SourceCfg.{name}"
@@ -99,9 +121,10 @@ class Dispatcher(wiring.Component):
                 m.d.comb += self.i.ready.eq(1)
                 m.d.sync += running.eq(~chains)
 
-        valid = named(m, "valid", checked & (verdict.cause == Cause.NONE))
-        may_lead = valid & running & ~chains & ~consumes
-        self._assign_loads(m, plan, running, may_lead, leads=self.i.ready & ~awaits_consumer)
+        valid = named(m, "valid", checked & (verdict.cause == Cause.NONE), "the next task is sound")
+        in_turn = named(m, "in_turn", running & (turns.state == TurnState.RUN), "engines may run")
+        may_lead = valid & running & ~self.more_turns & ~chains & ~consumes
+        self._assign_loads(m, plan, in_turn, may_lead, leads=self.i.ready & ~awaits_consumer)
         for own, other, loaded, mine in (
             (self.neural, self.planar, has_neural, plan.neural),
             (self.planar, self.neural, has_planar, ~plan.neural),
@@ -112,7 +135,7 @@ class Dispatcher(wiring.Component):
                     self._join(m, producer=other, consumer=own, plan=plan, linked=linked)
 
         m.d.sync += [self.retire.eq(retires_again), retires_again.eq(0)]
-        with m.If(running & self.finished):
+        with m.If(in_turn & self.finished & ~self.more_turns):
             m.d.sync += [
                 running.eq(0),
                 has_neural.eq(0),
@@ -124,54 +147,78 @@ class Dispatcher(wiring.Component):
         unwritten = has_neural & depends_on(task, self.neural)
         unwritten |= has_planar & depends_on(task, self.planar)
         m.d.comb += [
-            self.run_neural.eq(running & has_neural),
-            self.run_planar.eq(running & has_planar),
+            self.run_neural.eq(in_turn & has_neural),
+            self.run_planar.eq(in_turn & has_planar),
             self.starved.eq(~running & ~self.retire & ~self.i.valid),
-            self.prefetch.eq(valid & plan.neural & ~unwritten),
-            self.advance.eq(self.i.ready & plan.neural),
+            turns.load.eq(self.i.ready & plan.neural),
+            turns.convolution.eq(self.neural.convolution),
+            turns.finished.eq(self.run_neural & self.finished),
+            self.first_core.eq(turns.first_core),
+            self.more_turns.eq(has_neural & turns.more),
+            self.turn_channels.eq(turns.channels),
+            self.kernels.eq(Mux(self.more_turns, turns.kernels, kernels)),
+            self.prefetch.eq(
+                Mux(self.more_turns, turns.prefetch, valid & plan.neural & ~unwritten)
+            ),
+            self.advance.eq(turns.load | (turns.state == TurnState.ADVANCE)),
+            self.holds_kernels.eq(has_neural & (turns.state != TurnState.ADVANCE)),
         ]
         return m
 
-    def _decode(self, m: Module) -> tuple[Plan, Fault, Signal]:
-        """Drafts in one cycle, fits in the next and checks in the third."""
+    def _decode(self, m: Module, turns: Turns) -> tuple[Plan, Any, Fault, Value]:
+        """Gives the next task's plan, first streams and verdict, and whether they are ready."""
         m.submodules.planner = planner = Planner(self.config)
         m.submodules.fitter = fitter = Fitter(self.config)
-        task = self.i.payload
+        task, state = self.i.payload, Signal(Doc(DecodeState, "of the task on `i`"))
         draft, plan = Signal(Draft, reset_less=True), Signal(Plan, reset_less=True)
         verdict = Signal(Fault, reset_less=True)
-        kernels = Signal.like(self.kernels, name="kernels", reset_less=True)
+        kernels = Signal(self.kernels.shape(), name="first_kernels", reset_less=True)
         cramped, outside = Signal.like(fitter.cramped), Signal.like(fitter.outside)
-        drafted, planned, checked = Signal(), Signal(), Signal()
-        m.d.comb += [planner.task.eq(task), fitter.draft.eq(draft), self.kernels.eq(kernels)]
+        first_streams = placed_streams(m, planner.streams[: self.config.cores], task.kernel_bar)
+        m.d.comb += [
+            planner.task.eq(task),
+            planner.steady.eq(self.i.valid & (state == DecodeState.DRAFT)),
+            fitter.draft.eq(draft),
+            fitter.steady.eq(state == DecodeState.FIT),
+            turns.streams.eq(planner.streams),
+            turns.bar.eq(task.kernel_bar),
+        ]
 
-        with m.If(self.i.valid & ~drafted):
-            m.d.sync += [draft.eq(planner.draft), kernels.eq(planner.kernels), drafted.eq(1)]
-        with m.If(drafted & ~planned):
+        with m.If(planner.steady & planner.settled):
+            m.d.sync += [
+                draft.eq(planner.draft),
+                kernels.eq(first_streams),
+                state.eq(DecodeState.FIT),
+            ]
+        with m.If(fitter.steady & fitter.settled):
             m.d.sync += [
                 plan.eq(fitter.plan),
                 cramped.eq(fitter.cramped),
                 outside.eq(fitter.outside),
-                planned.eq(1),
+                state.eq(DecodeState.CHECK),
             ]
-        with m.If(planned & ~checked):
-            m.d.sync += [checked.eq(1), verdict.cause.eq(Cause.NONE)]
-            found = violations(self.config, task, plan, kernels, cramped=cramped, outside=outside)
+        with m.If(state == DecodeState.CHECK):
+            m.d.sync += [state.eq(DecodeState.READY), verdict.cause.eq(Cause.NONE)]
+            findings = {"cramped": cramped, "outside": outside}
+            found = violations(self.config, task, plan, planner.streams, **findings)
             for cause, path, holds in reversed(found):
                 with m.If(holds):
                     m.d.sync += blame(verdict, cause, path, plan.index)
         with m.If(fires(self.i)):
-            m.d.sync += [drafted.eq(0), planned.eq(0), checked.eq(0)]
-        return plan, verdict, checked
+            m.d.sync += state.eq(DecodeState.DRAFT)
+        return plan, kernels, verdict, state == DecodeState.READY
 
     def _assign_loads(
-        self, m: Module, plan: Plan, running: Signal, may_lead: Value, *, leads: Value
+        self, m: Module, plan: Plan, running: Value, may_lead: Value, *, leads: Value
     ) -> None:
         """Gives the loaders a task when it `leads` a run, or earlier if nothing forbids it.
 
         DependencyMode is the descriptor's word for that. A source behind the base address that is
         being written waits all the same, so that programs which never set the bits stay right.
         """
-        task, written, writes = self.i.payload, Signal(32), Signal()
+        task = self.i.payload
+        written = Signal(Doc(DRAM_ADDRESS_BITS, "the BAR of the last loaded task's result"))
+        writes = Signal(Doc(1, "that result goes to DRAM"))
         dma = task.registers.TileDMASrc
         with m.If(self.i.ready):
             m.d.sync += [written.eq(task.result_bar), writes.eq(by_dma(plan.result))]
@@ -183,11 +230,10 @@ class Dispatcher(wiring.Component):
             m,
             "starts_early",
             may_lead & self.loaded & ~self.loads_ahead & moved.any() & independent,
+            "the loaders take the next task",
         )
 
-        # The loaders restart in a cycle without `loading`.
-        restarting = Signal()
-        m.d.sync += restarting.eq(starts_early)
+        restarting = registered(m, "restarting", starts_early, "the loaders are reset for a cycle")
         m.d.comb += self.loading.eq((running | self.loads_ahead) & ~restarting)
         with m.If(starts_early | leads):
             m.d.sync += self.loads_ahead.eq(starts_early)

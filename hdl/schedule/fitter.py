@@ -2,12 +2,15 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
-from ..config import LINE_BYTES, Config
+from ..config import LINE_BYTES, MAX_L2_BYTES, Config
 from ..core.commands import coefficient_bits_log2
+from ..cuts import Cuts
+from ..dma.tile_source import SOURCES
+from ..doc import Doc
 from ..geometry import (
     EXTENT_BITS,
     WHOLE_ROWS,
@@ -18,9 +21,11 @@ from ..geometry import (
     size_shift,
     stays_in_l2,
 )
+from ..l2.beats import aligned_elements
 from ..l2.corner_turn import TURN_TILES
-from ..l2.memory import ADDRESS_BITS
-from ..logic import minimum, named, total
+from ..l2.memory import GRANULE_ADDRESS_BITS, GRANULE_SHIFT, in_granules
+from ..logic import minimum, named, total, wrap
+from ..widths import L2_ADDRESS_BITS, MAX_BLOCK_CHANNELS
 from .operands import Footprint
 from .plan import Draft, Plan
 
@@ -32,25 +37,32 @@ _MOST_FOLDS = 2  # which take a ring from one granule to a line
 class Fitter(wiring.Component):
     """Completes a `draft` into a `plan`: its strips and tiles, and the slices and banks of a pass.
 
-    `cramped` has a bit for each source whose staging area cannot hold the narrowest strip.
-    `outside` has one for each source, and the result, that does not fit L2. It is combinational.
+    It is combinational, but takes some twenty cycles with `short_paths`.
     """
 
     def __init__(self, config: Config) -> None:
         self.config = config
         super().__init__(
-            {"draft": In(Draft), "plan": Out(Plan), "cramped": Out(2), "outside": Out(3)}
+            {
+                "draft": In(Draft),
+                "steady": In(Doc(1, "`draft` holds still")),
+                "plan": Out(Plan),
+                "cramped": Out(Doc(SOURCES, "a bit for each staging area that holds no strip")),
+                "outside": Out(Doc(SOURCES + 1, "one for each operand that does not fit L2")),
+                "settled": Out(Doc(1, "the outputs are those of `draft`")),
+            }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        draft, plan, footprints = self.draft.plan, self.plan, self.draft.footprints
+        config, footprints = self.config, self.draft.footprints
+        draft, plan = self.draft.plan, self.plan
+        self._cut = cut = Cuts(m, "draft", enabled=config.short_paths)
         m.d.comb += plan.eq(draft)
 
         turns = draft.result.transposed | (draft.result.interleave_log2 != 0)
-        strip: Value = Mux(
-            turns & ~draft.neural, TURN_TILES * self.config.beat_elements, WHOLE_ROWS
-        )
+        batch_columns = TURN_TILES * min(config.planar_elements, aligned_elements(config))
+        strip: Value = Mux(turns & ~draft.neural, batch_columns, WHOLE_ROWS)
         tile_rows = draft.sweep.tile_rows
         for index, name in enumerate(("source1", "source2")):
             source, footprint = draft[name], footprints[index]
@@ -65,15 +77,15 @@ class Fitter(wiring.Component):
                 is_staged(source), minimum(footprint.bytes, footprint.room), footprint.bytes
             )
             used = draft.planar.has_source2 if index else 1
-            m.d.comb += self.outside[index].eq(
-                used & self._overruns(source.l2, footprint, row_bytes)
-            )
-        overruns = self._overruns(draft.result.l2, footprints[2], footprints[2].bytes)
-        m.d.comb += self.outside[2].eq(stays_in_l2(draft.result) & overruns)
+            overruns = self._overruns(name, source.l2, footprint, row_bytes)
+            m.d.comb += self.outside[index].eq(used & overruns)
+        overruns = self._overruns("result", draft.result.l2, footprints[-1], footprints[-1].bytes)
+        m.d.comb += self.outside[-1].eq(stays_in_l2(draft.result) & overruns)
 
-        strip = named(m, "strip", strip[: EXTENT_BITS + 1])
+        strip = cut(strip=strip[: EXTENT_BITS + 1])
         m.d.comb += [plan.sweep.strip_width.eq(strip), plan.sweep.tile_rows.eq(tile_rows)]
         self._shape_passes(m, strip)
+        m.d.comb += self.settled.eq(cut.settled(self.steady))
         return m
 
     def _fold(
@@ -85,42 +97,46 @@ class Fitter(wiring.Component):
         """
         y, room, l2 = self.draft.plan.sweep.y, footprint.room, source.l2
         may_fold = is_staged(source) & (y.kernel == 1) & ~y.stride2
-        folds = Signal(range(_MOST_FOLDS + 1), name=f"{name}_folds")
+        folds = Signal(Doc(range(_MOST_FOLDS + 1), "so often"), name=f"{name}_may_fold")
         for count in range(1, _MOST_FOLDS + 1):
             before = room << count - 1
             narrow = (before < LINE_BYTES) & (before < footprint.bytes)
             with m.If(may_fold & narrow & (source.ring_rows >> count != 0)):
                 m.d.comb += folds.eq(count)
+        folds = self._cut(f"{name}_", folds=folds)
         m.d.comb += [
             folded.ring_rows.eq(source.ring_rows >> folds),
-            folded.l2.row.eq(l2.row << folds),
-            folded.l2.channel.eq(Mux(l2.channel <= l2.row, l2.channel << folds, l2.channel)),
+            wrap(folded.l2.row, l2.row << folds),
+            wrap(folded.l2.channel, Mux(l2.channel <= l2.row, l2.channel << folds, l2.channel)),
         ]
         return folds
 
     def _strip(self, m: Module, name: str, source: Source, room: Value) -> Value:
         """The widest strip that `room` bytes hold: 8 or 16 columns, or a multiple of 32."""
         x = self.draft.plan.sweep.x
-        columns = named(m, f"{name}_columns", room >> size_shift(source))
+        columns = named(m, f"{name}_columns", room >> size_shift(source), "that the room holds")
         lead = -granule_start(source, -x.pad)  # the padding, up to a whole granule
-        overhang = named(m, f"{name}_overhang", x.kernel - 1 - x.stride2 - x.pad)
-        spare = named(m, f"{name}_spare", columns - (lead + Mux(overhang < 0, 0, overhang)))
-        most = named(m, f"{name}_most", Mux(spare < 0, 0, spare >> x.stride2)[:EXTENT_BITS])
+        overhang = x.kernel - 1 - x.stride2 - x.pad
+        overhang = named(m, f"{name}_overhang", overhang, "input columns past a strip's own")
+        margin = self._cut(f"{name}_", margin=lead + Mux(overhang < 0, 0, overhang))
+        spare = named(m, f"{name}_spare", columns - margin, "input columns left for the strip")
+        most = Mux(spare < 0, 0, spare >> x.stride2)[:EXTENT_BITS]
+        most = named(m, f"{name}_most", most, "output columns")
         narrow = Mux(most[4], 16, Mux(most[3] & size_shift(source), 8, 0))
         whole = ~is_staged(source) | (source.width <= columns)
-        return named(
-            m, f"{name}_strip", Mux(whole, WHOLE_ROWS, Mux(most[5:], most[5:] << 5, narrow))
-        )
+        strip = Mux(whole, WHOLE_ROWS, Mux(most[5:], most[5:] << 5, narrow))
+        return self._cut(f"{name}_", strip=strip)
 
-    def _overruns(self, surface: Surface, footprint: Footprint, row_bytes: Value) -> Value:
+    def _overruns(self, name: str, surface: Surface, footprint: Footprint, row: Value) -> Value:
         """The whole of L2 is a ring, which only a tensor that meets its own start overruns."""
         axes = "row", "channel", "group", "depth"
         steps = {axis: (footprint[axis] - 1)[: len(footprint[axis])] for axis in axes}
-        reaches = [steps[axis] * surface[axis][4:ADDRESS_BITS] for axis in axes]
-        start = surface.base[:ADDRESS_BITS] if self.config.l2_bytes < 1 << ADDRESS_BITS else 0
-        far = sum(reach[ADDRESS_BITS - 4 :].any() << bit for bit, reach in enumerate(reaches))
-        near = total([*(reach[: ADDRESS_BITS - 4] << 4 for reach in reaches), row_bytes + start])
-        return (far != 0) | (near > self.config.l2_bytes)
+        products = {axis: steps[axis] * in_granules(surface[axis]) for axis in axes}
+        reaches = self._cut(f"{name}_to_last_", **products)
+        start = surface.base[:L2_ADDRESS_BITS] if self.config.l2_bytes < MAX_L2_BYTES else 0
+        far = Cat(reach[GRANULE_ADDRESS_BITS:] for reach in reaches).any()
+        near = total([reach[:GRANULE_ADDRESS_BITS] for reach in reaches]).shift_left(GRANULE_SHIFT)
+        return far | (near + (row + start) > self.config.l2_bytes)
 
     def _shape_passes(self, m: Module, strip: Value) -> None:
         """Narrow rows split the lanes. A block that KMem cannot keep takes both banks too."""
@@ -132,21 +148,27 @@ class Fitter(wiring.Component):
             return (strip <= columns) | (sweep.x.output <= columns)
 
         slices_log2 = Mux(at_most(config.segment_lanes // 4), 2, at_most(config.segment_lanes // 2))
-        slices_log2 = named(m, "slices_log2", Mux(shares, slices_log2, 0))
-        in_one_bank = named(
-            m, "in_one_bank", config.accumulators << slices_log2 >> core.phases_log2
-        )
+        slices_log2 = named(m, "slices_log2", Mux(shares, slices_log2, 0), "of each segment")
 
         bits_log2 = coefficient_bits_log2(core)
-        terms = conv.in_channels * (sweep.x.kernel * sweep.y.kernel)
+        in_one_bank, taps = self._cut(
+            in_one_bank=config.accumulators << slices_log2 >> core.phases_log2,
+            taps=sweep.x.kernel * sweep.y.kernel,
+        )
+        terms = self._cut(terms=conv.in_channels * taps)
         # A quarter of KMem is left for masks, which the count of terms leaves out.
         most_terms = 6 * config.kmem_bytes >> (bits_log2 + conv.block_log2 + core.phases_log2)
         several_passes = (1 << conv.block_log2 > in_one_bank) & (
             (conv.out_channels - 1) >> conv.cores_log2 >= in_one_bank
         )
-        both_banks = named(m, "both_banks", shares & several_passes & (terms > most_terms))
+        both_banks = named(
+            m, "both_banks", shares & several_passes & (terms > most_terms), "in a pass"
+        )
         m.d.comb += [
             shaped.slices_log2.eq(slices_log2),
             shaped.both_banks.eq(both_banks),
-            shaped.pass_channels.eq(Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, 32))),
+            wrap(
+                shaped.pass_channels,
+                Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, MAX_BLOCK_CHANNELS)),
+            ),
         ]

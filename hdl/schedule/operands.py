@@ -5,7 +5,10 @@ from typing import Any
 from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data
 
+from ..bus.ports import in_lines
 from ..config import GRANULE_BYTES, LINE_BYTES
+from ..cuts import Cuts
+from ..doc import Doc
 from ..geometry import (
     CHANNEL_BITS,
     EXTENT_BITS,
@@ -20,11 +23,11 @@ from ..geometry import (
     window_start,
 )
 from ..interface import ParsedTask
-from ..l2.memory import ADDRESS_BITS
-from ..logic import clamp, highest_set, minimum, named
+from ..logic import clamp, highest_set, minimum, named, wrap
 from ..registers import NeuralOpMode, PaddingMode, TaskType
+from ..widths import L2_ADDRESS_BITS
 
-__all__ = ["Footprint", "plan_kernels", "plan_result", "plan_source", "reduces"]
+__all__ = ["Footprint", "placed_streams", "plan_result", "plan_source", "plan_streams", "reduces"]
 
 _AXES = ("row", "channel", "group", "depth")
 
@@ -32,12 +35,12 @@ _AXES = ("row", "channel", "group", "depth")
 class Footprint(data.Struct):
     """How far an operand reaches along each axis in L2."""
 
-    row: EXTENT_BITS + 1
-    channel: CHANNEL_BITS
-    group: GROUP_BITS
-    depth: EXTENT_BITS
-    bytes: CHANNEL_BITS + 1  # of a row
-    room: ADDRESS_BITS  # the bytes that the strides leave for a row
+    row: Doc(EXTENT_BITS + 1, "rows")
+    channel: Doc(CHANNEL_BITS, "channels")
+    group: Doc(GROUP_BITS, "groups")
+    depth: Doc(EXTENT_BITS, "slices")
+    bytes: Doc(CHANNEL_BITS + 1, "of a row")
+    room: Doc(L2_ADDRESS_BITS, "the bytes that the strides leave for a row")
 
 
 def reduces(task: ParsedTask) -> Value:
@@ -46,7 +49,7 @@ def reduces(task: ParsedTask) -> Value:
 
 def _in_dram(m: Module, block: Any, prefix: str, bar: Value, *, name: str) -> Surface:
     surface = Signal(Surface, name=f"{name}_dram")
-    m.d.comb += surface.base.eq(bar + block[f"{prefix}BaseAddr"].Addr * LINE_BYTES)
+    m.d.comb += wrap(surface.base, (in_lines(bar) + block[f"{prefix}BaseAddr"].Addr) * LINE_BYTES)
     for axis in _AXES:
         register = "Plane" if axis == "channel" else axis.title()
         m.d.comb += surface[axis].eq(block[f"{prefix}{register}Stride"].Stride * LINE_BYTES)
@@ -67,7 +70,7 @@ def _interleave_log2(block: Any, tensor: Source | Result) -> Value:
 
 
 def plan_source(
-    m: Module, task: ParsedTask, sweep: Sweep, *, second: bool, used: Value
+    m: Module, task: ParsedTask, sweep: Sweep, cut: Cuts, *, second: bool, used: Value
 ) -> tuple[Source, Footprint]:
     registers, common = task.registers, task.registers.Common
     name, kind, cfg = f"source{1 + second}", common.Cfg.TaskType, registers.L2.SourceCfg
@@ -80,12 +83,12 @@ def plan_source(
     def flag(suffix: str) -> Value:
         return ~slides & common.Broadcast[f"Src{1 + second}{suffix}"]
 
-    transposed = named(m, f"{name}_transposed", flag("Transposed"))
+    transposed = named(m, f"{name}_transposed", flag("Transposed"), "C and W are exchanged")
     task_columns = flag("W") | per_channel, common.InDim.Win, common.OutDim.Wout
     task_channels = flag("C"), common.Cin.Cin, common.Cout.Cout
     along_w, width, _ = _either(transposed, task_channels, task_columns)
     along_c, channels, out_channels = _either(transposed, task_columns, task_channels)
-    along_h = named(m, f"{name}_along_h", flag("H") & ~per_channel)
+    along_h = named(m, f"{name}_along_h", flag("H") & ~per_channel, "one row stands for all")
 
     source, footprint = Signal(Source, name=name), Signal(Footprint, name=f"{name}_footprint")
     placed = Signal(Source, name=f"{name}_placed")  # the fields that the others depend on
@@ -97,14 +100,15 @@ def plan_source(
         placed.padding.eq(_padding(task, slides)),
         source.eq(placed),
     ]
-    staged = named(m, f"{name}_staged", is_staged(placed))
-    one_channel = named(m, f"{name}_one_channel", along_c | staged & reduces(task))
-    tile_rows = ((sweep.tile_rows - 1) << sweep.y.stride2) + sweep.y.kernel
-    rows_read = named(
-        m, f"{name}_rows_read", window_start(sweep.y, sweep.y.output - 1) + sweep.y.kernel
+    staged = named(m, f"{name}_staged", is_staged(placed), "it passes through a ring")
+    one_channel = named(m, f"{name}_one_channel", along_c | staged & reduces(task), "is in L2")
+    tile_rows, rows_read = cut(
+        f"{name}_",
+        tile_rows=((sweep.tile_rows - 1) << sweep.y.stride2) + sweep.y.kernel,
+        rows_read=window_start(sweep.y, sweep.y.output - 1) + sweep.y.kernel,
     )
     rows_read = Mux(rows_read <= 0, placed.padding == PaddingMode.EDGE, rows_read)
-    stored_rows = named(m, f"{name}_stored_rows", Mux(along_h, 1, placed.height))
+    stored_rows = named(m, f"{name}_stored_rows", Mux(along_h, 1, placed.height), "in memory")
     m.d.comb += [
         source.splat.eq(along_w),
         source.one_channel.eq(along_c),
@@ -113,7 +117,7 @@ def plan_source(
         source.channels.eq(Mux(along_c, out_channels, channels)),
         source.staged_channels.eq(Mux(one_channel, 1, channels)),
         source.staged_rows.eq(Mux(staged, clamp(rows_read, placed.height), stored_rows)),
-        source.ring_rows.eq(Mux(staged, minimum(tile_rows, stored_rows), stored_rows)),
+        wrap(source.ring_rows, Mux(staged, minimum(tile_rows, stored_rows), stored_rows)),
         source.dram.base.eq(dram.base),
         source.l2.base.eq(l2.base),
         footprint.row.eq(source.ring_rows),
@@ -121,7 +125,7 @@ def plan_source(
         footprint.group.eq(sweep.groups),
         footprint.depth.eq(sweep.depth),
         footprint.bytes.eq(placed.width << size_shift(placed)),
-        footprint.room.eq(minimum(l2.channel, l2.row)),
+        wrap(footprint.room, minimum(l2.channel, l2.row)),
     ]
     # A broadcast is a stride of zero. So are the axes that a staging area holds one index of.
     for axis, broadcast, single in (
@@ -176,14 +180,22 @@ def plan_result(
     return result, footprint
 
 
-def plan_kernels(m: Module, task: ParsedTask, kernels: Any, *, used: Value) -> None:
-    """`used` has a bit for each core that reads its stream."""
+def plan_streams(m: Module, task: ParsedTask, streams: Any, *, used: Value) -> None:
+    """`used` has a bit for each core that reads its stream. Addresses count from the BAR."""
     block = task.registers.KernelDMASrc
-    for core, kernel in enumerate(kernels):
+    for core, stream in enumerate(streams):
         config = block.CoeffDMAConfig[core]
-        base = Mux(config.FromL2, 0, task.kernel_bar[6:])
         m.d.comb += [
-            kernel.line.eq(base + block.CoeffBaseAddr[core].Addr),
-            kernel.lines.eq(Mux(config.En & used[core], block.CoeffBfrSize[core].MemBfrSize, 0)),
-            kernel.from_l2.eq(config.FromL2),
+            stream.line.eq(block.CoeffBaseAddr[core].Addr),
+            stream.lines.eq(Mux(config.En & used[core], block.CoeffBfrSize[core].MemBfrSize, 0)),
+            stream.from_l2.eq(config.FromL2),
         ]
+
+
+def placed_streams(m: Module, streams: Any, bar: Value) -> Any:
+    """`streams` with their addresses in memory."""
+    placed = Signal(streams.shape(), name="placed_streams")
+    m.d.comb += placed.eq(streams)
+    for stream, moved in zip(streams, placed, strict=True):
+        m.d.comb += wrap(moved.line, Mux(stream.from_l2, 0, in_lines(bar)) + stream.line)
+    return placed

@@ -9,8 +9,10 @@ from amaranth.utils import exact_log2
 
 from ..arith.planar_alu import Operation
 from ..arith.postprocess import SumKind
-from ..config import Config
+from ..config import MAX_CORES, Config
+from ..cuts import Cuts
 from ..dma.kernel_fetcher import KernelStream
+from ..doc import Doc
 from ..geometry import Result, Source, Sweep
 from ..interface import ParsedTask
 from ..l2.corner_turn import LINE_CHANNELS
@@ -28,7 +30,8 @@ from ..registers import (
     SecondSource,
     TaskType,
 )
-from .operands import Footprint, plan_kernels, plan_result, plan_source, reduces
+from ..widths import TASK_INDEX_BITS
+from .operands import Footprint, plan_result, plan_source, plan_streams, reduces
 
 __all__ = ["Draft", "Plan", "Planner", "has_stream"]
 
@@ -50,9 +53,9 @@ class Plan(data.Struct):
     result: Result
     convolution: Convolution
     planar: PlanarTask
-    neural: 1
-    index: 16
-    tid: 16
+    neural: Doc(1, "it runs on the cores")
+    index: Doc(TASK_INDEX_BITS, "its position in the job")
+    tid: Doc(TASK_INDEX_BITS, "its number in its program")
 
 
 class Draft(data.Struct):
@@ -69,15 +72,20 @@ def has_stream(conv: Convolution) -> Value:
 
 
 class Planner(wiring.Component):
-    """Gives the `draft` and the cores' `kernels` for `task`. It is combinational."""
+    """Gives the `draft` for `task`, and the coefficient `streams` of all the M1's cores.
+
+    It is combinational, but takes a few cycles with `short_paths`.
+    """
 
     def __init__(self, config: Config) -> None:
         self.config = config
         super().__init__(
             {
                 "task": In(ParsedTask),
+                "steady": In(Doc(1, "`task` holds still")),
                 "draft": Out(Draft),
-                "kernels": Out(data.ArrayLayout(KernelStream, config.cores)),
+                "streams": Out(data.ArrayLayout(KernelStream, MAX_CORES)),
+                "settled": Out(Doc(1, "the outputs are those of `task`")),
             }
         )
 
@@ -86,21 +94,22 @@ class Planner(wiring.Component):
         task, common, plan = self.task, self.task.registers.Common, self.draft.plan
         # The parts are signals of their own, because later ones are worked out from earlier ones.
         conv, planar = Signal(Convolution), Signal(PlanarTask)
-        neural = named(m, "neural", common.Cfg.TaskType == TaskType.NEURAL)
+        neural = named(m, "neural", common.Cfg.TaskType == TaskType.NEURAL, "for the cores")
         self._convolution(m, conv)
         self._planar(m, planar)
-        sweep = self._sweep(m, conv, planar, neural)
-        source1, first = plan_source(m, task, sweep, second=False, used=Const(1))
-        source2, second = plan_source(m, task, sweep, second=True, used=planar.has_source2)
+        cut = Cuts(m, "task", enabled=self.config.short_paths)
+        sweep = cut(sweep=self._sweep(m, conv, planar, neural))
+        source1, first = plan_source(m, task, sweep, cut, second=False, used=Const(1))
+        source2, second = plan_source(m, task, sweep, cut, second=True, used=planar.has_source2)
         phases = neural & conv.two_columns, neural & conv.two_rows
         result, third = plan_result(m, task, phases=phases)
 
-        streams = named(m, "streams", has_stream(conv))
+        streams = named(m, "has_streams", has_stream(conv), "the cores read KMem")
         at_work = (
             (conv.out_channels > core) & (conv.cores_log2 >= core.bit_length())
-            for core in range(self.config.cores)
+            for core in range(MAX_CORES)
         )
-        plan_kernels(m, task, self.kernels, used=Cat(streams & each for each in at_work))
+        plan_streams(m, task, self.streams, used=Cat(streams & each for each in at_work))
 
         def gathers(source: Source) -> Value:
             return source.transposed & ~source.one_channel
@@ -117,12 +126,16 @@ class Planner(wiring.Component):
             plan.index.eq(task.index),
             plan.tid.eq(task.registers.Header.Id.TID),
             self.draft.footprints.eq(Cat(first, second, third)),
+            self.settled.eq(cut.settled(self.steady)),
         ]
-        # Without streams it cannot matter which core takes a channel. So a round of a turned
-        # result takes as many as fill a line.
+        # Without streams it cannot matter which core takes a channel. So one turn does, and a round
+        # of a transposed or interleaved result takes as many as fill a line.
+        cores_log2 = exact_log2(self.config.cores)
+        with m.If(~streams & (conv.cores_log2 > cores_log2)):
+            m.d.comb += plan.convolution.cores_log2.eq(cores_log2)
         with m.If(~streams & (result.transposed | (result.interleave_log2 != 0))):
             m.d.comb += [
-                plan.convolution.cores_log2.eq(exact_log2(self.config.cores)),
+                plan.convolution.cores_log2.eq(cores_log2),
                 plan.convolution.block_log2.eq(exact_log2(LINE_CHANNELS // self.config.cores)),
             ]
         return m
@@ -210,7 +223,7 @@ class Planner(wiring.Component):
         ]
 
     def _sweep(self, m: Module, conv: Convolution, planar: PlanarTask, neural: Value) -> Sweep:
-        common, sweep = self.task.registers.Common, Signal(Sweep)
+        common, sweep = self.task.registers.Common, Signal(Sweep, name="loops")
         cfg, slides = common.ConvCfg, neural | planar.pools
         has_window = Mux(neural, ~conv.core.bypass | conv.core.maximum, planar.pools)
         # Output phases move a kernel into the slots that round it up to its stride.

@@ -5,7 +5,7 @@ Fields that a task ignores never fault.
 
 from collections.abc import Container, Iterator
 
-from ...hdl.config import GRANULE_BYTES, Config
+from ...hdl.config import GRANULE_BYTES, MAX_CORES, Config
 from ...hdl.interface import Cause
 from ...hdl.registers import (
     BinaryPoint,
@@ -106,7 +106,7 @@ def _modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
 
 def _neural_modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
     yield from ("Common.ConvCfg.Ox", "Common.ConvCfg.Oy", "Common.ConvCfg.OCGSize")
-    yield "Common.Cfg.ActiveNE", range(config.cores.bit_length())
+    yield "Common.Cfg.ActiveNE", range(MAX_CORES.bit_length())
     yield "NE.MACCfg.OpMode"
     if task.has_coefficients:
         yield "NE.MACCfg.OpMode", {NeuralOpMode.CONVOLVE}

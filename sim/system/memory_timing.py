@@ -7,9 +7,10 @@ from amaranth.lib import data, fifo, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ...hdl.bus.axi import AXI_ID_BITS, Axi, Response
-from ...hdl.bus.ports import LINE_BITS
+from ...hdl.bus.axi import AXI_ID_BITS, Response, axi_signature
+from ...hdl.bus.ports import LINE_ADDRESS_BITS, LINE_BITS, LINE_SHIFT, count_pieces
 from ...hdl.config import LINE_BYTES, PAGE_BYTES, Config
+from ...hdl.logic import minimum
 
 __all__ = [
     "MEMORY_PORTS",
@@ -22,8 +23,6 @@ __all__ = [
 PAGES_PER_ROW = 64  # of the page table, which has one bit for each
 STALL_SCALE = 256
 
-_LINE_SHIFT = exact_log2(LINE_BYTES)
-_LINE_ADDRESS_BITS = 32 - _LINE_SHIFT
 _PAGE_ROWS = (1 << 32) // (PAGE_BYTES * PAGES_PER_ROW)
 _FULL_RATE = 1 << 20  # a line in every cycle
 _READ_PIPELINE = 3  # cycles from serving a line to offering it
@@ -38,10 +37,10 @@ MEMORY_PORTS = {
     "map_row": In(range(_PAGE_ROWS)),
     "map_pages": In(PAGES_PER_ROW),
     "store_read": Out(1),
-    "store_read_line": Out(_LINE_ADDRESS_BITS),
+    "store_read_line": Out(LINE_ADDRESS_BITS),
     "store_read_data": In(LINE_BITS),  # in the cycle after `store_read`
     "store_write": Out(1),
-    "store_write_line": Out(_LINE_ADDRESS_BITS),
+    "store_write_line": Out(LINE_ADDRESS_BITS),
     "store_write_data": Out(LINE_BITS),
     "store_write_strobe": Out(LINE_BYTES),
 }
@@ -56,7 +55,7 @@ def timing_inputs(config: Config) -> dict[str, int]:
 
 class _Burst(data.Struct):
     arrival: 32
-    line: _LINE_ADDRESS_BITS
+    line: LINE_ADDRESS_BITS
     id: AXI_ID_BITS
 
 
@@ -76,12 +75,14 @@ class MemoryTiming(wiring.Component):
     """An AXI4 memory without the bytes: those are behind the `store_*` ports.
 
     Reads are served in order, each no sooner than `latency` cycles after its request and no faster
-    than `read_rate`. Writes are single lines, taken no faster than `write_rate` and answered
+    than `read_rate`. Writes are single transfers, taken no faster than `write_rate` and answered
     `latency` cycles later. A line in an unmapped page gets DECERR and never reaches the store.
+    Through a port of fewer than 64 `port_bytes`, a line is read in pieces.
     """
 
-    def __init__(self) -> None:
-        super().__init__({"axi": In(Axi), **MEMORY_PORTS})
+    def __init__(self, *, port_bytes: int = LINE_BYTES) -> None:
+        self.port_bytes, self._size = port_bytes, exact_log2(port_bytes)
+        super().__init__({"axi": In(axi_signature(port_bytes)), **MEMORY_PORTS})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -126,20 +127,21 @@ class MemoryTiming(wiring.Component):
         m.submodules.bursts = bursts = fifo.SyncFIFO(width=len(Cat(burst, length)), depth=1024)
         m.d.comb += [
             arriving.arrival.eq(now),
-            arriving.line.eq(axi.araddr[_LINE_SHIFT:]),
+            arriving.line.eq(axi.araddr[LINE_SHIFT:]),
             arriving.id.eq(axi.arid),
             axi.arready.eq(bursts.w_rdy & flowing["ar"]),
             bursts.w_en.eq(axi.arvalid & axi.arready),
-            bursts.w_data.eq(Cat(arriving, axi.arlen)),
+            bursts.w_data.eq(Cat(arriving, axi.arlen[LINE_SHIFT - self._size :])),
             Cat(burst, length).eq(bursts.r_data),
         ]
 
         asked, fetched, offered = Signal(_Beat), Signal(_Beat), Signal(_Beat)
         asked_valid, fetched_valid = Signal(), Signal()
-        m.submodules.beats = beats = fifo.SyncFIFO(width=len(Cat(axi.rdata, offered)), depth=4)
+        contents = Signal(LINE_BITS)
+        m.submodules.beats = beats = fifo.SyncFIFO(width=len(Cat(contents, offered)), depth=4)
 
         serve = Signal()
-        line = Signal(_LINE_ADDRESS_BITS)
+        line = Signal(LINE_ADDRESS_BITS)
         due = (now - burst.arrival + _READ_PIPELINE)[:32] >= self.latency
         room = beats.level + asked_valid + fetched_valid < beats.depth
         allowed = _throttle(m, self.read_rate, serve, name="read_credit")
@@ -164,14 +166,16 @@ class MemoryTiming(wiring.Component):
             fetched.eq(asked),
         ]
 
+        piece, ends_line = count_pieces(m, "piece", self.port_bytes, axi.rvalid & axi.rready)
         m.d.comb += [
             beats.w_en.eq(fetched_valid),
             beats.w_data.eq(Cat(Mux(fetched.mapped, self.store_read_data, 0), fetched)),
-            beats.r_en.eq(axi.rready),
-            Cat(axi.rdata, offered).eq(beats.r_data),
+            beats.r_en.eq(ends_line),
+            Cat(contents, offered).eq(beats.r_data),
+            axi.rdata.eq(contents.word_select(piece, len(axi.rdata))),
             axi.rvalid.eq(beats.r_rdy),
             axi.rid.eq(offered.id),
-            axi.rlast.eq(offered.last),
+            axi.rlast.eq(offered.last & piece.all()),
             axi.rresp.eq(Mux(offered.mapped, Response.OKAY, Response.DECERR)),
         ]
 
@@ -184,16 +188,17 @@ class MemoryTiming(wiring.Component):
 
         # An address that comes before its data waits here.
         held = Signal()
-        held_line, held_id = Signal(_LINE_ADDRESS_BITS), Signal(AXI_ID_BITS)
-        line = Signal(_LINE_ADDRESS_BITS)
+        held_address, held_id = Signal.like(axi.awaddr, name="held_address"), Signal(AXI_ID_BITS)
+        address = Signal.like(axi.awaddr, name="write_address")
+        line, pieces = address[LINE_SHIFT:], LINE_BYTES // self.port_bytes
         addressed, written = Signal(), Signal()
-        allowed = _throttle(m, self.write_rate, written, name="write_credit")
+        allowed = _throttle(m, self.write_rate, written, name="write_credit", pieces=pieces)
         m.d.comb += [
             axi.awready.eq(~held & flowing["aw"]),
             addressed.eq(held | (axi.awvalid & axi.awready)),
             axi.wready.eq(addressed & allowed & answers.w_rdy & flowing["w"]),
             written.eq(axi.wvalid & axi.wready),
-            line.eq(Mux(held, held_line, axi.awaddr[_LINE_SHIFT:])),
+            address.eq(Mux(held, held_address, axi.awaddr)),
             arriving.arrival.eq(now),
             arriving.id.eq(Mux(held, held_id, axi.awid)),
             arriving.mapped.eq(_is_mapped(m, pages, line)),
@@ -203,15 +208,17 @@ class MemoryTiming(wiring.Component):
         ]
         m.d.sync += [
             held.eq(addressed & ~written),
-            held_line.eq(line),
+            held_address.eq(address),
             held_id.eq(arriving.id),
             self.store_write.eq(written & arriving.mapped),
         ]
         with m.If(written):
             m.d.sync += [
                 self.store_write_line.eq(line),
-                self.store_write_data.eq(axi.wdata),
-                self.store_write_strobe.eq(axi.wstrb),
+                self.store_write_data.eq(axi.wdata.replicate(pieces)),
+                self.store_write_strobe.eq(
+                    axi.wstrb << self.port_bytes * address[self._size : LINE_SHIFT]
+                ),
             ]
 
         due = (now - answer.arrival + 1)[:32] >= self.latency
@@ -224,8 +231,13 @@ class MemoryTiming(wiring.Component):
             ]
 
 
-def _throttle(m: Module, rate: Value, spend: Value, *, name: str) -> Value:
-    """Whether a line may pass. Idle time earns nothing, so no job's cycles depend on the last's."""
+def _throttle(m: Module, rate: Value, spend: Value, *, name: str, pieces: int = 1) -> Value:
+    """Whether a line, or one of its `pieces`, may pass.
+
+    Idle time earns nothing, so no job's cycles depend on the last's.
+    """
+    if pieces > 1:
+        rate = minimum(rate * pieces, _FULL_RATE)
     credit = Signal(range(2 * _FULL_RATE), init=_FULL_RATE, name=name)
     allowed = credit >= _FULL_RATE
     with m.If(spend):

@@ -29,7 +29,7 @@ class System(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.chip = chip = self.chip
-        m.submodules.memory = memory = MemoryTiming()
+        m.submodules.memory = memory = MemoryTiming(port_bytes=len(chip.m_axi.wstrb))
         wiring.connect(m, wiring.flipped(self.s_axil), chip.s_axil)
         wiring.connect(m, chip.m_axi, memory.axi)
         m.d.comb += self.irq.eq(chip.irq)

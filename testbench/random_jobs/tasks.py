@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...hdl.config import LINE_BYTES, Config
+from ...hdl.config import LINE_BYTES, MAX_CORES, Config
 from ...hdl.registers import Format, Placement, TaskType, field
 from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Shape, Staging, Task, align
 from .dice import Dice
@@ -71,9 +71,10 @@ class TaskDealer:
         if not planar:
             source = feed.operand if feed else self._fresh(extents, self._interleave())
             result = replace(result, format=dice.format())
-            return self._with_runtime_kernel(
-                draw_neural(dice, source, extents, result, self._config.cores)
-            )
+            cores = self._config.cores
+            if cores < MAX_CORES and dice.one_in(3):  # such a task runs in turns
+                cores = MAX_CORES
+            return self._with_runtime_kernel(draw_neural(dice, source, extents, result, cores))
 
         task = draw_planar(dice, feed.operand if feed else None, extents, result)
         # The two sources share one Interleave.

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, note, settings
 from hypothesis import strategies as st
 
-from anesim.hdl.config import Config
+from anesim.hdl.config import PROFILES, Config
 from anesim.sim.system.engines import open_engine
 from anesim.testbench.random_jobs import SMALL_CHIP, compare, draw_job, summary
 
@@ -19,6 +19,7 @@ JOBS = 60
         pytest.param(replace(SMALL_CHIP, lanes=8), id="8 lanes", marks=pytest.mark.slow),
         pytest.param(replace(SMALL_CHIP, lanes=32), id="32 lanes"),
         pytest.param(SMALL_CHIP, id="128 lanes", marks=pytest.mark.slow),
+        pytest.param(PROFILES["fpga"], id="fpga", marks=pytest.mark.slow),
         pytest.param(Config(), id="full chip", marks=pytest.mark.slow),
     ],
 )

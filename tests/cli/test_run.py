@@ -164,7 +164,6 @@ def bad_files(anesim):
         ("p.anec -i absent.npy", "absent.npy: No such file"),
         ("p.anec -i x.npy --set speed=2", "unknown setting 'speed'"),
         ("p.anec -i x.npy --set lanes=4", "lanes must be from 8 to 256"),
-        ("p.anec -i x.npy --set cores=2", "needs 4 cores"),
         ("p.anec -i x.npy --engine vcs", "'vcs' is not one of"),
         ("p.anec --random -1", "--random"),
         ("p.anec -i x.npy --patch 1:Common.Cin.Cin=1", "there is no task 1"),

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from anesim.hdl.l2.memory import READ_BITS, READ_LATENCY
+from anesim.hdl.l2.memory import READ_LATENCY
 from anesim.sim.system.engines import open_engine
 from anesim.testbench import Bench
 
@@ -48,9 +48,9 @@ def configure():
 
 @pytest.fixture
 def serve_l2():
-    """`serve_l2(bench, port, memory)` answers an `L2ReadPort` from a ring of bytes."""
+    """`serve_l2(bench, port, memory)` answers a read port of L2 from a ring of bytes."""
 
-    async def serve(bench, port, memory):
+    async def serve(bench, port, memory, size=96):
         answers = deque([None] * READ_LATENCY)
         port.request.ready.value = 1
         while True:
@@ -58,7 +58,7 @@ def serve_l2():
             port.response.payload.value = answer or 0
             await bench.settled()
             start = port.request.payload.value % len(memory)
-            data = (bytes(memory) * 2)[start : start + READ_BITS // 8]
+            data = (bytes(memory) * 2)[start : start + size]
             answers.append(int.from_bytes(data, "little") if port.request.valid.value else None)
             await bench.tick()
 

@@ -98,10 +98,8 @@ def test_nothing_is_said_of_the_bits_that_apples_programs_carry(corpus):
         assert not {*Review(case.program).unknown_bits()} - {("L2.L2Cfg", 0x10)}, name
 
 
-def test_a_program_for_a_larger_chip_is_refused():
-    Review(ARTICLE).require(Config(cores=4))
-    with pytest.raises(InputError, match="task 0 needs 4 cores, and the configuration has 2"):
-        Review(ARTICLE).require(Config(cores=2))
+def test_a_program_may_need_more_cores_but_no_missing_switch():
+    Review(ARTICLE).require(Config(cores=2))
     with pytest.raises(InputError, match="l2_to_kmem"):
         patched({"KernelDMASrc.CoeffDMAConfig[1].FromL2": 1}).require(Config())
 

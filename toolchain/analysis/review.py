@@ -18,7 +18,6 @@ from .unknown import unknown_bits
 
 __all__ = ["Review"]
 
-_M1 = Config()
 _TABLE_MODE_OFFSET = 84
 _MEASURED_TABLE_MODES = (0, 1, 2)
 _INFINITE_RESULTS = ("saturated", "overflowed", "infinities")
@@ -38,11 +37,6 @@ class Review:
         for index, task in enumerate(self.tasks):
             if not is_neural(task):
                 continue
-            if config.cores < _cores(task) <= _M1.cores:
-                raise InputError(
-                    f"task {index} needs {_cores(task)} cores, and the configuration has "
-                    f"{config.cores}"
-                )
             if not config.l2_to_kmem and from_l2(task):
                 raise InputError(f"task {index} takes coefficients from L2: set l2_to_kmem=true")
             # Memory is mapped in pages, so the chip itself would read zeros past the kernel's end.
@@ -102,7 +96,3 @@ class Review:
         kernel = self._kernel(task) if is_neural(task) and has_table(task) else None
         offset = task["KernelDMASrc.CoeffBaseAddr[0].Addr"] + _TABLE_MODE_OFFSET
         return kernel[offset] & 15 if kernel and offset < len(kernel) else None
-
-
-def _cores(task: Descriptor) -> int:
-    return 1 << task["Common.Cfg.ActiveNE"]

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, MAX_TILE_IN_FLIGHT, Config
-from ...hdl.l2.memory import READ_BITS
+from ...hdl.l2.memory import read_bytes
 from ...hdl.registers import Placement
 from .engines import Effort, ceil, effort, pieces, strip_width, tile_height
 from .work import Access, Work
@@ -222,7 +222,7 @@ def _counts(
         "zero_macs": done.macs * zeros,
         "l1_reads": done.vectors,
         "kmem_bytes": kernel + (neural.total * done.kmem_reads if neural else 0),
-        "l2_granules": (done.reads * READ_BITS / 8 + source + written * (not work.reduces))
+        "l2_granules": (done.reads * read_bytes(config) + source + written * (not work.reduces))
         / GRANULE_BYTES,
         "lookups": results if neural and neural.table else 0,
         "bus_beats": done.beats if neural else 0,

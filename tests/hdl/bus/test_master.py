@@ -10,7 +10,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.bus.master import BusMaster
-from anesim.hdl.bus.ports import WritePort
+from anesim.hdl.bus.ports import write_port
 from anesim.hdl.bus.read_arbiter import TURN_ROUND_TRIPS
 from anesim.hdl.config import PAGE_BYTES, Config
 from anesim.sim.device.buffers import AddressSpace
@@ -38,7 +38,7 @@ Reader = wiring.Signature(
 class Rig(wiring.Component):
     def __init__(self, config):
         self.config = config
-        ports = {"result": In(WritePort), "halt": In(1), "idle": Out(1), "overlapped": Out(1)}
+        ports = {"result": In(write_port(64)), "halt": In(1), "idle": Out(1), "overlapped": Out(1)}
         super().__init__(dict.fromkeys(READERS, Out(Reader)) | ports | MEMORY_PORTS)
 
     def elaborate(self, platform):
@@ -103,7 +103,7 @@ def cycles_until(engine, name, value, budget=20_000):
 
 
 def write(engine, address, data, strobe):
-    engine.set("result.write.payload.line", address // 64)
+    engine.set("result.write.payload.address", address)
     engine.set("result.write.payload.data", int.from_bytes(data, "little"))
     engine.set("result.write.payload.strobe", strobe)
     engine.set("result.write.valid", 1)

@@ -1,5 +1,6 @@
 import pytest
 
+from anesim.hdl.config import Config
 from anesim.hdl.dma.tile_destination import TileDmaDestination
 from anesim.testbench import Sink, Source
 
@@ -10,12 +11,12 @@ def write(line, start, size):
     """Bytes that hold their own offsets in the line."""
     contents = bytes(start) + bytes(range(start, start + size))
     strobe = (1 << size) - 1 << start
-    return {"line": line, "data": int.from_bytes(contents, "little"), "strobe": strobe}
+    return {"address": 64 * line, "data": int.from_bytes(contents, "little"), "strobe": strobe}
 
 
 @pytest.mark.parametrize("pause", [0, 0.6])
 def test_neighbouring_writes_share_a_line(open_bench, pause):
-    bench = open_bench(TileDmaDestination)
+    bench = open_bench(lambda: TileDmaDestination(Config()))
     dut = bench.dut
 
     async def produce():
@@ -27,6 +28,7 @@ def test_neighbouring_writes_share_a_line(open_bench, pause):
             write(5, 10, 4),
             write(5, 12, 4),
         ]
+        writes[2]["data"] |= 0xFF << 504  # a byte without a strobe leaves as zero
         await Source(bench, dut.i, pause=pause).send_all(writes)
         dut.finish.value = 1
 

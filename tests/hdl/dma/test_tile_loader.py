@@ -5,7 +5,7 @@ from collections import deque
 
 import pytest
 
-from anesim.hdl.config import Config
+from anesim.hdl.config import PROFILES
 from anesim.hdl.dma.tile_loader import TileLoader
 from anesim.hdl.registers import Format, Placement
 from anesim.testbench import Monitor, Sink
@@ -17,29 +17,31 @@ GUARD = 0xA5
 ROWS, CHANNELS, RING_ROWS, L2_BASE = 3, 2, 2, 48
 
 
-async def memory(bench, latency):
+async def memory(bench, latency, size):
     dut, due = bench.dut, deque()
 
     def accept(transfer):
         first = transfer.payload["line"]
         last = first + transfer.payload["length"]
         assert first // 64 == last // 64, "a burst crosses 4 KiB"
-        due.extend((transfer.cycle + latency, line) for line in range(first, last + 1))
+        starts = range(64 * first, 64 * (last + 1), size)
+        due.extend((transfer.cycle + latency, start) for start in starts)
 
     Monitor(bench, dut.request).listeners.append(accept)
     bench.start(Sink(bench, dut.request, pause=0.3).receive_many(10_000), background=True)
     while True:
         dut.response.valid.value = ready = bool(due) and due[0][0] <= bench.cycle
         if ready:
-            start = 64 * due.popleft()[1]
-            dut.response.payload.value = int.from_bytes(DRAM[start : start + 64], "little")
+            start = due.popleft()[1]
+            dut.response.payload.value = int.from_bytes(DRAM[start : start + size], "little")
         await bench.tick()
 
 
-@pytest.mark.parametrize("base", [0, 4096 - 128])
+@pytest.mark.parametrize(("base", "profile"), [(0, "m1"), (4096 - 128, "m1"), (4096 - 64, "fpga")])
 @pytest.mark.parametrize(("width", "strip"), [(1, 16), (31, 32), (33, 48), (100, 48), (200, 208)])
-def test_rows_arrive_whole_and_nothing_else_is_written(open_bench, base, width, strip):
-    bench = open_bench(lambda: TileLoader(Config()))
+def test_rows_arrive_whole_and_nothing_else_is_written(open_bench, base, profile, width, strip):
+    config = PROFILES[profile]
+    bench = open_bench(lambda: TileLoader(config))
     dut, l2 = bench.dut, bytearray([GUARD]) * 4096
     row_stride, channel_stride = 448, 448 * ROWS
     slot_channel = 2 * strip + 16
@@ -80,6 +82,6 @@ def test_rows_arrive_whole_and_nothing_else_is_written(open_bench, base, width, 
 
     Monitor(bench, dut.l2).listeners.append(store)
     bench.start(Sink(bench, dut.l2, pause=0.3).receive_many(10_000), background=True)
-    bench.start(memory(bench, latency=9), background=True)
+    bench.start(memory(bench, latency=9, size=config.port_bytes), background=True)
     bench.run(consume())
     assert set(l2) == {GUARD}

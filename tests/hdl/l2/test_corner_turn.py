@@ -37,7 +37,7 @@ def turn(bench, channels, columns, *, shuffle=False):
         ((beat["tag.channel"], beat["tag.x"] + index), beat[f"answer.{index}"])
         for _, beat in turned.transfers
         for index in range(beat["tag.count"])
-        if not beat["tag.holes"] >> index & 1
+        if not beat["holes"] >> index & 1
     )
 
 

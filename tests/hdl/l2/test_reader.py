@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+from anesim.hdl.config import PROFILES, Config
+from anesim.hdl.l2.memory import read_bytes
 from anesim.hdl.l2.reader import RowReader
 from anesim.hdl.registers import Format, PaddingMode, Placement
 from anesim.testbench import Monitor, Sink, Source
@@ -16,12 +18,17 @@ L2 = np.random.default_rng(0).integers(256, size=1024, dtype=np.uint8)
 TYPES = {Format.FP16: ("<u2", 0xFC00), Format.INT8: ("i1", -128), Format.UINT8: ("u1", 0)}
 
 
+@pytest.fixture(params=[Config(), PROFILES["fpga"]], ids=["whole", "in parts"])
+def config(request):
+    return request.param
+
+
 @pytest.fixture
-def bench(open_bench, configure, serve_l2):
-    bench = open_bench(lambda: RowReader(tag=8, elements=ELEMENTS))
+def bench(open_bench, configure, serve_l2, config):
+    bench = open_bench(lambda: RowReader(config, tag=8, elements=ELEMENTS, strided=ELEMENTS))
     extents = {"channels": CHANNELS, "height": HEIGHT, "width": WIDTH, "element": Format.FP16}
     configure(bench, source=extents | {"l2": {"base": BASE, "row": ROW, "channel": CHANNEL}})
-    serve_l2(bench, bench.dut.l2, L2)
+    serve_l2(bench, bench.dut.l2, L2, read_bytes(config))
     return bench
 
 
@@ -52,7 +59,9 @@ def test_runs_are_padded_and_strided_in_every_format(bench, configure, padding):
         for stride in 1, 2:
             source = {"element": format, "padding": padding}
             configure(bench, source=source, sweep={"x.stride2": stride == 2})
-            runs = random.integers([0, -1, -8, 1], [CHANNELS, HEIGHT + 1, 10, 7], (12, 4)).tolist()
+            runs = random.integers(
+                [0, -1, -MARGIN, 1], [CHANNELS, HEIGHT + 1, 10, 7], (12, 4)
+            ).tolist()
             requests = [dict(zip(("channel", "y", "x", "count"), r, strict=True)) for r in runs]
             assert read(bench, requests, pause=0.2) == [
                 words[c, y + MARGIN, x + MARGIN :: stride][:count].tolist()
@@ -60,11 +69,11 @@ def test_runs_are_padded_and_strided_in_every_format(bench, configure, padding):
             ]
 
 
-def test_one_request_a_cycle_after_eight(bench):
+def test_one_request_a_cycle_after_eight(bench, config):
     rows = Monitor(bench, bench.dut.o)
     read(bench, [{"count": 1, "tag": tag} for tag in range(20)])
     assert [(row.cycle, row.payload["tag"]) for row in rows.transfers] == [
-        (7 + tag, tag) for tag in range(20)
+        (7 + 4 * config.short_paths + tag, tag) for tag in range(20)
     ]
 
 

@@ -18,7 +18,7 @@ SURFACE = {"base": 128, "row": 64, "channel": 256, "group": 1024}
 def open_writer(open_bench, configure, target, format, pause=0):
     """A bench, and the bytes that its writer stores, by address."""
     bench, memory = open_bench(lambda: ResultWriter(CONFIG, target=target)), {}
-    port, unit, size = ("dram", "line", 64) if target == Placement.DMA else ("l2", "granule", 16)
+    port, unit, size = ("dram", "address", 1) if target == Placement.DMA else ("l2", "granule", 16)
     configure(bench, result={port: SURFACE, "element": format})
 
     def store(transfer):
@@ -27,14 +27,14 @@ def open_writer(open_bench, configure, target, format, pause=0):
             if write["strobe"] >> index & 1:
                 memory[size * write[unit] + index] = byte
 
-    Monitor(bench, bench.dut[port]).listeners.append(store)
-    bench.start(Sink(bench, bench.dut[port], pause=pause).receive_many(1000), background=True)
+    Monitor(bench, bench.dut.o).listeners.append(store)
+    bench.start(Sink(bench, bench.dut.o, pause=pause).receive_many(1000), background=True)
     return bench, memory
 
 
-def beat(words, **position):
+def beat(words, holes=0, **position):
     elements = {f"answer.{index}": word for index, word in enumerate(words)}
-    return elements | {f"tag.{name}": value for name, value in position.items()}
+    return elements | {"holes": holes} | {f"tag.{name}": value for name, value in position.items()}
 
 
 @pytest.mark.parametrize("format", [Format.FP16, Format.INT8], ids=lambda format: format.name)

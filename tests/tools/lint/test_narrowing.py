@@ -8,7 +8,7 @@ from anesim.hdl.config import Config
 from anesim.hdl.logic import wrap
 from tools.lint.narrowing import narrowings
 
-_PENDING = "arith|core|neural|planar|geometry|datapath|bus|control|dma|l2|schedule"
+_PENDING = "arith|core|neural|planar"
 _WIDEST = {"lanes": 256, "accumulators": 16, "sum_integer_bits": 24, "sum_fraction_bits": 24}
 
 

@@ -1,0 +1,62 @@
+"""Registers that a chip with `short_paths` has, and another does without."""
+
+from typing import Any
+
+from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
+from amaranth.lib import data, stream
+
+from .doc import Doc
+from .streams import Stage
+
+__all__ = ["Cuts", "onward"]
+
+
+class Cuts:
+    """Cuts logic whose inputs hold still, so that its result takes several cycles to settle.
+
+    Such logic needs no pipeline: a value that skips a register is the same a cycle later. Each
+    call is one rank of registers, and no path can cross more ranks than there were calls. Unless
+    they are `enabled`, the cuts are wires.
+    """
+
+    def __init__(self, m: Module, name: str, *, enabled: bool) -> None:
+        self._m, self._name, self._enabled = m, name, enabled
+        self._ranks = 0
+
+    def __call__(self, prefix: str = "", /, **values: Any) -> Any:
+        """The values, none of which may depend on another, as signals; one comes back alone."""
+        self._ranks += 1
+        signals = []
+        for name, value in values.items():
+            signal = Signal(value.shape(), name=prefix + name, reset_less=self._enabled)
+            self._m.d["sync" if self._enabled else "comb"] += signal.eq(value)
+            signals.append(signal)
+        return signals if signals[1:] else signals[0]
+
+    def settled(self, steady: Value) -> Value:
+        """Whether the cuts so far have caught up. `steady` promises the same inputs next cycle."""
+        if not self._enabled:
+            return Const(1)
+        ages = Doc(range(self._ranks + 1), "cycles for which the inputs have held still")
+        age = Signal(ages, name=f"{self._name}_age")
+        settled = age == self._ranks
+        self._m.d.sync += age.eq(Mux(steady, age + ~settled, 0))
+        return settled
+
+
+def onward(
+    m: Module, name: str, i: Any, *, staged: bool = True, when: ValueLike = 1, **values: Any
+) -> Any:
+    """The stream `i` with `values` as its payload, behind a `Stage` if it is `staged`.
+
+    A transfer waits until `when` holds.
+    """
+    layout = data.StructLayout({key: value.shape() for key, value in values.items()})
+    if staged:
+        m.submodules[name] = stage = Stage(layout)
+        entry, o = stage.i, stage.o
+    else:
+        entry = o = stream.Signature(layout).create(path=(name,))
+    m.d.comb += [entry.valid.eq(i.valid & when), i.ready.eq(entry.ready & when)]
+    m.d.comb += [entry.payload[key].eq(value) for key, value in values.items()]
+    return o
