@@ -21,7 +21,7 @@ ON_HOST = Table()  # its functions take a `Graph`, and that graph's tensors
 on_host = ON_HOST.operation
 
 _OPSET = 21
-_MAX_INLINE = 256  # a larger constant stays one of the network's, and so counts among its weights
+_MAX_INLINE = 16  # enough for a setting; a larger constant counts among the network's weights
 _WIDEST = {"b": "bool", "f": "float32", "i": "int64", "u": "int64"}
 
 

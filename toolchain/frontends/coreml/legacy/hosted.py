@@ -148,7 +148,7 @@ def _reverse_sequence(mil: Mil, p: Any, x: Value, lengths: Value) -> Value:
 @layer("NonMaximumSuppression")
 def _suppression(mil: Mil, p: Any, boxes: Value, scores: Value, *given: Value) -> list[Value]:
     defaults = [p.iouThreshold, p.scoreThreshold, p.maxBoxes]
-    overlap, least, most = [*given, *defaults[len(given) :]]
+    overlap, least, most = list(given) + defaults[len(given) :]
     return mil.non_maximum_suppression(
         boxes=boxes,
         scores=scores,

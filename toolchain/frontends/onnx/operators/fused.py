@@ -151,9 +151,8 @@ def _embedding(
 
 
 def _decoded(call: Call, codes: Value, scale: Value, zero_point: Value | None, axis: int) -> Value:
-    return dequantized(
-        call, codes, *(along(call, codes, part, axis) for part in (scale, zero_point))
-    )
+    scale, zero_point = (along(call, codes, part, axis) for part in (scale, zero_point))
+    return dequantized(call, codes, scale, zero_point)
 
 
 @converts("MatMulIntegerToFloat", MICROSOFT)
