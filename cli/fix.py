@@ -8,6 +8,7 @@ from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.fix import fix_model
 from ..sim.text import percent, printable
+from ..toolchain.formats.strangers import refuse_strangers
 from ..toolchain.frontends import is_model
 from . import display
 from .array_files import input_paths
@@ -41,6 +42,7 @@ def command(
     shapes: dict[str, tuple[int, ...]],
 ) -> None:
     """Write MODEL, an .onnx or an .mlpackage, with the remedies that --check finds for it."""
+    refuse_strangers(path)
     if not is_model(path):
         raise InputError(f"{path} is a program; only an .onnx file or an .mlpackage can be fixed")
     check_destinations([report], path, [output, *input_paths(input_files)])

@@ -15,8 +15,9 @@ from ..sim.text import counted, printable, quantity, table
 from ..toolchain.compiler.apple import against_the_rules
 from ..toolchain.compiler.placement import Placed
 from ..toolchain.formats.files import replacing
-from ..toolchain.formats.host import LayerPlace
+from ..toolchain.formats.host import NO_WORK, LayerPlace
 from ..toolchain.formats.split import AnyProgram
+from ..toolchain.formats.strangers import refuse_strangers
 from ..toolchain.frontends import OpenModel, is_model, open_model
 from ..toolchain.frontends.weights import totals_by_form
 from ..toolchain.network import Blocker, Network, group_blockers
@@ -61,10 +62,11 @@ def _mac_lines(
 ) -> Iterator[str]:
     pairs = zip(here, there, strict=True)
     more = [theirs for ours, theirs in pairs if (ours.on, theirs.on) == ("chip", "host")]
+    more = [place for place in more if place.why != NO_WORK]
     if not more:
         yield "on a Mac: no reported rule keeps any other layer off the Neural Engine"
         return
-    left = sum(place.on == "chip" for place in there)
+    left = sum(place.on == "chip" and place.why != NO_WORK for place in there)
     yield (
         f"on a Mac: {counted(len(more), 'more layer')} would run on the CPU or the GPU, and "
         f"{left or 'none'} on the Neural Engine; --placement apple does the same"
@@ -158,6 +160,7 @@ def command(
     full: bool,
 ) -> int:
     """Say where the layers of MODEL run, here and on a Mac, and estimate their time at once."""
+    refuse_strangers(path)
     if not is_model(path):
         raise InputError(f"{path} is no .onnx or .mlpackage; `anesim disasm` lists a program")
     check_destinations([report], path, input_paths(input_files))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from ..toolchain.formats.host import LayerPlace
+from ..toolchain.formats.host import NO_WORK, LayerPlace
 from .text import counted, printable
 
 __all__ = ["host_lines", "layer_lines"]
@@ -15,7 +15,7 @@ _REASON_WIDTH = 200
 
 
 def host_lines(places: Sequence[LayerPlace], most: int | None = None) -> Iterator[str]:
-    if hosted := [place for place in places if place.on == "host"]:
+    if hosted := [place for place in places if place.on == "host" and place.why != NO_WORK]:
         yield (
             f"on the host: {len(hosted):,} of {counted(len(places), 'layer')}; "
             "the host's own arithmetic is not predicted"

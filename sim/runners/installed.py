@@ -81,6 +81,7 @@ class Installed:
     def _run(self, arrays: Mapping[str, np.ndarray], options: RunOptions, kept: Bars | None) -> Run:
         program, held = self.program, dict(arrays)
         jobs = iter(zip(self._jobs, _options_by_job(program, options), strict=True))
+        given = {port.name for port in program.plan.inputs}
         reports: list[Report] = []
         buffers: dict[int, np.ndarray] = {}
         for segment in program.segments[1:]:
@@ -88,7 +89,7 @@ class Installed:
                 self._take_steps(segment, held)
                 continue
             job, own = next(jobs)
-            result = job.run(held, _continued(own, reports), kept or {})
+            result = job.run(held, given, _continued(own, reports), kept or {})
             held |= result.tensors
             buffers |= {len(reports) * BAR_COUNT + bar: b for bar, b in result.buffers.items()}
             reports.append(result.report)

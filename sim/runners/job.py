@@ -1,7 +1,7 @@
 """One job that stays in a device's memory, from the host's arrays to those that it gives back."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,16 @@ class Job:
         self._regions: dict[int, Region] = {}
         self._changes_itself = any(map(_may_write_image, self._review.tasks))
 
-    def run(self, arrays: Mapping[str, np.ndarray], options: RunOptions, kept: Bars) -> Result:
-        """The memory behind the `kept` BARs is left to the chip."""
+    def run(
+        self,
+        arrays: Mapping[str, np.ndarray],
+        given: Collection[str],
+        options: RunOptions,
+        kept: Bars,
+    ) -> Result:
+        """`given` names the user's own arrays. The `kept` BARs' memory is left to the chip."""
         program = self.program
-        buffers = program.buffers([_for_device(arrays, tensor) for tensor in program.inputs])
+        buffers = program.buffers([_for_device(arrays, t, t.name in given) for t in program.inputs])
         buffers = {bar: buffer for bar, buffer in buffers.items() if bar not in kept}
         bars = {**self._upload(buffers), **kept}
         for cursor in program.plan.cursors:
@@ -127,8 +133,10 @@ def position(arrays: Mapping[str, np.ndarray], cursor: Cursor) -> int:
     return row
 
 
-def _for_device(arrays: Mapping[str, np.ndarray], tensor: Tensor) -> np.ndarray:
+def _for_device(arrays: Mapping[str, np.ndarray], tensor: Tensor, given: bool) -> np.ndarray:
     array = take(arrays, tensor)
     if array.dtype == tensor.dtype:
         return array
+    if array.dtype.kind == "f" and not given:  # the model made it, and may well test for it
+        array = np.where(np.isnan(array), np.inf, array)  # as the chip would read it
     return convert(Port(tensor.name, tensor.shape, tensor.dtype), array)

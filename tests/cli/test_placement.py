@@ -72,7 +72,9 @@ def test_what_follows_one_job_refuses_several(anesim, option):
     assert not list(Path().glob("out.*"))
 
 
-@pytest.mark.parametrize("command", ["run", "compile -o p.anec", "disasm"])
+@pytest.mark.parametrize(
+    "command", ["run", "compile -o p.anec", "inspect", "disasm", "fix -o f.onnx"]
+)
 @pytest.mark.parametrize(
     ("name", "message"),
     [

@@ -3,7 +3,7 @@
 Apple publishes no rule. "Guide" is sbryngelson/ane-guide, one author's reverse engineering.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ...hdl.config import Config
 from ..network import Network, Node, Origin, Value
@@ -40,13 +40,15 @@ def against_the_rules(network: Network) -> dict[Origin, str]:
     """The layers that break a reported limit, with the reasons."""
     reasons: dict[Origin, str] = {}
     for node in network.nodes:
-        if why := next(_breaches(node), None):
+        if why := next(_breaches(node, network.fp32_layers), None):
             reasons.setdefault(node.origins[0], f"reported: {why}")
     return reasons
 
 
-def _breaches(node: Node) -> Iterator[str]:
+def _breaches(node: Node, fp32_layers: Collection[str]) -> Iterator[str]:
     name, kind = node.origins[0]
+    if name in fp32_layers:
+        yield 'FP32 runs on the CPU and the GPU only (coremltools, "Typed execution")'
     if why := _BY_OPERATOR.get(kind.lower().replace("_", "")):
         yield why
     match node.operator, node.inputs:

@@ -1,14 +1,14 @@
 """Places each layer on the chip or on the host, and compiles the chip's segments."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ...hdl.config import Config
 from ...hdl.errors import InputError
-from ..formats.host import PLACEMENTS, LayerPlace
+from ..formats.host import PLACEMENTS
 from ..formats.program import Program
 from ..formats.split import AnyProgram, SplitProgram
 from ..network import Blocker, Builder, Network, Node, Origin, Refusal, Value
@@ -17,11 +17,14 @@ from ..network.foreign import MAX_HOST_ELEMENTS
 from .apple import against_the_rules, not_worth_a_job
 from .canonical import canonicalize
 from .fused import Magnitude
+from .layer_places import layer_places
 from .partition import ChipSegment, Partition
 from .passes import Compilation
 from .sides import host_reasons, suits_host
 
-__all__ = ["Placed", "layer_places"]
+__all__ = ["Placed"]
+
+_TOO_LARGE = "it also passes the host's limit of 2^27 elements"
 
 
 class Placed:
@@ -39,12 +42,9 @@ class Placed:
             raise InputError(f"the placement is {' or '.join(PLACEMENTS)}, not {placement!r}")
         if placement == "apple":
             network = replace(network, on_host=against_the_rules(network) | network.on_host)
-        # Behind a blocker, a layer may be known by its operator alone.
-        read = {origin for node in network.nodes for origin in node.origins}
-        unseen = network.on_host.items() if network.blockers else ()
-        unread = [LayerPlace(*origin, "host", why) for origin, why in unseen if origin not in read]
-        movable = {node.origins[0] for node in network.nodes}
-        movable -= {node.origins[0] for node in network.nodes if not _can_fall(node)}
+        large = {node.origins[0] for node in network.nodes if _is_too_large(node)}
+        movable = {node.origins[0] for node in network.nodes} - large
+        movable -= {node.origins[0] for node in network.nodes if not suits_host(node)}
         while True:
             canonical, values = canonicalize(network)
             reasons = host_reasons(canonical)
@@ -64,9 +64,14 @@ class Placed:
             if not refused:
                 break
             network = replace(network, on_host=refused | network.on_host)
-        self.blockers = found
+        self.blockers = found[: len(network.blockers)] + [
+            each._replace(reason=f"{each.reason}; {_TOO_LARGE}")
+            if _origin(each, canonical) in large
+            else each
+            for each in found[len(network.blockers) :]
+        ]
         self.on_host = network.on_host | canonical.on_host
-        self.places = layer_places(network, canonical, reasons) + unread
+        self.places = layer_places(network, canonical, reasons)
         self._notes = canonical.notes
         self.images = [
             _composed(values, chip.values, compilation.values)
@@ -120,13 +125,13 @@ def _compiled(chip: ChipSegment, config: Config, tiled: bool) -> Compilation:
     return Compilation(b.network, config, tiled=tiled)
 
 
-def _can_fall(node: Node) -> bool:
-    """Whether the host may take a node that is refused. Stored weights can have any size."""
+def _is_too_large(node: Node) -> bool:
+    """For the host to take it, if the chip does not. Stored weights can have any size."""
     built = [v for v in (node.output, *node.inputs) if not v.is_constant or _repeats(v)]
     padded = math.prod(
         1 + each.before + each.after for each in getattr(node.operator, "sweeps", ())
     )
-    return suits_host(node) and max(padded, *(v.size for v in built)) <= MAX_HOST_ELEMENTS
+    return max(padded, *(v.size for v in built)) > MAX_HOST_ELEMENTS
 
 
 def _repeats(value: Value) -> bool:
@@ -148,31 +153,3 @@ def _composed(
     """No pass replaces an input of the job."""
     inner = {old: second[new] for old, new in first.items() if new in second}
     return {old: last.get(new, new) for old, new in inner.items() if new in last or not new.node}
-
-
-def layer_places(
-    network: Network, canonical: Network, reasons: Mapping[Value, str]
-) -> list[LayerPlace]:
-    """Where each layer of `network` runs, given the host's `reasons` in its `canonical` form."""
-    why: dict[Origin, str] = {}
-    computing: set[Origin] = set()
-    for node in canonical.nodes:
-        for origin in node.origins:
-            why[origin] = why.get(origin) or reasons.get(node.output, "")
-        if node.output not in reasons and not node.operator.moves:
-            computing.update(node.origins)
-    reader: dict[Value, Origin] = {}
-    for node in reversed(network.nodes):  # a layer that another has absorbed runs where that does
-        origin = node.origins[0]
-        if origin not in why:
-            absorber = reader.get(node.output)
-            why[origin] = "" if absorber is None or absorber in computing else why[absorber]
-        reader |= dict.fromkeys(node.inputs, origin)
-    origins = dict.fromkeys(origin for node in network.nodes for origin in reversed(node.origins))
-    return [_place(origin, why.get(origin, ""), computing) for origin in origins]
-
-
-def _place(origin: Origin, why: str, computing: Collection[Origin]) -> LayerPlace:
-    if why and origin in computing:
-        return LayerPlace(*origin, "chip", f"the host does a part: {why}")
-    return LayerPlace(*origin, "host" if why else "chip", why)

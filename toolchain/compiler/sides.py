@@ -44,7 +44,7 @@ def host_reasons(network: Network) -> dict[Value, str]:
         elif operator.moves and operands and operands <= moved:
             moved.add(result)
         known = operands <= early
-        why = network.on_host.get(node.origins[0]) or _own_reason(node, reasons, clerical, known)
+        why = network.on_host.get(node.origins[0]) or _own_reason(node, reasons, known)
         if why:
             reasons[result] = why
         if known and (why or result in clerical or result in moved):
@@ -61,9 +61,7 @@ def host_reasons(network: Network) -> dict[Value, str]:
     return reasons | dict.fromkeys(_idle_moves(network, reasons), _BEHIND)
 
 
-def _own_reason(
-    node: Node, on_host: Collection[Value], clerical: Collection[Value], known: bool
-) -> str | None:
+def _own_reason(node: Node, on_host: Collection[Value], known: bool) -> str | None:
     """`known` says that its operands are at hand ahead of the first job."""
     result, operands = node.output, operands_of(node)
     held = [is_integer(value) or value in on_host for value in operands]
@@ -74,8 +72,6 @@ def _own_reason(
             return "the chip gives no indices"
         case _ if is_integer(result):
             return f"it computes in {result.dtype}, and the chip in FP16"
-        case op.Unary("sin" | "cos") if result in clerical:
-            return "its angles come from integers, which FP16 would round"
         case op.Unary("is_nan" | "is_inf") if known:
             return "the chip has no NaN, and FP16 would make large numbers infinite"
         case op.Gather() if any(map(is_integer, operands)):

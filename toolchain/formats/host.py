@@ -18,6 +18,7 @@ from .tensor import MAX_MEMORY_BYTES
 
 __all__ = [
     "HOST_OPERATIONS",
+    "NO_WORK",
     "PLACEMENTS",
     "Cursor",
     "HostPlan",
@@ -31,6 +32,8 @@ __all__ = [
 ]
 
 PLACEMENTS = ("chip", "apple")  # wherever the chip can be right, or by Core ML's reported rules
+
+NO_WORK = "it needs no work at run time"  # said of a layer that is folded, or changes nothing
 
 _MAX_ELEMENTS = MAX_MEMORY_BYTES // 2
 _STEP_ERRORS = (

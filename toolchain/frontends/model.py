@@ -33,7 +33,6 @@ class OpenModel(ABC):
     optional_inputs: Sequence[Declaration] = ()
     outputs: Sequence[Declaration]
     states: Sequence[Declaration] = ()  # tensors that stay on the device between runs
-    computes_in_fp32: bool = False  # a Core ML package, which a Mac then keeps off the engine
     labels: Sequence[str | int] = ()  # of a classifier's scores
     images: Sequence[str] = ()  # the inputs that take [row][column][red, green, blue] from 0 to 255
 

@@ -114,6 +114,7 @@ class Network:
     nodes: list[Node] = field(default_factory=list)
     fixed: dict[str, np.ndarray] = field(default_factory=dict)  # inputs that were compiled in
     blockers: list[Blocker] = field(default_factory=list)
+    layers: list[Origin] = field(default_factory=list)  # the file's, even those that left no node
     on_host: dict[Origin, str] = field(default_factory=dict)  # layers kept off the chip, and why
     fp32_layers: frozenset[str] = frozenset()  # by name, those that the file computes in FP32
     notes: list[str] = field(default_factory=list)  # what a user should hear, though it compiles

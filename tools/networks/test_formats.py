@@ -3,8 +3,6 @@
 Each prints its cosine with onnxruntime or PyTorch, and the share of its MACs that the chip does.
 """
 
-import math
-
 import coremltools as ct
 import numpy as np
 import onnx
@@ -18,31 +16,22 @@ from onnxruntime.transformers.optimizer import optimize_model
 from torch import nn
 
 from anesim.sim import Model
-from anesim.toolchain.frontends import open_model, read_model
-from anesim.toolchain.network.operators import MatMul
-from anesim.toolchain.network.windows import Conv
+from anesim.toolchain.frontends import open_model
 from tools.networks.coreml_export import export
+from tools.networks.shares import share_on_chip
 from tools.networks.test_pretrained import MINILM, image_model, lowest_cosine, photographs
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")  # of PyTorch's exporters
 
 
-def macs(node):
-    if isinstance(node.operator, Conv):
-        return node.output.size * math.prod(node.inputs[1].shape[1:])
-    return node.output.size * node.inputs[0].shape[-1] if isinstance(node.operator, MatMul) else 0
-
-
-def run(path, inputs, recurrent_macs=0):
-    """The first output, and the chip's share of the MACs. The host does the `recurrent_macs`."""
+def run(path, inputs):
+    """The outputs, and the chip's share of the MACs."""
     with Model(path, "native") as model:
         result = model.run(inputs)
-    hosted = {place.layer for place in result.report.placement if place.on == "host"}
-    nodes = read_model(path, inputs=inputs).nodes
-    on_chip = sum(macs(node) for node in nodes if node.name not in hosted)
-    share = on_chip / (sum(map(macs, nodes)) + recurrent_macs)
-    print(f"\n{path.name}: {result.report.cycles:,} cycles, {share:.1%} of the MACs,", end=" ")
-    return next(iter(result.outputs.values())), share
+    report, share = result.report, share_on_chip(path, inputs, result.report)
+    print(f"\n{path.name}: {report.cycles:,} cycles in {report.jobs} jobs,", end=" ")
+    print(f"{share:.1%} of the MACs,", end=" ")
+    return list(result.outputs.values()), share
 
 
 def agrees(ours, theirs):
@@ -66,7 +55,7 @@ def test_minilm_in_onnxruntimes_operators(form, tmp_path):
     assert expected <= {node.op_type for node in model.graph.node}
     onnx.save(model, path)
     (exact,) = onnxruntime.InferenceSession(path).run(None, inputs)
-    (states, share), real = run(path, inputs), inputs["attention_mask"] == 1
+    ((states,), share), real = run(path, inputs), inputs["attention_mask"] == 1
     assert agrees(states[real], exact[real]) and share == 1
 
 
@@ -92,8 +81,7 @@ def test_a_recurrent_model_from_core_ml(name, tmp_path):
         exact = model(x).numpy()
     target = "iOS14" if name.endswith("mlmodel") else "iOS18"
     path = export(model, {"x": x}, tmp_path / name, target=target)
-    weights = sum(w.numel() for w in model.recurrent.parameters() if w.ndim == 2)
-    y, share = run(path, {"x": x.numpy()}, weights * x.shape[-1] * is_lstm)
+    (y,), share = run(path, {"x": x.numpy()})
     assert agrees(y, exact) and (0 < share < 1 if is_lstm else share == 1)
 
 
@@ -109,6 +97,6 @@ def test_a_legacy_classifier_of_images(tmp_path):
     export(model, {"image": planes}, path, target="iOS14", **options)
     with torch.no_grad():
         exact = model((planes - 115) / 57).numpy()
-    scores, share = run(path, {"image": planes[0].permute(1, 2, 0).numpy().astype(np.uint8)})
+    (scores,), share = run(path, {"image": planes[0].permute(1, 2, 0).numpy().astype(np.uint8)})
     assert agrees(scores, exact) and share == 1
     assert open_model(path).labels[scores.argmax()] == labels[exact.argmax()]

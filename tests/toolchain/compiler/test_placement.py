@@ -69,6 +69,16 @@ def test_the_host_takes_one_layer_between_two_jobs(net, operator):
     assert {"first", "last"} <= {task.layer for task in report.tasks}
 
 
+def test_a_layer_that_is_folded_has_a_place_too(net):
+    x = net.Relu(net.input(2, 3), name="relu")
+    net.Reshape(net.Atan(x, name="atan"), net.Shape(x, name="shape"), name="same")
+    places = {place.layer: place for place in net.agrees().report.placement}
+    assert [(name, place.on) for name, place in places.items()] == [
+        *(("relu", "chip"), ("atan", "host"), ("shape", "chip"), ("same", "chip"))
+    ]
+    assert places["shape"].why == places["same"].why == "it needs no work at run time"
+
+
 def test_independent_layers_share_a_hand_over(net):
     x = net.Relu(net.input(8))
     net.Add(net.Neg(net.Atan(x)), net.Mul(net.Tan(net.Mul(x, 0.25)), x))

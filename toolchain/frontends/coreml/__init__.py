@@ -73,7 +73,10 @@ class CoreMLModel(OpenModel):
         for declared in self.outputs:
             if result := results[declared.name]:
                 b.output(declared.name, result, declared.dtype)
-        return reading.finish()
+        network = reading.finish()
+        if self.computes_in_fp32:
+            network.fp32_layers = frozenset(node.name for node in network.nodes)
+        return network
 
 
 def open_model(source: str | Path | Any) -> CoreMLModel:

@@ -36,13 +36,13 @@ Results = Sequence[Entry]
 
 
 class Reader:
-    """A node that cannot be converted goes to onnxruntime, as do the `hosted` ones.
+    """A node that cannot be converted goes to onnxruntime.
 
     If that cannot run it either, it becomes a blocker, and the walk goes on behind it.
     """
 
-    def __init__(self, file: ModelFile, hosted: Mapping[Origin, str] | None = None) -> None:
-        self._file, self._context, self._hosted = file, Context(), hosted or {}
+    def __init__(self, file: ModelFile) -> None:
+        self._file, self._context = file, Context()
         self._b, self._hoster = self._context.b, Hoster(file, self._context)
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
         self._stranded: dict[Value, None] = {}  # read by refused nodes
@@ -122,6 +122,8 @@ class Reader:
 
     def _users_node(self, node: onnx.NodeProto, scope: Scope, needed: Collection[str]) -> Results:
         name, results = f"{scope.prefix}{node.name or next(filter(None, node.output))}", None
+        if node.op_type != "Constant" and _callee(node) not in self._functions:
+            self._b.network.layers.append(Origin(name, node.op_type))
         with self._b.source(name, node.op_type), suppress(BehindRefusal):
             results = self._node(scope.bound(node), scope, needed, Origin(name, node.op_type))
         if results is None or any(isinstance(result, Lost) for result in results):
@@ -168,7 +170,7 @@ class Reader:
             return [self._constant(node.attribute[0], node.output[0])]
         if any(isinstance(entry, Lost) for entry in inputs):
             return [self._behind_lost(node, inputs, scope)] * len(node.output)
-        if origin and (why := self._hosted.get(origin) or _beyond_a_job(inputs)):
+        if origin and (why := _beyond_a_job(inputs)):
             return self._on_host(node, scope, needed, origin, why)
         doubted = False
         try:

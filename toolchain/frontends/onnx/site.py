@@ -10,10 +10,13 @@ from onnx import helper, numpy_helper
 
 from ....hdl.errors import InputError
 from ...network import Unsupported, Value
+from ...network.foreign import onnx_model
+from ...network.onnx_graph import OnnxGraph
 from ...network.operators import require
 from .call import Call, Context
 from .loading import ModelFile, declaration, summary
 from .operators import CONVERTERS, unsupported
+from .runtime_gaps import least_opsets, require_faithful
 from .tensors import Inferred, Tensor, constant_tensor, is_float
 
 __all__ = ["Invalid", "Site", "described", "lacks_converter"]
@@ -166,20 +169,29 @@ class Site:
         )
 
     def fold(self) -> list[Tensor | None]:
-        """The outputs by onnx's reference evaluator."""
-        from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
-
+        """The outputs by onnxruntime, or for what that lacks by onnx's reference evaluator."""
         node, operands = self._node, self._operands.items()
         inputs = [helper.make_value_info(name, _type(tensor)) for name, tensor in operands]
         outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
         graph = helper.make_graph([node], "node", inputs, outputs)
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self._opset)])
+        model = onnx_model(graph, {"": self._opset})
+        feeds = {name: np.array(value.data, dtype) for name, (value, dtype) in operands}
         try:
-            with np.errstate(all="ignore"):
-                feeds = {name: np.array(value.data, dtype) for name, (value, dtype) in operands}
-                results = ReferenceEvaluator(model).run(None, feeds)
-            arrays = dict(zip(filter(None, node.output), map(np.asarray, results), strict=True))
-        except Exception as error:
-            raise Unsupported(f"onnx cannot evaluate it: {summary(error)}") from None
+            require_faithful(node, self._operands)
+            lagging = onnx_model(graph, least_opsets(model, {"": self._opset}))
+            results = OnnxGraph(lagging.SerializeToString()).run(list(feeds.values()))
+        except Unsupported:
+            results = _by_reference(model, feeds)
+        arrays = dict(zip(filter(None, node.output), results, strict=True))
         b = self._context.b
         return [constant_tensor(b, arrays[name], name) if name else None for name in node.output]
+
+
+def _by_reference(model: onnx.ModelProto, feeds: dict[str, np.ndarray]) -> list[np.ndarray]:
+    from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
+
+    try:
+        with np.errstate(all="ignore"):
+            return [np.asarray(each) for each in ReferenceEvaluator(model).run(None, feeds)]
+    except Exception as error:
+        raise Unsupported(f"onnx cannot evaluate it: {summary(error)}") from None

@@ -154,3 +154,14 @@ def test_token_numbers_that_come_as_floats_are_not_rounded(mb, convert, save):
 
     (rows,) = Model(save(convert(body, (2,))), "reference").predict([[4097, 4099]])
     assert rows.tolist() == [[4097 % 7], [4099 % 7]]
+
+
+@pytest.mark.parametrize("fp16", [False, True])
+def test_a_mac_keeps_an_fp32_package_off_its_engine(ct, mb, convert, fp16):
+    precision = ct.precision.FLOAT16 if fp16 else ct.precision.FLOAT32
+    model = convert(
+        lambda x: mb.conv(x=x, weight=KERNEL), (1, 3, 6, 8), fp16=True, compute_precision=precision
+    )
+    assert compile_model(model).task_count > 0
+    (place,) = compile_model(model, placement="apple").metadata["placement"]
+    assert (place["on"], "FP32" in place["why"]) == ("chip" if fp16 else "host", not fp16)
