@@ -322,7 +322,7 @@ def test_a_table_of_another_job_or_a_damaged_one_is_left_alone(tmp_path, capsys)
     assert path.read_text() == text
     write_anec(PROGRAM, "p.anec")
     for old, new, message in (
-        (text[-40:], "", "line 2: it has 4"),
+        (text[-40:], "", "cells, not"),
         ("cores,", "Results\ncores,", "its first line lacks a sweep's column 'cores'"),
         (",2.686,", ",2.69,", "line 2: its settings were edited"),
         (",65536,", ',"65,536",', "line 2: kmem_bytes must be a whole number, not '65,536'"),
