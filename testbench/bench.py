@@ -74,13 +74,10 @@ class Bench:
 
     def check_finished(self) -> None:
         """Fails if anything is still expected, unless another failure came first."""
-        if self.failed or sys.exception():
-            return
-        for missing in filter(None, (debt(True) for debt in self._scheduler.debts)):
+        missing = self._scheduler.unfinished(last_chance=True)
+        if missing and not self.failed and not sys.exception():
             self.failed = True
-            raise BenchTimeout(
-                f"the bench ended in cycle {self.cycle}, and still expects {missing}"
-            )
+            raise BenchTimeout(f"the bench ended in cycle {self.cycle}, still expecting {missing}")
 
     def start(
         self, coroutine: Coroutine[Any, Any, Result], *, background: bool = False

@@ -12,7 +12,9 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..sim.device.driver import Driver, JobFault, JobTimeout, Progress
+from ..sim.device.driver import Driver
+from ..sim.device.jobs import Progress
+from ..sim.errors import JobFault, JobTimeout
 from ..sim.simulator.engines import Engine
 from ..sim.system.engines import open_engine
 from ..toolchain.formats.program import Program

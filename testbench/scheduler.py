@@ -98,9 +98,9 @@ class Scheduler:
         try:
             while True:
                 for self.read_only in False, True:
-                    while (not main.done or self._unfinished()) and self._resume_ready():
+                    while (not main.done or self.unfinished()) and self._resume_ready():
                         pass
-                if main.done and not self._unfinished():
+                if main.done and not self.unfinished():
                     survivors = [task for task in self.tasks if task.background]
                     return main.result
                 if main.done and returned is None:
@@ -112,7 +112,7 @@ class Scheduler:
                         raise BenchTimeout(limit.message)
                     raise BenchTimeout(
                         f"the bench returned in cycle {returned}, and in cycle "
-                        f"{self.engine.cycle} still waits for {self._unfinished()}"
+                        f"{self.engine.cycle} still waits for {self.unfinished()}"
                     )
                 self._advance(limit.cycle)
         finally:
@@ -129,11 +129,13 @@ class Scheduler:
             if task.deadline:
                 task.deadline = task.deadline._replace(cycle=task.deadline.cycle + cycles)
 
-    def _unfinished(self) -> str | None:
+    def unfinished(self, *, last_chance: bool = False) -> str | None:
+        """Something that must not be dropped at the end of a run, or of the whole bench."""
         for task in self.tasks:
-            if not task.done and not task.background:
+            failing = any(awaited.error for awaited in task.wait.tasks or ())
+            if not task.done and (failing or not task.background):
                 return f"the task {task.name}; cancel it, or start it with background=True"
-        return next(filter(None, (debt(False) for debt in self.debts)), None)
+        return next(filter(None, (debt(last_chance) for debt in self.debts)), None)
 
     def _cancel_all(self) -> None:
         while self.tasks:

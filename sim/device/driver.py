@@ -30,7 +30,7 @@ from .host_bus import HostBus, pack, unpack
 from .jobs import Job, JobResult, Progress, blamed_field
 from .loaded import LoadedProgram
 
-__all__ = ["PRIORITIES", "Driver", "JobError", "JobFault", "JobResult", "JobTimeout", "Progress"]
+__all__ = ["PRIORITIES", "Driver"]
 
 PRIORITIES = (0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x1E, 0x1F)
 

@@ -52,15 +52,18 @@ class HostBus:
 
     def read(self, register: str | int, *, queue: int = 0) -> int:
         address = _address(register, queue)
+        return self.engine.exchange(f"read {address}", lambda: self._read(address))
+
+    def read_bytes(self, addresses: Iterable[int]) -> bytes:
+        return b"".join(self.read(address).to_bytes(4, "little") for address in addresses)
+
+    def _read(self, address: int) -> int:
         self._set(araddr=address, arvalid=1)
         self._await("arready", address)
         self.engine.step()
         self._set(arvalid=0)
         self._check("r", address)
         return self.engine.get("s_axil.rdata")
-
-    def read_bytes(self, addresses: Iterable[int]) -> bytes:
-        return b"".join(self.read(address).to_bytes(4, "little") for address in addresses)
 
     def _set(self, **ports: int) -> None:
         for name, value in ports.items():

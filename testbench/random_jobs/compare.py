@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hdl.config import PAGE_BYTES
-from ...sim.device.driver import Driver, JobFault, JobTimeout, Progress
+from ...sim.device.driver import Driver
+from ...sim.device.jobs import Progress
 from ...sim.device.loaded import LoadedProgram
+from ...sim.errors import JobFault, JobTimeout
 from ...sim.reference import ReferenceFault, run_job
 from ...sim.simulator.engines import Engine
 from ...sim.simulator.engines.base import RtlAssertionError

@@ -20,8 +20,9 @@ import numpy as np
 from ...hdl.config import Config
 from ...hdl.errors import InputError
 from ...hdl.registers import FIELDS, Field
-from ...sim.device.driver import Driver, JobFault, JobTimeout
+from ...sim.device.driver import Driver
 from ...sim.device.loaded import LoadedProgram
+from ...sim.errors import JobFault, JobTimeout
 from ...sim.reference import ReferenceFault, run_job
 from ...sim.simulator.engines import Engine
 from ...sim.system.engines import open_engine

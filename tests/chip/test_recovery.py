@@ -7,7 +7,8 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.interface import Cause
-from anesim.sim.device.driver import Driver, JobFault
+from anesim.sim.device.driver import Driver
+from anesim.sim.errors import JobFault
 from anesim.sim.system.engines import open_engine
 from anesim.toolchain.builder import Affine, Conv, build_program
 

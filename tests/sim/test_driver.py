@@ -6,8 +6,9 @@ from anesim.hdl.errors import InputError
 from anesim.hdl.register_map import COUNTERS, MAPPED_REGISTERS
 from anesim.hdl.registers.host import LOG_WINDOW
 from anesim.sim.device.counters import TaskLog
-from anesim.sim.device.driver import Driver, JobError, JobTimeout
+from anesim.sim.device.driver import Driver
 from anesim.sim.device.loaded import LoadedProgram
+from anesim.sim.errors import JobError, JobTimeout
 from anesim.sim.system.engines import open_engine
 from anesim.toolchain.builder import Conv, build_program
 

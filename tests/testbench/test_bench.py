@@ -153,6 +153,25 @@ def test_a_run_waits_for_its_checkers_and_fails_on_one_that_never_ends(bench):
         bench.run(main(bench.dut.go, 1))
 
 
+def test_a_checker_that_no_run_has_taken_up_fails_the_bench(bench):
+    bench.start(bench.tick())
+    with pytest.raises(BenchTimeout, match=r"still expecting the task Bench\.tick"):
+        bench.engine.close()
+
+
+def test_a_failure_on_its_way_through_a_background_task_outlasts_main(bench):
+    async def fail():
+        await bench.tick(2)
+        raise KeyError
+
+    async def main():
+        bench.start(bench.gather(fail()), background=True)
+        await bench.gather(bench.tick(2))
+
+    with pytest.raises(KeyError):
+        bench.run(main())
+
+
 def test_first_gives_the_winner_and_cancels_only_its_own_tasks(bench):
     async def answer(cycles):
         await bench.tick(cycles)

@@ -43,7 +43,7 @@ def test_a_failed_test_leaves_its_last_cycles(tmp_path):
     engines = "native", "amaranth"
     command = [sys.executable, "-m", "pytest", *(f"--rtl-engine={name}" for name in engines)]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert "4 failed, 2 passed in" in printed and "still expects 1 more transfers" in printed
+    assert "4 failed, 2 passed in" in printed and "still expecting 1 more transfers" in printed
     assert len(list((tmp_path / "waves").iterdir())) == 4
     for engine in engines:
         path = tmp_path / f"waves/test_b.test_assertion-{engine}.vcd"

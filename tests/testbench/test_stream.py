@@ -157,7 +157,7 @@ def test_transfers_that_never_come_fail_the_run_that_expected_them(open_bench):
 
 
 def test_transfers_expected_outside_a_run_are_due_when_the_engine_closes():
-    message = "still expects 2 more transfers on o, the first being 7"
+    message = "still expecting 2 more transfers on o, the first being 7"
     with pytest.raises(BenchTimeout, match=message), open_engine("amaranth", Wire) as engine:
         bench = Bench(engine)
         Scoreboard(bench).expect(Monitor(bench, bench.dut.o), [7, 8])

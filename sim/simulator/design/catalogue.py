@@ -99,12 +99,12 @@ class Catalogue:
     def watched(self, globs: Iterable[str]) -> list[Entry]:
         """The signals and fields that an engine shows for some globs."""
         wanted = globs_of(globs)
-        for glob in wanted:
-            if not next(self._find([glob], "", every_copy=False, by_row=True), None):
-                raise self._no_match(glob.text)
         found = list(islice(self._find(wanted, "", every_copy=True, by_row=True), MAX_VISIBLE + 1))
         if len(found) > MAX_VISIBLE:
             raise InputError(f"too many signals match; at most {MAX_VISIBLE} can be watched")
+        for glob in wanted:
+            if not any(glob.matches(entry.name) for entry in found):
+                raise self._no_match(glob.text)
         return found
 
     def entry(self, name: str) -> Entry:
@@ -156,7 +156,11 @@ class Catalogue:
         self, globs: list[Glob], prefix: str, *, every_copy: bool, by_row: bool = False
     ) -> Iterator[Entry]:
         """With `by_row`, a memory's rows stand in for it, if a glob names it."""
+        starts = tuple(glob.start for glob in globs)
+        ahead = "\n".join(starts)
         for name, (kind, rows, parts) in self.signals.items():
+            if not (prefix + name).startswith(starts) and prefix + name not in ahead:
+                continue  # a quick test that rules most names out
             if not (near := [glob for glob in globs if glob.may_match_below(prefix + name)]):
                 continue
             wholes = [prefix + name]

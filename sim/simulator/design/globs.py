@@ -18,10 +18,10 @@ class Glob:
     def __init__(self, text: str) -> None:
         self.text = text
         self.matches = re.compile(f"{translate(text)}|{translate(text + '.*')}").match
-        self._start = re.split(r"[*?[]", text)[0]
+        self.start = re.split(r"[*?[]", text)[0]  # up to its first wildcard
 
     def may_match_below(self, prefix: str) -> bool:
-        return prefix.startswith(self._start) or self._start.startswith(prefix)
+        return prefix.startswith(self.start) or self.start.startswith(prefix)
 
 
 def globs_of(texts: Iterable[str]) -> list[Glob]:

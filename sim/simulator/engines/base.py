@@ -167,6 +167,13 @@ class Engine(ABC):
         """
         return self._advance(budget, Match.of(self.probe(name), value, equal=equal))
 
+    def exchange(self, name: str, steps: Callable[[], int]) -> int:
+        """Takes steps that their `name` describes, and that change nothing outside the engine.
+
+        On its way to a checkpoint, a resumed run can then skip them as one.
+        """
+        return steps()
+
     def reset(self) -> None:
         """Holds the design in reset for one cycle. Memories and `cycle` carry on."""
         name = next(iter(self.probes))

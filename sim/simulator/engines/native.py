@@ -13,6 +13,7 @@ import numpy as np
 
 from ....hdl.errors import InputError
 from ..design.catalogue import Catalogue, Entry
+from ..design.clocking import no_collection
 from ..design.probes import Probe
 from .base import Factory
 from .cache import cached, finished, source_digest
@@ -69,6 +70,7 @@ class NativeEngine(CompiledEngine):
 
         return Observer(json.loads((self._folder / _DESCRIPTION).read_text()))
 
+    @no_collection()
     def _add_slots(self, watch: list[str], probes: dict[str, Probe], widths: list[int]) -> None:
         slots: dict[str, int] = {}
         for entry in self.catalogue.watched(watch) if watch else ():

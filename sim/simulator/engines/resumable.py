@@ -71,16 +71,33 @@ class _Resumable:
 
     def set(self, name: str, value: int) -> None:
         self.note(f"{name}={value:x}")
-        self._engine.set(name, value)
+        if not self._target:  # the snapshot has the inputs
+            self._engine.set(name, value)
 
     def step(self, cycles: int = 1) -> None:
-        self._run("step", cycles, lambda budget: bool(self._engine.step(budget)))
+        def run(budget: int) -> bool:
+            self._engine.step(budget)
+            return False
+
+        self._run("step", cycles, run)
 
     def run_until(self, name: str, value: int = 1, *, budget: int, equal: bool = True) -> bool:
         def run(budget: int) -> bool:
             return self._engine.run_until(name, value, budget=budget, equal=equal)
 
         return self._run(f"until {name} {equal} {value:x}", budget, run)
+
+    def exchange(self, name: str, steps: Callable[[], int]) -> int:
+        """Once it has ended, one answer stands for all those that its steps have had."""
+        self.note(name)
+        checksum, first = self._checksum, self._asked if self._target else len(self._answers)
+        if self._target and self._answers[first][0] == checksum:
+            self._cycle, result = map(int, self._recall().split())
+            return result
+        result = steps()
+        self._answers[first:] = [(checksum, f"{self.cycle} {result}")]
+        self._checksum = checksum
+        return result
 
     def reset(self) -> None:
         Engine.reset(cast(Engine, self))
@@ -98,7 +115,7 @@ class _Resumable:
         return self._answers[-1][1]
 
     def _recall(self) -> str:
-        if self._asked == len(self._answers) or self._answers[self._asked][0] != self._checksum:
+        if self._answers[self._asked][0] != self._checksum:
             self._refuse()
         self._asked += 1
         return self._answers[self._asked - 1][1]
@@ -128,7 +145,9 @@ class _Resumable:
             self._engine.check_build(snapshot)
             try:
                 self._answers = [(int(key), str(text)) for key, text in json.loads(snapshot.host)]
-            except (TypeError, ValueError):
+                if self._answers[-1][1]:  # the last question is that of the interrupted run
+                    raise ValueError
+            except (LookupError, TypeError, ValueError):
                 raise InputError("it holds a design's state, but not its driver's") from None
         return snapshot
 
