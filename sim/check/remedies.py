@@ -8,7 +8,6 @@ import numpy as np
 
 from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
 from ...toolchain.analysis.structure import function_of, is_product
-from ...toolchain.compiler.fuse import RANGE_SHIFT
 from ...toolchain.editing.splices import LogSoftmax
 from ...toolchain.frontends.composites.reduction import log_softmax
 from ...toolchain.network import Builder, Network, Node, Value, rewrite
@@ -20,6 +19,7 @@ from .curves import FORMULAS, Curve
 __all__ = ["Remedy", "in_logarithms", "logarithms_of_softmax", "rescaled", "respelt"]
 
 _ROOM = 2**14  # a scaled tensor stays below this, and so within the accumulator's range
+_LEAST_SHIFT = 4  # in powers of two, which leaves room for other inputs
 _MAX_RAISE = 14  # in powers of two, so that the factor which undoes it is a normal FP16 number
 # Scaling all operands of these scales the result alike.
 _LINEAR = ("add", "sub", "max", "min", "sum", "mean", "abs", "neg", "relu", "leaky_relu")
@@ -167,9 +167,9 @@ class _Rescaler:
                 return self._plan_upward(node, wanted)
         if is_product(node) or function == "mul":
             if (missing := needed - sum(wanted)) > 0 and inputs[0] is inputs[1]:
-                wanted = [max(math.ceil(needed / 2), RANGE_SHIFT)] * 2
+                wanted = [max(math.ceil(needed / 2), _LEAST_SHIFT)] * 2
             elif missing > 0:
-                wanted[self._scalable(node, max)] += max(missing, RANGE_SHIFT)
+                wanted[self._scalable(node, max)] += max(missing, _LEAST_SHIFT)
             return wanted, sum(wanted)
         if function == "div":
             wanted[0] += max(needed - wanted[0] + wanted[1], 0) if needed else 0
@@ -195,7 +195,7 @@ class _Rescaler:
         index = self._scalable(node, min)
         # A running sum may pass the final one, so that keeps a margin of its own.
         peak = max(4 * self._peak(node.output), self._peak(node.inputs[index]), 1e-30)
-        if (room := min(math.floor(math.log2(_ROOM / peak)), _MAX_RAISE)) >= RANGE_SHIFT:
+        if (room := min(math.floor(math.log2(_ROOM / peak)), _MAX_RAISE)) >= _LEAST_SHIFT:
             wanted[index] -= room
         return wanted, sum(wanted)
 
@@ -222,7 +222,9 @@ class _Rescaler:
 
     def _fits(self, value: Value) -> bool:
         """What the chip never stores, such as a norm's squares, need not fit."""
-        stored = not value.node or is_product(value.node) or value in self._comparison.expected
+        node = value.node  # a sum that shares its task with a ReLU is stored once it is scaled
+        stored = not node or is_product(node) or function_of(node) in ("add", "sub")
+        stored = stored or value in self._comparison.expected
         return not stored or self._peak(value) < ROUNDS_TO_INFINITY
 
 
@@ -233,7 +235,7 @@ def _is_inside(value: Value, reader: Node) -> bool:
 
 def _shift(peak: float) -> int:
     """Large enough for the compiler to keep the factor apart from the weights."""
-    return max(math.ceil(math.log2(peak / _ROOM)), RANGE_SHIFT)
+    return max(math.ceil(math.log2(peak / _ROOM)), _LEAST_SHIFT)
 
 
 def _scaled(b: Builder, value: Value, shift: float) -> Value:

@@ -24,9 +24,7 @@ from .limits import MAX_EXTENT, MAX_TAPS
 from .scaling import POST_SCALES, finish_sums
 from .sharpness import LARGEST_OFFSET, sharp_values
 
-__all__ = ["RANGE_SHIFT", "fuse"]
-
-RANGE_SHIFT = 4  # the least power of two by which a remedy scales a sum
+__all__ = ["fuse"]
 
 _FOLD_FACTOR = 2.0**30  # far inside the range of the FP32 field that holds it
 _INVERSES = {ACTIVATIONS[name](): name for name in ("reciprocal", "rsqrt")}
