@@ -3,7 +3,7 @@
 That evaluation stores each result as FP16, and sums products as the accumulator does. It is run
 many times, with each result moved at random by as much as a task may fairly miss. The chip may be
 no further from the exact result than twice the worst of those runs. Ahead of a rounding or a
-comparison nothing may be missed.
+comparison nothing may be missed, though the host may round only its last result.
 """
 
 from typing import Any, NamedTuple
@@ -118,7 +118,7 @@ def batch_norm(rng, x, summed):
 
 
 def jump(rng, x, summed):
-    c = np.float32(rng.choice(x.ravel()) * rng.choice([1, 1 + 1e-4, 1 - 1e-4]))
+    c = np.float32(fp16.round_to_fp16([rng.choice(x.ravel())])[0] * rng.choice([1, 1 + 1e-4, 1 - 1e-4]))
     name, function, operands = [
         ("Floor", np.floor, ()),
         ("Round", np.rint, ()),
@@ -161,9 +161,10 @@ def test_the_chip_is_no_worse_than_its_operators_one_by_one(new_net, seed):
     name, exact, steps, summed = net.input(values=given.astype(np.float32)), given, [], False
     for kind in kinds + [jump] * sharp:
         steps.append(step := kind(rng, exact.clip(-6e4, 6e4), summed))
-        name, exact = step.build(net, name), step.meaning(exact)
+        name, last, exact = step.build(net, name), exact, step.meaning(exact)
         summed = summed or kind in (product, average, upsampling)
     runs = [one_by_one(steps, given, rng if run else None) for run in range(1 if sharp else RUNS)]
+    runs += [one_by_one(steps[-1:], fp16.round_to_fp16(last), None)] * sharp
     results, fits = map(np.array, zip(*runs, strict=True))
     (got,) = net.run().outputs.values()
     allowed = abs(results - exact).max(axis=0) * (1 if sharp else 2) + abs(exact) * 2.0**-22
