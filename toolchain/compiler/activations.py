@@ -48,12 +48,15 @@ def _clip(low: float, high: float) -> Activation:
 
 def _fitted(function: str) -> Callable[..., Activation]:
     """Fitting is slow enough to be worth remembering."""
-    return cache(lambda *given: Activation(fit_table(lambda x: UNARY[function](x, *given))))
 
+    @cache
+    def fitted(*parameters: float) -> Activation:
+        def curve(x: np.ndarray) -> np.ndarray:
+            return UNARY[function](x, *parameters)
 
-@cache
-def _hard_swish() -> Activation:
-    return Activation(balanced(fit_table(UNARY["hard_swish"]), UNARY["hard_swish"]))
+        return Activation(balanced(fit_table(curve), curve))
+
+    return fitted
 
 
 @cache
@@ -110,7 +113,7 @@ ACTIVATIONS: dict[str, Callable[..., Activation]] = {
     "gelu": lambda: Activation(tables.GELU),
     "gelu_tanh": lambda: Activation(tables.GELU),  # the two differ far less than the table does
     "hard_sigmoid": _hard_sigmoid,
-    "hard_swish": _hard_swish,
+    "hard_swish": _fitted("hard_swish"),
     "leaky_relu": lambda alpha: Activation(line_table((alpha, 0), (1, 0))),
     "reciprocal": lambda: Activation(tables.RECIPROCAL),
     "relu": lambda: RELU,

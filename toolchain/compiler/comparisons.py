@@ -24,23 +24,19 @@ def compare(b: Builder, function: str, x: Value, y: Value) -> Value:
     def above(value: Value, last: float = 0.0) -> Value:
         return b.apply(Activate(step(last, *results), jumps=True), value)
 
-    numbers = distinct(y.data).astype(float) if y.is_constant else None
-    match _NEGATED.get(function, function), numbers:
-        case "greater", None:
-            return above(b.sub(x, y))
-        case "less", None:
-            return above(b.sub(y, x))
-        case _, None:
-            return above(b.apply(Magnitude(), b.sub(x, y)))
-        case "greater", np.ndarray(size=1):
-            return above(x, _at_most(numbers).item())
-        case "greater", _:
-            return above(b.sub(x, _at_most(numbers)))
-        case "less", np.ndarray(size=1) if numbers.item() > -np.inf:
-            results = results[::-1]
-            return above(x, _at_most(np.nextafter(numbers, -np.inf)).item())
-        case "less", _:
-            return above(b.sub(-_at_most(-numbers), x))
+    function = _NEGATED.get(function, function)
+    if not y.is_constant:
+        difference = b.sub(y, x) if function == "less" else b.sub(x, y)
+        return above(b.apply(Magnitude(), difference) if function == "not_equal" else difference)
+    numbers = distinct(y.data).astype(float)
+    if function == "greater":
+        last = _at_most(numbers)
+        return above(x, last.item()) if last.size == 1 else above(b.sub(x, last))
+    if function == "less" and numbers.size == 1 and numbers.item() > -np.inf:
+        results = results[::-1]
+        return above(x, _at_most(np.nextafter(numbers, -np.inf)).item())
+    if function == "less":
+        return above(b.sub(-_at_most(-numbers), x))
     distance = b.apply(Magnitude(), b.sub(x, rounded(numbers)))
     never = (rounded(numbers) != numbers) & ~(numbers < MASK)
     return above(b.add(distance, never.astype(float)) if never.any() else distance)

@@ -154,9 +154,9 @@ def _power(b: Builder, x: Value, exponents: Value) -> Value:
             f"it needs one constant exponent up to {_MAX_EXPONENT}, or a positive constant base"
         )
     whole, part = divmod(abs(exponent), 1)
-    if part not in (0, 0.5):
-        return _through(b, x, Activation(tables.LOG2), Activation(tables.EXP2, exponent))
-    factors = [_unary(b, "sqrt" if exponent > 0 else "rsqrt", x)] if part else []
+    factors = [_unary(b, "sqrt" if exponent > 0 else "rsqrt", x)] if part >= 0.5 else []
+    if rest := math.copysign(part % 0.5, exponent):  # the less, the less a rounded logarithm shows
+        factors.append(_through(b, x, Activation(tables.LOG2), Activation(tables.EXP2, rest)))
     square = x if exponent > 0 else _unary(b, "reciprocal", x)
     for bit in reversed(f"{int(whole):b}"):
         factors += [square] * int(bit)

@@ -48,7 +48,8 @@ def test_an_input_is_compared_before_it_is_rounded(net):
 def test_a_whole_quotient_stays_whole(net, divisor, rounding):
     x = given(net, divisor * np.arange(-100.0, 100))
     round_off = getattr(net, rounding)
-    holds(net, round_off(net.Div(x, float(divisor))), round_off(net.Mul(x, 1 / divisor)))
+    run = net.run(round_off(net.Div(x, float(divisor))), round_off(net.Mul(x, 1 / divisor)))
+    assert all((y == np.arange(-100, 100)).all() for y in run.outputs.values())
 
 
 def test_a_whole_quotient_of_tensors_stays_whole(net):
@@ -144,6 +145,13 @@ def test_sums_within_an_operator_do_not_overflow(net, size):
     results = net.LpNormalization(x, p=1), net.ReduceLogSum(x), net.Mean(x, x, x)
     cube = net.GlobalLpPool(net.Reshape(net.Div(x, 16.0), [1, 1, -1]), p=3)
     holds(net, *results, net.Sum(x, x, net.Neg(x)), cube, ulps=8, floor=3e-7)
+
+
+@pytest.mark.parametrize("scale", [0.01, 300, 15000])
+def test_norms_never_store_their_squares(net, scale):
+    x = given(net, net.random(2, 8, 3, 3, scale=scale))
+    holds(net, net.LRN(x, size=5, bias=2.0), ulps=6, floor=1e-7)
+    holds(net, net.MeanVarianceNormalization(x), floor=5e-3)
 
 
 @pytest.mark.parametrize("window", [[2, 2], [3, 3], [7, 7], [20, 20], [2, 2, 3]])

@@ -118,7 +118,9 @@ def batch_norm(rng, x, summed):
 
 
 def jump(rng, x, summed):
-    c = np.float32(fp16.round_to_fp16([rng.choice(x.ravel())])[0] * rng.choice([1, 1 + 1e-4, 1 - 1e-4]))
+    c = np.float32(
+        fp16.round_to_fp16([rng.choice(x.ravel())])[0] * rng.choice([1, 1 + 1e-4, 1 - 1e-4])
+    )
     name, function, operands = [
         ("Floor", np.floor, ()),
         ("Round", np.rint, ()),
@@ -141,7 +143,7 @@ def one_by_one(steps, x, rng):
         if rng:
             slack = step.ulps * np.maximum(abs(y) * 2.0**-10, 2.0**-24) + step.floor
             y = y + slack * rng.choice([-1, 1], SHAPE)
-        spoilt = ~np.isfinite(step.meaning(np.where(fits, x, np.nan)))
+        spoilt = ~(fits & np.isfinite(step.meaning(np.where(fits, x, np.nan))))
         fits = ~spoilt & (abs(y) < (32000 if step.on_chip else 65000))
         x = fp16.round_to_fp16(np.where(fits, y, 0))
     return x, fits

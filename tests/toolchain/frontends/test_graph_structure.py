@@ -152,3 +152,11 @@ def test_external_data_elsewhere_is_refused(saved, location, message):
     (saved / "loop").symlink_to("loop")
     with pytest.raises(InputError, match=message):
         compile_model(saved / "a")
+
+
+def test_a_chain_that_no_job_could_hold_is_refused_before_it_is_read(net):
+    x = net.input(1)
+    for _ in range(70_000):
+        x = net.Unknown(x)
+    with pytest.raises(InputError, match="the limit of 65535 nodes"):
+        compile_model(net.model())

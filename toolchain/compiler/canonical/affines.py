@@ -44,7 +44,7 @@ def absorb_affines(network: Network) -> tuple[Network, Mapping[Value, Value]]:
         if node.output in sharp or not operands:
             return None
         if operands[0] in plain and _takes_affine(node, node.inputs[0]):
-            return _into_weights(b, node, *operands, shared)
+            return _into_weights(b, node, operands[0], operands[1], shared)
         return _hoisted(b, node, operands, shared)
 
     return rewrite(network, rule)

@@ -21,7 +21,7 @@ __all__ = ["name_curves"]
 _MOST_NODES = 12
 _POSITIVE = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
 _EVERY_NUMBER = np.concatenate([-_POSITIVE, _POSITIVE])
-_FEW_NUMBERS = np.float32([-1.5, 0.75, 5])  # to dismiss most candidates at once
+_FEW_NUMBERS = np.array([-1.5, 0.75, 5], np.float32)  # to dismiss most candidates at once
 # Takes in constants that a file stores as FP16, and the tanh form of GELU.
 _TOLERANCE = 2.0**-10
 
@@ -93,7 +93,7 @@ def _runs(last: Node, order: Mapping[Node, int]) -> Iterator[tuple[Value, list[N
     """Each tensor from which pointwise nodes alone lead to `last`, and those nodes in order."""
     nodes, waiting = list[Node](), {last.output}
     while len(nodes) < _MOST_NODES:
-        makers = [value.node for value in waiting if value.node in order]
+        makers = [value.node for value in waiting if value.node and value.node in order]
         if not makers:
             return
         nodes.insert(0, node := max(makers, key=order.__getitem__))

@@ -77,6 +77,13 @@ def local_response_norm(
     require(x.rank > 1 and size > 0 <= alpha, "its size must be positive, and alpha not negative")
     batch, channels = x.shape[:2]
     before, after = (min(reach, channels - 1) for reach in ((size - 1) // 2, size // 2))
+    if bias > 0 < alpha and not x.is_summed:  # slower, but the squares are never stored
+        padded = b.pad(x, [(0, 0), (before, after), *[(0, 0)] * (x.rank - 2)])
+        taps = (b.slice(padded, 1, at, at + channels) for at in range(before + 1 + after))
+        near = b.concat([b.reshape(tap, (*x.shape, 1)) for tap in taps], -1)
+        power = b.mul(b.reduce("sum", b.mul(near, near), [-1]), alpha / size / bias)
+        root = b.reshape(b.binary("pow", b.unary("rsqrt", b.add(power, 1.0)), beta), x.shape)
+        return b.mul(b.mul(b.mul(x, root), root), bias**-beta)
     scaled = b.mul(x, math.sqrt(alpha / size))  # first, as x² alone overflows from 256 up
     squares = b.reshape(b.mul(scaled, scaled), (batch, 1, channels, -1))
     window = np.broadcast_to(np.float32(1), (1, 1, before + 1 + after, 1))

@@ -112,10 +112,11 @@ def _quantize_dynamically(call: Call, x: Value) -> list[Value]:
     """The grid spans all of `x`."""
     b, axes = call.b, range(x.rank)
     b.on_host("its grid is known only at run time, and FP16 cannot hold its scale well enough")
-    high = b.binary("max", b.reduce("max", x, axes, keep=False), 0.0)
-    low = b.binary("min", b.reduce("min", x, axes, keep=False), 0.0)
+    zero, one, steps = np.array([0, 1, 255], np.float32)  # in FP64, other numbers would be ties
+    high = b.binary("max", b.reduce("max", x, axes, keep=False), zero)
+    low = b.binary("min", b.reduce("min", x, axes, keep=False), zero)
     span = b.sub(high, low)
-    scale = b.select(b.binary("equal", span, 0.0), 1.0, b.div(span, np.float32(255)))
+    scale = b.select(b.binary("equal", span, zero), one, b.div(span, steps))
     zero_point = b.unary("round", b.div(b.unary("neg", low), scale))
     codes = b.unary("clip", b.add(b.unary("round", b.div(x, scale)), zero_point), 0, 255)
     call.context.coded[codes] = Coded(b.mul(b.sub(codes, zero_point), scale), scale, zero_point)

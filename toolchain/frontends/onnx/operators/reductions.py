@@ -1,6 +1,7 @@
 """Reductions, and the normalisations built on them."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from ....network import Value, composite
@@ -102,6 +103,12 @@ def _layer_norm(
 @converts("RMSNormalization SimplifiedLayerNormalization")
 def _rms_norm(call: Call, x: Value, scale: Value, axis: int = -1, epsilon: float = 1e-5) -> Value:
     return composite.rms_norm(call.b, x, range(axis_of(x, axis), x.rank), epsilon, scale)
+
+
+@converts("MeanVarianceNormalization")
+def _standardize(call: Call, x: Value, axes: Sequence[int] = (0, 2, 3)) -> Value:
+    """onnx defines it by a difference of squares, which overflow and cancel."""
+    return composite.layer_norm(call.b, x, axes, 1e-18)
 
 
 @converts("InstanceNormalization")
