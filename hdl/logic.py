@@ -7,6 +7,7 @@ from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
 from .doc import Doc
 
 __all__ = [
+    "bits_from",
     "clamp",
     "highest_set",
     "low_bits",
@@ -57,6 +58,20 @@ def low_bits(count: Value, width: int) -> Value:
     return (~(Const(-1, width) << count))[:width]
 
 
+def bits_from(value: Value, offset: Value, width: int, *, staged: bool) -> Value:
+    """`value.bit_select(offset, width)`.
+
+    A `staged` selector takes its longest step first, so that each level is narrower than the last.
+    Yosys takes them in the other order, at several times the size; a simulator prefers one index.
+    """
+    if not staged:
+        return value.bit_select(offset, width)
+    for level in reversed(range(len(offset))):
+        kept = width + (1 << level) - 1
+        value = Mux(offset[level], value[1 << level :][:kept], value[:kept])
+    return value
+
+
 def lowest_set(bits: Value) -> Value:
     """The position of the lowest set bit. Meaningless if there is none."""
     return _find_set(bits, highest=False)
@@ -91,7 +106,7 @@ def popcount(m: Module, bits: Value, *, name: str) -> Value:
         while span < width:
             mask = sum(1 << bit for bit in range(width) if not bit & span)
             level = (word & mask) + (word.shift_right(span) & mask)
-            word = named(m, f"{name}_{start}_by_{2 * span}", level[:width])
+            word = named(m, f"{name}_{start}_by_{2 * span}", level[:width], "counts, side by side")
             span *= 2
         counts.append(word[: width.bit_length()])
     return total(counts)
@@ -106,5 +121,5 @@ def nest(m: Module, loops: list[tuple[Signal, ValueLike, Value]], *, advance: Va
     for counter, step, wraps in loops:
         with m.If(advance & carries[-1]):
             m.d.sync += wrap(counter, Mux(wraps, 0, counter + step))
-        carries.append(named(m, f"{counter.name}_closes", carries[-1] & wraps))
+        carries.append(named(m, f"{counter.name}_closes", carries[-1] & wraps, "the loop ends"))
     return carries[1:]

@@ -8,6 +8,8 @@ from amaranth.hdl import Module, Value
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
 
+from .doc import Doc
+
 __all__ = ["Replicated"]
 
 
@@ -47,7 +49,8 @@ class Replicated(wiring.Component):
             elif ".".join(here) in self.shared:
                 members[name] = In(member.shape)
             else:
-                members[name] = member.flow(data.ArrayLayout(member.shape, self.count))
+                array = data.ArrayLayout(member.shape, self.count)
+                members[name] = member.flow(Doc(array, getattr(member.shape, "meaning", "")))
         return members
 
     def elaborate(self, platform: Any) -> Any:

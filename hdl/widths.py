@@ -18,6 +18,7 @@ __all__ = [
     "CHUNK_COUNT",
     "CORE",
     "DRAM_ADDRESS_BITS",
+    "KERNEL_BITS",
     "L2_ADDRESS_BITS",
     "LANE_COUNT",
     "MAX_BLOCK_CHANNELS",
@@ -32,6 +33,7 @@ DRAM_ADDRESS_BITS: Any = WORD_BITS
 L2_ADDRESS_BITS: Any = exact_log2(MAX_L2_BYTES)
 REGISTER_ADDRESS_BITS: Any = PACKET_LAYOUT["word_address"].width + 2  # in bytes
 TASK_INDEX_BITS: Any = field("Header.Id.TID").width  # a task's position in its job
+KERNEL_BITS: Any = field("Common.ConvCfg.Kw").width  # a row or a column of a window
 
 CORE: Any = range(MAX_CORES)  # a core's number
 LANE_COUNT: Any = range(MAX_LANES + 1)  # so many of a core's lanes

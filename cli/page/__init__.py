@@ -30,7 +30,7 @@ class Page:
         self, program: Program, config: Config, progress: Callable[[int], None] = lambda _: None
     ) -> None:
         self._tasks = program.tasks()
-        self._frames, self._follower = Frames(self._tasks, config, progress), Follower()
+        self._frames, self._follower = Frames(self._tasks, config, progress), Follower(config)
         self.signals = [*self._frames.signals, *self._follower.signals]
 
     def attach(self, engine: Engine) -> None:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...hdl.arith.lut import Lut
-from ...hdl.config import LINE_BYTES
-from ...hdl.core.core import SHORT_FRACTION_BITS
-from ...hdl.core.drain import Drain
-from ...hdl.core.lane import INTEGER_EXPONENT, SUM_FRACTION_BITS
+from ...hdl.arith.postprocess import INTEGER_KERNEL_SHIFT
+from ...hdl.config import LINE_BYTES, Config
+from ...hdl.core.drain import drain_latency
+from ...hdl.fp16 import INTEGER_EXPONENT
 from ...hdl.registers import Format, Placement
 from ...sim.simulator.engines import Engine
 
@@ -34,22 +34,16 @@ _SCOPES = {
     "setup": (f"{_CORE}.setup", "integer_input integer_sum"),
     "lane": (
         f"{_CORE}.lanes.lane0",
-        "step.enable step.index step.clear step.bypass step.gain step.pair bank mode.short_shifter "
-        "x chosen term too_big accumulator accumulator_overflows accumulator_stuck "
+        "step.enable step.index step.clear step.bypass step.gain step.pair step.short_shifter bank "
+        "x chosen term out_of_range accumulator accumulator_overflows accumulator_stuck "
         "read_bank read_index",
     ),
-    "drain": (f"{_CORE}.drain.i", "valid payload.beat payload.skipped_quads"),
+    "drain": (f"{_CORE}.drain.collector", "valid command.lane"),
     "element": (f"{_CORE}.drain.post.elements.element0", "rounded looked_up result"),
     "collector": (f"{_NEURAL}.collector", "summed_column convolution.two_columns"),
     "neural_at": (f"{_NEURAL}.collector.beats.issue.payload", _POSITION),
     "planar": ("chip.datapath.planar.o", "valid payload.answer.0"),
     "planar_at": ("chip.datapath.planar.o.payload.tag", _POSITION),
-}
-# Cycles from the command that drains a sum.
-_POST_PROCESSING = {
-    "rounded": Drain.LATENCY - 1 - Lut.LATENCY,
-    "looked_up": Drain.LATENCY - 1,
-    "result": Drain.LATENCY,
 }
 
 
@@ -106,7 +100,13 @@ class Follower:
         f"{scope}.{name}" for scope, names in _SCOPES.values() for name in names.split()
     )
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self._config, latency = config, drain_latency(config)
+        self._post_processing = {  # cycles from the command that drains a sum
+            "rounded": latency - 1 - Lut.latency(config.short_paths),
+            "looked_up": latency - 1,
+            "result": latency,
+        }
         self.writes: dict[int, dict[int, Write]] = defaultdict(dict)  # by task and register
         self._packet: Reading | None = None
         self._summing: dict[tuple[int, int], Followed] = {}  # by bank and accumulator
@@ -162,7 +162,9 @@ class Follower:
         if lane("step.pair"):  # the neighbour takes a term through ports that are not read here
             self._summing.pop((bank, index | 1), None)
         if lane("step.clear"):
-            bits = SHORT_FRACTION_BITS if lane("mode.short_shifter") else SUM_FRACTION_BITS
+            bits = self._config.sum_fraction_bits - INTEGER_KERNEL_SHIFT * lane(
+                "step.short_shifter"
+            )
             bits *= not self._get("setup", "integer_sum")
             task = self._get("neural_plan", "index")
             self._summing[bank, index] = Followed(task, bits, bypass=bool(lane("step.bypass")))
@@ -171,15 +173,26 @@ class Follower:
 
         # Integers travel as tiny FP16 numbers, and the step's gain tells which operands they are.
         gain = lane("step.gain")
-        x_gain = INTEGER_EXPONENT * (gain > 0) * self._get("setup", "integer_input")
-        weight_gain = INTEGER_EXPONENT * (gain > x_gain)
-        unit = 2.0**-total.fraction_bits
-        product = int(np.uint32(lane("term")).view(np.int32)) * unit
+        x_gain = INTEGER_EXPONENT * (gain >= INTEGER_EXPONENT) * self._get("setup", "integer_input")
+        if not self._get("setup", "integer_sum"):
+            weight_gain = INTEGER_EXPONENT * (gain > x_gain)
+        else:  # a tap, or else a bias with its shift
+            weight_gain = INTEGER_EXPONENT if x_gain else gain
+        x, weight = as_float(lane("x")) * 2**x_gain, as_float(lane("chosen")) * 2**weight_gain
+        finish = partial(self._look_at_sum, total, self._engine.cycle, x, weight)
+        if delay := self._config.lane_stages - 1:
+            self._engine.call_at(self._engine.cycle + delay, finish)
+        else:
+            finish()
+
+    def _look_at_sum(self, total: Followed, cycle: int, x: float, weight: float) -> None:
+        """A step in the lane's last stage."""
+        lane, unit = partial(self._get, "lane"), 2.0**-total.fraction_bits
         addend = Addend(
-            cycle=self._engine.cycle,
-            x=as_float(lane("x")) * 2**x_gain,
-            weight=as_float(lane("chosen")) * 2**weight_gain,
-            product=None if lane("too_big") else product,
+            cycle=cycle,
+            x=x,
+            weight=weight,
+            product=None if lane("out_of_range") else lane("term") * unit,
             total=lane("accumulator") * unit,
             overflows=bool(lane("accumulator_overflows") and not lane("accumulator_stuck")),
         )
@@ -187,7 +200,7 @@ class Follower:
 
     def _look_at_drain(self) -> None:
         get, engine = self._get, self._engine
-        if get("drain", "payload.beat") or get("drain", "payload.skipped_quads"):
+        if get("drain", "command.lane"):
             return  # other lanes are being read
         total = self._summing.pop((get("lane", "read_bank"), get("lane", "read_index")), None)
         if total is None:
@@ -196,7 +209,7 @@ class Follower:
         if get("collector", "convolution.two_columns"):
             x = 2 * x + get("collector", "summed_column") % 2
         total.position, total.drained = (group, channel, y, x), engine.cycle
-        for name, delay in _POST_PROCESSING.items():
+        for name, delay in self._post_processing.items():
             engine.call_at(engine.cycle + delay, partial(self._read_stage, total, name))
         self._send_off(total, "neural_plan")
 

@@ -1,19 +1,19 @@
 """The lookup table's interpolator. `docs/numerics.md` gives its rules and their evidence."""
 
-import enum
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 from amaranth.hdl import Array, Const, Module, Mux, Value, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..doc import Doc
-from ..fp16 import INFINITY, ONE, Float16
+from ..fp16 import FP16_BITS, INFINITY, ONE, Float16
+from ..logic import wrap
 from ..replicate import Replicated
 from .floats import (
     PRECISION,
-    add,
     add_ordered,
     clamp,
     from_float16,
@@ -25,16 +25,18 @@ from .floats import (
     split,
     to_float16,
 )
-from .pipeline import EXPONENT, Number, Pipeline, valid_chain
+from .pipeline import EXPONENT, Addends, Number, Pipeline, valid_chain
 
-__all__ = ["TABLE_WORDS", "Lut", "Mode", "Symmetry"]
+__all__ = ["TABLE_LAYOUT", "TABLE_WORDS", "Lut", "Mode", "Symmetry"]
 
 TABLE_WORDS = 43
+TABLE_LAYOUT = Doc(data.ArrayLayout(FP16_BITS, TABLE_WORDS), "the table, as the stream holds it")
 _SEGMENTS = 32
-_STAGES = 5
+_STAGES, _EXTRA_STAGES = 5, 6
+_KNOT_BITS = (_SEGMENTS + 1).bit_length()
 
 
-class Mode(enum.IntEnum):
+class Mode(enum.IntEnum, shape=4):
     FROM_ZERO = 0
     CENTRED = 1
     UP_TO_ZERO = 2
@@ -47,13 +49,13 @@ class Mode(enum.IntEnum):
     EXP2 = 10
 
 
-class Symmetry(enum.IntEnum):
+class Symmetry(enum.IntEnum, shape=3):
     PLAIN = 0
     ODD = 3
     POSITIVE = 6
 
 
-class Piece(enum.Enum):
+class Piece(enum.Enum, shape=3):
     """The part of the function that an input falls on."""
 
     KNOTS = 0
@@ -66,102 +68,143 @@ class Piece(enum.Enum):
 
 
 class Line(data.Struct):
-    slope: 16
-    intercept: 16
+    """The function beyond its knots."""
+
+    slope: Doc(FP16_BITS, "multiplies the input")
+    intercept: Doc(FP16_BITS, "is added to that")
 
 
 class Table(data.Struct):
     """The table's words, in the order of the coefficient stream."""
 
-    low_input: 16
-    high_input: 16
-    low_output: 16
-    high_output: 16
-    knots: data.ArrayLayout(16, _SEGMENTS + 1)
+    low_input: Doc(FP16_BITS, "inputs up to this give `low_output`")
+    high_input: Doc(FP16_BITS, "inputs from this on give `high_output`")
+    low_output: Doc(FP16_BITS, "the function's limit on the left")
+    high_output: Doc(FP16_BITS, "its limit on the right")
+    knots: Doc(data.ArrayLayout(FP16_BITS, _SEGMENTS + 1), "its values at even steps")
     low_line: Line
     high_line: Line
-    resolution: Doc(signed(16), "knots are 2^-resolution apart")
-    mode: Mode
+    resolution: Doc(signed(FP16_BITS), "knots are 2^-resolution apart")
+    mode: Doc(Mode, "how an input finds its knots")
     _reserved: 1
-    symmetry: Symmetry
+    symmetry: Doc(Symmetry, "what a negative input gives")
     _padding: 8
 
 
 class _Decoded(data.Struct):
     """What the elements would otherwise each derive from the table."""
 
-    low_rank: signed(16)
-    high_rank: signed(16)
-    resolution: signed(6)
-    knot_of_one: 6
+    low_rank: Doc(signed(FP16_BITS), "`low_input` as an integer that keeps its order")
+    high_rank: Doc(signed(FP16_BITS), "the same for `high_input`")
+    resolution: Doc(signed(6), "the table's, within the range in which it matters")
+    knot_of_one: Doc(_KNOT_BITS, "the knot for an input of 1")
 
 
 def _rank(word: Value, negative: Value) -> Value:
     """An integer that orders FP16 words as their values are ordered."""
-    return Mux(word[:15] > INFINITY, INFINITY, Mux(negative, -word[:15], word[:15]))
+    return Mux(word[:-1] > INFINITY, INFINITY, Mux(negative, -word[:-1], word[:-1]))
 
 
 class _LutElement(wiring.Component):
     """Every piece of every mode is `(base + factor * (far - near)) * 2^power`."""
 
-    loads: In(_STAGES)
-    table: In(Table)
-    decoded: In(_Decoded)
-    x: In(Float16)
-    y: Out(Float16)
+    def __init__(self, short_paths: bool) -> None:
+        self.short_paths = short_paths
+        super().__init__(
+            {
+                "loads": In(
+                    Doc(Lut.latency(short_paths), "a bit for each stage that holds a beat")
+                ),
+                "table": In(Table),
+                "decoded": In(_Decoded),
+                "x": In(Doc(Float16, "the input")),
+                "y": Out(Doc(Float16, "the function's value")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pipe = Pipeline(m, self.loads)
+        pipe = Pipeline(m, self.loads, short_paths=self.short_paths)
         s = self._reduce_range(pipe)
         s = self._look_up(pipe, s)
 
         near = from_float16(pipe, "near", s.near)
         far = from_float16(pipe, "far", s.far)
-        slope = add(pipe, "slope", far, near._replace(sign=~near.sign), PRECISION + 1)
-        offset = Number(s.offset[-1], Const(0), pipe.wire("offset_size", abs(s.offset), 5))
+        offset = Number(
+            s.offset[-1],
+            Const(0),
+            pipe.wire("offset_size", abs(s.offset), 5, meaning="the offset's magnitude"),
+        )
         offset = normalize(pipe, "offset", offset, offset.width)
-        base = add(pipe, "sum", from_float16(pipe, "base", s.base), offset, PRECISION + 1)
-        s = pipe.cut(
-            slope=round_off(pipe, "slope", slope),
-            base=round_off(pipe, "sum", base),
+        s = pipe.extra_cut(
+            slope=order(pipe, "slope", far, near._replace(sign=~near.sign), PRECISION + 1),
+            base=order(pipe, "sum", from_float16(pipe, "base", s.base), offset, PRECISION + 1),
             factor=normalize(pipe, "normal", s.factor, PRECISION),
             power=s.power,
             flip=s.flip,
         )
 
+        def rounded_sum(name: str, addends: Addends) -> Number:
+            exact = add_ordered(pipe, name, addends)
+            return round_off(pipe, name, normalize(pipe, name, exact, PRECISION + 1))
+
+        s = pipe.cut(
+            slope=rounded_sum("slope", s.slope),
+            base=rounded_sum("sum", s.base),
+            factor=s.factor,
+            power=s.power,
+            flip=s.flip,
+        )
+
         rise = round_off(pipe, "rise", multiply(pipe, "rise", s.factor, s.slope, PRECISION + 1))
-        s = pipe.cut(y=order(pipe, "y", s.base, rise, PRECISION + 1), power=s.power, flip=s.flip)
+        s = pipe.extra_cut(rise=rise, base=s.base, power=s.power, flip=s.flip)
+        s = pipe.cut(y=order(pipe, "y", s.base, s.rise, PRECISION + 1), power=s.power, flip=s.flip)
 
         y = add_ordered(pipe, "y", s.y)
-        y = Number(y.sign ^ s.flip, y.exponent + s.power, y.significand)
-        y = normalize(pipe, "y", y, PRECISION + 1)
+        y = pipe.extra_cut(y=Number(y.sign ^ s.flip, y.exponent + s.power, y.significand)).y
+        y = pipe.extra_cut(y=normalize(pipe, "y", y, PRECISION + 1)).y
         m.d.comb += self.y.eq(pipe.cut(y=to_float16(pipe, "word", y)).y)
+        assert pipe.stage == len(self.loads)
         return m
 
     def _reduce_range(self, pipe: Pipeline) -> SimpleNamespace:
         """Applies symmetry and limits, and finds how far to walk from which knot."""
         m, table, decoded = pipe.m, self.table, self.decoded
         x = from_float16(pipe, "x", self.x.as_value())
-        negative = pipe.wire("negative", x.sign & x.significand.any())
-        flip = pipe.wire("flip", negative & (table.symmetry == Symmetry.ODD))
+        negative = pipe.wire("negative", x.sign & x.significand.any(), meaning="x is below zero")
+        flip = pipe.wire(
+            "flip", negative & (table.symmetry == Symmetry.ODD), meaning="the result is negated"
+        )
         z = normalize(pipe, "z", x._replace(sign=negative & ~flip), PRECISION)
-        binade = pipe.wire("binade", z.exponent + PRECISION, signed(6))  # z = [0.5, 1) * 2^binade
+        rank = pipe.wire(
+            "rank",
+            _rank(self.x.as_value(), z.sign),
+            signed(FP16_BITS),
+            meaning="z as an integer in order",
+        )
+        s = pipe.extra_cut(z=z, rank=rank, negative=negative, flip=flip)
+
+        z, rank, negative, flip = s.z, s.rank, s.negative, s.flip
+        binade = pipe.wire(
+            "binade", z.exponent + PRECISION, signed(6), meaning="z's power of two"
+        )  # z = [0.5, 1) * 2^binade
         whole, fraction = split(pipe, "z", z, 6)
 
-        piece = pipe.signal("class", Piece)
-        origin = pipe.signal("origin", range(_SEGMENTS + 1))
-        power = pipe.signal("power", signed(7))
-        offset = pipe.signal("offset", signed(6))
-        operand = pipe.signal("operand", PRECISION)
+        piece = pipe.signal("class", Piece, meaning="the part of the function that z falls on")
+        origin = pipe.signal("origin", range(_SEGMENTS + 1), meaning="the knot to walk from")
+        power = pipe.signal("power", signed(7), meaning="of two that scales the result")
+        offset = pipe.signal("offset", signed(6), meaning="added to the knot")
+        operand = pipe.signal("operand", PRECISION, meaning="z, or a part of it")
         walk = Number(
-            pipe.signal("walk_down", 1),
-            pipe.signal("walk_exponent", EXPONENT),
-            pipe.signal("walk_significand", PRECISION),
+            pipe.signal("walk_down", 1, meaning="toward lower knots"),
+            pipe.signal("walk_exponent", EXPONENT, meaning="of the distance"),
+            pipe.signal("walk_significand", PRECISION, meaning="of the distance"),
         )
 
         def walk_by(sign: Value | int, exponent: Value | int, significand: Value) -> None:
-            m.d.comb += [a.eq(b) for a, b in zip(walk, (sign, exponent, significand), strict=True)]
+            m.d.comb += [
+                wrap(a, b) for a, b in zip(walk, (sign, exponent, significand), strict=True)
+            ]
 
         m.d.comb += operand.eq(z.significand)
         with m.Switch(table.mode):
@@ -187,9 +230,8 @@ class _LutElement(wiring.Component):
                 # Walking down from 1 by the fraction of |z| is exact, unlike z - floor(z).
                 walk_by(z.sign & fraction.significand.any(), z.exponent, fraction.significand)
                 m.d.comb += origin.eq(Mux(walk.sign, decoded.knot_of_one, 0))
-                m.d.comb += power.eq(Mux(z.sign, -whole - walk.sign, whole))
+                m.d.comb += wrap(power, Mux(z.sign, -whole - walk.sign, whole))
 
-        rank = pipe.wire("rank", _rank(self.x.as_value(), z.sign), signed(16))
         by_binade = table.mode.matches(Mode.SQRT, Mode.RSQRT, Mode.RECIPROCAL, Mode.LOG2)
         with m.If(negative & (table.symmetry == Symmetry.POSITIVE)):
             m.d.comb += piece.eq(Piece.ZERO)
@@ -212,22 +254,38 @@ class _LutElement(wiring.Component):
     def _look_up(self, pipe: Pipeline, s: SimpleNamespace) -> SimpleNamespace:
         """Picks the words to interpolate between."""
         m, table = pipe.m, self.table
-        down = s.walk.sign
-        steps, fraction = split(pipe, "walk", s.walk, 6)
+        steps, fraction = split(pipe, "walk", s.walk, _KNOT_BITS)
+        s = pipe.extra_cut(
+            **vars(s) | {"walk": fraction}, steps=steps, walks=s.walk.significand.any()
+        )
+
+        down, steps, fraction = s.walk.sign, s.steps, s.walk
         room = Mux(down, s.origin, _SEGMENTS - s.origin)
-        piece = pipe.wire("final_piece", s.piece, Piece)
-        with m.If((s.piece == Piece.KNOTS) & s.walk.significand.any() & (steps >= room)):
+        piece = pipe.wire("final_piece", s.piece, Piece, meaning="once the walk's length is known")
+        with m.If((s.piece == Piece.KNOTS) & s.walks & (steps >= room)):
             m.d.comb += piece.eq(Mux(down, Piece.LOW_LINE, Piece.HIGH_LINE))
-        between = pipe.wire("between", piece == Piece.KNOTS)
+        between = pipe.wire("between", piece == Piece.KNOTS, meaning="two knots")
 
         # Of two neighbours one is even and one odd, so each needs only half of the table.
-        left = pipe.wire("left", s.origin + Mux(down, ~steps, steps), 6)
+        left = pipe.wire(
+            "left", s.origin + Mux(down, ~steps, steps), _KNOT_BITS, meaning="the lower of them"
+        )
         knots = list(table.knots)
-        even = pipe.wire("even", Array(knots[0::2])[(left + 1)[1:6]], 16)
-        odd = pipe.wire("odd", Array(knots[1::2])[left[1:5]], 16)
+        even = pipe.wire(
+            "even",
+            Array(knots[0::2])[(left + 1)[1:_KNOT_BITS]],
+            FP16_BITS,
+            meaning="the even one's value",
+        )
+        odd = pipe.wire(
+            "odd", Array(knots[1::2])[left[1:-1]], FP16_BITS, meaning="the odd one's value"
+        )
         from_odd = left[0] ^ down
 
-        near, far, base = (pipe.signal(name, 16) for name in ("near", "far", "base"))
+        near, far, base = (
+            pipe.signal(name, FP16_BITS, meaning="a word to interpolate with")
+            for name in ("near", "far", "base")
+        )
         with m.Switch(piece):
             with m.Case(Piece.KNOTS):
                 m.d.comb += near.eq(Mux(from_odd, odd, even))
@@ -259,16 +317,21 @@ class Lut(wiring.Component):
     tells, combinationally, that its mode and symmetry are known. `valid` marks a beat of `x`, and
     `done` the matching beat of `y`, which stays until the next.
 
-    Latency: `LATENCY` cycles. Throughput: one beat a cycle.
+    Latency: `LATENCY` cycles, and more with `short_paths`. Throughput: one beat a cycle.
     """
 
     LATENCY = _STAGES
 
-    def __init__(self, width: int = 1) -> None:
+    @staticmethod
+    def latency(short_paths: bool) -> int:
+        return _STAGES + short_paths * _EXTRA_STAGES
+
+    def __init__(self, width: int = 1, *, short_paths: bool = False) -> None:
+        self.short_paths = short_paths
         self.width = width
         super().__init__(
             {
-                "table": In(data.ArrayLayout(16, TABLE_WORDS)),
+                "table": In(TABLE_LAYOUT),
                 "table_ok": Out(1),
                 "valid": In(1),
                 "x": In(data.ArrayLayout(Float16, width)),
@@ -280,17 +343,25 @@ class Lut(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.elements = elements = Replicated(
-            _LutElement, self.width, name="element", shared={"loads", "table", "decoded"}
+            partial(_LutElement, self.short_paths),
+            self.width,
+            name="element",
+            shared={"loads", "table", "decoded"},
         )
         table, decoded = Table(self.table.as_value()), elements.decoded
         mode, symmetry = Value.cast(table.mode), Value.cast(table.symmetry)
-        m.d.comb += [
-            self.table_ok.eq(mode.matches(*Mode) & symmetry.matches(*Symmetry)),
+        # The table is in place long before the first input, so registers here cost no cycle.
+        m.d["sync" if self.short_paths else "comb"] += [
             decoded.low_rank.eq(_rank(table.low_input, table.low_input[-1])),
             decoded.high_rank.eq(_rank(table.high_input, table.high_input[-1])),
-            decoded.resolution.eq(clamp(table.resolution, -32, 31)),
-            decoded.knot_of_one.eq(1 << clamp(table.resolution, 0, 5)[:3]),
-            elements.loads.eq(valid_chain(m, self.valid, self.done, self.LATENCY, name="loads")),
+            wrap(decoded.resolution, clamp(table.resolution, -32, 31)),
+            wrap(decoded.knot_of_one, 1 << clamp(table.resolution, 0, 5)[:3]),
+        ]
+        m.d.comb += [
+            self.table_ok.eq(mode.matches(*Mode) & symmetry.matches(*Symmetry)),
+            elements.loads.eq(
+                valid_chain(m, self.valid, self.done, len(elements.loads), name="loads")
+            ),
             elements.table.eq(table),
             elements.x.eq(self.x),
             self.y.eq(elements.y),

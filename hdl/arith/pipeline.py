@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 from amaranth.hdl import Cat, Module, ShapeLike, Signal, Value, signed
 
+from ..doc import Doc
+from ..logic import wrap
+
 __all__ = ["EXPONENT", "Addends", "Number", "Pipeline", "valid_chain"]
 
 EXPONENT = signed(9)  # wide enough that no intermediate result overflows or underflows
@@ -41,29 +44,38 @@ class Addends(NamedTuple):
 
 def valid_chain(m: Module, valid: Value, done: Value, latency: int, *, name: str) -> Value:
     """Delays `valid` to `done`. Bit n of the result tells that stage n holds a beat."""
-    loads = Signal(latency, name=name)
-    later = Signal(latency - 1, name=f"{name}_later")
+    loads = Signal(Doc(latency, "a bit for each stage that holds a beat"), name=name)
+    later = Signal(Doc(latency - 1, "the same from stage 1 on"), name=f"{name}_later")
     m.d.comb += loads.eq(Cat(valid, later))
     m.d.sync += [later.eq(loads[:-1]), done.eq(loads[-1])]
     return loads
 
 
 class Pipeline:
-    """Builds one stage after another. Signals are named `s<stage>_<name>`."""
+    """Builds one stage after another. Signals are named `s<stage>_<name>`.
 
-    def __init__(self, m: Module, loads: Value) -> None:
+    One description serves several depths: an `extra_cut` counts only with `short_paths`.
+    """
+
+    def __init__(self, m: Module, loads: Value, *, short_paths: bool = False) -> None:
         self.m = m
         self.loads = loads
+        self.short_paths = short_paths
         self.stage = 0
 
-    def signal(self, name: str, shape: ShapeLike) -> Signal:
+    def signal(self, name: str, shape: ShapeLike, *, meaning: str) -> Signal:
         """An undriven signal of the current stage."""
-        return Signal(shape, name=f"s{self.stage}_{name}")
+        return Signal(Doc(shape, meaning), name=f"s{self.stage}_{name}")
 
-    def wire(self, name: str, value: Value, shape: ShapeLike | None = None) -> Signal:
-        """Names a value of the current stage, so that it is built only once."""
-        wire = self.signal(name, value.shape() if shape is None else shape)
-        self.m.d.comb += wire.eq(value)
+    def wire(
+        self, name: str, value: Value, shape: ShapeLike | None = None, *, meaning: str
+    ) -> Signal:
+        """Names a value of the current stage, so that it is built only once.
+
+        A `shape` takes the value's low bits.
+        """
+        wire = self.signal(name, value.shape() if shape is None else shape, meaning=meaning)
+        self.m.d.comb += wrap(wire, value)
         return wire
 
     def cut(self, **values: Value | Number | Addends) -> SimpleNamespace:
@@ -72,6 +84,12 @@ class Pipeline:
         self.stage += 1
         with self.m.If(load):
             return SimpleNamespace(**{k: self._hold(k, v) for k, v in values.items()})
+
+    def cut_if(self, condition: bool, /, **values: Any) -> SimpleNamespace:
+        return self.cut(**values) if condition else SimpleNamespace(**values)
+
+    def extra_cut(self, **values: Any) -> SimpleNamespace:
+        return self.cut_if(self.short_paths, **values)
 
     def _hold(self, name: str, value: Value | Number | Addends) -> Any:
         if isinstance(value, Addends):
@@ -85,6 +103,7 @@ class Pipeline:
         return self._register(name, value, value.shape())
 
     def _register(self, name: str, value: Value, shape: ShapeLike) -> Signal:
-        register = Signal(shape, name=f"s{self.stage}_{name}", reset_less=True)
-        self.m.d.sync += register.eq(value)
+        meaning = f"the {name.replace('_', ' ')} that stage {self.stage - 1} gave"
+        register = Signal(Doc(shape, meaning), name=f"s{self.stage}_{name}", reset_less=True)
+        self.m.d.sync += wrap(register, value)
         return register

@@ -1,32 +1,35 @@
 """What a core does to its sums: scale, round, activate and convert."""
 
-import enum
+from functools import partial
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Value, signed
-from amaranth.lib import data, wiring
+from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
 
-from ..core.lane import SUM_FRACTION_BITS
+from ..config import Config
 from ..doc import Doc
-from ..fp16 import ONE, Float16
-from ..registers import Format, NonlinearMode
+from ..fp16 import BIAS, FP16_BITS, FRACTION_BITS, ONE, Float16
+from ..logic import wrap
+from ..registers import Format, NonlinearMode, field
 from ..replicate import Replicated
 from .floats import PRECISION, exact_product, from_float16, normalize, to_float16
-from .lut import TABLE_WORDS, Lut
+from .lut import TABLE_LAYOUT, Lut
 from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
-__all__ = ["PostExtra", "PostProcessor", "PostSetup", "SumKind"]
+__all__ = ["INTEGER_KERNEL_SHIFT", "PostProcessor", "PostSetup", "SumKind"]
 
-_SCALE_STAGES = 2
-_STAGES = _SCALE_STAGES + Lut.LATENCY + 1
+INTEGER_KERNEL_SHIFT = 6  # under BinaryPoint.INTEGER_KERNEL a sum has so many fewer fraction bits
+
+_M1 = Config()
+_SCALE_STAGES, _EXTRA_SCALE_STAGES = 2, 2
 _BEYOND_ANY_SCALE = 64  # an exponent that two scales and a shift cannot bring back to FP16's range
 
 
-class SumKind(enum.Enum):
+class SumKind(enum.Enum, shape=2):
     """How to read an accumulator."""
 
-    FIXED = 0  # Q16.16
+    FIXED = 0  # with `Config.sum_fraction_bits`
     INTEGER = 1
     FLOAT = 2  # an FP16 word in the low half
     BYTE = 3  # a sign in bit 15 and a magnitude in the low byte
@@ -35,95 +38,108 @@ class SumKind(enum.Enum):
 class _Factor(data.Struct):
     """All that multiplies a beat's sums, as one exact number."""
 
-    significand: 2 * PRECISION
-    exponent: EXPONENT
-    sign: 1
+    significand: Doc(2 * PRECISION, "the product of the two scales'")
+    exponent: Doc(EXPONENT, "of its last place")
+    sign: Doc(1, "set for a negative factor")
 
 
 class PostSetup(data.Struct):
+    """What happens to every sum of a task."""
+
     source: SumKind
-    scale: Float16
-    right_shift: 5
-    nonlinear: Doc(2, "a NonlinearMode")
-    out_format: Doc(2, "a Format")
-
-
-class PostExtra(data.Struct):
-    """What integer weights add to a `PostSetup`."""
-
+    integer_kernel: Doc(1, "a FIXED sum has fewer fraction bits, and any overflow is infinite")
+    scale: Doc(Float16, "multiplies the sum")
     per_channel: Doc(1, "each beat's `channel_scale` multiplies too, ahead of the one rounding")
-    ten_fraction_bits: Doc(1, "a FIXED sum has 10, in place of 16")
-    overflow_is_infinite: Doc(1, "under any scale but zero")
+    right_shift: Doc(field("NE.PostScale.PostRightShift").width, "divides by this power of two")
+    nonlinear: Doc(NonlinearMode, "the activation")
+    out_format: Doc(Format, "of the results")
 
 
 class _PostElement(wiring.Component):
-    """One element's path around the table, which takes `rounded` and answers on `looked_up`."""
+    """One element's path around the table."""
 
-    loads: In(_STAGES)
-    setup: In(PostSetup)
-    extra: In(PostExtra)
-    factor: In(_Factor)
-    sum: In(signed(32))
-    overflow: In(1)
-    rounded: Out(Float16)
-    looked_up: In(Float16)
-    result: Out(Float16)
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        stages = PostProcessor.latency(config.short_paths)
+        super().__init__(
+            {
+                "loads": In(Doc(stages, "a bit for each stage that holds a beat")),
+                "setup": In(PostSetup),
+                "factor": In(_Factor),
+                "sum": In(Doc(signed(config.sum_bits), "from an accumulator")),
+                "overflow": In(Doc(1, "its flag")),
+                "rounded": Out(Doc(Float16, "the scaled sum, which the table takes")),
+                "looked_up": In(Doc(Float16, "the table's answer")),
+                "result": Out(Doc(Float16, "activated, and in the output's format")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pipe = Pipeline(m, self.loads)
+        pipe = Pipeline(m, self.loads, short_paths=self.config.short_paths)
         setup = self.setup
         uses_table = setup.nonlinear == NonlinearMode.TABLE
         is_float = setup.out_format == Format.FP16
 
         factor = Number(self.factor.sign, self.factor.exponent, self.factor.significand)
-        s = pipe.cut(product=exact_product(self._read_sum(pipe), factor))
+        s = pipe.extra_cut(sum=self._read_sum(pipe), factor=factor)
+        s = pipe.cut(product=exact_product(s.sum, s.factor))
 
         # An integer result is rounded only once. Truncating to FP16 keeps the bit that decides.
-        normal = normalize(pipe, "normal", s.product, PRECISION + 1)
-        s = pipe.cut(word=to_float16(pipe, "word", normal, rounds=is_float | uses_table))
+        s = pipe.extra_cut(normal=normalize(pipe, "normal", s.product, PRECISION + 1))
+        s = pipe.cut(word=to_float16(pipe, "word", s.normal, rounds=is_float | uses_table))
         m.d.comb += self.rounded.eq(s.word)
 
-        for _ in range(Lut.LATENCY):
+        for _ in range(Lut.latency(pipe.short_paths)):
             s = pipe.cut(word=s.word)
 
         rectified = Mux((setup.nonlinear == NonlinearMode.RELU) & s.word[-1], 0, s.word)
-        activated = pipe.wire("activated", Mux(uses_table, self.looked_up, rectified))
+        activated = pipe.wire(
+            "activated", Mux(uses_table, self.looked_up, rectified), meaning="in FP16"
+        )
         s = pipe.cut(result=Mux(is_float, activated, self._to_byte(pipe, activated)))
+        assert pipe.stage == len(self.loads)
         m.d.comb += self.result.eq(s.result)
         return m
 
     def _read_sum(self, pipe: Pipeline) -> Number:
         m = pipe.m
-        word = from_float16(pipe, "bypassed", self.sum[:16])
-        sign = pipe.signal("sign", 1)
-        exponent = pipe.signal("exponent", EXPONENT)
-        magnitude = pipe.signal("magnitude", 32)
+        word = from_float16(pipe, "bypassed", self.sum[:FP16_BITS])
+        sign = pipe.signal("sign", 1, meaning="of the sum")
+        exponent = pipe.signal("exponent", EXPONENT, meaning="of its last bit")
+        magnitude = pipe.signal("magnitude", len(self.sum), meaning="of the sum")
         with m.Switch(self.setup.source):
             with m.Case(SumKind.FLOAT):
                 m.d.comb += [sign.eq(word.sign), exponent.eq(word.exponent)]
                 m.d.comb += magnitude.eq(word.significand)
             with m.Case(SumKind.BYTE):
-                m.d.comb += [sign.eq(self.sum[15]), magnitude.eq(self.sum[:8])]
+                m.d.comb += [sign.eq(self.sum[FP16_BITS - 1]), magnitude.eq(self.sum[:8])]
             with m.Default():
-                # An overflowed sum counts as 2^32 LSBs, which in Q16.16 is FP16's infinity.
-                point = Mux(self.extra.ten_fraction_bits, 10, SUM_FRACTION_BITS)
+                # An overflowed sum counts as twice the range: in Q16.16, FP16's infinity.
+                places = self.config.sum_fraction_bits
+                point = Mux(self.setup.integer_kernel, places - INTEGER_KERNEL_SHIFT, places)
                 point = Mux(self.setup.source == SumKind.FIXED, point, 0)
                 m.d.comb += [sign.eq(self.sum[-1]), exponent.eq(self.overflow - point)]
-                m.d.comb += magnitude.eq(Mux(self.overflow, 1 << 31, abs(self.sum)))
-                with m.If(self.extra.overflow_is_infinite & self.overflow):
+                m.d.comb += magnitude.eq(Mux(self.overflow, 1 << len(self.sum) - 1, abs(self.sum)))
+                with m.If(self.setup.integer_kernel & self.overflow):
                     m.d.comb += exponent.eq(_BEYOND_ANY_SCALE)
         return Number(sign, exponent, magnitude)
 
     def _to_byte(self, pipe: Pipeline, word: Value) -> Value:
         """Rounds with ties away from zero and clamps to the output format."""
-        sign, field = word[15], word[10:15]
-        in_halves = 24  # the exponent field at which the significand counts halves
-        shift = Mux(field > in_halves, 0, in_halves - field)[:5]
-        whole = pipe.wire("whole", ((Cat(word[:10], 1) >> shift) + 1)[1:])
+        sign, exponent = word[-1], word[FRACTION_BITS:-1]
+        in_halves = BIAS + FRACTION_BITS - 1  # the exponent at which the significand counts halves
+        shift = Mux(exponent > in_halves, 0, in_halves - exponent)[: len(exponent)]
+        whole = pipe.wire(
+            "whole",
+            ((Cat(word[:FRACTION_BITS], 1) >> shift) + 1)[1:],
+            meaning="rounded to an integer",
+        )
         is_signed = self.setup.out_format == Format.INT8
-        limit = pipe.wire("limit", Mux(is_signed, 127 + sign, Mux(sign, 0, 255)))
-        size = pipe.wire("size", Mux(whole > limit, limit, whole), 8)
+        limit = pipe.wire(
+            "limit", Mux(is_signed, 127 + sign, Mux(sign, 0, 255)), meaning="of the output's format"
+        )
+        size = pipe.wire("size", Mux(whole > limit, limit, whole), 8, meaning="within that limit")
         return Mux(sign, -size, size)[:8]
 
 
@@ -132,25 +148,31 @@ class PostProcessor(wiring.Component):
 
     Ports: `valid` marks a beat of `sums`, their `overflows` flags and their `channel_scale`, and
     `done` the matching beat of `results`, which stays until the next. An integer result is in the
-    low byte. `setup`, `extra` and `table` must be stable from a beat's `valid` until its `done`.
+    low byte. `setup` and `table` must be stable from a beat's `valid` until its `done`.
     `table_ok` tells, combinationally, that the table's mode and symmetry are known.
 
-    Latency: `LATENCY` cycles, with or without the table. Throughput: one beat a cycle.
+    Latency: `latency` cycles, with or without the table. Throughput: one beat a cycle.
     """
 
-    LATENCY = _STAGES
+    @staticmethod
+    def scale_latency(short_paths: bool) -> int:
+        """Up to the table."""
+        return _SCALE_STAGES + short_paths * _EXTRA_SCALE_STAGES
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    @staticmethod
+    def latency(short_paths: bool) -> int:
+        return PostProcessor.scale_latency(short_paths) + Lut.latency(short_paths) + 1
+
+    def __init__(self, width: int, config: Config = _M1) -> None:
+        self.width, self.config = width, config
         super().__init__(
             {
                 "setup": In(PostSetup),
-                "table": In(data.ArrayLayout(16, TABLE_WORDS)),
+                "table": In(TABLE_LAYOUT),
                 "table_ok": Out(1),
-                "extra": In(PostExtra),
                 "valid": In(1),
                 "channel_scale": In(Float16),
-                "sums": In(data.ArrayLayout(signed(32), width)),
+                "sums": In(data.ArrayLayout(signed(config.sum_bits), width)),
                 "overflows": In(width),
                 "done": Out(1),
                 "results": Out(data.ArrayLayout(Float16, width)),
@@ -159,16 +181,19 @@ class PostProcessor(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        shared = {"loads", "setup", "extra", "factor"}
+        short_paths = self.config.short_paths
+        shared = {"loads", "setup", "factor"}
         m.submodules.elements = elements = Replicated(
-            _PostElement, self.width, name="element", shared=shared
+            partial(_PostElement, self.config), self.width, name="element", shared=shared
         )
-        m.submodules.lut = lut = Lut(self.width)
-        loads = valid_chain(m, self.valid, self.done, self.LATENCY, name="loads")
+        m.submodules.lut = lut = Lut(self.width, short_paths=short_paths)
+        loads = valid_chain(m, self.valid, self.done, len(elements.loads), name="loads")
 
         pipe = Pipeline(m, loads)
         channel_scale = pipe.wire(
-            "channel_word", Mux(self.extra.per_channel, self.channel_scale, ONE)
+            "channel_word",
+            Mux(self.setup.per_channel, self.channel_scale, ONE),
+            meaning="the channel's scale, or one",
         )
         factor = exact_product(
             from_float16(pipe, "scale", self.setup.scale.as_value()),
@@ -176,15 +201,17 @@ class PostProcessor(wiring.Component):
         )
         m.d.comb += [
             elements.loads.eq(loads),
-            elements.extra.eq(self.extra),
             elements.factor.sign.eq(factor.sign),
-            elements.factor.exponent.eq(factor.exponent - self.setup.right_shift),
+            wrap(elements.factor.exponent, factor.exponent - self.setup.right_shift),
             elements.factor.significand.eq(factor.significand),
             elements.setup.eq(self.setup),
             elements.sum.eq(self.sums),
             elements.overflow.eq(self.overflows),
             lut.table.eq(self.table),
-            lut.valid.eq(loads[_SCALE_STAGES] & (self.setup.nonlinear == NonlinearMode.TABLE)),
+            lut.valid.eq(
+                loads[self.scale_latency(short_paths)]
+                & (self.setup.nonlinear == NonlinearMode.TABLE)
+            ),
             lut.x.eq(elements.rounded),
             elements.looked_up.eq(lut.y),
             self.table_ok.eq(lut.table_ok),

@@ -1,14 +1,20 @@
 """The planar engine's sums and maxima."""
 
-from functools import reduce
+from functools import partial, reduce
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import ceil_log2
 
+from ..config import MAX_BEAT_ELEMENTS
+from ..doc import Doc
 from ..fp16 import INFINITY, Float16
+from ..logic import wrap
 from ..replicate import Replicated
+from ..widths import WORD_BITS
 from .floats import (
     PRECISION,
     add_ordered,
@@ -30,40 +36,49 @@ _MAGNITUDE_BITS = 32 + _FRACTION_BITS
 _TOTAL = signed(_MAGNITUDE_BITS + 1 + 30)  # a plane has under 2^30 elements
 
 _TREE_STAGES = 2
-_TREE_LEVELS = 2  # in each stage
-_MAX_WIDTH = 1 << (_TREE_STAGES * _TREE_LEVELS)
-_GATHER_STAGES = 1 + _TREE_STAGES + 1
-
-_DIVIDE_STAGES = 3
-_QUOTIENT_BITS = 4  # in each stage
-_FINISH_STAGES = 3 + _DIVIDE_STAGES + 1
+_DIVIDE_STAGES, _QUOTIENT_BITS = 3, 12
+_FINISH_STAGES, _EXTRA_FINISH_STAGES = 4, 5  # without the division
 
 
 class _Fixer(wiring.Component):
-    """Truncates a term to fixed point. One that is not `real` cannot change the result."""
+    """Truncates a term to fixed point."""
 
-    load: In(1)
-    maximum: In(1)
-    real: In(1)
-    term: In(Unrounded)
-    fixed: Out(signed(_MAGNITUDE_BITS + 1))
+    def __init__(self, short_paths: bool) -> None:
+        self.short_paths = short_paths
+        super().__init__(
+            {
+                "loads": In(Doc(1 + short_paths, "a bit for each stage that holds a beat")),
+                "maximum": In(Doc(1, "the largest term is sought")),
+                "real": In(Doc(1, "the term takes part; otherwise it cannot change the result")),
+                "term": In(Unrounded),
+                "fixed": Out(Doc(signed(_MAGNITUDE_BITS + 1), "the term in fixed point")),
+            }
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pipe = Pipeline(m, self.load)
+        pipe = Pipeline(m, self.loads, short_paths=self.short_paths)
         term = self.term
         # How far the significand lies below the top of the fixed-point word.
         headroom = _MAGNITUDE_BITS - TERM_PRECISION
-        below = pipe.wire("below", headroom - _FRACTION_BITS - term.exponent)
-        shift = Mux(below > _MAGNITUDE_BITS, _MAGNITUDE_BITS, below)[:6]
+        below = pipe.wire(
+            "below", headroom - _FRACTION_BITS - term.exponent, meaning="places under the top"
+        )
+        shift = Mux(below > _MAGNITUDE_BITS, _MAGNITUDE_BITS, below)[: _MAGNITUDE_BITS.bit_length()]
         largest = (1 << _MAGNITUDE_BITS) - 1
         too_large = (below < 0) & term.significand[-1]
         size = pipe.wire(
-            "size", Mux(too_large, largest, term.significand.shift_left(headroom) >> shift)
+            "size",
+            Mux(too_large, largest, term.significand.shift_left(headroom) >> shift),
+            meaning="in fixed point",
         )
+        s = pipe.extra_cut(size=size, sign=term.sign, real=self.real)
         neutral = Mux(self.maximum, -largest, 0)
         fixed = pipe.wire(
-            "value", Mux(self.real, Mux(term.sign, -size, size), neutral), self.fixed.shape()
+            "value",
+            Mux(s.real, Mux(s.sign, -s.size, s.size), neutral),
+            self.fixed.shape(),
+            meaning="with its sign",
         )
         m.d.comb += self.fixed.eq(pipe.cut(fixed=fixed).fixed)
         return m
@@ -79,22 +94,27 @@ class Reducer(wiring.Component):
     `done` marks its `result`, which stays until the next. The other inputs must be stable from a
     run's first beat until its `done`. `final_scale` is an FP32 word.
 
-    Latency: `LATENCY` cycles from the last beat. Throughput: one beat a cycle, even if each is a
-    run of its own.
+    Latency: `latency` cycles from the last beat. Throughput: one beat a cycle, even if each is a
+    run of its own. With `short_paths` one step of the division is built in place of twelve, and
+    the last beats of two runs must be `spacing` cycles apart.
     """
 
-    LATENCY = _GATHER_STAGES + _FINISH_STAGES
-
-    def __init__(self, width: int) -> None:
-        if not 1 <= width <= _MAX_WIDTH:
-            raise ValueError(f"width must be from 1 to {_MAX_WIDTH}, not {width!r}")
-        self.width = width
+    def __init__(self, width: int, *, short_paths: bool = False) -> None:
+        if not 1 <= width <= MAX_BEAT_ELEMENTS:
+            raise ValueError(f"width must be from 1 to {MAX_BEAT_ELEMENTS}, not {width!r}")
+        self.width, self.short_paths = width, short_paths
+        self._tree_stages = ceil_log2(width) if short_paths else _TREE_STAGES
+        self._gather_stages = 1 + short_paths + self._tree_stages + 1
+        divide_stages = _QUOTIENT_BITS if short_paths else _DIVIDE_STAGES
+        finish_stages = _FINISH_STAGES + short_paths * _EXTRA_FINISH_STAGES
+        self.latency = self._gather_stages + finish_stages + divide_stages
+        self.spacing = divide_stages + 1 if short_paths else 1
         super().__init__(
             {
                 "maximum": In(1),
                 "reciprocal": In(1),
                 "square_root": In(1),
-                "final_scale": In(32),
+                "final_scale": In(WORD_BITS),
                 "epsilon": In(Float16),
                 "valid": In(1),
                 "terms": In(data.ArrayLayout(Unrounded, width)),
@@ -107,34 +127,45 @@ class Reducer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        arrives = Signal()
-        beats = valid_chain(m, self.valid, arrives, _GATHER_STAGES - 1, name="beats")
-        ends = valid_chain(m, self.valid & self.last, self.done, self.LATENCY, name="ends")
-        pipe = Pipeline(m, Cat(beats, arrives, ends[_GATHER_STAGES:]))
+        arrives = Signal(Doc(1, "a beat reaches the total"))
+        beats = valid_chain(m, self.valid, arrives, self._gather_stages - 1, name="beats")
+        ends = valid_chain(m, self.valid & self.last, self.done, self.latency, name="ends")
+        pipe = Pipeline(
+            m, Cat(beats, arrives, ends[self._gather_stages :]), short_paths=self.short_paths
+        )
 
-        partial = self._combine_beat(pipe)
+        beat = self._combine_beat(pipe)
 
-        total = Signal(_TOTAL, reset_less=True)
-        running = Signal()
+        total = Signal(Doc(_TOTAL, "of the run so far, in fixed point"), reset_less=True)
+        running = Signal(Doc(1, "a run has begun"))
         with m.If(arrives):
-            m.d.sync += total.eq(Mux(running, self._combine(total, partial), partial))
+            m.d.sync += wrap(total, Mux(running, self._combine(total, beat), beat))
             m.d.sync += running.eq(~ends[pipe.stage])
         pipe.cut()
 
-        exact = Number(total[-1], Const(-_FRACTION_BITS), pipe.wire("size", abs(total)[:-1]))
+        exact = Number(
+            total[-1],
+            Const(-_FRACTION_BITS),
+            pipe.wire("size", abs(total)[:-1], meaning="in fixed point"),
+        )
+        exact = pipe.extra_cut(exact=exact).exact
         fraction, field, sign = self.final_scale[:23], self.final_scale[23:31], self.final_scale[31]
         scale = Number(sign, field - (127 + 23), Mux(field == 0, 0, Cat(fraction, 1)))
         s = pipe.cut(total=normalize(pipe, "total", exact, TERM_PRECISION), scale=scale)
 
         scaled = multiply(pipe, "scaled", s.total, s.scale, TERM_PRECISION)
-        epsilon = normal_float16(pipe, "epsilon", self.epsilon)
-        s = pipe.cut(value=order(pipe, "value", scaled, epsilon, TERM_PRECISION))
+        s = pipe.extra_cut(scaled=scaled, epsilon=normal_float16(pipe, "epsilon", self.epsilon))
+        s = pipe.cut(value=order(pipe, "value", s.scaled, s.epsilon, TERM_PRECISION))
 
-        value = normalize(pipe, "value", add_ordered(pipe, "value", s.value), TERM_PRECISION)
-        value, inverse = self._invert(pipe, value)
-        chosen = select(pipe, "chosen", self.reciprocal, inverse, value)
-        by_zero = self.reciprocal & ~value.significand[-1]
-        s = pipe.cut(result=Mux(by_zero, INFINITY, to_float16(pipe, "word", chosen)))
+        s = pipe.extra_cut(value=add_ordered(pipe, "value", s.value))
+        s = pipe.extra_cut(value=normalize(pipe, "value", s.value, TERM_PRECISION))
+        value, inverse = self._invert(pipe, s.value)
+        s = pipe.extra_cut(
+            chosen=select(pipe, "chosen", self.reciprocal, inverse, value),
+            by_zero=self.reciprocal & ~value.significand[-1],
+        )
+        s = pipe.cut(result=Mux(s.by_zero, INFINITY, to_float16(pipe, "word", s.chosen)))
+        assert pipe.stage == self.latency
         m.d.comb += self.result.eq(s.result)
         return m
 
@@ -144,22 +175,27 @@ class Reducer(wiring.Component):
     def _combine_beat(self, pipe: Pipeline) -> Value:
         m = pipe.m
         m.submodules.fixers = fixers = Replicated(
-            _Fixer, self.width, name="fixer", shared={"load", "maximum"}
+            partial(_Fixer, self.short_paths), self.width, name="fixer", shared={"loads", "maximum"}
         )
         m.d.comb += [
-            fixers.load.eq(self.valid),
+            fixers.loads.eq(pipe.loads[: len(fixers.loads)]),
             fixers.maximum.eq(self.maximum),
             fixers.real.eq(Cat(self.count > index for index in range(self.width))),
             fixers.term.eq(self.terms),
         ]
+        pipe.extra_cut()
         pipe.cut()
 
         nodes = list(fixers.fixed)
-        for _ in range(_TREE_STAGES):
-            for level in range(_TREE_LEVELS):
+        for _ in range(self._tree_stages):
+            for level in range(-(-ceil_log2(self.width) // self._tree_stages)):
                 pairs = [nodes[index : index + 2] for index in range(0, len(nodes), 2)]
                 nodes = [
-                    pipe.wire(f"level{level}_{index}", reduce(self._combine, pair))
+                    pipe.wire(
+                        f"level{level}_{index}",
+                        reduce(self._combine, pair),
+                        meaning="a node of the tree",
+                    )
                     for index, pair in enumerate(pairs)
                 ]
             s = pipe.cut(**{f"partial{index}": node for index, node in enumerate(nodes)})
@@ -175,25 +211,68 @@ class Reducer(wiring.Component):
         """
         root, point = self.square_root, TERM_PRECISION - 1
         # The divisor runs from 1 up to 2, or up to 4 where a root needs an even exponent.
-        x = pipe.wire("divisor", value.significand << (root & (value.exponent + point)[0]))
+        x = pipe.wire(
+            "divisor",
+            value.significand << (root & (value.exponent + point)[0]),
+            meaning="from 1 up to 4",
+        )
         # The first quotient bit is set only for a divisor of 1, which leaves no remainder.
-        exact = pipe.wire("exact", x == 1 << point)
+        exact = pipe.wire("exact", x == 1 << point, meaning="the divisor is 1")
         s = pipe.cut(value=value, x=x, quotient=exact, remainder=Mux(exact, 0, 1 << point), cost=x)
-        for _ in range(_DIVIDE_STAGES):
-            quotient, remainder, cost = s.quotient, s.remainder, s.cost
-            triple = pipe.wire("triple", s.x * 3)
-            for step in range(_QUOTIENT_BITS):
-                scaled = pipe.wire(f"scaled{step}", remainder.shift_left(1) << root)
-                trial = pipe.wire(f"trial{step}", scaled - cost)
-                fits = ~trial[-1]
-                quotient = Cat(fits, quotient)
-                width = len(x) + len(quotient)
-                remainder = pipe.wire(f"rest{step}", Mux(fits, trial, scaled), width)
-                grown = Mux(fits, cost.shift_left(1) + triple, cost.shift_left(1) - s.x)
-                cost = pipe.wire(f"cost{step}", Mux(root, grown, cost), width + 1)
-            s = pipe.cut(value=s.value, x=s.x, quotient=quotient, remainder=remainder, cost=cost)
+        if self.short_paths:
+            s = self._divide_in_a_loop(pipe, s)
+        else:
+            for _ in range(_DIVIDE_STAGES):
+                triple = pipe.wire("triple", s.x * 3, meaning="three times the divisor")
+                for step in range(_QUOTIENT_BITS // _DIVIDE_STAGES):
+                    s = self._divide(pipe, f"step{step}", s, triple)
+                s = pipe.cut(**vars(s))
 
-        power = pipe.wire("power", s.value.exponent + point)
+        power = pipe.wire("power", s.value.exponent + point, meaning="of two of the divisor")
         exponent = -(power >> root) - (len(s.quotient) - 1)
         inverse = Number(s.value.sign & ~root, exponent, s.quotient)
         return s.value, normalize(pipe, "inverse", inverse, PRECISION + 1, zeros=1)
+
+    def _divide(
+        self, pipe: Pipeline, name: str, s: SimpleNamespace, triple: Value
+    ) -> SimpleNamespace:
+        """Finds one more bit of the quotient."""
+        root = self.square_root
+        scaled = pipe.wire(
+            f"{name}_scaled", s.remainder.shift_left(1) << root, meaning="the remainder, moved up"
+        )
+        trial = pipe.wire(f"{name}_trial", scaled - s.cost, meaning="what a set bit would leave")
+        fits = ~trial[-1]
+        quotient = Cat(fits, s.quotient)
+        width = len(s.x) + len(quotient)
+        grown = Mux(fits, s.cost.shift_left(1) + triple, s.cost.shift_left(1) - s.x)
+        remainder = pipe.wire(
+            f"{name}_rest", Mux(fits, trial, scaled), width, meaning="the new remainder"
+        )
+        cost = pipe.wire(
+            f"{name}_cost", Mux(root, grown, s.cost), width + 1, meaning="of the next set bit"
+        )
+        return SimpleNamespace(
+            **vars(s) | {"quotient": quotient, "remainder": remainder, "cost": cost}
+        )
+
+    def _divide_in_a_loop(self, pipe: Pipeline, first: SimpleNamespace) -> SimpleNamespace:
+        """The registers of `first` hold still while one step serves all the quotient's stages."""
+        m, loads = pipe.m, pipe.loads[pipe.stage :][:_QUOTIENT_BITS]
+        width = len(first.x) + _QUOTIENT_BITS + 1
+        held = {
+            name: Signal(Doc(bits, "of the division"), name=name, reset_less=True)
+            for name, bits in (
+                ("quotient", _QUOTIENT_BITS + 1),
+                ("remainder", width),
+                ("cost", width + 1),
+            )
+        }
+        before = {name: Mux(loads[0], getattr(first, name), each) for name, each in held.items()}
+        triple = pipe.wire("triple", first.x * 3, meaning="three times the divisor")
+        after = self._divide(pipe, "step", SimpleNamespace(**vars(first) | before), triple)
+        with m.If(loads.any()):
+            m.d.sync += [wrap(each, getattr(after, name)) for name, each in held.items()]
+        for _ in loads:
+            pipe.cut()
+        return SimpleNamespace(**vars(first) | held)

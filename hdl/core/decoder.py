@@ -3,238 +3,224 @@
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
-from amaranth.lib import data, stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib import enum, stream, wiring
+from amaranth.lib.wiring import In, Out, connect, flipped
+from amaranth.utils import exact_log2
 
-from ..arith.lut import TABLE_WORDS
+from ..arith.lut import TABLE_LAYOUT
+from ..bus.ports import LINE_BITS
 from ..config import LINE_BYTES, Config
-from ..dma.kernel_fetcher import STREAM_LINE_BITS, KernelWindow
+from ..dma.kernel_fetcher import STREAM_LINE_BITS
 from ..doc import Doc
-from ..logic import low_bits, minimum, named, total
+from ..fp16 import FP16_BITS
+from ..logic import low_bits, minimum, named, registered, total, wrap
 from ..registers import Format, NonlinearMode
-from .commands import CoreSetup, Seek, Term, coefficient_bits_log2
+from .commands import COLUMNS, CoreSetup, Seek, Term, coefficient_bits_log2
 from .l1 import TaggedBlock
-from .prefetcher import HeldLine
+from .pointer import IN_LINE, POINTER_BITS, StreamPointer
+from .prefetcher import PrefetchPort
+from .runs import MASK_SLOTS, PALETTE_ENTRIES, PaletteEntry, run_layout, run_slots
 
-__all__ = ["KernelDecoder", "PaletteEntry", "Run"]
+__all__ = ["DecoderState", "KernelDecoder"]
 
-_RUN_SLOTS = 8  # one mask byte's worth
-_RUN_BITS = 16 * _RUN_SLOTS
-_TABLE_BITS = 8 * 128
+_TABLE_BITS = 2 * LINE_BITS  # with its padding
 _COUNT_BITS = 24  # the length in front of a compressed body
-_IN_LINE = 9  # bits of a position that lie within its line
+_IN_BYTE = exact_log2(8)
+_BYTE_BITS = POINTER_BITS - _IN_BYTE  # of a position in bytes
 
 
-class Run(data.Struct):
-    """Adjacent slots of one term. There is a value for each set bit of the mask, tightly packed."""
+class DecoderState(enum.Enum, shape=3):
+    """Where in the stream the decoder stands. A state with nothing to do takes no cycle."""
 
-    values: _RUN_BITS
-    mask: _RUN_SLOTS
-    bits_log2: Doc(3, "of a value")
-    column: Doc(7, "the first slot's, within the pass")
-    term: Term
-    closes_term: 1
-    closes_pass: 1
-    pixels: 9
-    zero_pixels: 9
-
-
-class PaletteEntry(data.Struct):
-    valid: 1
-    index: 8
-    value: 16
+    TABLE = 0
+    PALETTE = 1
+    SEEK = 2  # between two passes
+    PLAIN = 3  # in a pass, ahead of any compressed body
+    BODY = 4  # in a compressed body
+    LEAVE = 5  # the pass is over, and the rest of its body is skipped
 
 
 class KernelDecoder(wiring.Component):
     """For each operand on `i`, gives on `o` the slots of its term that the pass sums.
 
-    It asks the prefetcher for line `position` and reads from `held`. While a line is missing,
-    `starved` is set, and `short` if the stream of `window` ends first. `keep` is the oldest line
-    that it will come back to. Before the first pass it loads `table` and sends out `palette`, if
-    the task has them.
+    It reads the prefetcher's `lines`. Before the first pass it loads `table` and sends out
+    `palette`, if the task has them.
 
     Latency: none to `o`. Throughput: eight slots a cycle, summed or skipped. A jump in the stream
-    costs one cycle, or two if the line is not held; a compressed block costs two.
+    costs one cycle, or two if the line is not held; a compressed block costs two. With
+    `config.short_paths` it sums four slots, or skips eight, in three cycles.
     """
 
     def __init__(self, config: Config) -> None:
-        self.capacity = config.kmem_bytes // LINE_BYTES
+        self.config = config
         super().__init__(
             {
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(TaggedBlock)),
-                "o": Out(stream.Signature(Run)),
-                "window": In(KernelWindow),
-                "position": Out(STREAM_LINE_BITS),
-                "held": In(data.ArrayLayout(HeldLine, 2)),
-                "keep": Out(STREAM_LINE_BITS),
-                "table": Out(data.ArrayLayout(16, TABLE_WORDS)),
-                "has_table": Out(1),
+                "o": Out(stream.Signature(run_layout(config))),
+                "lines": Out(PrefetchPort),
+                "table": Out(TABLE_LAYOUT),
+                "has_table": Out(Doc(1, "the table is loaded")),
                 "palette": Out(PaletteEntry),
-                "starved": Out(1),
-                "short": Out(1),
+                "starved": Out(Doc(1, "a line is missing")),
+                "short": Out(Doc(1, "the stream, or a body, ends before its last coefficient")),
             }
         )
-        # The pointer counts bits, and the other positions in the stream bytes.
-        self._pointer = Signal(STREAM_LINE_BITS + _IN_LINE, name="pointer")
-        self._block = Signal(32, name="block")
-        self._group = Signal(32, name="group")
-        self._front = Signal(Doc(8 + _RUN_BITS, "the bits from the pointer on"), name="front")
-        self._wanted = Signal(8, name="wanted_bits")
-        self._mask_bits = Signal(Doc(4, "ahead of those, and known sooner"), name="mask_bits")
-        self._asks = Signal(name="asks")
-        self._takes = Signal(
-            Doc(1, "the wanted bits are there, and the pointer passes them"), name="takes"
-        )
-        self._aligns = Signal(Doc(1, "and then moves on to a whole byte"), name="aligns")
-        self._opens = Signal(name="opens_pass")
-        self._in_pass = Signal(name="in_pass")
-        self._in_body = Signal(name="in_body")
-        self._body_end = Signal(33, name="body_end")
+        self._state = Signal(Doc(DecoderState, "where in the stream it stands"), name="state")
+        self._block = Signal(Doc(_BYTE_BITS, "where the pass's block starts"), name="block")
+        self._group = Signal(Doc(_BYTE_BITS, "where its group starts"), name="group")
+        self._body_end = Signal(Doc(_BYTE_BITS + 1, "where its body ends"), name="body_end")
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        setup, pointer, has_palette = self.setup, self._pointer, Signal()
-        table_block = Signal(_TABLE_BITS, reset_less=True)
-        m.d.comb += self.table.eq(table_block)
-        term, cuts = self.i.payload.tag.term, Signal()
-        in_kernel = named(m, "in_kernel", (term == Term.TAP) | (term == Term.PADDING))
-        masked = named(m, "masked", setup.sparse & in_kernel)
-        self._read(m)
-        with m.If(self._in_body & ~self._in_pass):
-            m.d.sync += [pointer.eq(self._body_end << 3), self._in_body.eq(0)]
+        m.submodules.reader = reader = self._reader = StreamPointer(self.config)
+        setup, state, term = self.setup, self._state, self.i.payload.tag.term
+        in_kernel = (term == Term.TAP) | (term == Term.PADDING)
+        in_kernel = named(m, "in_kernel", in_kernel, "the term's slots are coefficients")
+        masked = named(m, "masked", setup.sparse & in_kernel, "and lie under masks")
+        uses_table = setup.post.nonlinear == NonlinearMode.TABLE
+        in_prologue = state.as_value() < DecoderState.SEEK.value
+        in_body = (state == DecoderState.BODY) | (state == DecoderState.LEAVE)
+        overran = in_body & (reader.pointer > self._body_end.shift_left(_IN_BYTE))
+        connect(m, reader.lines, flipped(self.lines))
+        m.d.comb += [
+            self.has_table.eq(uses_table & (state != DecoderState.TABLE)),
+            self.starved.eq(reader.starved),
+            self.short.eq(reader.short | registered(m, "overran", overran, "a body was too short")),
+        ]
+
+        opens = Signal(Doc(1, "a pass begins"), name="opens_pass")
+        cuts = Signal(Doc(1, "a run is due"))
+        table = Signal(Doc(_TABLE_BITS, "shifts the table in"), name="shifted", reset_less=True)
+        m.d.comb += wrap(self.table, table)
+        with m.If(state == DecoderState.LEAVE):
+            self._jump(m, self._body_end)
+            m.d.sync += state.eq(DecoderState.SEEK)
         with m.Elif(self.i.valid):
-            with m.If((setup.post.nonlinear == NonlinearMode.TABLE) & ~self.has_table):
-                self._load_table(m, table_block)
-            with m.Elif(setup.palettised & ~has_palette):
-                self._load_palette(m, has_palette)
+            with m.If(uses_table & (state == DecoderState.TABLE)):
+                self._load_table(m, table)
+            with m.Elif(setup.palettised & in_prologue):
+                self._load_palette(m)
             with m.Else():
-                with m.If(self._open_pass(m)):
-                    with m.If(masked & ~self._in_body):
+                m.d.comb += opens.eq(in_prologue | (state == DecoderState.SEEK))
+                with m.If(self._open_pass(m, opens)):
+                    with m.If(masked & (state != DecoderState.BODY)):
                         self._open_body(m)
                     with m.Else():
                         m.d.comb += cuts.eq(self.o.ready)
         # Outside the conditions above, each of which would add a multiplexer to its long path.
         self._cut_run(m, cuts, in_kernel, masked)
-        self._choose_keep(m)
+        self._choose_keep(m, opens)
         return m
 
-    def _read(self, m: Module) -> None:
-        """Shows the bits at the pointer, and passes those that are wanted once they are held."""
-        pointer, window, held = self._pointer, self.window, self.held
-        line, offset = pointer[_IN_LINE:], pointer[:_IN_LINE]
-        bank = named(m, "bank", line[0] ^ window.origin[0])
-        lines = Cat(held[0].data, held[1].data, held[0].data[: len(self._front)])
-        m.d.comb += self.position.eq(line)
-        m.d.comb += self._front.eq(lines.bit_select(Cat(offset, bank), len(self._front)))
+    def _take(self, m: Module, bits: Value | int) -> Value:
+        """Asks for the bits at the pointer. Returns whether they are there, and so are passed."""
+        stride = self._reader.stride
+        m.d.comb += [stride.valid.eq(1), wrap(stride.payload.bits, bits)]
+        return stride.ready
 
-        # The wanted bits are the last thing to settle, so they go through one adder only.
-        start = named(m, "start", offset + self._mask_bits)
-        room = named(m, "room", (1 << _IN_LINE) - start)
-        needs = (self._wanted != 0) | (self._mask_bits != 0), self._wanted > room
-        missing, past_end = Signal(2), Signal(2)
-        for ahead, (needed, number) in enumerate(zip(needs, (line, line + 1), strict=True)):
-            there = Cat(each.valid & (each.number == number) for each in held).any()
-            m.d.comb += missing[ahead].eq(needed & ~there)
-            m.d.comb += past_end[ahead].eq(needed & (number >= window.lines))
-        m.d.comb += self._takes.eq(self._asks & (missing == 0))
+    def _jump(self, m: Module, byte: Value) -> None:
+        jump = self._reader.jump
+        m.d.comb += [jump.valid.eq(1), wrap(jump.payload, byte.shift_left(_IN_BYTE))]
 
-        spare = named(m, "spare", self._aligns.replicate(3))
-        end = named(m, "end", (start + spare + self._wanted)[: _IN_LINE + 1])
-        reached = named(m, "reached", Cat(end[:3] & ~spare, end[3:]))
-        with m.If(self._takes):
-            m.d.sync += pointer.eq(Cat(reached[:_IN_LINE], Mux(reached[-1], line + 1, line)))
-        overran = self._in_body & (pointer > self._body_end << 3)
-        m.d.sync += [self.starved.eq(missing != 0), self.short.eq((past_end != 0) | overran)]
+    def _load_table(self, m: Module, table: Signal) -> None:
+        bits = run_slots(self.config) * FP16_BITS
+        with m.If(self._take(m, bits)):
+            m.d.sync += table.eq(Cat(table[bits:], self._reader.front[:bits]))
+            with m.If(self._reader.pointer == _TABLE_BITS - bits):
+                m.d.sync += self._state.eq(DecoderState.PALETTE)
 
-    def _ask(self, m: Module, bits: Value | int) -> None:
-        m.d.comb += [self._asks.eq(1), self._wanted.eq(bits)]
-
-    def _load_table(self, m: Module, block: Signal) -> None:
-        self._ask(m, _RUN_BITS)
-        with m.If(self._takes):
-            m.d.sync += block.eq(Cat(block[_RUN_BITS:], self._front[:_RUN_BITS]))
-            m.d.sync += self.has_table.eq(self._pointer == _TABLE_BITS - _RUN_BITS)
-
-    def _load_palette(self, m: Module, has_palette: Signal) -> None:
-        setup, pointer, index = self.setup, self._pointer, Signal(9, name="palette_index")
+    def _load_palette(self, m: Module) -> None:
+        setup = self.setup
+        index = Signal(Doc(range(PALETTE_ENTRIES + 1), "entries so far"), name="palette_index")
         with m.If(index == 1 << (1 << setup.index_bits_log2)):
-            next_line = pointer[_IN_LINE:] + pointer[:_IN_LINE].any()
-            m.d.sync += [has_palette.eq(1), pointer.eq(next_line << _IN_LINE)]
+            self._jump(m, _whole_lines(self._reader.pointer[_IN_BYTE:]))
+            m.d.sync += self._state.eq(DecoderState.SEEK)
         with m.Else():
-            self._ask(m, Mux(setup.kernel_format == Format.FP16, 16, 8))
+            taken = self._take(m, Mux(setup.kernel_format == Format.FP16, FP16_BITS, 8))
             m.d.comb += [
-                self.palette.valid.eq(self._takes),
-                self.palette.index.eq(index),
-                self.palette.value.eq(self._front),
+                self.palette.valid.eq(taken),
+                wrap(self.palette.index, index),
+                wrap(self.palette.value, self._reader.front),
             ]
-            m.d.sync += index.eq(index + self._takes)
+            m.d.sync += index.eq(index + taken)
 
-    def _open_pass(self, m: Module) -> Value:
+    def _open_pass(self, m: Module, opens: Value) -> Value:
         """Moves to the start of the pass's block. Returns whether the pointer is in the pass."""
-        seek, here = self.i.payload.tag.seek, self._pointer[3:]
-        start, ready = Signal(32, name="pass_start"), Signal(name="at_pass")
-        with m.If(self._in_pass):
-            m.d.comb += ready.eq(1)
-        with m.Else():
-            with m.Switch(seek):
+        here = self._reader.pointer[_IN_BYTE:]
+        start = Signal(Doc(_BYTE_BITS, "of the pass that opens"), name="pass_start")
+        stays = Signal(Doc(1, "the pointer is there already"))
+        with m.If(opens):
+            with m.Switch(self.i.payload.tag.seek):
                 with m.Case(Seek.SAME_BLOCK):
-                    m.d.comb += [start.eq(self._block), ready.eq(self._block == here)]
+                    m.d.comb += [start.eq(self._block), stays.eq(self._block == here)]
                 with m.Case(Seek.NEXT_BLOCK):
-                    m.d.comb += [start.eq(here), ready.eq(1)]
+                    m.d.comb += [start.eq(here), stays.eq(1)]
                 with m.Case(Seek.SAME_GROUP):
-                    m.d.comb += [start.eq(self._group), ready.eq(self._group == here)]
+                    m.d.comb += [start.eq(self._group), stays.eq(self._group == here)]
                 with m.Case(Seek.NEXT_GROUP):
-                    m.d.comb += start.eq((here + LINE_BYTES - 1) & -LINE_BYTES)
-                    m.d.comb += ready.eq(here[:6] == 0)
+                    m.d.comb += [wrap(start, _whole_lines(here)), stays.eq(_in_line(here) == 0)]
                     m.d.sync += self._group.eq(start)
-            m.d.comb += self._opens.eq(1)
-            m.d.sync += [self._in_pass.eq(1), self._block.eq(start)]
-            with m.If(~ready):
-                m.d.sync += self._pointer.eq(start << 3)
-        return ready
+            if self.config.short_paths:
+                m.d.comb += stays.eq(0)
+            m.d.sync += [self._state.eq(DecoderState.PLAIN), self._block.eq(start)]
+            with m.If(~stays):
+                self._jump(m, start)
+        return ~opens | stays
 
     def _open_body(self, m: Module) -> None:
-        self._ask(m, _COUNT_BITS)
-        with m.If(self._takes):
-            body = self._pointer[3:] + _COUNT_BITS // 8
-            m.d.sync += [self._body_end.eq(body + self._front[:_COUNT_BITS]), self._in_body.eq(1)]
+        with m.If(self._take(m, _COUNT_BITS)):
+            body = self._reader.pointer[_IN_BYTE:] + _COUNT_BITS // 8
+            m.d.sync += [
+                self._body_end.eq(body + self._reader.front[:_COUNT_BITS]),
+                self._state.eq(DecoderState.BODY),
+            ]
 
     def _cut_run(self, m: Module, cuts: Value, in_kernel: Value, masked: Value) -> None:
         """A run ends where its mask byte or its term ends, or the pass's columns begin or end."""
         setup, block, tag, run = self.setup, self.i.payload, self.i.payload.tag, self.o.payload
-        slot, held_mask, mask_left = Signal(8), Signal(8), Signal(3)
-        slots = named(m, "slots", Mux(masked, block.masked_slots, block.columns))
-        inside = named(m, "inside", (slot >= block.first) & (slot < block.stop))
-        boundary = Mux(slot < block.first, block.first, Mux(inside, block.stop, slots))
-        to_boundary = named(m, "to_boundary", (boundary - slot)[:8])
-        most = named(m, "most", Mux(mask_left == 0, _RUN_SLOTS, mask_left))
-        length = named(m, "length", minimum(to_boundary, most)[:4])
-        reaches = named(m, "reaches_boundary", to_boundary <= most)
-        closes = named(m, "closes_slots", reaches & (boundary == slots))
+        reader, stride = self._reader, self._reader.stride.payload
+        # These need no bit of the stream, so they can settle while the reader selects those.
+        early = registered if self.config.short_paths else named
 
-        opens_mask = named(m, "opens_mask", masked & (mask_left == 0))
-        mask = named(m, "mask", Mux(opens_mask, self._front[:8], Mux(masked, held_mask, 0xFF)))
-        present = named(m, "present", mask & low_bits(length, _RUN_SLOTS))
-        kernel_bits_log2 = coefficient_bits_log2(setup)
+        slot = Signal(Doc(COLUMNS, "the run's first, within its term"))
+        held_mask = Signal(Doc(MASK_SLOTS, "the rest of the mask byte"))
+        mask_left = Signal(Doc(range(MASK_SLOTS), "its slots"))
+        slots = named(m, "slots", Mux(masked, block.masked_slots, block.columns), "of the term")
+        inside = (slot >= block.first) & (slot < block.stop)
+        inside = named(m, "inside", inside, "the pass sums this run")
+        boundary = Mux(slot < block.first, block.first, Mux(inside, block.stop, slots))
+        to_boundary = named(m, "to_boundary", (boundary - slot)[: len(slot)], "in slots")
+        in_mask = named(m, "in_mask", Mux(mask_left == 0, MASK_SLOTS, mask_left), "slots left")
+        most: Value = in_mask
+        if len(run.mask) < MASK_SLOTS:
+            most = Mux(inside, minimum(in_mask, len(run.mask)), in_mask)
+        length = early(m, "length", minimum(to_boundary, most)[: len(in_mask)], "of the run")
+        reaches = early(m, "reaches_boundary", to_boundary <= most, "the run ends there")
+        closes = reaches & early(m, "last_boundary", boundary == slots, "the term ends there")
+
+        opens_mask = named(m, "opens_mask", masked & (mask_left == 0), "a mask byte comes first")
+        mask = Mux(opens_mask, reader.mask, Mux(masked, held_mask, (1 << MASK_SLOTS) - 1))
+        mask = named(m, "mask", mask, "from the run's first slot on")
+        present = named(m, "present", mask & low_bits(length, MASK_SLOTS), "the run's own part")
         stored = Mux(
             in_kernel, ~setup.masks_only, (tag.term == Term.BIAS) | (tag.term == Term.SCALE)
         )
         count = Mux(stored, total(list(present)), 0)
 
-        closes_pass = named(m, "closes_pass", closes & tag.closes)
-        closes_mask = named(m, "closes_mask", (to_boundary >= most) | closes_pass)
+        closes_pass = named(m, "closes_pass", closes & tag.closes, "the pass's last slots")
+        closes_mask = named(m, "closes_mask", (length == in_mask) | closes_pass, "or the mask's")
         with m.If(cuts):
-            self._ask(m, (count << run.bits_log2)[:8])
-            m.d.comb += self._mask_bits.eq(Mux(opens_mask, 8, 0))
-            m.d.comb += self._aligns.eq(Mux(masked, closes_mask, closes_pass))
-        cut = named(m, "cut", cuts & self._takes)
+            self._take(m, count << run.bits_log2)
+            m.d.comb += stride.mask.eq(opens_mask)
+            m.d.comb += stride.aligns.eq(Mux(masked, closes_mask, closes_pass))
+        cut = named(m, "cut", cuts & reader.stride.ready, "the pointer passes the run")
         m.d.comb += [
             self.o.valid.eq(cut & inside & ((run.mask != 0) | reaches)),
-            run.values.eq(Mux(opens_mask, self._front[8:], self._front)),
-            run.mask.eq(Mux(tag.term == Term.PADDING, 0, present)),
-            run.bits_log2.eq(Mux(in_kernel, kernel_bits_log2, 4)),
-            run.column.eq(slot - block.first),
+            wrap(run["values"], Mux(opens_mask, reader.front[MASK_SLOTS:], reader.front)),
+            wrap(run.mask, Mux(tag.term == Term.PADDING, 0, present)),
+            run.bits_log2.eq(Mux(in_kernel, coefficient_bits_log2(setup), exact_log2(FP16_BITS))),
+            wrap(run.column, slot - block.first),
             run.term.eq(tag.term),
             run.closes_term.eq(reaches),
             run.closes_pass.eq(reaches & tag.closes),
@@ -246,20 +232,35 @@ class KernelDecoder(wiring.Component):
             m.d.sync += [
                 slot.eq(Mux(closes, 0, slot + length)),
                 held_mask.eq(mask >> length),
-                mask_left.eq(Mux(masked & ~closes_mask, most - length, 0)),
+                wrap(mask_left, Mux(masked & ~closes_mask, in_mask - length, 0)),
             ]
             with m.If(closes_pass):
-                m.d.sync += self._in_pass.eq(0)
+                in_body = self._state == DecoderState.BODY
+                m.d.sync += self._state.eq(
+                    DecoderState(Mux(in_body, DecoderState.LEAVE, DecoderState.SEEK))
+                )
 
-    def _choose_keep(self, m: Module) -> None:
+    def _choose_keep(self, m: Module, opens: Value) -> None:
         """Keeps the group or the block for as long as it will be read again and KMem has room."""
-        block, line = self.i.payload, self._pointer[_IN_LINE:]
-        revisits_group, leaves_block = Signal(), Signal()
-        with m.If(self._opens):
+        block, line = self.i.payload, self._reader.pointer[IN_LINE:]
+        revisits_group = Signal(Doc(1, "a later tile reads the group again"))
+        leaves_block = Signal(Doc(1, "no later pass reads the block"))
+        with m.If(opens):
             m.d.sync += revisits_group.eq(block.tag.revisits_group)
             m.d.sync += leaves_block.eq(block.tag.closes_round & (block.stop == block.columns))
-        fits = self.window.lines <= self.capacity
+        capacity = self.config.kmem_bytes // LINE_BYTES
+        block_line, group_line = (each[-STREAM_LINE_BITS:] for each in (self._block, self._group))
+        fits = self.lines.window.lines <= capacity
         # A read can reach one line past the pointer's. If that cannot fit, give the block up.
-        outgrown = ~fits & (line + 2 >= self._block[6:] + self.capacity)
-        oldest = Mux(leaves_block | outgrown, line, self._block[6:])
-        m.d.sync += self.keep.eq(Mux(fits & revisits_group, self._group[6:], oldest))
+        outgrown = ~fits & (line + 2 >= block_line + capacity)
+        oldest = Mux(leaves_block | outgrown, line, block_line)
+        m.d.sync += self._reader.keep.eq(Mux(fits & revisits_group, group_line, oldest))
+
+
+def _in_line(byte: Value) -> Value:
+    return byte[: exact_log2(LINE_BYTES)]
+
+
+def _whole_lines(byte: Value) -> Value:
+    """A position in bytes, rounded up to a line."""
+    return (byte + LINE_BYTES - 1) & -LINE_BYTES

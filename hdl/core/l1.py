@@ -9,9 +9,10 @@ from amaranth.lib.wiring import In, Out
 from ..config import Config
 from ..counters import Counter
 from ..doc import Doc
-from ..logic import minimum, named
+from ..logic import minimum, named, wrap
 from ..streams import Queue, fires
-from .commands import CoreSetup, OperandTag, operand_layout
+from ..widths import BLOCK_CHANNELS
+from .commands import COLUMN, COLUMNS, CoreSetup, OperandTag, operand_layout
 
 __all__ = ["L1", "TaggedBlock"]
 
@@ -24,10 +25,10 @@ class TaggedBlock(data.Struct):
     """An operand's tag, and this core's block in columns."""
 
     tag: OperandTag
-    columns: 8
-    masked_slots: Doc(8, "of a compressed tap")
-    first: Doc(7, "the columns that the pass sums")
-    stop: 8
+    columns: Doc(COLUMNS, "of the block")
+    masked_slots: Doc(COLUMNS, "of a compressed tap")
+    first: Doc(COLUMN, "the first column that the pass sums")
+    stop: Doc(COLUMNS, "the one after its last")
 
 
 class L1(wiring.Component):
@@ -45,7 +46,7 @@ class L1(wiring.Component):
             {
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(self.layout)),
-                "channels": In(6),
+                "channels": In(BLOCK_CHANNELS),
                 "o": Out(stream.Signature(TaggedBlock)),
                 "fetch": In(1),
                 "release": In(1),
@@ -60,20 +61,23 @@ class L1(wiring.Component):
             shape=self.layout["vector"].width, depth=_VECTORS, init=[]
         )
         write, read = vectors.write_port(), vectors.read_port()
-        head, level = Signal(range(_VECTORS)), Signal(range(_VECTORS + 1))
+        head = Signal(Doc(range(_VECTORS), "the oldest vector's row"))
+        level = Signal(Doc(range(_VECTORS + 1), "vectors that are held"))
         wiring.connect(m, tags.o, wiring.flipped(self.o))
 
         setup, tag, block = self.setup, self.i.payload.tag, tags.i.payload
-        columns = named(m, "columns", (self.channels << setup.phases_log2)[:8])
+        columns = named(
+            m, "columns", (self.channels << setup.phases_log2)[: len(block.columns)], "of the block"
+        )
         stop = minimum(tag.offset + setup.pass_channels, self.channels)
         m.d.comb += [
             self.i.ready.eq(tags.i.ready & (level != _VECTORS)),
             tags.i.valid.eq(fires(self.i)),
             block.tag.eq(tag),
             block.columns.eq(columns),
-            block.masked_slots.eq(((columns - 1) | setup.slot_rounding) + 1),
-            block.first.eq(tag.offset << setup.phases_log2),
-            block.stop.eq(stop << setup.phases_log2),
+            wrap(block.masked_slots, ((columns - 1) | setup.slot_rounding) + 1),
+            wrap(block.first, tag.offset << setup.phases_log2),
+            wrap(block.stop, stop << setup.phases_log2),
             write.en.eq(fires(self.i)),
             write.data.eq(self.i.payload.vector),
             read.en.eq(self.fetch),

@@ -1,201 +1,204 @@
 """The multiply-accumulate lane: the chip is 2,048 of these."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
-from amaranth.lib import data, memory, wiring
+from amaranth.lib import data, wiring
 from amaranth.lib.wiring import In, Out
-from amaranth.utils import ceil_log2
 
+from ..arith.pipeline import Pipeline
+from ..config import MAX_ACCUMULATORS, Config
 from ..doc import Doc
-from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
-from ..logic import named
+from ..fp16 import BIAS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack
+from ..logic import named, registered, wrap
+from .accumulators import Accumulators, Addend
 
-__all__ = [
-    "INTEGER_EXPONENT",
-    "SUM_FRACTION_BITS",
-    "LaneMode",
-    "MacLane",
-    "SliceWeight",
-    "Step",
-    "rank",
-]
+__all__ = ["MacLane", "SliceWeight", "Step"]
 
-SUM_FRACTION_BITS = 16
-# An 8-bit integer travels as the subnormal with its sign and magnitude, which is 2^24 too small.
-INTEGER_EXPONENT = BIAS - 1 + FRACTION_BITS
-
-_SMALLEST_KEPT = 2 * BIAS - 16  # products with a smaller sum of biased exponents are dropped
-_UNSHIFTED = 2 * (BIAS + FRACTION_BITS) - SUM_FRACTION_BITS
-_MOST_NEGATIVE = 1 << 31
-_SHORT_SHIFT = 11  # a 5-bit shifter that starts at -20 ends here
+_M1 = Config()
+_LARGEST_EXPONENT = 2 * (2 * BIAS + 1)  # of a product; integers stay below it with their gains
+_SHORT_REACH = 21  # the short shifter ends so many places below the sum's top
 
 
 class Step(data.Struct):
     """What all the lanes of a core do in one cycle."""
 
     enable: Doc(1, "add x * weight to the accumulator at `index`")
-    index: 4
+    index: Doc(range(MAX_ACCUMULATORS), "the accumulator, within its bank")
     clear: Doc(1, "start that accumulator from zero")
-    bypass: Doc(1, "store the bits of x instead of the product")
-    weight: Float16
-    gain: Doc(6, "added to the product's exponent, to restore integer operands")
-    pair: Doc(1, "integers only: also add x * pair_weight to the next accumulator")
-    pair_clear: 1
-    pair_weight: Float16
-
-
-class LaneMode(data.Struct):
-    """How the lanes of a core take a step."""
-
-    sliced: Doc(1, "each lane takes its own weight in place of the step's")
+    bypass: Doc(1, "store the bits of x in place of a sum")
     maximum: Doc(1, "a bypass keeps the larger of x and the stored word")
-    short_shifter: Doc(
-        1, "a product that must move over 11 places left overflows, even if it is zero"
-    )
+    weight: Doc(Float16, "the coefficient")
+    sliced: Doc(1, "each lane takes its own weight in place of the step's")
+    gain: Doc(range(2 * INTEGER_EXPONENT + 1), "added to the product's exponent, for integers")
+    short_shifter: Doc(1, "a product that must move far left overflows, even if it is zero")
+    pair: Doc(1, "integers only: also add x * pair_weight to the odd accumulator after `index`")
+    pair_clear: Doc(1, "start that one from zero")
+    pair_weight: Doc(Float16, "the second coefficient of a pair")
 
 
 class SliceWeight(data.Struct):
     """One lane's share of a sliced step."""
 
-    weight: Float16
+    weight: Doc(Float16, "the coefficient of the lane's slice")
     idle: Doc(1, "the lane adds zero, whatever x is")
 
 
-def rank(word: Value) -> Value:
-    """An unsigned key that orders FP16 words as numbers, with every NaN on top."""
-    negative = word[15] & (word[:15] <= INFINITY)
-    return Mux(negative, Cat(~word[:15], 0), Cat(word[:15], 1))
-
-
 class MacLane(wiring.Component):
-    """Multiplies, rounds the product to Q16.16 and adds it to one of its accumulators.
+    """Multiplies, rounds the product to the sum's last place and adds it to an accumulator.
 
-    Ports: `x` is this lane's operand and `step` the core's command. `read` copies the accumulator
-    at `read_index` to `sum` and `overflow`, where it stays until the next read. An accumulator
-    that overflows saturates, and keeps its sign and its flag until it is cleared. `vanished`
-    tells that the previous cycle's product of non-zero operands rounded to zero.
+        unpack -4-> multiply -3-> align -2-> accumulate
 
-    `mode` varies the step, and `own` counts only if it is sliced, which a pair never is. With two
-    `banks` of accumulators, `bank` chooses one for the step and `read_bank` one for the read.
+    A register stands at each arrow whose number is at most `config.lane_stages`. None stands in
+    the accumulator's loop, so a sum can take a term in every cycle at any depth. An accumulator
+    that overflows saturates, and keeps its sign and its flag until it is cleared.
 
-    Latency: one cycle for a step, one for a read. Throughput: one FP16 or two INT8 MACs a cycle.
+    Latency: `config.lane_stages` cycles for a step, and one for a read. Throughput: one FP16 or
+    two INT8 MACs a cycle.
     """
 
-    def __init__(self, *, accumulators: int = 8, banks: int = 1) -> None:
-        self.banks = banks
-        self.accumulators = accumulators
+    def __init__(self, config: Config = _M1) -> None:
+        self.config = config
         super().__init__(
             {
-                "x": In(Float16),
-                "step": In(Step),
-                "mode": In(LaneMode),
-                "own": In(SliceWeight),
-                "bank": In(1),
-                "read": In(1),
-                "read_bank": In(1),
-                "read_index": In(range(accumulators)),
-                "sum": Out(signed(32)),
-                "overflow": Out(1),
-                "vanished": Out(1),
+                "x": In(Doc(Float16, "this lane's operand")),
+                "step": In(Doc(Step, "the core's command")),
+                "own": In(Doc(SliceWeight, "counts in a sliced step, which a pair never is")),
+                "bank": In(Doc(1, "the bank of accumulators that the step adds to")),
+                "read": In(Doc(1, "copies an accumulator to `sum` and `overflow`")),
+                "read_bank": In(Doc(1, "the bank to read")),
+                "read_index": In(Doc(range(config.accumulators), "the accumulator to read")),
+                "sum": Out(Doc(signed(config.sum_bits), "the sum that was last read")),
+                "overflow": Out(Doc(1, "that sum has overflowed")),
+                "vanished": Out(Doc(1, "the last product, of non-zero operands, rounded to zero")),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        step, mode = self.step, self.mode
-        depth, index_bits = self.accumulators * self.banks, ceil_log2(self.accumulators)
-        # Register files of flip-flops, not SRAMs: a sum is read and written back in one cycle.
-        m.submodules.sums = sums = memory.Memory(shape=32, depth=depth, init=[])
-        m.submodules.flags = flags = memory.Memory(shape=1, depth=depth, init=[])
+        stages, enables = self.config.lane_stages, [self.step.enable]
+        for stage in range(1, stages):
+            enables.append(registered(m, f"s{stage}_enable", enables[-1], "holds a step"))
+        pipe = Pipeline(m, Cat(enables))
 
-        def accumulate(
-            name: str, enable: Value, index: Value, clear: Value, term: Value, too_big: Value
-        ) -> tuple[Value, Value]:
-            old_sum, old_flag = sums.read_port(domain="comb"), flags.read_port(domain="comb")
-            new_sum, new_flag = sums.write_port(), flags.write_port()
-            row = Cat(index[:index_bits], self.bank)
-            m.d.comb += [port.addr.eq(row) for port in (old_sum, old_flag, new_sum, new_flag)]
+        s = pipe.cut_if(stages >= 4, **self._unpack(m))
+        s = pipe.cut_if(stages >= 3, **self._multiply(m, s))
+        s = pipe.cut_if(stages >= 2, **self._align(m, s))
+        self._accumulate(m, s, enables[-1])
+        return m
 
-            before = Signal(Doc(32, "the sum so far"), name=f"{name}_before")
-            total = Signal(32, name=f"{name}_total")
-            stuck = Signal(Doc(1, "it has overflowed before"), name=f"{name}_stuck")
-            overflows = Signal(Doc(1, "this term takes it out of range"), name=f"{name}_overflows")
-            after = Signal(Doc(signed(32), "the new sum, if the step is enabled"), name=name)
-            limit = Mux(term[31], _MOST_NEGATIVE, _MOST_NEGATIVE - 1)
-            m.d.comb += [
-                before.eq(Mux(clear, 0, old_sum.data)),
-                stuck.eq(old_flag.data & ~clear),
-                total.eq(before + term),
-                overflows.eq(too_big | ((before ^ total) & (term ^ total))[31]),
-                after.eq(Mux(stuck | overflows, Mux(stuck, before, limit), total)),
-                new_sum.data.eq(after),
-                new_flag.data.eq(stuck | overflows),
-                new_sum.en.eq(enable),
-                new_flag.en.eq(enable),
-            ]
-            return before, new_sum.data
-
+    def _unpack(self, m: Module) -> dict[str, Any]:
+        step, x = self.step, self.x
         chosen = Signal(Doc(Float16, "the weight that this lane takes"))
-        idle = mode.sliced & self.own.idle
-        m.d.comb += chosen.eq(Mux(mode.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
-        x_sign, x_exponent, x_significand = unpack(m, self.x, name="x")
+        m.d.comb += chosen.eq(Mux(step.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
+        x_sign, x_exponent, x_significand = unpack(m, x, name="x")
         w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
-        negative = Signal()
-        product = Signal(Doc(22, "of the significands"))
-        exponent = Signal(7)
-        m.d.comb += [
-            negative.eq(x_sign ^ w_sign),
-            product.eq(x_significand * w_significand),
-            exponent.eq(x_exponent + (w_exponent + step.gain)),
-        ]
+        return {
+            "step": step,
+            "bank": self.bank,
+            # A NaN loses its sign under a maximum, and so is larger than any number.
+            "word": Float16(Cat(x.as_value()[:-1], Mux(step.maximum, x_sign, x.sign))),
+            "x_significand": x_significand,
+            "weight_significand": w_significand,
+            "negative": named(m, "negative", x_sign ^ w_sign, "the product's sign"),
+            "exponent": named(
+                m, "exponent", x_exponent + (w_exponent + step.gain), "with 2 biases"
+            ),
+            "limited": step.short_shifter & ~(step.sliced & self.own.idle),
+        }
 
-        # Most products move right, to be rounded. A large one moves left, and is exact.
-        large = named(m, "large", exponent > _UNSHIFTED)
-        right = named(m, "right", (_UNSHIFTED - exponent)[:5])
-        left = named(m, "left", (exponent - _UNSHIFTED)[:5])
-        halves = Signal(
-            Doc(23, "the product in halves of an LSB: adding one rounds ties away from 0")
+    def _multiply(self, m: Module, s: SimpleNamespace) -> dict[str, Any]:
+        """Most products will move right, to be rounded. A large one moves left, and is exact."""
+        fraction_bits = self.config.sum_fraction_bits
+        unshifted = 2 * (BIAS + FRACTION_BITS) - fraction_bits
+        smallest_kept = 2 * BIAS - fraction_bits
+        right = Signal(Doc(range(unshifted - smallest_kept + 1), "places that a product moves"))
+        left = Signal(Doc(range(_LARGEST_EXPONENT - unshifted + 1), "or a large one"))
+        m.d.comb += [wrap(right, unshifted - s.exponent), wrap(left, s.exponent - unshifted)]
+        bytes_ = s.word.fraction[:8], s.step.pair_weight.fraction[:8]
+        return {
+            "step": s.step,
+            "bank": s.bank,
+            "word": s.word,
+            "negative": s.negative,
+            "product": named(m, "product", s.x_significand * s.weight_significand, "unsigned"),
+            "pair_product": named(m, "pair_product", bytes_[0] * bytes_[1], "unsigned"),
+            "large": named(m, "large", s.exponent > unshifted, "the product moves left"),
+            "dropped": named(m, "dropped", s.exponent < smallest_kept, "by its exponents alone"),
+            "right": right,
+            "left": left,
+            "limited": s.limited,
+        }
+
+    def _align(self, m: Module, s: SimpleNamespace) -> dict[str, Any]:
+        """Moves the product to the sum's point. The adder's carry input rounds and negates it."""
+        bits, step = self.config.sum_bits, s.step
+        halves = named(
+            m,
+            "halves",
+            Mux(s.dropped, 0, s.product.shift_left(1) >> s.right),
+            "a small product in halves of the sum's last place",
         )
-        m.d.comb += halves.eq(Mux(exponent < _SMALLEST_KEPT, 0, product.shift_left(1) >> right))
-
-        term = Signal(Doc(32, "the rounded product, as it is added"))
+        size = Signal(Doc(bits, "the product's magnitude in the sum's places, rounded down"))
+        rounds_up = Signal(Doc(1, "a half was left over, and ties go away from zero"))
         too_big = Signal(Doc(1, "the product alone is beyond the accumulator's range"))
         with m.If(step.bypass):
-            m.d.comb += term.eq(self.x)
-        with m.Elif(large):
-            m.d.comb += too_big.eq(product > (_MOST_NEGATIVE - 1 + negative)[:32] >> left)
-            with m.If(mode.short_shifter & (left > _SHORT_SHIFT) & ~idle):
+            m.d.comb += size.eq(s.word)
+        with m.Elif(s.large):
+            largest = ((1 << bits - 1) - 1 + s.negative)[:bits]
+            m.d.comb += [wrap(size, s.product << s.left), too_big.eq(s.product > largest >> s.left)]
+            with m.If(s.limited & (s.left > bits - _SHORT_REACH)):
                 m.d.comb += too_big.eq(1)
-            with m.If(too_big):
-                m.d.comb += term.eq(negative.shift_left(31))  # only its sign matters
-            with m.Else():
-                m.d.comb += term.eq(Mux(negative, -product, product) << left)
         with m.Else():
-            # Inverting ahead of the rounding negates, with no adder of its own.
-            m.d.comb += term.eq(((halves ^ negative.replicate(32)) + 1)[:32].as_signed() >> 1)
-        stored, written = accumulate(
-            "accumulator", step.enable, step.index, step.clear, term, too_big
+            m.d.comb += [size.eq(halves[1:]), rounds_up.eq(halves[0])]
+
+        negative, pair_negative = s.negative & ~step.bypass, s.word.sign ^ step.pair_weight.sign
+        return {
+            "step": step,
+            "bank": s.bank,
+            "word": s.word,
+            "negative": negative,
+            "bits": size ^ negative.replicate(bits),
+            "carry": rounds_up ^ negative,
+            "too_big": too_big,
+            "pair_negative": pair_negative,
+            "pair_bits": s.pair_product ^ pair_negative.replicate(bits),
+            "vanishes": ~step.bypass & ~s.large & (s.product != 0) & (halves == 0),
+        }
+
+    def _accumulate(self, m: Module, s: SimpleNamespace, enable: Value) -> None:
+        step = s.step
+        banks = Accumulators(m, self.config, bank=s.bank, index=step.index)
+        too_big = named(m, "out_of_range", s.too_big, "the product alone overflows")
+        term = Addend(s.bits, s.carry, s.negative, too_big)
+        pair_term = Addend(s.pair_bits, s.pair_negative, s.pair_negative, 0)
+        for name, each in ("term", term), ("pair_term", pair_term):
+            value = (each.bits + each.carry)[: len(each.bits)].as_signed()
+            named(m, name, value, "the rounded product, as it is added")
+
+        stored = Float16(banks.addressed.sum[:FP16_BITS])
+        is_beaten = step.maximum & ~step.clear & (_order(s.word) <= _order(stored))
+        banks.add(
+            enable=enable & ~named(m, "is_beaten", is_beaten, "the stored word is the maximum"),
+            clear=step.clear | step.bypass,
+            addend=term,
+            pair=enable & step.pair,
+            pair_clear=step.pair_clear,
+            pair_addend=pair_term,
         )
-        with m.If(mode.maximum):
-            x = self.x.as_value()
-            m.d.comb += written.eq(Mux(step.clear | (rank(x) > rank(stored)), x, stored[:16]))
 
-        pair_product = Signal(16)
-        pair_term = Signal(32)
-        m.d.comb += [
-            pair_product.eq(self.x.fraction[:8] * step.pair_weight.fraction[:8]),
-            pair_term.eq(Mux(self.x.sign ^ step.pair_weight.sign, -pair_product, pair_product)),
-        ]
-        accumulate("pair_accumulator", step.pair, step.index | 1, step.pair_clear, pair_term, 0)
+        vanished = Signal(Doc(1, "the last product rounded to zero"), reset_less=True)
+        total = Signal(Doc(self.sum.shape(), "the sum that was last read"), reset_less=True)
+        overflow = Signal(Doc(1, "that sum has overflowed"), reset_less=True)
+        m.d.sync += vanished.eq(Mux(enable, s.vanishes, 0))
+        value, flag = banks.read(bank=self.read_bank, index=self.read_index)
+        with m.If(self.read):
+            m.d.sync += [total.eq(value), overflow.eq(flag)]
+        m.d.comb += [self.vanished.eq(vanished), self.sum.eq(total), self.overflow.eq(overflow)]
 
-        multiplies = step.enable & ~step.bypass
-        vanished = Signal(reset_less=True)
-        m.d.sync += vanished.eq(Mux(multiplies, ~large & (product != 0) & (halves == 0), 0))
-        m.d.comb += self.vanished.eq(vanished)
 
-        for rows, output in (sums, self.sum), (flags, self.overflow):
-            port = rows.read_port()
-            m.d.comb += [port.en.eq(self.read), output.eq(port.data)]
-            m.d.comb += port.addr.eq(Cat(self.read_index, self.read_bank))
-        return m
+def _order(word: Float16) -> Value:
+    """An unsigned key that orders words as numbers, if no NaN among them has a sign."""
+    magnitude = word.as_value()[:-1]
+    return Cat(magnitude ^ word.sign.replicate(len(magnitude)), ~word.sign)

@@ -7,7 +7,7 @@ from amaranth.hdl import Cat, Module, Mux, ResetInserter
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from ..config import Config
+from ..config import MAX_CORES, Config
 from ..core.core import Core
 from ..counters import Counter, pass_on
 from ..dma.kernel import kernel_port
@@ -18,10 +18,11 @@ from ..l2.beats import beat_layout, count_infinite
 from ..l2.memory import l2_read_port
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..logic import named
+from ..logic import named, wrap
 from ..registers import NonlinearMode
 from ..replicate import Replicated
 from ..streams import Queue, fires
+from ..widths import WORD_BITS
 from .collector import Collector
 from .gather import HALO, Gather, Load, load_elements
 from .sequencer import Sequencer
@@ -31,7 +32,7 @@ from .work import Convolution, pass_layout
 __all__ = ["NeuralEngine"]
 
 _PASSES_IN_FLIGHT = 8
-_SHARED = ("clear", "setup", "operand.payload", "drain_command", "line", "peek_address")
+_SHARED = ("clear", "setup", "operand.payload", "drain.command", "kernel.line", "peek.address")
 
 _LOOKUPS = Counter("Lookups", 38, "Elements that went through a table")
 _BUS_BEATS = Counter("BusBeats", 39, "Beats on the result bus")
@@ -39,11 +40,11 @@ _INFINITIES = Counter("Infinities", 41, "Results of the cores that are infinite"
 
 
 class _Status(data.Struct):
-    stepped: 16
-    draining: 1
+    stepped: Doc(MAX_CORES, "a bit for each core that took a step")
+    draining: Doc(1, "the collector has sums to drain")
     starved: Doc(1, "of input rows")
-    short_kernel: Doc(16, "a bit for each core")
-    bad_table: 1
+    short_kernel: Doc(MAX_CORES, "a bit for each core")
+    bad_table: Doc(1, "a core's table has an unknown mode")
 
 
 class NeuralEngine(wiring.Component):
@@ -72,7 +73,7 @@ class NeuralEngine(wiring.Component):
                 "kernel": In(kernel_port(config)),
                 "o": Out(stream.Signature(beat_layout(config.bus_elements))),
                 "peek": In(stream.Signature(DebugRead, always_ready=True)),
-                "peeked": Out(32),
+                "peeked": Out(WORD_BITS),
                 "status": Out(_Status),
             }
         )
@@ -119,11 +120,17 @@ class NeuralEngine(wiring.Component):
         connect(m, reader.o, shifter.i)
         connect(m, reader.l2, flipped(self.l2))
         connect(m, flipped(self.ring), reader.ring)
+        connect(m, collector.cores, cores.drain)
         connect(m, collector.o, flipped(self.o))
         for block in sequencer, gather:
             m.d.comb += [block.sweep.eq(self.sweep), block.convolution.eq(conv)]
 
-        takers = named(m, "takers", Cat(block != 0 for block in shifter.blocks))
+        takers = named(
+            m,
+            "takers",
+            Cat(block != 0 for block in shifter.blocks),
+            "a bit for each core in this pass",
+        )
         m.d.comb += [
             reader.sweep.eq(self.sweep),
             reader.source.eq(self.source),
@@ -134,19 +141,14 @@ class NeuralEngine(wiring.Component):
             cores.operand.valid.eq(takers & fires(shifter.o).replicate(config.cores)),
             cores.operand.payload.eq(shifter.o.payload),
             cores.channels.eq(shifter.blocks),
-            cores.drain.eq(collector.drain),
-            cores.drain_command.eq(collector.command),
-            cores.window.eq(self.kernel.window),
-            cores.fill.eq(self.kernel.fill),
-            cores.line.eq(self.kernel.line),
-            self.kernel.keep.eq(cores.keep),
+            cores.kernel.window.eq(self.kernel.window),
+            cores.kernel.fill.eq(self.kernel.fill),
+            cores.kernel.line.eq(self.kernel.line),
+            self.kernel.keep.eq(cores.kernel.keep),
             collector.convolution.eq(conv),
-            collector.finished.eq(cores.finished),
-            collector.done.eq(cores.done),
-            collector.results.eq(cores.results),
-            cores.peek.eq(self.peek.valid << self.peek.payload.core),
-            cores.peek_address.eq(self.peek.payload.address),
-            self.peeked.eq(cores.word[self.peek.payload.core]),
+            wrap(cores.peek.valid, Mux(self.peek.valid, 1 << self.peek.payload.core, 0)),
+            cores.peek.address.eq(self.peek.payload.address),
+            self.peeked.eq(cores.peek.word[self.peek.payload.core]),
         ]
 
         def each(name: str) -> list[Any]:
@@ -162,7 +164,9 @@ class NeuralEngine(wiring.Component):
             self.kernel.starved.eq(Cat(each("starved")).any()),
         ]
         pass_on(m, cores.counts)
-        _LOOKUPS.add(m, Mux(looks_up & collector.drain.any(), collector.command.count, 0))
+        _LOOKUPS.add(
+            m, Mux(looks_up & cores.drain.valid.as_value().any(), cores.drain.command.count, 0)
+        )
         _BUS_BEATS.add(m, fires(self.o))
         _INFINITIES.add(m, Mux(fires(self.o), count_infinite(m, self.o.payload), 0))
         return m

@@ -11,13 +11,15 @@ from ..core.commands import Term
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, TAP_BITS, Strip, Sweep, window_start
 from ..l2.reader import row_request_layout
-from ..logic import minimum, named, nest
+from ..logic import minimum, named, nest, wrap
 from ..streams import Stage, fires
-from .work import Convolution, Segment, pass_layout, segment_after
+from ..widths import KERNEL_BITS
+from .work import SEGMENT, SEGMENTS, Convolution, Segment, pass_layout, segment_after
 
 __all__ = ["HALO", "Gather", "Load", "load_elements"]
 
 HALO = 8  # elements that a segment holds beyond its own, so one load serves nine kernel columns
+_TAPS: Any = range(HALO + 2)
 
 
 def load_elements(config: Config) -> int:
@@ -29,8 +31,8 @@ class _Window(data.Struct):
     """One kernel row's worth of operands, which differ only by a shift."""
 
     term: Term
-    taps: 4
-    real_taps: Doc(4, "the rest are stride padding")
+    taps: Doc(_TAPS, "operands that the window gives")
+    real_taps: Doc(_TAPS, "the rest are stride padding")
     closes: Doc(1, "the last window of its pass")
 
 
@@ -38,7 +40,7 @@ class Load(data.Struct):
     """Tells the shifter where a row of elements goes."""
 
     window: _Window
-    segment: 4
+    segment: Doc(SEGMENT, "the one that the row fills")
     pair: Doc(1, "it fills the next segment too")
     completes: Doc(1, "the window's last load")
 
@@ -67,7 +69,7 @@ class Gather(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         placed = {"channel": CHANNEL_BITS + 1, "ky": TAP_BITS, "kx": TAP_BITS, "start": Segment}
-        placed |= {"segments": 5, "strip": Strip, "oldest_row": EXTENT_BITS}
+        placed |= {"segments": SEGMENTS, "strip": Strip, "oldest_row": EXTENT_BITS}
         placed |= {"last": 1, "window": _Window}
         m.submodules.windows = windows = Stage(data.StructLayout(placed))
         m.submodules.requests = requests = Stage(row_request_layout(Load))
@@ -79,13 +81,21 @@ class Gather(wiring.Component):
     def _walk_kernel(self, m: Module, windows: Any) -> None:
         conv, x, y, one = self.convolution, self.sweep.x, self.sweep.y, self.i.payload
         placed, window = windows.payload, windows.payload.window
-        channel, phase_y, phase_x = Signal(CHANNEL_BITS), Signal(), Signal()
-        row, column = Signal(5), Signal(5)
+        channel = Signal(Doc(CHANNEL_BITS, "the input's, among those of an output"))
+        phase_y = Signal(Doc(1, "odd rows of a stride of 2"))
+        phase_x = Signal(Doc(1, "odd columns"))
+        row = Signal(Doc(KERNEL_BITS, "of the kernel, within its phase"))
+        column = Signal(Doc(KERNEL_BITS, "the same across"))
 
-        ky = named(m, "ky", (row << y.stride2) + phase_y)
-        kx = named(m, "kx", (column << x.stride2) + phase_x)
-        columns = named(m, "columns_left", (((x.kernel + x.stride2) >> x.stride2) - column)[:5])
-        real_columns = (x.kernel + x.stride2 - kx)[:6] >> x.stride2
+        ky = named(m, "ky", (row << y.stride2) + phase_y, "the kernel's row")
+        kx = named(m, "kx", (column << x.stride2) + phase_x, "its first column")
+        columns = named(
+            m,
+            "columns_left",
+            (((x.kernel + x.stride2) >> x.stride2) - column)[:KERNEL_BITS],
+            "in this phase",
+        )
+        real_columns = (x.kernel + x.stride2 - kx)[:TAP_BITS] >> x.stride2
         loops = [
             (column, HALO + 1, columns <= HALO + 1),
             (row, 1, (row + 1) << y.stride2 >= y.kernel),
@@ -94,9 +104,9 @@ class Gather(wiring.Component):
             (channel, 1, channel + 1 == conv.in_channels),
         ]
 
-        openers_done = Signal(3)
-        wanted = Cat(conv.core.has_scales, conv.has_acc_bias, conv.has_bias)
-        openers = named(m, "openers", wanted & ~openers_done)
+        wanted = Cat(conv.core.post.per_channel, conv.has_acc_bias, conv.has_bias)
+        openers_done = Signal(Doc(len(wanted), "those of the scales and biases that were sent"))
+        openers = named(m, "openers", wanted & ~openers_done, "scales and biases still to send")
         with m.If(openers != 0):
             term = Mux(openers[0], Term.SCALE, Mux(openers[1], Term.ACC_BIAS, Term.BIAS))
             m.d.comb += [window.term.eq(term), window.taps.eq(1)]
@@ -106,20 +116,22 @@ class Gather(wiring.Component):
             *_, closes = nest(m, loops, advance=fires(windows))
             m.d.comb += [
                 window.term.eq(Mux(conv.has_kernel, Term.TAP, Term.THROUGH)),
-                window.taps.eq(minimum(columns, HALO + 1)),
-                window.real_taps.eq(Mux(ky < y.kernel, minimum(real_columns, window.taps), 0)),
+                wrap(window.taps, minimum(columns, HALO + 1)),
+                wrap(window.real_taps, Mux(ky < y.kernel, minimum(real_columns, window.taps), 0)),
                 window.closes.eq(closes),
             ]
         with m.If(fires(self.i)):
             m.d.sync += openers_done.eq(0)
 
-        in_channel = named(m, "in_channel", one.channel * conv.in_channel_step + channel)
+        in_channel = named(
+            m, "in_channel", one.channel * conv.in_channel_step + channel, "of the source"
+        )
         m.d.comb += [
             windows.valid.eq(self.i.valid),
             self.i.ready.eq(windows.ready & window.closes),
             placed.channel.eq(Cat(in_channel[:CHANNEL_BITS], in_channel[CHANNEL_BITS:].any())),
-            placed.ky.eq(ky),
-            placed.kx.eq(kx),
+            wrap(placed.ky, ky),
+            wrap(placed.kx, kx),
             placed.start.eq(one.unit.start),
             placed.segments.eq(one.unit.segments),
             placed.strip.eq(one.unit.strip),
@@ -129,17 +141,20 @@ class Gather(wiring.Component):
 
     def _walk_segments(self, m: Module, windows: Any, requests: Any) -> None:
         config, sweep, placed, request = self.config, self.sweep, windows.payload, requests.payload
-        index, cursor = Signal(4), Signal(Segment)
-        segment = Signal(Segment)
+        index = Signal(Doc(SEGMENT, "of the segment"))
+        cursor = Signal(Doc(Segment, "the next segment"))
+        segment = Signal(Doc(Segment, "the one to load"))
         m.d.comb += segment.eq(Mux(index == 0, placed.start, cursor))
-        pixels, second = segment_after(m, config, placed.strip, segment, name="first")
-        second_pixels, third = segment_after(m, config, placed.strip, second, name="second")
+        pixels, second = segment_after(m, config.segment_lanes, placed.strip, segment, name="first")
+        second_pixels, third = segment_after(
+            m, config.segment_lanes, placed.strip, second, name="second"
+        )
 
         empty = placed.window.real_taps == 0
         neighbours = (second.y == segment.y) & (index + 1 < placed.segments)
-        pair = named(m, "pair", neighbours & ~sweep.x.stride2)
-        following = named(m, "following", index + 1 + pair)
-        completes = named(m, "completes", empty | (following == placed.segments))
+        pair = named(m, "pair", neighbours & ~sweep.x.stride2, "one read fills two")
+        following = named(m, "following", index + 1 + pair, "the next index")
+        completes = named(m, "completes", empty | (following == placed.segments), "the window")
         count = pixels + Mux(pair, second_pixels, 0) + placed.window.real_taps - 1
         m.d.comb += [
             requests.valid.eq(windows.valid),
@@ -148,7 +163,7 @@ class Gather(wiring.Component):
             request.channel.eq(placed.channel),
             request.y.eq(window_start(sweep.y, segment.y) + placed.ky),
             request.x.eq(window_start(sweep.x, segment.x) + placed.kx),
-            request.count.eq(Mux(empty, 0, count)),
+            wrap(request.count, Mux(empty, 0, count)),
             request.oldest_y.eq(window_start(sweep.y, placed.oldest_row)),
             request.last.eq(placed.last & completes),
             request.tag.window.eq(placed.window),
@@ -158,6 +173,6 @@ class Gather(wiring.Component):
         ]
         with m.If(fires(requests)):
             m.d.sync += [
-                index.eq(Mux(completes, 0, following)),
+                wrap(index, Mux(completes, 0, following)),
                 cursor.eq(Mux(pair, third, second)),
             ]

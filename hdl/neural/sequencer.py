@@ -6,15 +6,18 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
-from ..config import Config
+from ..config import MAX_CORES, Config
 from ..core.commands import Seek
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, StripWalker, Sweep
-from ..logic import low_bits, minimum, named
+from ..logic import low_bits, minimum, named, wrap
 from ..streams import Stage, fires
+from ..widths import BLOCK_CHANNEL, CORE, LANE_COUNT, MAX_BLOCK_CHANNELS
 from .work import Convolution, Segment, in_slices, pass_layout, segment_after, unit_layout
 
 __all__ = ["Sequencer"]
+
+_ROUND_BITS = (MAX_CORES * MAX_BLOCK_CHANNELS).bit_length()  # of the channels of one round
 
 
 class Sequencer(wiring.Component):
@@ -48,27 +51,41 @@ class Sequencer(wiring.Component):
     def _walk_units(self, m: Module, strips: Any, units: Any) -> None:
         config, conv, strip, unit = self.config, self.convolution, strips.payload, units.payload
         height = self.sweep.y.output
-        tile, channel = Signal(EXTENT_BITS), Signal(CHANNEL_BITS)
+        tile = Signal(Doc(EXTENT_BITS, "its first row"))
+        channel = Signal(Doc(CHANNEL_BITS, "the round's first"))
         resumes = Signal(Doc(1, "the cursor is past the first segment of the round"))
-        cursor, start = Signal(Segment), Signal(Segment)
-        segments, pixels = Signal(range(config.segments)), Signal(9)
-        occupied, later_unit = Signal(config.lanes), Signal()
+        cursor = Signal(Doc(Segment, "the next segment"))
+        start = Signal(Doc(Segment, "the unit's first segment"))
+        segments = Signal(Doc(range(config.segments), "in the unit so far"))
+        pixels = Signal(Doc(LANE_COUNT, "in those"))
+        occupied = Signal(Doc(config.lanes, "their lanes"))
+        later_unit = Signal(Doc(1, "not the round's first"))
 
-        segment = Signal(Segment)
+        segment = Signal(Doc(Segment, "the one that is added"))
         m.d.comb += [
             segment.y.eq(Mux(resumes, cursor.y, tile)),
             segment.x.eq(Mux(resumes, cursor.x, strip.start)),
         ]
-        count, following = segment_after(m, config, strip, segment, name="segment")
+        count, following = segment_after(m, config.segment_lanes, strip, segment, name="segment")
 
-        tile_end = named(m, "tile_end", minimum(tile + self.sweep.tile_rows, height))
-        left = named(m, "channels_left", (conv.out_channels - channel)[:CHANNEL_BITS])
-        full_round = named(m, "full_round", 1 << conv.block_log2 << conv.cores_log2)[:10]
-        last_round = named(m, "last_round", left <= full_round + conv.first_core)
-        dealt = named(m, "dealt", minimum(left, full_round)[:10])
-        closes_round = named(m, "closes_round", following.y == tile_end)
-        closes_unit = named(m, "closes_unit", closes_round | (segments == config.segments - 1))
-        last_tile = named(m, "last_tile", tile_end == height)
+        tile_end = named(
+            m, "tile_end", minimum(tile + self.sweep.tile_rows, height), "the row after the tile"
+        )
+        left = named(
+            m, "channels_left", (conv.out_channels - channel)[:CHANNEL_BITS], "in the group"
+        )
+        full_round = named(
+            m, "full_round", 1 << conv.block_log2 << conv.cores_log2, "its channels"
+        )[:_ROUND_BITS]
+        last_round = named(m, "last_round", left <= full_round + conv.first_core, "of the tile")
+        dealt = named(m, "dealt", minimum(left, full_round)[:_ROUND_BITS], "channels of this round")
+        closes_round = named(
+            m, "closes_round", following.y == tile_end, "the segment ends the tile"
+        )
+        closes_unit = named(
+            m, "closes_unit", closes_round | (segments == config.segments - 1), "or the unit"
+        )
+        last_tile = named(m, "last_tile", tile_end == height, "of the strip")
         closes_strip = closes_round & last_round & last_tile
         lanes = self._in_every_slice(m, count) << (segments * config.segment_lanes)
 
@@ -84,13 +101,13 @@ class Sequencer(wiring.Component):
             units.valid.eq(strips.valid & closes_unit),
             strips.ready.eq(units.ready & closes_strip),
             unit.occupied.eq(occupied | lanes),
-            unit.pixels.eq(pixels + count),
+            wrap(unit.pixels, pixels + count),
             unit.strip.eq(strip),
             unit.start.eq(Mux(segments == 0, segment, start)),
             unit.segments.eq(segments + 1),
             unit.channel.eq(channel),
-            unit.share.eq(dealt >> conv.cores_log2),
-            unit.extra.eq(dealt & low_bits(conv.cores_log2, 4)),
+            wrap(unit.share, dealt >> conv.cores_log2),
+            unit.extra.eq(dealt & low_bits(conv.cores_log2, len(unit.extra))),
             unit.closes_round.eq(closes_round),
             unit.revisits_group.eq(~(last_tile & strip.closes_plane)),
             unit.oldest_row.eq(Mux(last_round, unit.start.y, tile)),
@@ -103,7 +120,7 @@ class Sequencer(wiring.Component):
                 resumes.eq(1),
                 cursor.eq(following),
                 start.eq(unit.start),
-                segments.eq(unit.segments),
+                wrap(segments, unit.segments),
                 pixels.eq(unit.pixels),
                 occupied.eq(unit.occupied),
             ]
@@ -117,7 +134,7 @@ class Sequencer(wiring.Component):
                 occupied.eq(0),
             ]
             with m.If(closes_round & last_round):
-                m.d.sync += [channel.eq(0), tile.eq(Mux(last_tile, 0, tile_end))]
+                m.d.sync += [channel.eq(0), wrap(tile, Mux(last_tile, 0, tile_end))]
             with m.Elif(closes_round):
                 m.d.sync += channel.eq(channel + full_round)
 
@@ -125,36 +142,46 @@ class Sequencer(wiring.Component):
         """The lanes of a segment that hold one of its `pixels`."""
         size = self.config.segment_lanes
         first = low_bits(pixels, size)
-        return named(m, "held", in_slices(first, self.convolution.core.slices_log2))
+        return named(
+            m, "held", in_slices(first, self.convolution.core.slices_log2), "lanes of the segment"
+        )
 
     def _split_passes(self, m: Module, units: Any, passes: Any) -> None:
         """Under unicast every channel has its own inputs, so a pass is one channel of one core."""
         conv, unit, one = self.convolution, units.payload, passes.payload
-        offset, core = Signal(5), Signal(4)
+        offset = Signal(Doc(BLOCK_CHANNEL, "of the pass in each block"))
+        core = Signal(Doc(CORE, "the one in turn, under unicast"))
 
         def channels_of(index: Value | int) -> Value:
-            return (unit.share + (unit.extra > (conv.first_core | index)))[:6]
+            return (unit.share + (unit.extra > (conv.first_core | index)))[: len(unit.share)]
 
         for index, block in enumerate(one.blocks):
-            channels = named(m, f"core{index}_channels", channels_of(index))
+            channels = named(m, f"core{index}_channels", channels_of(index), "in its block")
             chosen = Mux(conv.unicast, core == index, index >> conv.cores_log2 == 0)
             m.d.comb += block.eq(Mux(chosen & (channels > offset), channels, 0))
 
         stands_for = conv.first_core | core
         position = named(
-            m, "position", stands_for * unit.share + minimum(stands_for, unit.extra) + offset
+            m,
+            "position",
+            stands_for * unit.share + minimum(stands_for, unit.extra) + offset,
+            "of the pass in the round",
         )
         more_cores = (
             conv.unicast & ((core + 1) >> conv.cores_log2 == 0) & (core != self.config.cores - 1)
         )
-        more_cores = named(m, "more_cores", more_cores & (channels_of(core + 1) > offset))
-        following = named(m, "following_offset", offset + conv.core.pass_channels)
+        more_cores = named(
+            m, "more_cores", more_cores & (channels_of(core + 1) > offset), "take a turn"
+        )
+        following = named(
+            m, "following_offset", offset + conv.core.pass_channels, "of the next pass"
+        )
         m.d.comb += [
             passes.valid.eq(units.valid),
             units.ready.eq(passes.ready & one.closes_unit),
             one.unit.eq(unit),
             one.core.eq(core),
-            one.channel.eq(unit.channel + position),
+            wrap(one.channel, unit.channel + position),
             one.offset.eq(offset),
             one.closes_unit.eq(~more_cores & (following >= channels_of(0))),
         ]
@@ -163,4 +190,4 @@ class Sequencer(wiring.Component):
         with m.If(fires(passes)):
             m.d.sync += core.eq(Mux(more_cores, core + 1, 0))
             with m.If(~more_cores):
-                m.d.sync += offset.eq(Mux(one.closes_unit, 0, following))
+                m.d.sync += wrap(offset, Mux(one.closes_unit, 0, following))

@@ -2,23 +2,23 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Mux, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..arith.postprocess import INTEGER_KERNEL_SHIFT
 from ..config import Config
 from ..core.commands import CoreSetup, Term, operand_layout
-from ..fp16 import ONE
+from ..doc import Doc
+from ..fp16 import BIAS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, ONE, rectify
 from ..l2.reader import row_layout
 from ..logic import named, popcount
 from ..streams import fires
+from ..widths import BLOCK_CHANNELS
 from .gather import HALO, Load, load_elements
 from .work import in_slices, pass_layout
 
 __all__ = ["Shifter"]
-
-# Times these, 2^-16 and 2^-6, a bias lands in a sum with no fraction bits or with ten.
-_INTEGER_ONE, _SHORT_ONE = 0x0100, 0x2400
 
 
 class Shifter(wiring.Component):
@@ -40,19 +40,35 @@ class Shifter(wiring.Component):
                 "passes": In(stream.Signature(pass_layout(config))),
                 "i": In(stream.Signature(row_layout(Load, load_elements(config)))),
                 "o": Out(stream.Signature(operand_layout(config))),
-                "blocks": Out(data.ArrayLayout(6, config.cores)),
+                "blocks": Out(data.ArrayLayout(BLOCK_CHANNELS, config.cores)),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        config, load, row = self.config, self.i.payload.tag, self.i.payload.elements.as_value()
-        own_bits, held_bits = 16 * config.segment_lanes, 16 * (config.segment_lanes + HALO)
+        config, load, setup = self.config, self.i.payload.tag, self.setup
+        row = Signal(Doc(len(self.i.payload.elements.as_value()), "after any ReLU on the source"))
+        m.d.comb += row.eq(self.i.payload.elements)
+        with m.If(setup.source_relu):
+            m.d.comb += row.eq(rectify(self.i.payload.elements.as_value()))
+        own_bits, held_bits = (
+            FP16_BITS * config.segment_lanes,
+            FP16_BITS * (config.segment_lanes + HALO),
+        )
 
-        loaded, waiting = Signal(), Signal.like(load.window, name="waiting")
-        window, tap = Signal.like(load.window, name="window"), Signal(4)
-        last_tap = named(m, "last_tap", tap + 1 == window.taps)
-        swaps = named(m, "swaps", loaded & (~self.o.valid | self.o.ready & last_tap))
+        loaded = Signal(Doc(1, "a window waits in the filling set"))
+        waiting = Signal.like(load.window, name="waiting")
+        window, tap = (
+            Signal.like(load.window, name="window"),
+            Signal.like(load.window.taps, name="tap"),
+        )
+        last_tap = named(m, "last_tap", tap + 1 == window.taps, "of the window")
+        swaps = named(
+            m,
+            "swaps",
+            loaded & (~self.o.valid | self.o.ready & last_tap),
+            "the filling set takes over",
+        )
         m.d.comb += self.i.ready.eq(~loaded | swaps)
 
         with m.If(swaps):
@@ -62,22 +78,38 @@ class Shifter(wiring.Component):
         with m.If(fires(self.i) & load.completes):
             m.d.sync += [loaded.eq(1), waiting.eq(load.window)]
 
-        is_bias = named(m, "is_bias", (waiting.term == Term.ACC_BIAS) | (waiting.term == Term.BIAS))
-        setup = self.setup
-        unit = Mux(setup.integer_sum, _INTEGER_ONE, Mux(setup.integer_point, _SHORT_ONE, ONE))
-        ones = named(m, "one", Cat(unit, Const(0, 16))[:16]).replicate(config.segment_lanes)
+        is_bias = named(
+            m,
+            "is_bias",
+            (waiting.term == Term.ACC_BIAS) | (waiting.term == Term.BIAS),
+            "the waiting window is",
+        )
+        # Times these, a bias lands in a sum with no fraction bits, or with fewer.
+        integer_one = 1 << INTEGER_EXPONENT - config.sum_fraction_bits
+        short_one = BIAS - INTEGER_KERNEL_SHIFT << FRACTION_BITS
+        unit = Signal(Doc(FP16_BITS, "the operand of a bias"), name="one")
+        m.d.comb += unit.eq(
+            Mux(setup.integer_sum, integer_one, Mux(setup.post.integer_kernel, short_one, ONE))
+        )
+        ones = unit.replicate(config.segment_lanes)
         operands = []
         for index in range(config.segments):
-            filling = Signal(held_bits, name=f"segment{index}_filling", reset_less=True)
-            shifting = Signal(held_bits, name=f"segment{index}_shifting", reset_less=True)
+            filling = Signal(
+                Doc(held_bits, "the next window's pixels"),
+                name=f"segment{index}_filling",
+                reset_less=True,
+            )
+            shifting = Signal(
+                Doc(held_bits, "this window's"), name=f"segment{index}_shifting", reset_less=True
+            )
             with m.If(fires(self.i) & (load.segment == index)):
-                m.d.sync += filling.eq(row)
+                m.d.sync += filling.eq(row[:held_bits])
             with m.Elif(fires(self.i) & load.pair & (load.segment + 1 == index)):
                 m.d.sync += filling.eq(row[own_bits:])
             with m.If(swaps):
                 m.d.sync += shifting.eq(Mux(is_bias, ones, filling))
             with m.Elif(fires(self.o)):
-                m.d.sync += shifting.eq(shifting[16:])
+                m.d.sync += shifting.eq(shifting[FP16_BITS:])
             operands.append(in_slices(shifting[:own_bits], setup.slices_log2))
 
         one, tag = self.passes.payload, self.o.payload.tag
@@ -85,8 +117,10 @@ class Shifter(wiring.Component):
             tap >= window.real_taps
         )
         elements = Signal.like(self.o.payload.vector.elements, name="elements")
-        zeros = Cat(each.as_value()[:15] == 0 for each in elements) & one.unit.occupied
-        zero_lanes = popcount(m, named(m, "zeros", zeros), name="zeros")
+        zeros = Cat(each.as_value()[:-1] == 0 for each in elements) & one.unit.occupied
+        zero_lanes = popcount(
+            m, named(m, "zeros", zeros, "a bit for each such operand"), name="zeros"
+        )
         m.d.comb += [
             elements.eq(Cat(operands)),
             self.o.payload.vector.elements.eq(elements),

@@ -6,54 +6,72 @@ as many segments of the tile, in raster order, as the lanes hold. A pass sums as
 channels as one bank of accumulators holds, in all the slices of the lanes.
 """
 
+from typing import Any
+
 from amaranth.hdl import Cat, Module, Mux, Value
 from amaranth.lib import data
 
-from ..config import Config
+from ..config import MAX_LANES, MAX_SEGMENT_LANES, Config
 from ..core.commands import CoreSetup, Seek
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, Strip
 from ..logic import minimum, named
-from ..widths import CORE
+from ..registers import field
+from ..widths import BLOCK_CHANNEL, BLOCK_CHANNELS, CORE, LANE_COUNT
 
-__all__ = ["Convolution", "Segment", "in_slices", "pass_layout", "segment_after", "unit_layout"]
+__all__ = [
+    "SEGMENT",
+    "SEGMENTS",
+    "Convolution",
+    "Segment",
+    "in_slices",
+    "pass_layout",
+    "segment_after",
+    "unit_layout",
+]
+
+SEGMENT: Any = range(MAX_LANES // MAX_SEGMENT_LANES)  # of a core's lanes
+SEGMENTS: Any = range(len(SEGMENT) + 1)  # so many of them
+_UNICAST_BITS: Any = field("Common.GroupConvCfg.UnicastCin").width
 
 
 class Convolution(data.Struct):
+    """What the cores are to do, beyond the loops of a `Sweep`."""
+
     core: CoreSetup
-    out_channels: CHANNEL_BITS
+    out_channels: Doc(CHANNEL_BITS, "of each group")
     in_channels: Doc(CHANNEL_BITS, "that each output sums")
-    in_channel_step: Doc(16, "unicast: how far apart the inputs of neighbouring outputs lie")
-    block_log2: 3
+    in_channel_step: Doc(_UNICAST_BITS, "unicast: between the inputs of neighbouring outputs")
+    block_log2: Doc(field("Common.ConvCfg.OCGSize").width, "log2 of a whole block's channels")
     first_core: Doc(CORE, "the one that core 0 stands for, if the task needs several turns")
-    cores_log2: 3
-    unicast: 1
-    has_acc_bias: 1
-    has_bias: 1
-    has_kernel: 1
-    two_columns: Doc(1, "output phases for each step")
-    two_rows: 1
+    cores_log2: Doc(field("Common.Cfg.ActiveNE").width, "log2 of the cores that take part")
+    unicast: Doc(1, "each output channel has input channels of its own")
+    has_acc_bias: Doc(1, "every sum starts with the task's bias")
+    has_bias: Doc(1, "and with its channel's")
+    has_kernel: Doc(1, "the stream holds coefficients")
+    two_columns: Doc(1, "a step gives two output columns")
+    two_rows: Doc(1, "a step gives two output rows")
 
 
 class Segment(data.Struct):
     """The first of the adjacent output pixels that one segment of lanes holds."""
 
-    y: EXTENT_BITS
-    x: EXTENT_BITS
+    y: Doc(EXTENT_BITS, "its row")
+    x: Doc(EXTENT_BITS, "its column")
 
 
 def segment_after(
-    m: Module, config: Config, strip: Strip, segment: Segment, *, name: str
+    m: Module, lanes: Value | int, strip: Strip, segment: Segment, *, name: str
 ) -> tuple[Value, Segment]:
-    """The number of pixels in a segment, and the segment that follows it."""
-    left = named(m, f"{name}_columns_left", (strip.stop - segment.x)[:EXTENT_BITS])
-    wraps = left <= config.segment_lanes
-    y = named(m, f"{name}_next_y", (segment.y + wraps)[:EXTENT_BITS])
-    x = named(
-        m, f"{name}_next_x", Mux(wraps, strip.start, segment.x + config.segment_lanes)[:EXTENT_BITS]
-    )
-    pixels = named(m, f"{name}_pixels", minimum(left, config.segment_lanes)[:5])
-    return pixels, Segment(Cat(y, x))
+    """The pixels that so many `lanes` hold from `segment` on, and the segment that follows."""
+    left = (strip.stop - segment.x)[:EXTENT_BITS]
+    left = named(m, f"{name}_columns_left", left, "in the strip's row")
+    wraps = left <= lanes
+    y = named(m, f"{name}_next_y", (segment.y + wraps)[:EXTENT_BITS], "the following row")
+    x = Mux(wraps, strip.start, segment.x + lanes)[:EXTENT_BITS]
+    x = named(m, f"{name}_next_x", x, "the following column")
+    pixels = minimum(left, lanes)[: len(Value.cast(lanes))]
+    return named(m, f"{name}_pixels", pixels, "that the lanes hold"), Segment(Cat(y, x))
 
 
 def in_slices(segment: Value, slices_log2: Value) -> Value:
@@ -65,20 +83,20 @@ def in_slices(segment: Value, slices_log2: Value) -> Value:
 def unit_layout(config: Config) -> data.StructLayout:
     return data.StructLayout(
         {
-            "occupied": config.lanes,
-            "pixels": 9,
+            "occupied": Doc(config.lanes, "a bit for each lane that holds an output"),
+            "pixels": Doc(LANE_COUNT, "lanes of a slice that hold one"),
             "strip": Strip,
             "start": Segment,
-            "segments": 5,
+            "segments": Doc(SEGMENTS, "that hold any"),
             "channel": Doc(CHANNEL_BITS, "the round's first"),
-            "share": Doc(6, "channels that the round deals to each core"),
-            "extra": Doc(4, "cores, from the first on, that take one more"),
+            "share": Doc(BLOCK_CHANNELS, "channels that the round deals to each core"),
+            "extra": Doc(CORE, "cores, from the first on, that take one more"),
             "seek": Seek,
-            "revisits_group": 1,
+            "revisits_group": Doc(1, "a later tile reads this group's coefficients again"),
             "oldest_row": Doc(EXTENT_BITS, "output rows above it are finished before this unit"),
             "complete_rows": Doc(EXTENT_BITS, "and so many are after it"),
-            "closes_round": 1,
-            "last": 1,
+            "closes_round": Doc(1, "no later unit reads this round's blocks"),
+            "last": Doc(1, "the task's last unit"),
         }
     )
 
@@ -87,10 +105,13 @@ def pass_layout(config: Config) -> data.StructLayout:
     return data.StructLayout(
         {
             "unit": unit_layout(config),
-            "blocks": Doc(data.ArrayLayout(6, config.cores), "channels; zero if the core sits out"),
-            "core": Doc(4, "the first that takes part"),
+            "blocks": Doc(
+                data.ArrayLayout(BLOCK_CHANNELS, config.cores),
+                "channels; zero if the core sits out",
+            ),
+            "core": Doc(CORE, "the first that takes part"),
             "channel": Doc(CHANNEL_BITS, "the first that it sums"),
-            "offset": Doc(5, "of the pass's channels in each block"),
-            "closes_unit": 1,
+            "offset": Doc(BLOCK_CHANNEL, "of the pass's channels in each block"),
+            "closes_unit": Doc(1, "the unit's last pass"),
         }
     )

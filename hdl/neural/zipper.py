@@ -7,8 +7,10 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
+from ..doc import Doc
+from ..fp16 import FP16_BITS
 from ..l2.beats import beat_layout
-from ..logic import minimum, named
+from ..logic import minimum, named, wrap
 from ..streams import fires
 
 __all__ = ["Zipper"]
@@ -23,27 +25,34 @@ class Zipper(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self.width = config.beat_elements
+        self.width = int(config.bus_elements)
         beats = stream.Signature(beat_layout(config.bus_elements))
         super().__init__({"enable": In(1), "i": In(beats), "o": Out(beats)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         odd, at, width = self.i.payload.answer, self.i.payload.tag, self.width
-        even, has_even, upper = Signal.like(odd, name="even", reset_less=True), Signal(), Signal()
+        even = Signal.like(odd, name="even", reset_less=True)
+        has_even = Signal(Doc(1, "the even columns are held"))
+        upper = Signal(Doc(1, "the second beat leaves"))
         connect(m, flipped(self.i), flipped(self.o))
         with m.If(self.enable & ~has_even):
             m.d.comb += [self.i.ready.eq(1), self.o.valid.eq(0)]
             m.d.sync += [has_even.eq(self.i.valid), even.eq(odd)]
         with m.Elif(self.enable):
             zipped = Cat(Cat(pair) for pair in zip(even, odd, strict=True))
-            left = named(m, "columns_left", (2 * at.count - upper * width)[:6])
-            final = named(m, "final", left <= width)
+            left = named(
+                m,
+                "columns_left",
+                (2 * at.count - upper * width)[: len(at.count) + 1],
+                "of the pair",
+            )
+            final = named(m, "final", left <= width, "the pair's last beat")
             m.d.comb += [
                 self.i.ready.eq(self.o.ready & final),
-                self.o.payload.answer.eq(zipped.word_select(upper, 16 * width)),
-                self.o.payload.tag.x.eq(2 * at.x + upper * width),
-                self.o.payload.tag.count.eq(minimum(left, width)),
+                self.o.payload.answer.eq(zipped.word_select(upper, FP16_BITS * width)),
+                wrap(self.o.payload.tag.x, 2 * at.x + upper * width),
+                wrap(self.o.payload.tag.count, minimum(left, width)),
                 self.o.payload.tag.commits.eq(at.commits & final),
                 self.o.payload.tag.last.eq(at.last & final),
             ]

@@ -11,14 +11,15 @@ from ..arith.reducer import Reducer
 from ..config import Config
 from ..counters import Counter
 from ..doc import Doc
-from ..fp16 import INFINITY, Float16, byte_value
+from ..fp16 import FP16_BITS, INFINITY, Float16, byte_value, rectify
 from ..geometry import Source, Sweep, size_shift
 from ..l2.beats import Position, beat_layout, count_infinite
 from ..l2.memory import l2_read_port
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
-from ..logic import minimum, named, registered
+from ..logic import minimum, named, registered, wrap
 from ..streams import Queue, Rejoin, fires
+from ..widths import BEAT_COUNT
 from .pool import WindowMaximum
 from .walker import Chunk, PlanarTask, PlanarWalker
 
@@ -31,12 +32,12 @@ _ELEMENTS = Counter("PlanarElements", 40, "Elements that went through the planar
 class _Extent(data.Struct):
     """What the reducer must know of a beat that is in the ALU."""
 
-    count: 5
-    closes_plane: 1
+    count: Doc(BEAT_COUNT, "its elements")
+    closes_plane: Doc(1, "it ends a reduction")
 
 
 class _Status(data.Struct):
-    stepped: 1
+    stepped: Doc(1, "a beat entered the ALU")
     starved: Doc(1, "of input rows")
 
 
@@ -68,19 +69,20 @@ class PlanarEngine(wiring.Component):
 
     def elaborate(self, platform: Any) -> Any:
         m = Module()
-        config, task, width = self.config, self.task, self.config.beat_elements
+        config, task, width = self.config, self.task, self.config.planar_elements
         m.submodules.walker = walker = PlanarWalker(config)
         m.submodules.reader1 = reader1 = RowReader(
             config, tag=Chunk, elements=2 * width, strided=width
         )
         m.submodules.reader2 = reader2 = RowReader(config, tag=1, elements=2 * width, strided=0)
         m.submodules.pool = pool = WindowMaximum(config)
-        m.submodules.alu = alu = PlanarAlu(width)
-        m.submodules.reducer = reducer = Reducer(width)
+        m.submodules.alu = alu = PlanarAlu(width, short_paths=config.short_paths)
+        m.submodules.reducer = reducer = Reducer(width, short_paths=config.short_paths)
         beat = data.ArrayLayout(Float16, width)
-        m.submodules.beats = beats = Rejoin(
-            Position, beat, latency=alu.LATENCY + reducer.LATENCY + 1
-        )
+        alu_latency = alu.latency(config.short_paths)
+        # Reductions that must keep apart are too few in flight to need room of their own.
+        latency = alu_latency + 1 + (reducer.latency if reducer.spacing == 1 else 0)
+        m.submodules.beats = beats = Rejoin(Position, beat, latency=latency)
 
         for index, reader in enumerate((reader1, reader2)):
             connect(m, reader.l2, flipped(self.l2[index]))
@@ -107,13 +109,13 @@ class PlanarEngine(wiring.Component):
             self.status.starved.eq(reader1.starved | reader2.starved),
         ]
 
-        m.submodules.extents = extents = Queue(_Extent, depth=alu.LATENCY + 3, reserved=True)
-        self._issue(m, pool.o, reader2.o, alu, beats.issue, extents.i)
+        m.submodules.extents = extents = Queue(_Extent, depth=alu_latency + 3, reserved=True)
+        self._issue(m, pool.o, reader2.o, alu, beats.issue, extents.i, reducer.spacing)
         m.d.comb += [
             extents.o.ready.eq(alu.done),
             reducer.valid.eq(alu.done & task.reduces),
             reducer.terms.eq(alu.terms),
-            reducer.count.eq(extents.o.payload.count),
+            wrap(reducer.count, extents.o.payload.count),
             reducer.last.eq(extents.o.payload.closes_plane),
             beats.answer.valid.eq(Mux(task.reduces, reducer.done, alu.done)),
             beats.answer.payload.eq(
@@ -123,60 +125,91 @@ class PlanarEngine(wiring.Component):
 
         overflowed = count_infinite(m, self.o.payload)
         _OVERFLOWED.add(
-            m, registered(m, "overflowed", Mux(fires(self.o) & ~task.repeats, overflowed, 0))
+            m,
+            registered(
+                m,
+                "overflowed",
+                Mux(fires(self.o) & ~task.repeats, overflowed, 0),
+                "results a cycle ago",
+            ),
         )
         return ResetInserter(~self.run)(m)
 
     def _issue(
-        self, m: Module, first: Any, second: Any, alu: PlanarAlu, positions: Any, extents: Any
+        self,
+        m: Module,
+        first: Any,
+        second: Any,
+        alu: PlanarAlu,
+        positions: Any,
+        extents: Any,
+        spacing: int,
     ) -> None:
         """Joins the two sources' chunks and feeds them to the ALU a beat at a time."""
-        task, width, chunk = self.task, self.config.beat_elements, first.payload.tag
-        upper, channel_bias = Signal(), Signal(Float16)
-        is_bias = named(m, "is_bias", second.valid & second.payload.tag)
+        task, width, chunk = self.task, self.config.planar_elements, first.payload.tag
+        upper = Signal(Doc(1, "the chunk's second beat"))
+        channel_bias = Signal(Doc(Float16, "of the next beats"))
+
+        def numbers(words: Value, source: int) -> Value:
+            """What some elements of a source count as, in FP16."""
+            words = Mux(task.source_relus[source], rectify(words), words)
+            each = (words[at : at + FP16_BITS] for at in range(0, len(words), FP16_BITS))
+            return Mux(size_shift(self.sources[source]), words, Cat(map(byte_value, each)))
+
+        is_bias = named(m, "is_bias", second.valid & second.payload.tag, "source 2 offers one")
         with m.If(is_bias):
             word = second.payload.elements[0].as_value()
-            word = named(m, "bias", Mux(size_shift(self.sources[1]), word, byte_value(word)))
+            word = named(m, "bias", numbers(word, 1), "the channel's")
             # Every NaN is +infinity, so it has to become that before its sign can change.
-            word = Mux(word[:15] > INFINITY, INFINITY, word)
-            m.d.sync += channel_bias.eq(word ^ task.negates_bias << 15)
+            word = Mux(word[:-1] > INFINITY, INFINITY, word)
+            m.d.sync += channel_bias.eq(word ^ task.negates_bias << FP16_BITS - 1)
 
-        left = named(m, "elements_left", (chunk.count - upper * width)[:6])
-        final = named(m, "final_beat", left <= width)
+        left = named(
+            m, "elements_left", (chunk.count - upper * width)[: len(chunk.count)], "in the chunk"
+        )
+        final = named(m, "final_beat", left <= width, "of the chunk")
         has_second = ~task.has_source2 | second.valid & ~is_bias
-        steps = named(m, "steps", first.valid & has_second & positions.ready)
+        pause = Signal(Doc(range(spacing), "cycles until the reducer can take another run's end"))
+        may_step = positions.ready & ((pause == 0) | ~chunk.closes_plane)
+        steps = named(m, "steps", first.valid & has_second & may_step, "a beat goes to the ALU")
+        if spacing > 1:
+            ends_run = task.reduces & fires(positions)
+            m.d.sync += pause.eq(Mux(ends_run, spacing - 1, pause - (pause != 0)))
         extent, at = extents.payload, positions.payload
         m.d.comb += [
             first.ready.eq(steps & final),
             second.ready.eq(is_bias | first.ready),
             extents.valid.eq(steps),
-            extent.count.eq(minimum(left, width)),
+            wrap(extent.count, minimum(left, width)),
             extent.closes_plane.eq(chunk.closes_plane & final),
             positions.valid.eq(steps & (~task.reduces | extent.closes_plane)),
             at.eq(chunk.at),
-            at.x.eq(chunk.at.x + upper * width),
-            at.count.eq(extent.count),
+            wrap(at.x, chunk.at.x + upper * width),
+            wrap(at.count, extent.count),
             at.commits.eq(chunk.at.commits & final),
             at.last.eq(chunk.at.last & final),
         ]
         with m.If(task.reduces):
             m.d.comb += [at.y.eq(0), at.x.eq(0), at.count.eq(1)]
 
-        def operand(name: str, row: Any, source: Source) -> Value:
-            elements = row.payload.elements.as_value()
-            one, beat = elements[:16].replicate(width), elements.word_select(upper, 16 * width)
-            words = named(m, name, Mux(source.splat | source.transposed, one, beat))
-            numbers = Cat(byte_value(words.word_select(index, 16)) for index in range(width))
-            return Mux(size_shift(source), words, numbers)
+        def operand(name: str, row: Any, index: int) -> Value:
+            elements, source = row.payload.elements.as_value(), self.sources[index]
+            one, beat = elements[:FP16_BITS].replicate(width), elements.word_select(upper, len(a))
+            return numbers(
+                named(m, name, Mux(source.splat | source.transposed, one, beat), "a beat"), index
+            )
 
-        a, b = Signal(16 * width, reset_less=True), Signal(16 * width, reset_less=True)
+        a = Signal(Doc(FP16_BITS * width, "source 1's beat for the ALU"), reset_less=True)
+        b = Signal(Doc(FP16_BITS * width, "source 2's"), reset_less=True)
         m.d.comb += [alu.a.eq(a), alu.b.eq(b)]
         m.d.sync += alu.valid.eq(steps)
-        _ELEMENTS.add(m, registered(m, "elements", Mux(steps, extent.count, 0)))
+        _ELEMENTS.add(
+            m, registered(m, "elements", Mux(steps, extent.count, 0), "that enter the ALU")
+        )
         with m.If(steps):
             m.d.sync += [
                 upper.eq(~final),
-                a.eq(operand("first", first, self.sources[0])),
+                a.eq(operand("first", first, 0)),
                 alu.channel_bias.eq(channel_bias),
-                b.eq(Mux(task.has_source2, operand("second", second, self.sources[1]), 0)),
+                b.eq(Mux(task.has_source2, operand("second", second, 1), 0)),
             ]

@@ -7,7 +7,8 @@ from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
-from ..core.lane import rank
+from ..doc import Doc
+from ..fp16 import FP16_BITS, rank
 from ..l2.reader import row_layout
 from ..logic import named
 from ..streams import fires
@@ -25,18 +26,18 @@ class WindowMaximum(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self.width = config.beat_elements
+        self.width = config.planar_elements
         chunks = stream.Signature(row_layout(Chunk, 2 * self.width))
         super().__init__({"i": In(chunks), "o": Out(chunks)})
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         held = Signal.like(self.o.payload, name="held", reset_less=True)
-        merging = Signal()
+        merging = Signal(Doc(1, "a window has begun"))
         maxima = []
         for index in range(self.width):
             old = held.elements[index].as_value()
-            new = named(m, f"tap{index}", self.i.payload.elements[index])
+            new = named(m, f"tap{index}", self.i.payload.elements[index], "the new element")
             maxima.append(Mux(rank(new) > rank(old), new, old))
 
         m.d.comb += [self.i.ready.eq(~self.o.valid | self.o.ready), self.o.payload.eq(held)]
@@ -46,5 +47,5 @@ class WindowMaximum(wiring.Component):
             closes = self.i.payload.tag.closes_window
             m.d.sync += [held.eq(self.i.payload), self.o.valid.eq(closes), merging.eq(~closes)]
             with m.If(merging):
-                m.d.sync += held.elements.as_value()[: 16 * self.width].eq(Cat(maxima))
+                m.d.sync += held.elements.as_value()[: FP16_BITS * self.width].eq(Cat(maxima))
         return m

@@ -9,6 +9,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 from ..arith.planar_alu import Operation, PlanarSetup
 from ..config import MAX_CORES, Config
 from ..doc import Doc
+from ..fp16 import FP16_BITS
 from ..geometry import (
     CHANNEL_BITS,
     EXTENT_BITS,
@@ -21,24 +22,28 @@ from ..geometry import (
 )
 from ..l2.beats import Position
 from ..l2.reader import row_request_layout
-from ..logic import minimum, named, nest
+from ..logic import minimum, named, nest, wrap
 from ..streams import Stage, fires
+from ..widths import CHUNK_COUNT, KERNEL_BITS, WORD_BITS
 
 __all__ = ["Chunk", "PlanarTask", "PlanarWalker"]
 
 
 class PlanarTask(data.Struct):
+    """What the planar engine is to do, beyond the loops of a `Sweep`."""
+
     alu: PlanarSetup
-    final_scale: 32
+    final_scale: Doc(WORD_BITS, "an FP32 word that multiplies a reduction")
     channels: Doc(CHANNEL_BITS, "in each plane of the sweep")
-    has_source2: 1
-    pools: 1
-    reduces: 1
-    maximum: 1
-    reciprocal: 1
-    square_root: 1
-    epsilon: 16
-    negates_bias: 1
+    has_source2: Doc(1, "a second source takes part")
+    pools: Doc(1, "source 1 is the maximum of a window")
+    reduces: Doc(1, "each plane gives one result")
+    maximum: Doc(1, "which is its largest element, and not its sum")
+    reciprocal: Doc(1, "the result is one over that")
+    square_root: Doc(1, "or one over its root")
+    epsilon: Doc(FP16_BITS, "is added ahead of the reciprocal")
+    negates_bias: Doc(1, "each channel's bias is subtracted")
+    source_relus: Doc(2, "a bit for each source whose negative elements count as zero")
     one_by_one: Doc(1, "a transposed source has no two of a row's elements side by side")
     follows_turns: Doc(
         1, "its source is chained from the cores, so it takes `turn`'s channels alone"
@@ -51,9 +56,9 @@ class Chunk(data.Struct):
     """Up to two beats of one row. `at` describes the whole chunk, but for its count."""
 
     at: Position
-    count: 6
-    closes_window: 1
-    closes_plane: 1
+    count: Doc(CHUNK_COUNT, "its elements")
+    closes_window: Doc(1, "the last tap of a pooling window")
+    closes_plane: Doc(1, "the last chunk of a reduction")
 
 
 class PlanarWalker(wiring.Component):
@@ -80,7 +85,7 @@ class PlanarWalker(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        sweep, task, width = self.sweep, self.task, self.config.beat_elements
+        sweep, task, width = self.sweep, self.task, self.config.planar_elements
         m.submodules.strips = strips = StripWalker()
         m.submodules.first = first = Stage(row_request_layout(Chunk))
         m.submodules.second = second = Stage(row_request_layout(1))
@@ -88,14 +93,27 @@ class PlanarWalker(wiring.Component):
         connect(m, second.o, flipped(self.second))
         strip = strips.o.payload
 
-        y, channel, column = Signal(EXTENT_BITS), Signal(CHANNEL_BITS), Signal(EXTENT_BITS)
-        ky, kx, has_bias = Signal(5), Signal(5), Signal()
-        x = named(m, "x", (strip.start + column)[:EXTENT_BITS])
-        left = named(m, "columns_left", (strip.stop - x)[:EXTENT_BITS])
-        step = named(m, "step", Mux(task.one_by_one, 1, Mux(task.pools, width, 2 * width)))
-        per_channel = named(m, "per_channel", task.alu.operation == Operation.SCALE_BIAS)
-        at_bias = named(m, "at_bias", per_channel & ~has_bias)
-        steps = named(m, "steps", strips.o.valid & first.i.ready & second.i.ready)
+        y = Signal(Doc(EXTENT_BITS, "the output's row"))
+        channel = Signal(Doc(CHANNEL_BITS, "its channel"))
+        column = Signal(Doc(EXTENT_BITS, "its column in the strip"))
+        ky = Signal(Doc(KERNEL_BITS, "the window's row"))
+        kx = Signal(Doc(KERNEL_BITS, "its column"))
+        has_bias = Signal(Doc(1, "the channel's was asked for"))
+        x = named(m, "x", (strip.start + column)[:EXTENT_BITS], "the output's column")
+        left = named(m, "columns_left", (strip.stop - x)[:EXTENT_BITS], "in the strip")
+        step = named(
+            m,
+            "step",
+            Mux(task.one_by_one, 1, Mux(task.pools, width, 2 * width)),
+            "columns of a chunk",
+        )
+        per_channel = named(
+            m, "per_channel", task.alu.operation == Operation.SCALE_BIAS, "a scale and a bias"
+        )
+        at_bias = named(m, "at_bias", per_channel & ~has_bias, "it is the bias's turn")
+        steps = named(
+            m, "steps", strips.o.valid & first.i.ready & second.i.ready, "the loops move on"
+        )
         m.d.comb += [
             strips.sweep.eq(sweep),
             first.i.valid.eq(steps & ~at_bias),
@@ -116,7 +134,7 @@ class PlanarWalker(wiring.Component):
         chunk, at = first.i.payload.tag, first.i.payload.tag.at
         m.d.comb += [
             strips.o.ready.eq(fires(first.i) & closes_strip),
-            chunk.count.eq(minimum(left, step)),
+            wrap(chunk.count, minimum(left, step)),
             chunk.closes_window.eq(closes_window),
             chunk.closes_plane.eq(closes_strip & strip.closes_plane),
             at.strip.eq(strip),
@@ -124,7 +142,7 @@ class PlanarWalker(wiring.Component):
             at.y.eq(y),
             at.x.eq(x),
             at.commits.eq(closes_row),
-            at.complete_rows.eq(y + 1),
+            wrap(at.complete_rows, y + 1),
             at.last.eq(closes_strip & strip.last),
         ]
         if self.config.cores < MAX_CORES:
@@ -135,9 +153,9 @@ class PlanarWalker(wiring.Component):
                 request.strip.eq(strip),
                 request.channel.eq(at.channel),
                 request.oldest_y.eq(window_start(sweep.y, y)),
-                request.y.eq(request.oldest_y + ky),
+                wrap(request.y, request.oldest_y + ky),
                 request.x.eq(Mux(source.splat, 0, window_start(sweep.x, x) + kx)),
-                request.count.eq(Mux(source.splat, 1, chunk.count)),
+                wrap(request.count, Mux(source.splat, 1, chunk.count)),
                 request.last.eq(at.last & ~at_bias),
             ]
             with m.If(source.transposed):

@@ -1,7 +1,5 @@
 """The task descriptor as a whole: a header, then packets that write the seven blocks."""
 
-from dataclasses import replace
-
 from amaranth.lib import data
 
 from .common import COMMON
@@ -9,13 +7,12 @@ from .dma import KERNEL_DMA_SRC, TILE_DMA_DST, TILE_DMA_SRC
 from .engines import NE, PE
 from .header import HEADER
 from .l2 import L2
-from .schema import PROGRAMS, Field
+from .schema import Field
 
 __all__ = [
     "BLOCKS",
     "DESCRIPTOR_LAYOUT",
     "FIELDS",
-    "FORMER_FIELDS",
     "PACKET_LAYOUT",
     "REGISTERS",
     "field",
@@ -32,14 +29,7 @@ PACKET_LAYOUT = data.StructLayout({"reserved": 2, "word_address": 24, "last": 6}
 FIELDS = {path: f for block in (HEADER, *BLOCKS) for path, f in block.fields.items()}
 REGISTERS = {name: at for block in (HEADER, *BLOCKS) for name, at in block.addresses.items()}
 
-# Names from earlier releases, for bits that have since become part of another field.
-_SRC2_DMA = Field("Src2DMA", 24, 1, PROGRAMS, "The upper bit of Src2Type")
-FORMER_FIELDS = {
-    path: replace(_SRC2_DMA, address=REGISTERS["L2.SourceCfg"], path=path)
-    for path in ["L2.SourceCfg.Src2DMA"]
-}
-
 
 def field(path: str) -> Field:
     """The field named `Block.Register.Field`, such as `KernelDMASrc.CoeffBaseAddr[3].Addr`."""
-    return FORMER_FIELDS.get(path) or FIELDS[path]
+    return FIELDS[path]

@@ -92,7 +92,14 @@ NE = Block(
         "AccBias",
         0x0C,
         Field("AccBias", 0, 16, PROGRAMS, "The first term of every sum", floating=True),
-        Field("AccBiasShift", 16, 5, NAMED, "0 in known programs", allowed=(0,)),
+        Field(
+            "AccBiasShift",
+            16,
+            5,
+            ASSUMED,
+            "The biases of a sum of integers count 2^this times; 0 in known programs",
+            allowed=range(16),
+        ),
     ),
     Register(
         "PostScale",

@@ -1,6 +1,6 @@
 """Where a task's tensors lie in L2. Addresses and strides are multiples of a 16-byte granule."""
 
-from .schema import NAMED, PROGRAMS, Block, Field, Register
+from .schema import ASSUMED, NAMED, PROGRAMS, Block, Field, Register
 from .values import PaddingMode, Placement
 
 __all__ = ["L2"]
@@ -35,8 +35,9 @@ L2 = Block(
     Register(
         "L2Cfg",
         0x00,
-        Field("InputReLU", 0, 1, NAMED, "Clear in every known program", allowed=(0,)),
+        Field("InputReLU", 0, 1, ASSUMED, "Negative elements of source 1 count as 0"),
         Field("PaddingMode", 2, 2, PROGRAMS, "What lies outside the source", values=PaddingMode),
+        Field("Src2ReLU", 4, 1, PROGRAMS, "Negative elements of source 2 count as 0"),
     ),
     Register(
         "SourceCfg",

@@ -80,7 +80,6 @@ def _unknown_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
         yield illegal(path, plan.neural | plan.planar.pools)
     for block, moves in _transfers(plan).items():
         yield illegal(f"{block}.Fmt.Interleave", moves & _has_format(task, block))
-    yield illegal("L2.L2Cfg.InputReLU", _ALWAYS)
     yield illegal("Common.GroupConvCfg.ElemMultMode", _ALWAYS)
 
 
@@ -99,7 +98,7 @@ def _unknown_neural_modes(
     integer_kernel = convolves & (core.kernel_format != Format.FP16)
     yield illegal("NE.MACCfg.BinaryPoint", sums)
     yield illegal("NE.MACCfg.BinaryPoint", sums & ~integer_kernel, [BinaryPoint.Q16])
-    yield illegal("NE.AccBias.AccBiasShift", sums)
+    yield illegal("NE.AccBias.AccBiasShift", sums & core.integer_sum)
     yield illegal("NE.KernelCfg.KernelFmt", convolves)
     yield illegal("NE.KernelCfg.PalettizedBits", neural & core.palettised)
     yield illegal("NE.KernelCfg.SparseBinary", neural & core.sparse & ~core.palettised, [0])

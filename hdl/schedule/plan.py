@@ -16,7 +16,7 @@ from ..doc import Doc
 from ..geometry import Result, Source, Sweep
 from ..interface import ParsedTask
 from ..l2.corner_turn import LINE_CHANNELS
-from ..logic import highest_set, minimum, named
+from ..logic import highest_set, minimum, named, wrap
 from ..neural.work import Convolution
 from ..planar.walker import PlanarTask
 from ..registers import (
@@ -68,7 +68,7 @@ class Draft(data.Struct):
 def has_stream(conv: Convolution) -> Value:
     """Whether the cores read anything from KMem."""
     has_table = conv.core.post.nonlinear == NonlinearMode.TABLE
-    return conv.has_kernel | conv.has_bias | conv.core.has_scales | has_table
+    return conv.has_kernel | conv.has_bias | conv.core.post.per_channel | has_table
 
 
 class Planner(wiring.Component):
@@ -169,14 +169,16 @@ class Planner(wiring.Component):
             conv.two_columns.eq(two_columns),
             conv.two_rows.eq(two_rows),
             core.acc_bias.eq(ne.AccBias.AccBias),
+            wrap(core.bias_shift, ne.AccBias.AccBiasShift),
+            core.source_relu.eq(self.task.registers.L2.L2Cfg.InputReLU),
             core.kernel_format.eq(kernel.KernelFmt),
             core.sparse.eq(has_kernel & kernel.SparseFmt),
             core.integer_input.eq(integer_input),
             core.integer_sum.eq(integer_sum),
             core.bypass.eq(~sums),
             core.maximum.eq(ne.MACCfg.OpMode == NeuralOpMode.MAXIMUM),
-            core.integer_point.eq(sums & (ne.MACCfg.BinaryPoint == BinaryPoint.INTEGER_KERNEL)),
-            core.has_scales.eq(ne.MACCfg.PostScaleMode),
+            post.integer_kernel.eq(sums & (ne.MACCfg.BinaryPoint == BinaryPoint.INTEGER_KERNEL)),
+            post.per_channel.eq(ne.MACCfg.PostScaleMode),
             core.palettised.eq(has_kernel & kernel.PalettizedEn),
             core.index_bits_log2.eq(highest_set(kernel.PalettizedBits)),
             core.masks_only.eq(~has_kernel | kernel.SparseFmt & kernel.SparseBinary),
@@ -191,6 +193,7 @@ class Planner(wiring.Component):
     def _planar(self, m: Module, planar: Any) -> None:
         common, pe, alu = self.task.registers.Common, self.task.registers.PE, planar.alu
         kind, second, after = common.Cfg.TaskType, pe.Cfg.SecSrc, pe.Cfg.AfterReduction
+        l2 = self.task.registers.L2.L2Cfg
         per_channel, pools = kind == TaskType.SCALE_BIAS, kind == TaskType.POOL
         combines = ((kind == TaskType.BINARY) | reduces(self.task)) & (second != SecondSource.NONE)
         with m.If(per_channel):
@@ -204,7 +207,6 @@ class Planner(wiring.Component):
         m.d.comb += [
             alu.negate.eq(combines & (second == SecondSource.NEGATED)),
             alu.negate_first.eq(pe.Cfg.FirstSrc),
-            alu.adds_first.eq(1),
             alu.absolute.eq(pe.Cfg.Cond),
             alu.relu.eq(pe.Cfg.ReluEn),
             alu.pre_scale.eq(pe.PreScale.PreScale),
@@ -215,6 +217,7 @@ class Planner(wiring.Component):
             planar.channels.eq(Mux(reduces(self.task), 1, common.Cout.Cout)),
             planar.has_source2.eq(combines | per_channel),
             planar.negates_bias.eq(second == SecondSource.NEGATED),
+            planar.source_relus.eq(Cat(l2.InputReLU, l2.Src2ReLU)),
             planar.pools.eq(pools),
             planar.reduces.eq(reduces(self.task)),
             planar.maximum.eq(pe.Cfg.Reduction == Reduction.MAX),

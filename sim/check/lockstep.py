@@ -103,7 +103,7 @@ def _task_by_task(
             job = {"address": bases[0] + offset, "size": tasks[0].size, "count": len(tasks)}
             driver.wait(driver.submit(bases, **job))
             run_job(dram, listed, **job, config=config, l2=l2)
-            place = _in_l2(driver, BoundTask(tasks[-1], listed), l2)
+            place = _in_l2(driver, BoundTask(tasks[-1], listed, config), l2)
             for bar in traffic(tasks).written:
                 buffer, start = buffers[bars[bar].region], bars[bar].offset
                 wanted = dram[buffer.address][start:]

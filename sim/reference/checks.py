@@ -100,7 +100,7 @@ def _modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
         yield "TileDMASrc.Fmt.Interleave"
     if task.result_placement in BY_DMA and task["TileDMADst.Fmt"]:
         yield "TileDMADst.Fmt.Interleave"
-    yield from ("L2.L2Cfg.InputReLU", "Common.GroupConvCfg.ElemMultMode")
+    yield "Common.GroupConvCfg.ElemMultMode"
     yield from _neural_modes(task, config) if task.neural else _planar_modes(task)
 
 
@@ -114,7 +114,8 @@ def _neural_modes(task: BoundTask, config: Config) -> Iterator[_Rule]:
         yield "NE.MACCfg.BinaryPoint"
         if not task.has_coefficients or task["NE.KernelCfg.KernelFmt"] == Format.FP16:
             yield "NE.MACCfg.BinaryPoint", {BinaryPoint.Q16}
-        yield "NE.AccBias.AccBiasShift"
+        elif task.source.format != Format.FP16:
+            yield "NE.AccBias.AccBiasShift"
     else:
         yield "NE.MACCfg.BiasMode", {0}
         yield "NE.MACCfg.PostScaleMode", {0}

@@ -87,7 +87,7 @@ def _walk(
     for index in range(count):
         address_field, size_field = _LINK_FIELDS if index else _FIRST_FIELDS
         data = dram.blaming(address_field).read(address - address % 4, size)
-        task = BoundTask(_decode(data, size_field), bars)
+        task = BoundTask(_decode(data, size_field), bars, config)
         check_task(task, config)
         yield task
         if task["Header.Bars.TBE"]:

@@ -13,21 +13,22 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ...hdl.config import Config
 from .fp16 import LOWEST_NORMAL, Values
 
-__all__ = ["Sums", "dot"]
+__all__ = ["INTEGER_KERNEL_SHIFT", "Sums", "dot"]
 
 _Numbers = NDArray[np.float32]
 
-_LOWEST, _HIGHEST = -(2.0**31), 2.0**31 - 1
-_FLAGGED = 2.0**32  # what an overflowed accumulator counts as, in LSBs
-_FP16_UNIT, _INTEGER_WEIGHT_UNIT = 1 << 16, 1 << 10  # LSBs in 1.0
-_LOWEST_EXPONENT_SUM = -16
-_SHIFTER_END = 4096  # an input that overflows against any integer weight
+INTEGER_KERNEL_SHIFT = 6  # so many of a sum's fraction bits become integer bits
+
+_M1 = Config()
+_SHIFTER_REACH = 4  # integer bits of the usual format that an input may not use under that shift
 _FLOAT32_REACH = 2.0**21  # sums and products below this can be rounded in single precision
 _FLOAT32_EXPONENT = 0x7F80_0000
 _SPARE_BITS = 0x1FFF  # of a float32 that holds an FP16 number; a sort key has its column there
@@ -38,37 +39,61 @@ _RUN_TERMS = 128  # summed between two looks at the size of the totals
 _FEW_ROWS, _FEW_SUMS = 8, 4096  # below these, sorting each term costs more than it saves
 
 
+class _Format(NamedTuple):
+    """An accumulator's, in LSBs."""
+
+    unit: int  # 1.0
+    limit: float  # it holds -limit up to just below limit, and counts as twice that on overflow
+    drops: bool  # products whose exponents add up to less than the LSB's
+    shifter_end: float = math.inf  # an input that overflows against any weight
+
+
+def _format(config: Config, integer: bool, integer_weights: bool) -> _Format:
+    unit, limit = 1 << config.sum_fraction_bits, 2.0 ** (config.sum_bits - 1)
+    if integer:
+        return _Format(1, limit, drops=False)
+    if integer_weights:
+        end = 2.0 ** (config.sum_integer_bits - _SHIFTER_REACH)
+        return _Format(unit >> INTEGER_KERNEL_SHIFT, limit, drops=False, shifter_end=end)
+    return _Format(unit, limit, drops=True)
+
+
 @dataclass(frozen=True)
 class Sums:
-    values: Values  # exact; an overflowed accumulator counts as 2^32 LSBs with the flag's sign
+    values: Values  # exact; an overflowed accumulator counts as its whole range, with a sign
     saturated: int  # accumulators that overflowed
     vanished: int  # products of non-zero operands that rounded to zero
     overflowed: NDArray[np.bool_] | bool = False  # which of the accumulators they are
 
 
 def dot(
-    weights: ArrayLike, inputs: ArrayLike, *, integer: bool = False, integer_weights: bool = False
+    weights: ArrayLike,
+    inputs: ArrayLike,
+    *,
+    integer: bool = False,
+    integer_weights: bool = False,
+    config: Config = _M1,
 ) -> Sums:
     """`weights[outputs, terms] @ inputs[terms, pixels]` as the lanes sum it, term 0 first.
 
-    The operands are FP16 numbers, and may share a leading axis of separate products. The
-    accumulator is Q16.16; or a 32-bit integer, if `integer`; or Q22.10, if `integer_weights`.
+    The operands are FP16 numbers, and may share a leading axis of separate products. On the M1
+    the accumulator is Q16.16; or a 32-bit integer, if `integer`; or Q22.10, if `integer_weights`.
     In that last case an input of 4096 or more overflows against every weight but −0, which stands
-    for a zero that a mask leaves out.
+    for a zero that a mask leaves out. The bits that `config` adds go to either end of each.
     """
     weights, inputs = np.asarray(weights, np.float32), np.asarray(inputs, np.float32)
-    unit = 1 if integer else _INTEGER_WEIGHT_UNIT if integer_weights else _FP16_UNIT
+    form = _format(config, integer, integer_weights)
     shape = (*weights.shape[:-1], inputs.shape[-1])
     weights, inputs = (side.reshape(-1, *side.shape[-2:]) for side in (weights, inputs))
 
     if min(shape[-2:]) < _FEW_ROWS or shape[-2] * shape[-1] < _FEW_SUMS:
-        totals, vanished = _by_products(weights, inputs, unit)
+        totals, vanished = _by_products(weights, inputs, form)
     else:
-        parts = [_by_terms(*pair, unit) for pair in zip(weights, inputs, strict=True)]
+        parts = [_by_terms(*pair, form) for pair in zip(weights, inputs, strict=True)]
         totals, vanished = np.stack([part[0] for part in parts]), sum(part[1] for part in parts)
     totals = totals.reshape(shape)
-    overflowed = np.abs(totals) == _FLAGGED
-    return Sums(totals / unit, int(np.count_nonzero(overflowed)), vanished, overflowed)
+    overflowed = np.abs(totals) == 2 * form.limit
+    return Sums(totals / form.unit, int(np.count_nonzero(overflowed)), vanished, overflowed)
 
 
 def _cuts(length: int, most: int) -> list[slice]:
@@ -77,12 +102,12 @@ def _cuts(length: int, most: int) -> list[slice]:
     return [slice(first, first + size) for first in range(0, length, size)]
 
 
-def _drop_below(numbers: _Numbers, unit: int) -> _Numbers:
+def _drop_below(numbers: _Numbers, form: _Format) -> _Numbers:
     """For each number, the smallest magnitude of a partner that passes the test on exponents."""
-    if unit != _FP16_UNIT:
+    if not form.drops:
         return np.zeros_like(numbers)
     power = np.maximum(np.abs(numbers), np.float32(LOWEST_NORMAL)).view(np.int32)
-    magnitude = 2.0**_LOWEST_EXPONENT_SUM / (power & _FLOAT32_EXPONENT).view(np.float32)
+    magnitude = 1 / form.unit / (power & _FLOAT32_EXPONENT).view(np.float32)
     return magnitude * (magnitude > LOWEST_NORMAL)
 
 
@@ -92,7 +117,7 @@ def _raised(numbers: _Numbers, unit: int, reach: float) -> NDArray[np.floating]:
     return numbers.astype(kind, copy=False) * (unit * (1 + np.finfo(kind).eps))
 
 
-def _by_products(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+def _by_products(weights: _Numbers, inputs: _Numbers, form: _Format) -> tuple[Values, int]:
     """Sums in LSBs for [product, output, term] and [product, term, pixel], and those vanished."""
     (count, outputs, terms), pixels = weights.shape, inputs.shape[2]
     weights = np.ascontiguousarray(weights)
@@ -101,7 +126,7 @@ def _by_products(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values
     totals, vanished = np.empty((count, outputs, pixels)), 0
     for part, rows, columns in _boxes(totals.shape, _BLOCK_ELEMENTS // terms):
         sides = weights[part, rows, :, None], inputs[part, None, :, columns]
-        totals[part, rows, columns], lost = _sum_products(*sides, unit)
+        totals[part, rows, columns], lost = _sum_products(*sides, form)
         vanished += lost
     return totals, vanished
 
@@ -115,41 +140,50 @@ def _boxes(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
     return product(*reversed(cuts))
 
 
-def _sum_products(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+def _sum_products(weights: _Numbers, inputs: _Numbers, form: _Format) -> tuple[Values, int]:
     """Sums along axis 2 of operands that broadcast against each other."""
     few, many = sorted((weights, inputs), key=np.size)  # the rule is symmetric
     sizes = np.abs(many)
-    largest = float(np.abs(few).max()) * float(sizes.max()) * unit
-    products = _raised(few, unit, largest) * many
+    largest = float(np.abs(few).max()) * float(sizes.max()) * form.unit
+    products = _raised(few, form.unit, largest) * many
     nonzero = np.count_nonzero(products != 0)
-    if unit == _FP16_UNIT:
-        products *= sizes >= _drop_below(few, unit)
+    if form.drops:
+        products *= sizes >= _drop_below(few, form)
     np.rint(products, out=products)
     vanished = int(nonzero - np.count_nonzero(products != 0))
 
     reach = (largest + 1) * products.shape[2]
-    if unit == _INTEGER_WEIGHT_UNIT and np.abs(inputs).max() >= _SHIFTER_END:
+    if _reaches_end(inputs, form):
         signs = np.where(weights == 0, ~np.signbit(weights), np.sign(weights)) * np.sign(inputs)
         products, reach = (
-            np.where(np.abs(inputs) >= _SHIFTER_END, signs * _FLAGGED, products),
+            np.where(np.abs(inputs) >= form.shifter_end, signs * 2 * form.limit, products),
             np.inf,
         )
     totals = products.sum(axis=2, dtype=np.float64)
-    if reach > _HIGHEST and np.abs(products).sum(axis=2, dtype=np.float64).max() > _HIGHEST:
-        overflows = _outside(products) | _outside(products.cumsum(axis=2, dtype=np.float64))
+    if (
+        reach > form.limit - 1
+        and np.abs(products).sum(axis=2, dtype=np.float64).max() > form.limit - 1
+    ):
+        overflows = _outside(products, form) | _outside(
+            products.cumsum(axis=2, dtype=np.float64), form
+        )
         first = np.take_along_axis(products, overflows.argmax(axis=2, keepdims=True), axis=2)
-        totals = np.where(overflows.any(axis=2), np.sign(first[:, :, 0]) * _FLAGGED, totals)
+        totals = np.where(overflows.any(axis=2), np.sign(first[:, :, 0]) * 2 * form.limit, totals)
     return totals, vanished
 
 
-def _outside(lsbs: NDArray[np.floating]) -> NDArray[np.bool_]:
-    return (lsbs < _LOWEST) | (lsbs >= -_LOWEST)
+def _outside(lsbs: NDArray[np.floating], form: _Format) -> NDArray[np.bool_]:
+    return (lsbs < -form.limit) | (lsbs >= form.limit)
 
 
-def _by_terms(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, int]:
+def _reaches_end(inputs: _Numbers, form: _Format) -> bool:
+    return form.shifter_end < math.inf and bool(np.abs(inputs).max() >= form.shifter_end)
+
+
+def _by_terms(weights: _Numbers, inputs: _Numbers, form: _Format) -> tuple[Values, int]:
     """Sums in LSBs for [output, term] and [term, pixel], and the products that vanished."""
-    if unit == _INTEGER_WEIGHT_UNIT and np.abs(inputs).max() >= _SHIFTER_END:
-        totals, vanished = _by_products(weights[None], inputs[None], unit)
+    if _reaches_end(inputs, form):
+        totals, vanished = _by_products(weights[None], inputs[None], form)
         return totals[0], vanished
     swapped = weights.shape[0] > inputs.shape[1]  # NumPy is fastest along the longer side
     few, many = (inputs.T, weights.T) if swapped else (weights, inputs)
@@ -158,24 +192,24 @@ def _by_terms(weights: _Numbers, inputs: _Numbers, unit: int) -> tuple[Values, i
         _cuts(len(few), _BLOCK_ROWS), _cuts(many.shape[1], _BLOCK_COLUMNS)
     ):
         sides = few[rows], many[:, columns]
-        block = _sum_terms(*sides, unit) or _by_products(sides[0][None], sides[1][None], unit)
+        block = _sum_terms(*sides, form) or _by_products(sides[0][None], sides[1][None], form)
         totals[rows, columns], vanished = block[0], vanished + block[1]
     return totals.T if swapped else totals, vanished
 
 
-def _sum_terms(few: _Numbers, many: _Numbers, unit: int) -> tuple[Values, int] | None:
+def _sum_terms(few: _Numbers, many: _Numbers, form: _Format) -> tuple[Values, int] | None:
     """One block of sums in LSBs and the products that vanished, unless a sum might overflow."""
     totals, vanished = np.zeros((len(few), many.shape[1])), 0
     for run in _cuts(len(many), _RUN_TERMS):
         left, right = np.ascontiguousarray(few[:, run]), np.ascontiguousarray(many[run])
-        reach = _reach(left, right, unit)
-        if max(totals.max(), -totals.min()) + reach > _HIGHEST:
+        reach = _reach(left, right, form.unit)
+        if max(totals.max(), -totals.min()) + reach > form.limit - 1:
             return None
-        if unit == 1 and (left == np.rint(left)).all() and (right == np.rint(right)).all():
+        if form.unit == 1 and (left == np.rint(left)).all() and (right == np.rint(right)).all():
             totals += left.astype(np.float64) @ right  # nothing to round
         else:
-            totals += _sum_rounded(_raised(left, unit, reach), right)
-            vanished += _take_back_dropped(totals, left, right, unit)
+            totals += _sum_rounded(_raised(left, form.unit, reach), right)
+            vanished += _take_back_dropped(totals, left, right, form)
     return totals, vanished
 
 
@@ -199,7 +233,7 @@ def _sum_rounded(few: NDArray[np.floating], many: _Numbers) -> NDArray[np.floati
     return np.einsum("rt,tc->rc", left, right) - offset
 
 
-def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, unit: int) -> int:
+def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, form: _Format) -> int:
     """Subtract the products that rounding keeps and the lane drops. Count all that vanished.
 
     With each term's many in order of magnitude, either kind is a range of them.
@@ -207,8 +241,8 @@ def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, unit: int)
     columns = many.shape[1]
     sizes = np.abs(np.ascontiguousarray(few.T))
     # The quotient's rounding cannot reach across a number of 11 bits.
-    rounds_from = np.divide(0.5 / unit, sizes, out=np.zeros_like(sizes), where=sizes != 0)
-    kept_from = np.maximum(rounds_from, _drop_below(sizes, unit) * (sizes != 0))
+    rounds_from = np.divide(0.5 / form.unit, sizes, out=np.zeros_like(sizes), where=sizes != 0)
+    kept_from = np.maximum(rounds_from, _drop_below(sizes, form) * (sizes != 0))
     limits = np.hstack([rounds_from, kept_from]).view(np.int32) + _SPARE_BITS & ~_SPARE_BITS
 
     keys = np.abs(many).view(np.int32) | np.arange(columns, dtype=np.int32)
@@ -222,7 +256,7 @@ def _take_back_dropped(totals: Values, few: _Numbers, many: _Numbers, unit: int)
     term, row = np.divmod(pairs, len(few))
     starts = term * columns + first[pairs] - (counts.cumsum() - counts)
     column = keys.take(starts.repeat(counts) + np.arange(counts.sum())) & _SPARE_BITS
-    factors = _raised(few[row, term], unit, 0).repeat(counts)
+    factors = _raised(few[row, term], form.unit, 0).repeat(counts)
     lsbs = np.rint(factors * many.take((term * columns).repeat(counts) + column))
     np.subtract.at(totals.reshape(-1), (row * columns).repeat(counts) + column, lsbs.astype(float))
     return int(stop.sum() - zeros)

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...hdl.registers import BinaryPoint, Format, NonlinearMode
 from .elements import STORED_AS, Numbers, limits, to_elements
-from .fp16 import Values, count_infinite, decode
-from .mac import dot
+from .fp16 import LOWEST_NORMAL, Values, count_infinite, decode
+from .mac import INTEGER_KERNEL_SHIFT, dot
 from .outcome import TaskCounters
 from .post import post_process
 from .stream import KernelReader, Slab
@@ -19,7 +20,6 @@ from .window import pad
 __all__ = ["run_neural_task"]
 
 _BAND_ELEMENTS = 1 << 22  # bounds the operands and the sums that exist at one time
-_SMALLEST_BIAS = 2.0**-10  # under an integer kernel, the test on exponents drops any below
 _BEYOND_ANY_SCALE = 2.0**100
 
 
@@ -32,7 +32,7 @@ def run_neural_task(
     shape = task.groups, task.out_channels, task.phase_count, pixels
     result = np.empty(shape, STORED_AS[task.out_format])
     for group in range(task.groups):
-        planes = pad(source[group, 0], task).reshape(
+        planes = task.source.rectified(pad(source[group, 0], task)).reshape(
             -1, task.fan_in, task.rows.span * task.columns.span
         )
         for slab in reader.next_group():
@@ -66,7 +66,7 @@ def _bands(
 
 
 def _accumulate(task: BoundTask, slab: Slab, operands: Numbers, counters: TaskCounters) -> Values:
-    """[channel, phase, pixel], with any scales. The biases come first, as products with 1.0.
+    """[channel, phase, pixel]. The biases come first, as products with 1.0.
 
     `operands` is [term, pixel] for all of a dense group, and otherwise for each channel.
     """
@@ -77,8 +77,11 @@ def _accumulate(task: BoundTask, slab: Slab, operands: Numbers, counters: TaskCo
 
     shared_bias = np.full_like(slab.biases, decode(task["NE.AccBias.AccBias"]))
     biases = np.column_stack([shared_bias, slab.biases])
-    if integer_kernel and not integer:
-        dropped = (np.abs(biases) < _SMALLEST_BIAS) & (biases != 0)
+    if integer:
+        biases = np.ldexp(biases, task["NE.AccBias.AccBiasShift"])
+    elif integer_kernel:  # the test on exponents drops a bias below the sum's last place
+        smallest = 2.0 ** (INTEGER_KERNEL_SHIFT - task.config.sum_fraction_bits)
+        dropped = (np.maximum(np.abs(biases), LOWEST_NORMAL) < smallest) & (biases != 0)
         counters.vanished += int(np.count_nonzero(dropped)) * pixels
         biases[dropped] = 0
     weights = slab.weights
@@ -87,14 +90,14 @@ def _accumulate(task: BoundTask, slab: Slab, operands: Numbers, counters: TaskCo
         operands = np.concatenate([np.ones((products, 2, pixels), np.float32), operands], axis=1)
 
     weights = weights.reshape(products, -1, weights.shape[1])
-    sums = dot(weights, operands, integer=integer, integer_weights=integer_kernel)
+    sums = dot(
+        weights, operands, integer=integer, integer_weights=integer_kernel, config=task.config
+    )
     counters.saturated += sums.saturated
     counters.vanished += sums.vanished
     values = sums.values
     if integer_kernel and sums.saturated:
         values = np.where(sums.overflowed, values * _BEYOND_ANY_SCALE, values)
-    if task.has_scales:
-        values = values.reshape(-1, pixels) * slab.scales[:, None]
     return values.reshape(-1, task.phase_count, pixels)
 
 
@@ -106,10 +109,14 @@ def _finish(
     for core, words in reader.tables.items():
         sharing[words.tobytes()].append(core)
 
-    def processed(part: Values, table: NDArray[np.uint16] | None) -> NDArray[np.generic]:
+    scale: Any = float(decode(task["NE.PostScale.PostScale"]))
+    if task.has_scales:
+        scale = scale * slab.scales.astype(np.float64).reshape(-1, task.phase_count, 1)
+
+    def processed(own: Any, table: NDArray[np.uint16] | None) -> NDArray[np.generic]:
         numbers = post_process(
-            part,
-            scale=float(decode(task["NE.PostScale.PostScale"])),
+            values[own],
+            scale=scale[own] if task.has_scales else scale,
             shift=task["NE.PostScale.PostRightShift"],
             relu=task["NE.MACCfg.NonlinearMode"] == NonlinearMode.RELU,
             table=table,
@@ -118,9 +125,9 @@ def _finish(
         return to_elements(numbers, task.out_format)
 
     if len(sharing) <= 1:
-        return processed(values, reader.tables.get(0))
+        return processed(slice(None), reader.tables.get(0))
     elements = np.empty(values.shape, STORED_AS[task.out_format])
     for cores in sharing.values():
         own = np.isin(reader.core_of_channel[slab.channels], cores)
-        elements[own] = processed(values[own], reader.tables[cores[0]])
+        elements[own] = processed(own, reader.tables[cores[0]])
     return elements

@@ -33,6 +33,7 @@ def run_planar_task(
     task: BoundTask, sources: Sequence[Numbers], counters: TaskCounters
 ) -> NDArray[np.uint16]:
     """The result's elements, by group, slice, channel, row and column."""
+    sources = [own.rectified(each) for own, each in zip(task.sources, sources, strict=True)]
     operands = [_pool(task, sources[0]) if task.pools else _spread(task, task.source, sources[0])]
     if task.type == TaskType.SCALE_BIAS and task.second_source:
         per_channel = task.second_source._replace(
@@ -76,7 +77,9 @@ def _spread(task: BoundTask, source: Source, numbers: Numbers) -> Numbers:
 
 def _pool(task: BoundTask, source: Numbers) -> Numbers:
     rows, columns = task.rows, task.columns
-    windows = sliding_window_view(pad(source, task), (rows.taps, columns.taps), (-2, -1))
+    windows = sliding_window_view(
+        task.source.rectified(pad(source, task)), (rows.taps, columns.taps), (-2, -1)
+    )
     windows = windows[..., :: rows.stride, :: columns.stride, :, :]
     return reduce(np.maximum, (windows[..., y, x] for y, x in np.ndindex(windows.shape[-2:])))
 

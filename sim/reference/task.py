@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...hdl.config import LINE_BYTES
+import numpy as np
+
+from ...hdl.config import LINE_BYTES, Config
 from ...hdl.registers import NeuralOpMode, NonlinearMode, Placement, SecondSource, TaskType
 from ...toolchain.formats.descriptor import Descriptor
+from .elements import Numbers
 
 __all__ = ["BY_DMA", "COMBINING", "Axis", "BoundTask", "Source"]
 
@@ -42,13 +45,18 @@ class Source(NamedTuple):
     shape: tuple[int, ...]  # groups, slices, channels, rows and columns; 1 where it is broadcast
     broadcast: tuple[bool, ...]  # along the same axes
     transposed: bool
+    relu: bool
+
+    def rectified(self, numbers: Numbers) -> Numbers:
+        """What the source's elements, or its padding, count as."""
+        return np.maximum(numbers, 0) if self.relu else numbers
 
 
 class BoundTask:
     """A descriptor and its BARs. Indexing gives a field, with addresses and strides in bytes."""
 
-    def __init__(self, descriptor: Descriptor, bars: Sequence[int]) -> None:
-        self._descriptor, self._bars = descriptor, bars
+    def __init__(self, descriptor: Descriptor, bars: Sequence[int], config: Config) -> None:
+        self._descriptor, self._bars, self.config = descriptor, bars, config
         self.type = self["Common.Cfg.TaskType"]
         self.neural, self.pools = self.type == TaskType.NEURAL, self.type == TaskType.POOL
         self.reduces = self.type in (TaskType.REDUCE, TaskType.BINARY_REDUCE)
@@ -156,4 +164,5 @@ class BoundTask:
             shape=tuple(1 if pinned else n for n, pinned in zip(extents, broadcast, strict=True)),
             broadcast=broadcast,
             transposed=not self.slides and bool(self[f"{bits}Transposed"]),
+            relu=bool(self["L2.L2Cfg.InputReLU" if first else "L2.L2Cfg.Src2ReLU"]),
         )

@@ -20,7 +20,7 @@ def blocks(config: Config) -> dict[str, Callable[[], wiring.Component]]:
 
     That leaves out the generic parts, such as queues and SRAMs, which only a user can size.
     """
-    given = {"config": config, "accumulators": config.accumulators, "width": config.beat_elements}
+    given = {"config": config, "width": config.beat_elements, "short_paths": config.short_paths}
     found = {}
     for entry in pkgutil.walk_packages(hdl.__path__, f"{hdl.__name__}."):
         module = import_module(entry.name)

@@ -13,7 +13,7 @@ import click
 
 from ...hdl.errors import InputError
 from ...sim.system.engines import open_engine
-from . import SMALL_CHIP, Difference, RandomJob, compare, draw_job, features, summary
+from . import SMALL_CHIP, Difference, RandomJob, compare, draw_chip, draw_job, features, summary
 
 _FAILURES_SHOWN = 4
 _SUSPECTS_SHOWN = 6
@@ -49,6 +49,7 @@ class _Failure(NamedTuple):
 @click.option("--failures", "most", default=40, help="Stop after this many jobs that differ.")
 @click.option("--with", "wanted", multiple=True, help="Skip jobs without this feature.")
 @click.option("--without", multiple=True, help="Skip jobs with this feature.")
+@click.option("--chip", type=int, metavar="SEED", help="Draw the chip's structure too.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE", help="Change the chip.")
 @click.option("--engine", default="auto")
 @click.option("--vcd", type=click.Path(dir_okay=False), help="Write the traced signals here.")
@@ -60,6 +61,7 @@ def main(
     most: int,
     wanted: tuple[str, ...],
     without: tuple[str, ...],
+    chip: int | None,
     settings: tuple[str, ...],
     engine: str,
     vcd: str | None,
@@ -74,7 +76,8 @@ def main(
     failed: Counter[str] = Counter()
     jobs = done = skipped = 0
     try:
-        config = SMALL_CHIP.with_settings(settings)
+        config = (SMALL_CHIP if chip is None else draw_chip(Random(chip))).with_settings(settings)
+        click.echo(" ".join(f"{name}={value}" for name, value in config.structure().items()))
         with open_engine(engine, config, watch=trace) as simulation:
             if vcd:
                 simulation.trace(vcd, trace or ("*",))
@@ -97,6 +100,7 @@ def main(
         raise click.UsageError(str(error)) from None
 
     options = "".join(f" --set {setting}" for setting in settings)
+    options += "" if chip is None else f" --chip {chip}"
     for failure in _simplest(failures):
         click.echo(f"--seed {failure.seed} --tasks 1 --per-job {per_job}{options}")
         click.echo(textwrap.indent("\n".join(failure.lines()), "  "))

@@ -21,6 +21,7 @@ __all__ = ["L2_AFTER_BAR", "RandomJob", "draw_job"]
 
 _L2_BEFORE_BAR, L2_AFTER_BAR = 8, 9
 _L2_BASES = ("L2.SourceBase.Addr", "L2.Src2Base.Addr", "L2.ResultBase.Addr")
+_SOURCE_RELUS = ("L2.L2Cfg.InputReLU", "L2.L2Cfg.Src2ReLU")
 _L2_RING = FIELDS[_L2_BASES[0]].maximum + GRANULE_BYTES  # where addresses wrap
 
 
@@ -68,6 +69,8 @@ def draw_job(random: Random, config: Config, most_tasks: int = 4) -> RandomJob:
     program = assemble(tasks, buffer_bytes=sizes)
     descriptors = program.tasks()
     for descriptor, task in zip(descriptors[first:], dealer.tasks, strict=False):
+        for relu in _SOURCE_RELUS:
+            descriptor[relu] = int(dice.one_in(6))
         if dice.one_in(3):
             _scramble(descriptor, task, dice)
     kernel_in_l2 = any(isinstance(task, NeuralTask) and task.kernel.bar is None for task in tasks)

@@ -65,6 +65,7 @@ def draw_neural(
         maximum=kind == "maximum",
         binary_point=BinaryPoint.INTEGER_KERNEL if integer_kernel else BinaryPoint.Q16,
         accumulator_bias=0.0 if kind in ("bypass", "maximum") else dice.number(0.0),
+        bias_shift=dice.pick([0, dice.between(0, 15)]),
         post_scale=dice.number(1.0),
         post_shift=dice.between(0, dice.pick([12, 12, 31] if whole_numbers else [0, 0, 3, 31])),
         transpose=not producer and dice.one_in(5),

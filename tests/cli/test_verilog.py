@@ -8,7 +8,7 @@ from anesim.cli.main import main
 def test_a_block_follows_the_settings(tmp_path):
     files = ["-o", str(tmp_path / "a.v"), "--header", str(tmp_path / "a.h")]
     assert main(["verilog", "--block", "MacLane", "--set", "accumulators=16", *files]) == 0
-    assert re.search(r"reg \[31:0\] sums \[15:0\]", (tmp_path / "a.v").read_text())
+    assert re.search(r"reg \[31:0\] odd_sums \[15:0\]", (tmp_path / "a.v").read_text())
     assert "ANESIM_TM_PUSH 0x24008u" in (tmp_path / "a.h").read_text()
 
 

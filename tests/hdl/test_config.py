@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from anesim.hdl.config import PROFILES, Config
@@ -29,6 +31,9 @@ def test_settings_are_parsed_by_type():
         ("lanes=8.0", "lanes must be a whole number, not '8.0'"),
         ("lanes=4", "lanes must be from 8 to 256, not 4"),
         ("lanes=24", "lanes must be a power of two, not 24"),
+        ("sum_integer_bits=25", "sum_integer_bits must be from 16 to 24, not 25"),
+        ("planar_elements=3", "planar_elements must be a power of two, not 3"),
+        ("lane_stages=0", "lane_stages must be from 1 to 4, not 0"),
         ("memory_gbps=nan", "memory_gbps must be from 1 to 1000, not nan"),
         ("l2_to_kmem=2", "l2_to_kmem must be true or false, not '2'"),
     ],
@@ -41,3 +46,11 @@ def test_a_bad_setting_is_named(setting, message):
 def test_a_value_of_the_wrong_type_is_refused():
     with pytest.raises(InputError, match="lanes must be of type int, not '8'"):
         Config(lanes="8")
+
+
+def test_a_width_follows_the_lanes_until_it_is_chosen():
+    narrow = replace(Config(planar_elements=16), lanes=32)
+    assert (narrow.bus_elements, narrow.planar_elements) == (Config().bus_elements // 4, 16)
+    assert narrow.departures() == {"lanes": 32, "planar_elements": 16}
+    with pytest.raises(InputError, match="bus_elements must be at most the 8 lanes, not 16"):
+        Config(lanes=8, bus_elements=16)

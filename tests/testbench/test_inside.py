@@ -52,7 +52,7 @@ def test_a_deposit_upsets_a_register(open_bench, rtl_engine):
 @pytest.mark.parametrize("rtl_engine", ["amaranth", "native"])
 def test_a_deposit_upsets_a_memory(open_bench):
     bench = open_bench(MacLane)
-    bench.deposit(bench.dut.sums, -7, row=3)
+    bench.deposit(bench.dut.odd_sums, -7, row=1)
     bench.dut.read.value, bench.dut.read_index.value = 1, 3
     bench.run(bench.tick())
     assert bench.dut.sum.value == -7

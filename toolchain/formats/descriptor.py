@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from ...hdl.errors import InputError
-from ...hdl.registers import BLOCKS, FIELDS, FORMER_FIELDS, HEADER, REGISTERS, Evidence, Field
+from ...hdl.registers import BLOCKS, FIELDS, HEADER, REGISTERS, Evidence, Field
 
 __all__ = ["MAX_DESCRIPTOR_BYTES", "Descriptor", "Packet", "find_field", "parse_value"]
 
@@ -36,8 +36,6 @@ def find_field(key: str | int) -> Field:
         return Field("", 0, 32, Evidence.UNKNOWN, "", address=key, path=f"{key:#x}")
     if key in FIELDS:
         return FIELDS[key]
-    if key in FORMER_FIELDS:
-        return FORMER_FIELDS[key]
     if key in REGISTERS:
         return Field("", 0, 32, Evidence.UNKNOWN, "", address=REGISTERS[key], path=key)
     names = {path.lower(): path for path in FIELDS}

@@ -9,7 +9,7 @@ from anesim.sim.reference.planar import add, multiply
 from anesim.sim.system.engines import open_engine
 
 WIDTH = 16
-SWITCHES = "negate", "absolute", "relu", "negate_first", "adds_first"
+SWITCHES = "negate", "absolute", "relu", "negate_first"
 PLAIN = dict.fromkeys(SWITCHES, 0) | {"pre_scale": ONE, "scale": ONE, "bias": 0}
 OPERATIONS = {
     Operation.FIRST: lambda a, b, bias: a,
@@ -18,7 +18,7 @@ OPERATIONS = {
     Operation.MAX: lambda a, b, bias: np.maximum(a, b),
     Operation.MIN: lambda a, b, bias: np.minimum(a, b),
     Operation.SUM_SQUARED: lambda a, b, bias: multiply(add(a, b), add(a, b)),
-    Operation.SCALE_BIAS: lambda a, b, bias: add(multiply(a, b), bias),
+    Operation.SCALE_BIAS: lambda a, b, bias: multiply(add(a, bias), b),
 }
 
 
@@ -36,7 +36,7 @@ def compute(engine, beats, operation, setup, a, b, channel_bias, output="results
         "b": [beats.pack(beat, 16) for beat in b],
         "channel_bias": channel_bias,
     }
-    results = beats.run(engine, inputs, output, latency=PlanarAlu.LATENCY)
+    results = beats.run(engine, inputs, output, latency=PlanarAlu.latency(False))
     return beats.unpack(results, 16 if output == "results" else Unrounded.as_shape().size, WIDTH)
 
 
@@ -44,10 +44,7 @@ def model(operation, setup, a, b, channel_bias):
     a, b = multiply(decode(setup["pre_scale"]), decode(a)), decode(b)
     a, b = -a if setup["negate_first"] else a, -b if setup["negate"] else b
     bias = decode(channel_bias)[:, None]
-    if operation == Operation.SCALE_BIAS and setup["adds_first"]:
-        v = multiply(add(a, bias), b)
-    else:
-        v = OPERATIONS[operation](a, b, bias)
+    v = OPERATIONS[operation](a, b, bias)
     v = np.abs(v) if setup["absolute"] else v
     v = add(multiply(decode(setup["scale"]), v), decode(setup["bias"]))
     return np.maximum(v, 0) if setup["relu"] else v

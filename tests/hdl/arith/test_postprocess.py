@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from anesim.hdl.arith.lut import Mode
-from anesim.hdl.arith.postprocess import PostExtra, PostProcessor, PostSetup, SumKind
+from anesim.hdl.arith.postprocess import PostProcessor, PostSetup, SumKind
+from anesim.hdl.config import Config
 from anesim.hdl.fp16 import ONE
 from anesim.hdl.registers import Format, NonlinearMode
 from anesim.sim.reference.fp16 import decode, encode
@@ -11,25 +12,27 @@ from anesim.sim.reference.post import post_process
 from anesim.sim.system.engines import open_engine
 
 WIDTH = 16
+CONFIG = Config()
+BITS, UNIT = CONFIG.sum_bits, 1 << CONFIG.sum_fraction_bits
+TOP = 1 << BITS - 1
 LIMITS = {Format.INT8: (-128, 127), Format.UINT8: (0, 255), Format.FP16: None}
 
 
 @pytest.fixture(scope="module")
 def engine():
-    with open_engine("native", lambda: PostProcessor(WIDTH)) as engine:
+    with open_engine("native", lambda: PostProcessor(WIDTH, CONFIG)) as engine:
         yield engine
 
 
-def process(engine, beats, sums, overflows, *, scale=ONE, extra=None, channel_scales=None, **setup):
-    engine.set("extra", PostExtra.const(extra).as_bits())
+def process(engine, beats, sums, overflows, *, scale=ONE, channel_scales=None, **setup):
     setup = PostSetup.const({"out_format": Format.FP16, **setup}).as_bits()
     engine.set("setup", setup | scale << PostSetup.as_shape()["scale"].offset)
     inputs = {
-        "sums": [beats.pack(beat, 32) for beat in sums],
+        "sums": [beats.pack(beat, BITS) for beat in sums],
         "overflows": [beats.pack(beat, 1) for beat in overflows],
         "channel_scale": [0] * len(sums) if channel_scales is None else channel_scales,
     }
-    results = beats.run(engine, inputs, "results", latency=PostProcessor.LATENCY)
+    results = beats.run(engine, inputs, "results", latency=PostProcessor.latency(False))
     return beats.unpack(results, 16, WIDTH)
 
 
@@ -41,14 +44,12 @@ def accumulators(stimulus, source, shape):
         byte = (words & 0xFF) * np.where(words >> 15, -1, 1)
         return words, np.zeros(shape, int), decode(words) if source == SumKind.FLOAT else byte
     # Few significant bits make ties, and one less than those makes near misses.
-    sums = rng.integers(-(2**31), 2**31, shape) & (-1 << rng.integers(32, size=shape))
-    sums = np.maximum(
-        (sums >> rng.integers(32, size=shape)) - rng.integers(2, size=shape), -(2**31)
-    )
+    sums = rng.integers(-TOP, TOP, shape) & (-1 << rng.integers(BITS, size=shape))
+    sums = np.maximum((sums >> rng.integers(BITS, size=shape)) - rng.integers(2, size=shape), -TOP)
     overflows = rng.random(shape) < 0.05
-    sums = np.where(overflows, np.where(sums < 0, -(2**31), 2**31 - 1), sums)
-    lsbs = np.where(overflows, np.sign(sums) * 2**32, sums)
-    return sums, overflows, lsbs / (65536 if source == SumKind.FIXED else 1)
+    sums = np.where(overflows, np.where(sums < 0, -TOP, TOP - 1), sums)
+    lsbs = np.where(overflows, np.sign(sums) * 2 * TOP, sums)
+    return sums, overflows, lsbs / (UNIT if source == SumKind.FIXED else 1)
 
 
 @pytest.mark.parametrize("format", Format, ids=lambda format: format.name)
@@ -83,20 +84,21 @@ def test_matches_the_reference(engine, beats, stimulus, source, nonlinear, forma
         )
 
 
-@pytest.mark.parametrize("ten_fraction_bits", [0, 1])
-def test_a_channels_scale_joins_the_one_rounding(engine, beats, stimulus, ten_fraction_bits):
-    extra = {"per_channel": 1, "ten_fraction_bits": ten_fraction_bits}
+@pytest.mark.parametrize("integer_kernel", [0, 1])
+def test_a_channels_scale_joins_the_one_rounding(engine, beats, stimulus, integer_kernel):
+    extra = {"per_channel": 1, "integer_kernel": integer_kernel}
     for _ in range(20):
         sums, overflows, values = accumulators(stimulus, SumKind.FIXED, (12, WIDTH))
+        values = np.where(overflows & bool(integer_kernel), values * 2.0**100, values)
         scale, scales = stimulus.word(), stimulus.words(12)
-        exact = values * 64**ten_fraction_bits * decode(scales)[:, None] * decode(scale)
-        options = {"scale": scale, "extra": extra, "channel_scales": scales}
+        exact = values * 64**integer_kernel * decode(scales)[:, None] * decode(scale)
+        options = {"scale": scale, "channel_scales": scales, **extra}
         assert_array_equal(process(engine, beats, sums, overflows, **options), encode(exact))
 
 
 def test_an_overflow_can_outweigh_every_scale_but_zero(engine, beats):
-    options = {"extra": {"per_channel": 1, "overflow_is_infinite": 1}, "channel_scales": [1, 0]}
-    sums, overflows = [[2**31 - 1, -(2**31), 2**31 - 1]] * 2, [[1, 1, 0]] * 2
+    options = {"per_channel": 1, "integer_kernel": 1, "channel_scales": [1, 0]}
+    sums, overflows = [[TOP - 1, -TOP, TOP - 1]] * 2, [[1, 1, 0]] * 2
     results = process(engine, beats, sums, overflows, scale=1, right_shift=31, **options)
     assert_array_equal(results[:, :3], [[0x7C00, 0xFC00, 0], [0, 0, 0]])
 

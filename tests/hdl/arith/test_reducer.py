@@ -16,7 +16,7 @@ FP32_ONE = 0x3F800000
 
 class Bench:
     def __init__(self, engine, width):
-        self.engine, self.width = engine, width
+        self.engine, self.width, self.latency = engine, width, Reducer(width).latency
 
     def reduce(
         self,
@@ -43,7 +43,7 @@ class Bench:
                 inputs["terms"].append(beats.pack(terms, Unrounded.as_shape().size))
                 inputs["count"].append(len(real))
                 inputs["last"].append(start + self.width >= len(run))
-        return beats.run(self.engine, inputs, "result", latency=Reducer.LATENCY)
+        return beats.run(self.engine, inputs, "result", latency=self.latency)
 
     def check(self, beats, runs, **setup):
         setup.setdefault("final_scale", FP32_ONE)
@@ -115,11 +115,11 @@ def test_a_sum_is_exact(bench, beats):
 def test_reset_abandons_a_run(bench, beats):
     for name, value in {"valid": 1, "last": 0, "count": 1, "terms": term(5.0)}.items():
         bench.engine.set(name, value)
-    bench.engine.step(Reducer.LATENCY)
+    bench.engine.step(bench.latency)
     bench.engine.reset()
     assert bench.reduce(beats, [[1.0]]) == [0x3C00]
 
 
 def test_refuses_a_width_that_its_tree_cannot_sum():
-    with pytest.raises(ValueError, match="width must be from 1 to 16, not 17"):
-        Reducer(17)
+    with pytest.raises(ValueError, match="width must be from 1 to 64, not 65"):
+        Reducer(65)

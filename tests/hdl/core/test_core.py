@@ -34,23 +34,22 @@ def open_core(reuse_bench, configure):
         bench = reuse_bench(BLOCK)
         kernel = pack_kernel(weights, cores=1, block_channels=CHANNELS, **packing)
         setup = {
-            "post": {"scale": ONE, "out_format": Format.FP16},
+            "post": {"scale": ONE, "out_format": Format.FP16, "per_channel": kernel.has_scales},
             "kernel_format": kernel.format,
             "sparse": kernel.sparse,
             "slot_rounding": 1,
-            "has_scales": kernel.has_scales,
             "palettised": kernel.palette_bits > 0,
             "index_bits_log2": 2,
             "slices_log2": slices.bit_length() - 1,
             "pass_channels": CHANNELS,
         }
         lines = len(kernel.data) // 64
-        configure(bench, setup=setup, channels=CHANNELS, window={"lines": lines})
+        configure(bench, setup=setup, channels=CHANNELS, kernel={"window": {"lines": lines}})
         for line in range(lines):
             data = int.from_bytes(kernel.data[64 * line :][:64], "little")
-            configure(bench, fill=1, line=data, window={"stop": line})
+            configure(bench, kernel={"fill": 1, "line": data, "window": {"stop": line}})
             bench.run(bench.tick())
-        configure(bench, fill=0, window={"stop": lines})
+        configure(bench, kernel={"fill": 0, "window": {"stop": lines}})
         return bench
 
     return open_one
@@ -68,19 +67,19 @@ async def send_pass(bench, x, openers=(), seek=Seek.NEXT_GROUP):
 
 async def drain(bench, slices=1):
     """The oldest finished pass, by channel and pixel. A beat is one lane."""
-    dut, results, pixels = bench.dut, [], CONFIG.lanes // slices
+    dut, results, pixels = bench.dut.drain, [], CONFIG.lanes // slices
     await bench.until(dut.finished)
     commands = [
         (*divmod(channel, slices), pixel) for channel in range(CHANNELS) for pixel in range(pixels)
     ]
     while len(results) < CHANNELS * pixels:
-        dut.drain.value = bool(commands)
+        dut.valid.value = bool(commands)
         if commands:
             accumulator, piece, pixel = commands.pop(0)
-            command = dut.drain_command
-            command.channel.value, command.slice.value = accumulator, piece
-            command.beat.value, command.count.value = piece * pixels + pixel, 1
-            command.closes.value = not commands
+            command = dut.command
+            command.accumulator.value, command.slice.value = accumulator, piece
+            command.lane.value, command.count.value = piece * pixels + pixel, 1
+            command.switches.value, command.closes.value = pixel == 0, not commands
         await bench.tick()
         results += [dut.results[0].value] * dut.done.value
     return np.array(results, np.uint16).view(np.float16).reshape(CHANNELS, pixels)
@@ -105,7 +104,7 @@ def test_scaled_and_biased_sums(open_core, palette, sparse, slices):
 def test_a_pass_takes_one_cycle_for_each_step(open_core, sparse, slices, steps):
     bench = open_core(WEIGHTS, sparse=sparse, slices=slices)
     start = bench.cycle
-    bench.run(bench.gather(send_pass(bench, X), bench.until(bench.dut.finished)))
+    bench.run(bench.gather(send_pass(bench, X), bench.until(bench.dut.drain.finished)))
     assert bench.cycle - start == steps + 4 + sparse
 
 

@@ -13,18 +13,19 @@ pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
 @pytest.fixture
 def open_decoder(open_bench, configure):
-    def open_one(stream, **setup):
+    def open_one(stream, short_paths=False, **setup):
         """Its prefetcher is ideal."""
-        bench = open_bench(lambda: KernelDecoder(Config()))
+        bench = open_bench(lambda: KernelDecoder(Config(short_paths=short_paths)))
         dut, lines = bench.dut, -(-len(stream) // 64)
-        configure(bench, setup={"kernel_format": Format.UINT8, **setup}, window={"lines": lines})
+        configure(bench, setup={"kernel_format": Format.UINT8, **setup})
+        configure(bench, lines={"window": {"lines": lines}})
 
         async def prefetch():
             while True:
-                for number in range(dut.position.value, dut.position.value + 2):
+                for number in range(dut.lines.position.value, dut.lines.position.value + 2):
                     data = int.from_bytes(stream[64 * number :][:64], "little")
                     line = {"data": data, "number": number, "valid": number < lines}
-                    configure(bench, held={str(number % 2): line})
+                    configure(bench, "lines.", held={str(number % 2): line})
                 await bench.tick()
 
         bench.start(prefetch(), background=True)
@@ -66,9 +67,17 @@ def test_each_seek_and_a_pass_of_some_columns(open_decoder):
     assert terms == [{0: start + 2, 1: start + 3} for start in (0, 5, 5, 0, 64)]
 
 
-def test_masks_run_on_from_tap_to_tap_and_spare_slots_are_skipped(open_decoder):
+def test_short_paths_take_three_cycles_for_four_slots(open_decoder):
+    bench = open_decoder(bytes(range(240)), short_paths=True)
+    terms = decode(bench, one_pass(10, 24))
+    assert terms == [dict(enumerate(range(24 * tap, 24 * tap + 24))) for tap in range(10)]
+    assert bench.cycle == 1 + 3 * 240 // 4
+
+
+@pytest.mark.parametrize("short_paths", [False, True])
+def test_masks_run_on_from_tap_to_tap_and_spare_slots_are_skipped(open_decoder, short_paths):
     first = bytes([7, 0, 0, 0b0110_1001, 10, 99, 11, 12, 0b0000_0001, 13])
-    bench = open_decoder(first + bytes([2, 0, 0, 0b10, 14]), sparse=1)
+    bench = open_decoder(first + bytes([2, 0, 0, 0b10, 14]), short_paths, sparse=1)
     terms = decode(bench, one_pass(3, 3, slots=4) + one_pass(1, 3, slots=4))
     assert terms == [{0: 10}, {1: 11, 2: 12}, {0: 13}, {1: 14}]
     assert not bench.dut.short.value

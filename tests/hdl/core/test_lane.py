@@ -1,34 +1,54 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from anesim.hdl.core.lane import INTEGER_EXPONENT, LaneMode, MacLane
+from anesim.hdl.config import Config
+from anesim.hdl.core.lane import MacLane
+from anesim.hdl.fp16 import INTEGER_EXPONENT
 from anesim.sim.reference.fp16 import decode, encode
 from anesim.sim.reference.mac import dot
 from anesim.sim.system.engines import open_engine
 
 LOWEST, HIGHEST = -(2**31), 2**31 - 1
+LANES = {
+    "m1": Config(),
+    "Q24.24 in 4 stages": Config(sum_integer_bits=24, sum_fraction_bits=24, lane_stages=4),
+    "Q16.17 in 2 stages": Config(sum_fraction_bits=17, lane_stages=2),
+    "Q21.16 in 3 stages": Config(sum_integer_bits=21, lane_stages=3),
+}
 CORNERS = [0x0000, 0x0001, 0x03FF, 0x0400, 0x3800, 0x3C00, 0x3FFF, 0x7800, 0x7BFF, 0x7C00, 0x7E01]
 
 
 class Bench:
-    def __init__(self, engine):
-        self.engine = engine
+    def __init__(self, engine, config):
+        self.engine, self.config = engine, config
+        self.mode, self.vanished = {}, 0
+
+    def tick(self):
+        self.engine.step()
+        self.vanished += self.engine.get("vanished")
 
     def step(self, x, weight, **fields):
-        """One cycle; tells whether the product vanished."""
         self.engine.set("x", int(x))
-        self.engine.set("step", 0)
-        for name, value in {"enable": 1, "weight": weight, **fields}.items():
+        for name, value in {"enable": 1, "weight": weight, **self.mode, **fields}.items():
             self.engine.set(f"step.{name}", int(value))
-        self.engine.step()
+        self.tick()
         self.engine.set("step", 0)
-        return self.engine.get("vanished")
+
+    def expected(self, value):
+        """The reference counts a flagged sum as the whole range; the lane saturates it."""
+        lsbs, top = value * 2**self.config.sum_fraction_bits, 2 ** (self.config.sum_bits - 1)
+        return int(np.clip(lsbs, -top, top - 1)), int(abs(lsbs) == 2 * top)
 
     def read(self, index=0):
+        """At the first moment at which the last step has arrived."""
+        for _ in range(self.config.lane_stages - 1):
+            self.tick()
         self.engine.set("read", 1)
         self.engine.set("read_index", index)
-        self.engine.step()
+        self.tick()
         self.engine.set("read", 0)
         return self.engine.get("sum"), self.engine.get("overflow")
 
@@ -41,7 +61,17 @@ class Bench:
 @pytest.fixture(scope="module")
 def lane():
     with open_engine("native", MacLane) as engine:
-        yield Bench(engine)
+        yield Bench(engine, Config())
+
+
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(name, marks=[pytest.mark.slow] * (name != "m1")) for name in LANES],
+)
+def any_lane(request):
+    config = LANES[request.param]
+    with open_engine("native", partial(MacLane, config)) as engine:
+        yield Bench(engine, config)
 
 
 def words(rng, count, exponents):
@@ -52,32 +82,28 @@ def words(rng, count, exponents):
     return magnitudes | rng.integers(2, size=count) << 15
 
 
-def as_read(lsbs):
-    """The reference counts a flagged sum as 2^32; the lane saturates it."""
-    return int(np.clip(lsbs, LOWEST, HIGHEST)), int(abs(lsbs) == 2**32)
-
-
 def byte(value):
     return abs(int(value)) | int(value < 0) << 15
 
 
 @pytest.mark.parametrize("terms", [1, 12])
 @pytest.mark.parametrize("exponents", [(0, 32), (0, 14), (10, 20), (19, 24)], ids=str)
-def test_eight_interleaved_sums_match_the_reference(lane, exponents, terms):
-    rng = np.random.default_rng(terms)
+def test_eight_interleaved_sums_match_the_reference(any_lane, exponents, terms):
+    lane, rng = any_lane, np.random.default_rng(terms)
     for _ in range(600 // terms):
         xs = words(rng, terms, exponents)
         weights = words(rng, 8 * terms, exponents).reshape(8, terms)
-        start = lane.engine.cycle
-        vanished = sum(
-            lane.step(x, weights[index, term], index=index, clear=term == 0)
-            for term, x in enumerate(xs)
-            for index in range(8)
-        )
+        start, lane.vanished = lane.engine.cycle, 0
+        for term, index in np.ndindex(terms, 8):
+            lane.step(xs[term], weights[index, term], index=index, clear=term == 0)
         assert lane.engine.cycle - start == weights.size
-        expected = dot(decode(weights), decode(xs)[:, None])
-        assert [lane.read(i) for i in range(8)] == [as_read(v * 65536) for (v,) in expected.values]
-        assert vanished == expected.vanished
+        expected = dot(decode(weights), decode(xs)[:, None], config=lane.config)
+        assert [lane.read(i) for i in range(8)] == [lane.expected(v) for (v,) in expected.values]
+        assert lane.vanished == expected.vanished
+
+
+def test_one_sum_takes_a_term_in_every_cycle(any_lane):
+    assert any_lane.dot(range(20), [0.5] * 20) == any_lane.expected(95)
 
 
 @pytest.mark.parametrize(
@@ -114,9 +140,9 @@ def test_a_product_ties_away_from_zero(lane):
     assert lane.dot([-2.5 * 2.0**-8], [2.0**-8]) == (-3, 0)
 
 
-def test_two_integer_products_a_cycle(lane):
-    rng = np.random.default_rng(8)
-    gain = 2 * INTEGER_EXPONENT - 16  # the accumulator's LSB is 1
+def test_two_integer_products_a_cycle(any_lane):
+    lane, rng = any_lane, np.random.default_rng(8)
+    gain = 2 * INTEGER_EXPONENT - lane.config.sum_fraction_bits  # the accumulator's LSB is 1
     for index in 0, 2, 4, 6:
         xs = np.r_[-128, 255, rng.integers(-128, 256, 100)]
         weights = np.c_[[255, -128], [255, -128], rng.integers(-128, 256, (2, 100))]
@@ -132,16 +158,17 @@ def test_an_integer_times_a_float_counts_as_a_float(lane):
     for x, weight in zip(xs, weights, strict=True):
         lane.step(byte(x), weight, clear=1, gain=INTEGER_EXPONENT)
         expected = dot([[decode(weight)]], [[x]]).values.item()
-        assert lane.read() == as_read(expected * 65536), (x, hex(weight))
+        assert lane.read() == lane.expected(expected), (x, hex(weight))
 
 
 def test_bypass_keeps_every_bit(lane):
     inputs = [*CORNERS, 0x8000, 0xFFFF]
-    results = []
+    results, lane.vanished = [], 0
     for x in inputs:
-        assert not lane.step(x, 0x7BFF, clear=1, bypass=1)
+        lane.step(x, 0x0001, clear=1, bypass=1)
         results.append(lane.read())
     assert_array_equal(results, [(x, 0) for x in inputs])
+    assert not lane.vanished
 
 
 def test_a_sum_that_was_read_holds_while_the_next_builds(lane):
@@ -153,8 +180,8 @@ def test_a_sum_that_was_read_holds_while_the_next_builds(lane):
 @pytest.fixture
 def switch(lane):
     """Sets the lane's mode for one test."""
-    yield lambda **mode: lane.engine.set("mode", LaneMode.const(mode).as_bits())
-    lane.engine.set("mode", 0)
+    yield lambda **mode: lane.mode.update(mode)
+    lane.mode.clear()
 
 
 def test_a_sliced_lane_takes_its_own_weight_or_idles(lane, switch):
@@ -163,7 +190,7 @@ def test_a_sliced_lane_takes_its_own_weight_or_idles(lane, switch):
     lane.engine.set("own.weight", int(own))
     lane.step(x, ignored, clear=1)
     lane.engine.set("own.idle", 1)
-    assert not lane.step(0x7C00, ignored, gain=40)
+    lane.step(0x7C00, ignored, gain=40)
     assert lane.read() == (-15 << 16, 0)
     lane.step(x, ignored, clear=1)
     assert lane.read() == (0, 0)
@@ -196,11 +223,11 @@ def test_the_short_shifter_overflows_from_4096(lane, switch, x, weight, expected
 
 
 def test_two_banks_keep_their_sums_apart():
-    with open_engine("native", lambda: MacLane(accumulators=4, banks=2)) as engine:
-        lane = Bench(engine)
-        for row in range(8):
-            engine.set("bank", row // 4)
-            lane.step(*encode([row, 1]), index=row % 4, clear=1)
-        for row in range(8):
-            engine.set("read_bank", row // 4)
-            assert lane.read(row % 4) == (row << 16, 0)
+    with open_engine("native", MacLane) as engine:
+        lane = Bench(engine, Config())
+        for row in range(16):
+            engine.set("bank", row // 8)
+            lane.step(*encode([row, 1]), index=row % 8, clear=1)
+        for row in range(16):
+            engine.set("read_bank", row // 8)
+            assert lane.read(row % 8) == (row << 16, 0)

@@ -13,7 +13,7 @@ ORIGIN = 5
 def bench(open_bench, configure):
     """In its KMem, each line holds its own number in the stream."""
     bench = open_bench(KernelPrefetcher)
-    configure(bench, window={"origin": ORIGIN, "first": 0, "stop": 40, "lines": 40})
+    configure(bench, "kmem.", window={"origin": ORIGIN, "first": 0, "stop": 40, "lines": 40})
     kmem = bench.dut.kmem
 
     async def serve():
@@ -30,10 +30,14 @@ def bench(open_bench, configure):
 
 def held_after(bench, position):
     async def move():
-        bench.dut.position.value = position
+        bench.dut.decoder.position.value = position
         await bench.tick()
         await bench.settled()
-        lines = [line for line in (bench.dut.held[0], bench.dut.held[1]) if line.valid.value]
+        lines = [
+            line
+            for line in (bench.dut.decoder.held[0], bench.dut.decoder.held[1])
+            if line.valid.value
+        ]
         assert all(line.data.value == line.number.value for line in lines)
         numbers = sorted(line.number.value for line in lines)
         await bench.tick()
@@ -52,7 +56,7 @@ def test_two_lines_are_held_one_cycle_after_any_move(bench):
     ("window", "held"), [({"stop": 8}, [7]), ({"first": 8}, [8]), ({"lines": 7}, [])]
 )
 def test_no_line_outside_the_window_is_read(bench, configure, window, held):
-    configure(bench, window=window)
+    configure(bench, "kmem.", window=window)
     assert held_after(bench, 7) == held
 
 

@@ -5,29 +5,28 @@ from collections import deque
 import pytest
 
 from anesim.hdl.config import Config
-from anesim.hdl.core.drain import Drain
+from anesim.hdl.core.drain import drain_latency
 from anesim.hdl.neural.collector import Collector
 from anesim.testbench import Monitor, Sink, Source
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
 CONFIG = Config(cores=2, lanes=64)
-WIDTH = CONFIG.beat_elements
+WIDTH = CONFIG.bus_elements
 BLOCKS, FIRST_CHANNEL, ROWS = (3, 2), 10, 2
 
 
 async def cores(bench):
     """A result is 4096 × its core + 256 × its accumulator + its lane."""
-    dut, answers = bench.dut, deque([None] * Drain.LATENCY)
+    dut, answers = bench.dut.cores, deque([None] * drain_latency(CONFIG))
     while True:
         core, first = answers.popleft() or (None, 0)
         dut.done.value = 0 if core is None else 1 << core
         for index in range(WIDTH * (core is not None)):
             dut.results[core][index].value = first + index
         await bench.settled()
-        command, core = dut.command, dut.drain.value.bit_length() - 1
-        lane = WIDTH * command.beat.value + 4 * command.skipped_quads.value
-        accumulator = command.channel.value + 8 * command.octet.value
+        command, core = dut.command, dut.valid.value.bit_length() - 1
+        lane, accumulator = command.lane.value, command.accumulator.value
         answers.append((core, 4096 * core + 256 * accumulator + lane) if core >= 0 else None)
         await bench.tick()
 
@@ -50,7 +49,7 @@ def start_pass(open_bench, configure, columns, phases=1, slices=1, pause=0):
 )
 def test_each_sum_reaches_its_position(open_bench, configure, columns, phases, slices):
     bench, beats = start_pass(open_bench, configure, columns, phases, slices, pause=0.3)
-    bench.dut.finished.value = 0b11
+    bench.dut.cores.finished.value = 0b11
     bench.run(bench.until(lambda: beats and beats[-1].payload["tag.last"]))
     got = [
         ((beat["tag.channel"], beat["tag.y"], beat["tag.x"] + index), beat[f"answer.{index}"])
@@ -72,7 +71,9 @@ def test_each_sum_reaches_its_position(open_bench, configure, columns, phases, s
 def test_it_waits_for_each_core_and_then_drains_a_beat_a_cycle(open_bench, configure):
     bench, beats = start_pass(open_bench, configure, columns=2 * WIDTH)
     for finished, channels in (0b10, 0), (0b01, BLOCKS[0]), (0b11, sum(BLOCKS)):
-        bench.dut.finished.value = finished
+        bench.dut.cores.finished.value = finished
         bench.run(bench.tick(30))
         assert len(beats) == channels * ROWS * 2
-    assert [beat.cycle for beat in beats[:12]] == [30 + Drain.LATENCY + 1 + n for n in range(12)]
+    assert [beat.cycle for beat in beats[:12]] == [
+        30 + drain_latency(CONFIG) + 1 + n for n in range(12)
+    ]

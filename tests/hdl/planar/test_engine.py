@@ -72,7 +72,7 @@ def test_a_channels_bias_goes_ahead_of_its_scale(run):
     pairs = B[:, :2, :1].copy()
     results, _ = run(
         [A, pairs],
-        alu={"operation": Operation.SCALE_BIAS, "adds_first": 1},
+        alu={"operation": Operation.SCALE_BIAS},
         task={"negates_bias": 1},
         sources=({}, {"splat": 1}),
     )

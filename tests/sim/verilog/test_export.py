@@ -26,7 +26,7 @@ class ThreeArrays(wiring.Component):
         m.submodules.words = Sram(width=32, depth=1024, granularity=8)
         m.submodules.first = first = Replicated(MacLane, 3, name="lane", shared={"x"})
         m.submodules.second = Replicated(MacLane, 2, name="lane")
-        m.submodules.other = Replicated(lambda: MacLane(accumulators=4), 2, name="lane")
+        m.submodules.other = Replicated(lambda: MacLane(Config(accumulators=4)), 2, name="lane")
         m.d.comb += [first.x.eq(self.port.x), self.port.y.eq(first.sum[2])]
         m.d.sync += Assert(self.port.x != 0)
         return m

@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from amaranth.hdl import Module, Mux, Signal
 
@@ -8,7 +6,6 @@ from anesim.hdl.config import Config
 from anesim.hdl.logic import wrap
 from tools.lint.narrowing import narrowings
 
-_PENDING = "arith|core|neural|planar"
 _WIDEST = {"lanes": 256, "accumulators": 16, "sum_integer_bits": 24, "sum_fraction_bits": 24}
 
 
@@ -42,5 +39,4 @@ def test_only_a_silent_loss_is_found():
     ids=["default", "smallest", "widest"],
 )
 def test_no_assignment_of_the_chip_drops_bits_in_silence(config):
-    found = narrowings(Chip(config))
-    assert [line for line in found if not re.search(f"hdl/({_PENDING})", line)] == []
+    assert narrowings(Chip(config)) == []

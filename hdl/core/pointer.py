@@ -1,0 +1,120 @@
+"""The decoder's place in its coefficient stream, and the bits that lie there."""
+
+from typing import Any
+
+from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.lib import data, enum, stream, wiring
+from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
+
+from ..bus.ports import LINE_BITS
+from ..config import Config
+from ..dma.kernel_fetcher import STREAM_LINE_BITS
+from ..doc import Doc
+from ..fp16 import FP16_BITS
+from ..logic import bits_from, named, wrap
+from .kmem import BANKS
+from .prefetcher import PrefetchPort
+from .runs import MASK_SLOTS, run_slots
+
+__all__ = ["IN_LINE", "POINTER_BITS", "StreamPointer"]
+
+IN_LINE = exact_log2(LINE_BITS)  # bits of a position that lie within its line
+POINTER_BITS = STREAM_LINE_BITS + IN_LINE
+
+
+class _Stride(data.Struct):
+    """How far the pointer is to move."""
+
+    mask: Doc(1, "past a mask byte")
+    bits: Doc(range(MASK_SLOTS * FP16_BITS + 1), "then past so many bits")
+    aligns: Doc(1, "and then on to a whole byte")
+
+
+class _Beat(enum.Enum, shape=2):
+    SHOW = 0  # the bits at the pointer are selected
+    MEASURE = 1  # the decoder works out the stride from them
+    MOVE = 2  # the pointer moves, or else it starts again
+
+
+class StreamPointer(wiring.Component):
+    """Shows the bits at `pointer`, and takes a `stride` once the `lines` under it are held.
+
+    A stride depends on the mask that the pointer shows, so the loop runs from the pointer through
+    a selector of two lines, a count of set bits and an adder. With `config.short_paths` each of
+    the three has a cycle of its own, and `stride.payload` counts only in the second.
+
+    Latency: none, or two cycles with `config.short_paths`. Throughput: one stride in one cycle, or
+    in three.
+    """
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__(
+            {
+                "lines": Out(PrefetchPort),
+                "stride": In(stream.Signature(_Stride)),
+                "jump": In(stream.Signature(POINTER_BITS, always_ready=True)),
+                "keep": In(Doc(STREAM_LINE_BITS, "is passed on to the prefetcher")),
+                "pointer": Out(Doc(POINTER_BITS, "in bits from the start of the stream")),
+                "front": Out(Doc(MASK_SLOTS + run_slots(config) * FP16_BITS, "the bits there")),
+                "mask": Out(Doc(MASK_SLOTS, "their first byte, or zero if its line is missing")),
+                "starved": Out(Doc(1, "a line under the stride is missing")),
+                "short": Out(Doc(1, "it lies past the end of the stream")),
+            }
+        )
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        pointer, window, held = self.pointer, self.lines.window, self.lines.held
+        line, offset = pointer[IN_LINE:], pointer[:IN_LINE]
+        numbers = line, line + 1
+        m.d.comb += [self.lines.position.eq(line), self.lines.keep.eq(self.keep)]
+
+        bank = named(m, "bank", line[0] ^ window.origin[0], "that holds the pointer's line")
+        ring = Cat(held[0].data, held[1].data, held[0].data[: len(self.front)])
+        shown = bits_from(ring, Cat(offset, bank), len(self.front), staged=self.config.short_paths)
+        found = Cat(Cat(each.valid & (each.number == n) for each in held).any() for n in numbers)
+        there = Signal(Doc(BANKS, "a bit for the pointer's line and the next, if they are held"))
+        stride = Signal(Doc(_Stride, "the one that is tried"), name="tried")
+        tries = Signal(Doc(1, "the pointer moves if it can"))
+        shows = [self.front.eq(shown), there.eq(found)]
+        if self.config.short_paths:
+            m.d.comb += tries.eq(self._in_beats(m, shows, stride.eq(self.stride.payload)))
+        else:
+            m.d.comb += [*shows, stride.eq(self.stride.payload), tries.eq(self.stride.valid)]
+        m.d.comb += self.mask.eq(Mux(there[0], self.front[:MASK_SLOTS], 0))
+
+        # The stride's bits are the last thing to settle, so they go through one adder only.
+        start = named(m, "start", offset + MASK_SLOTS * stride.mask, "of the bits, in the line")
+        room = named(m, "room", LINE_BITS - start, "for them in that line")
+        needs = Cat((stride.bits != 0) | stride.mask, stride.bits > room)
+        needs = named(m, "needs", Mux(tries, needs, 0), "a bit for this line and for the next")
+        missing = named(m, "missing", (needs & ~there).any(), "a line that it needs is not held")
+        past_end = needs & Cat(number >= window.lines for number in numbers)
+        m.d.comb += self.stride.ready.eq(tries & ~missing)
+        with m.If(tries | ~self.stride.valid):
+            m.d.sync += [self.starved.eq(missing), self.short.eq(past_end.any())]
+
+        spare = named(m, "spare", stride.aligns.replicate(3), "rounds up to a byte")
+        end = named(m, "end", (start + spare + stride.bits)[: IN_LINE + 1], "before the rounding")
+        with m.If(self.jump.valid):
+            m.d.sync += pointer.eq(self.jump.payload)
+        with m.Elif(self.stride.ready):
+            reached = Cat(end[:3] & ~spare, end[3:IN_LINE], Mux(end[-1], line + 1, line))
+            m.d.sync += wrap(pointer, reached)
+        return m
+
+    def _in_beats(self, m: Module, shows: list[Any], measures: Any) -> Value:
+        """Spreads the loop's assignments over three cycles, and tells when the last has come."""
+        beat = Signal(Doc(_Beat, "how far the stride has come"))
+        with m.Switch(beat):
+            with m.Case(_Beat.SHOW):
+                m.d.sync += shows
+                with m.If(self.stride.valid):
+                    m.d.sync += beat.eq(_Beat.MEASURE)
+            with m.Case(_Beat.MEASURE):
+                m.d.sync += [measures, beat.eq(_Beat.MOVE)]
+            with m.Default():
+                m.d.sync += beat.eq(_Beat.SHOW)
+        return beat == _Beat.MOVE
