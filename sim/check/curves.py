@@ -45,7 +45,8 @@ def _sigmoid(b: Builder, x: Value) -> Value:
 
 
 def _hard_swish(b: Builder, x: Value) -> Value:
-    return b.mul(b.mul(x, 1 / 6), b.unary("clip", b.add(x, 3.0), 0, 6))
+    half = b.mul(x, 0.5)
+    return b.add(half, b.mul(half, b.unary("clip", b.mul(x, 1 / 3), -1, 1)))
 
 
 def _elu(b: Builder, x: Value, alpha: float) -> Value:
@@ -65,7 +66,7 @@ FORMULAS = {
     "gelu_tanh": _GELU,
     "sigmoid": Formula("1/(1 + Exp(−x))", _sigmoid),
     "silu": Formula("x·(1/(1 + Exp(−x)))", lambda b, x: b.mul(x, _sigmoid(b, x))),
-    "hard_swish": Formula("(x/6)·Clip(x + 3, 0, 6)", _hard_swish),
+    "hard_swish": Formula("h + h·Clip(x/3, −1, 1), with h = x/2", _hard_swish),
     "elu": Formula("Relu(x) + alpha·(Exp(Min(x, 0)) − 1)", _elu),
     "softplus": Formula("Relu(x) + Log(1 + Exp(−|x|))", _softplus),
     "mish": Formula(

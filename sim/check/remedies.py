@@ -234,7 +234,6 @@ def _is_inside(value: Value, reader: Node) -> bool:
 
 
 def _shift(peak: float) -> int:
-    """Large enough for the compiler to keep the factor apart from the weights."""
     return max(math.ceil(math.log2(peak / _ROOM)), _LEAST_SHIFT)
 
 

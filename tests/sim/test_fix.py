@@ -118,3 +118,18 @@ def test_a_package_is_fixed_as_a_package(tmp_path, precision):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["f.mlpackage", "m.mlpackage"]
     again = ct.models.MLModel(str(fixed), skip_model_load=True)
     load(again.get_spec(), again.get_spec().specificationVersion, again.weights_dir)  # checks types
+
+
+@pytest.mark.parametrize(
+    "tail",
+    [
+        "r = Sqrt(g) y, i = TopK(r, k)",
+        "t, i = TopK(g, k) y = Sqrt(t)",
+        "r = Sqrt(g) n = NonZero(r) c = Cast<to = 1>(n) m = ReduceMax(c) y = Mul(r, m)",
+    ],
+)
+def test_the_chips_part_is_fixed_around_the_hosts(tmp_path, tail):
+    graph = f"(float[2, 64] x) => (float[n, m] y) {{ s = Sigmoid(x) g = MatMul(s, w) {tail} }}"
+    original = save(tmp_path / "m.onnx", graph, w=near(1000, 64, 8), k=np.array([3]))
+    fix = fix_model(original, [near(1, 2, 64)], tmp_path / "f.onnx")
+    assert fix.error_before > 0.05 and fix.error_after < 0.01

@@ -9,8 +9,9 @@ import onnx
 import pytest
 
 from anesim.cli.main import main
-from anesim.hdl import InputError
+from anesim.hdl import Config, InputError
 from anesim.sim import Model
+from anesim.sim.check import check_model
 from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.containers import write_anec
@@ -145,3 +146,22 @@ def test_a_profile_goes_by_name():
     assert Model(ARTICLE, "reference", profile="a14").config.profile == "a14"
     with pytest.raises(InputError, match="no profile 'm9'"):
         Model(ARTICLE, profile="m9")
+
+
+@pytest.mark.parametrize(
+    ("settings", "terms", "problem"),
+    [
+        ({}, [1000] * 33, "a running sum ends at 32768"),
+        ({"sum_integer_bits": 17}, [1000] * 33, None),
+        ({"sum_integer_bits": 17}, [3e4] * 3 + [-3e4] * 2, "a running sum ends at 65536"),
+        ({"sum_integer_bits": 24}, [3e4] * 3, "FP16 overflow in the cores"),
+        ({"sum_fraction_bits": 17}, [1e-6] * 33, "the accumulator's step of 2^-17"),
+        ({"sum_fraction_bits": 24}, [2**-18] * 33, None),
+    ],
+)
+def test_the_check_follows_the_accumulators_format(settings, terms, problem):
+    model = parsed(f"(float[1, {len(terms)}] x) => (float[1, 1] y) {{ y = MatMul(x, w) }}")
+    ones = np.ones((len(terms), 1), np.float32)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(ones, "w"))
+    check = check_model(model, [terms], engine="reference", config=Config(**settings))
+    assert [problem in finding.problem for finding in check.findings] == [True] * bool(problem)

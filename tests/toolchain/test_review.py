@@ -95,7 +95,7 @@ def test_unknown_bits_count_only_in_the_blocks_that_a_task_uses():
 
 def test_nothing_is_said_of_the_bits_that_apples_programs_carry(corpus):
     for name, case in corpus.cases.items():
-        assert not {*Review(case.program).unknown_bits()} - {("L2.L2Cfg", 0x10)}, name
+        assert not Review(case.program).unknown_bits(), name
 
 
 def test_a_program_may_need_more_cores_but_no_missing_switch():

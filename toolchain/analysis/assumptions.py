@@ -118,12 +118,17 @@ def _strided_rows(task: Descriptor) -> bool:
     return several and task["Common.Cfg.TaskType"] == TaskType.SCALE_BIAS
 
 
+def _clamps_source(task: Descriptor) -> bool:
+    return bool(task["L2.L2Cfg.InputReLU"])
+
+
 def _repeats_slices(task: Descriptor) -> bool:
     second = task["PE.Cfg.SecSrc"] != SecondSource.NONE and task["Common.Broadcast.Src2D"]
     return task["Common.InDepth.Din"] > 1 and bool(task["Common.Broadcast.Src1D"] or second)
 
 
 _NEUTRAL_PADDING = "PaddingMode 1 pads a maximum with the lowest value"
+_SOURCE_RELU = "InputReLU clamps source 1 as it leaves L2"
 
 NEURAL: dict[str, Callable[[Descriptor], bool]] = {
     "the arithmetic and rounding of int8 and uint8": _integer,
@@ -141,12 +146,15 @@ NEURAL: dict[str, Callable[[Descriptor], bool]] = {
     "the cores pool over a window of unit weights": _pools,
     "a maximum on the cores keeps all its bits": _takes_maximum,
     _NEUTRAL_PADDING: lambda task: _takes_maximum(task) and _pads_neutrally(task),
+    _SOURCE_RELU: _clamps_source,
+    "AccBiasShift scales the bias by a power of two": lambda t: t["NE.AccBias.AccBiasShift"] > 0,
     "coefficients come from L2, which the M1 cannot do": from_l2,
 }
 PLANAR: dict[str, Callable[[Descriptor], bool]] = {
     "the planar engine keeps 24 bits between steps": lambda task: True,
     "the planar order is absolute value, scale, bias, ReLU": _combines_steps,
     _NEUTRAL_PADDING: lambda t: t["Common.Cfg.TaskType"] == TaskType.POOL and _pads_neutrally(t),
+    _SOURCE_RELU: _clamps_source,
     "the channels of task type 4 lie a channel stride apart": _strided_rows,
     "the bits that broadcast along depth": _repeats_slices,
     "reductions are summed exactly, in fixed point": is_reduction,

@@ -5,7 +5,12 @@ import re
 import numpy as np
 import pytest
 
+from anesim.sim import Model
 from anesim.sim.check import check_model
+from anesim.sim.check.curves import FORMULAS
+from anesim.sim.compiled import Compiled
+from anesim.toolchain.compiler import compile_network
+from anesim.toolchain.network import Builder
 from tests.onnx_graphs import GraphBuilder
 
 pytestmark = pytest.mark.slow
@@ -161,3 +166,19 @@ def test_one_remedy_covers_the_same_overflow_in_many_layers():
 def test_a_healthy_graph_has_no_finding():
     check = Deep(exported_gelu).check
     assert not check.findings and 0 < check.error < 0.02
+
+
+@pytest.mark.parametrize("function", FORMULAS)
+def test_the_compiler_takes_no_formula_for_its_function_again(function):
+    def on_the_chip(build):
+        b = Builder()
+        b.output("y", build(b, b.matmul(b.input("x", (4, 64)), np.eye(64, dtype=np.float32))))
+        network, x = b.finish(), {"x": np.linspace(-6, 6, 256).reshape(4, 64)}
+        run = Model(Compiled(compile_network(network), network), "reference").run(x)
+        return run.report.error, network.evaluate(x)[network.outputs[0].value]
+
+    parameters = (1.0,) * (function == "elu")
+    by_table, exact = on_the_chip(lambda b, x: b.unary(function, x, *parameters))
+    by_formula, close = on_the_chip(lambda b, x: FORMULAS[function].build(b, x, *parameters))
+    np.testing.assert_allclose(close, exact, atol=1e-3)
+    assert by_formula != by_table and by_formula < 2e-3
