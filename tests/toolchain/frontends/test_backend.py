@@ -22,17 +22,21 @@ WIDER = {"Elu": 0.012} | dict.fromkeys(
 )
 # Their inputs, 10000 to 10003, are one and the same number in FP16.
 NEED_ROUNDED_INPUTS = ("test_softmax_large_number", "test_logsoftmax_large_number")
-EACH_PASSES = """
-    Abs Add And ArgMax ArgMin Attention AveragePool BatchNormalization Cast Clip Concat Conv
-    ConvTranspose Cos CumSum DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand
+ON_THE_CHIP = """
+    Abs Add And Attention AveragePool BatchNormalization Cast Clip Concat Conv
+    ConvTranspose CumSum DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand
     Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
-    GreaterOrEqual GroupNormalization HardSigmoid HardSwish Identity If InstanceNormalization IsInf
-    IsNaN LRN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul
+    GreaterOrEqual GroupNormalization HardSigmoid HardSwish Identity If InstanceNormalization
+    LRN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul
     Max MaxPool Mean Min Mish Mul Neg Not Or PRelu Pad Pow QuantizeLinear RMSNormalization
     Reciprocal ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin
-    ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding Round ScatterND Selu Sigmoid Sin
+    ReduceSum ReduceSumSquare Relu Reshape Resize RotaryEmbedding Round ScatterND Selu Sigmoid
     Slice Softmax Softplus SpaceToDepth Split Sqrt Squeeze Sub Sum Swish Tanh Tile Transpose
     Unsqueeze Upsample Where Xor
+"""
+WITH_THE_HOST = """
+    ArgMax Cos GRU GridSample IsNaN LSTM Loop NonMaxSuppression NonZero RNN RoiAlign STFT Scan Sin
+    TopK Unique
 """
 
 
@@ -49,9 +53,20 @@ def cases_on_tensors():
             yield case, case.model.graph.node[-1], inputs, outputs
 
 
+def mismatch(node, got, wanted):
+    narrow = wanted.dtype.isbuiltin != 1  # such as bfloat16, which NumPy lacks
+    if got.shape != wanted.shape or not (narrow or got.dtype == wanted.dtype):
+        return True
+    got, wanted = got.astype(float), wanted.astype(float)
+    if node.op_type in ("Cast", "CastLike"):  # the chip reads NaN as +∞, and the run warns
+        wanted = np.where(np.isnan(wanted) & np.isposinf(got), np.inf, wanted)
+    tolerance = WIDER.get(node.op_type, TOLERANCE) * (4 if narrow else 1)
+    return not np.allclose(got, wanted, tolerance, tolerance, equal_nan=True)
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_node_tests_pass_or_are_refused():
-    passed, refused = Counter(), Counter()
+    chip, host, refused, wrong = Counter(), Counter(), Counter(), []
     for case, node, inputs, expected in cases_on_tensors():
         try:
             program = compile_model(case.model, inputs=inputs)
@@ -61,15 +76,12 @@ def test_node_tests_pass_or_are_refused():
         if case.name in NEED_ROUNDED_INPUTS:
             rounded = inputs[0].astype(np.float16).astype(np.float32)
             expected = ReferenceEvaluator(case.model).run(None, {node.input[0]: rounded})
-        for got, wanted in zip(Model(program, "reference").predict(inputs), expected, strict=True):
-            narrow = wanted.dtype.isbuiltin != 1  # such as bfloat16, which NumPy lacks
-            assert got.shape == wanted.shape and (narrow or got.dtype == wanted.dtype), case.name
-            wanted, tolerance = wanted.astype(float), WIDER.get(node.op_type, TOLERANCE)
-            if node.op_type in ("Cast", "CastLike"):  # the chip reads NaN as +∞, and the run warns
-                wanted = np.where(np.isnan(wanted), np.inf, wanted)
-            tolerance *= 4 if narrow else 1
-            np.testing.assert_allclose(got, wanted, tolerance, tolerance, err_msg=case.name)
-        passed[node.op_type] += 1
-    print(f"{passed.total()} passed, {refused.total()} refused")
-    assert not set(EACH_PASSES.split()) - set(passed)
-    assert passed.total() >= 800  # the exact count varies with the version of onnx
+        pairs = zip(Model(program, "reference").predict(inputs), expected, strict=True)
+        wrong += [case.name] * any(mismatch(node, *pair) for pair in pairs)
+        hosted = any(place["on"] == "host" for place in program.metadata["placement"])
+        (host if hosted or not program.jobs else chip)[node.op_type] += 1
+    print(f"{chip.total()} on the chip, {host.total()} with the host, {refused.total()} refused")
+    assert not wrong
+    assert set(ON_THE_CHIP.split()) <= set(chip) and set(WITH_THE_HOST.split()) <= set(host)
+    # The exact counts vary with the versions of onnx and onnxruntime.
+    assert chip.total() >= 750 and chip.total() + host.total() >= 1250

@@ -22,6 +22,7 @@ _SUB_BYTE = (TensorProto.INT2, TensorProto.INT4, TensorProto.UINT2, TensorProto.
 def require_faithful(node: onnx.NodeProto, operands: Mapping[str, Tensor | Pending]) -> None:
     """Refuses a node of which onnxruntime would not give the result that ONNX defines."""
     settings: dict[str, Any] = {a.name: a.ints or a.i for a in node.attribute}
+    require(node.op_type != "Bernoulli", "onnxruntime would draw a 1 with the chance of a 0")
     if node.op_type == "Cast":
         require(settings.get("to") not in _SUB_BYTE, "onnxruntime rounds and wraps this cast")
     if node.op_type == "AveragePool" and len(settings.get("kernel_shape") or ()) > 2:
