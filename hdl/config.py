@@ -150,6 +150,20 @@ class Config:
         """Output channels that a lane sums in one bank of accumulators while the other drains."""
         return self.accumulators
 
+    @property
+    def l1_vectors(self) -> int:
+        """Operands that a core can hold.
+
+        They let cores that skip different zeros drift apart, and under unicast they let the
+        shifter move on to the next core while one still works.
+        """
+        return min(max(self.lanes // 4, 4), 32)
+
+    @property
+    def pool_taps(self) -> int:
+        """Columns of a pooling window that one read serves. An M1 pools a 3×3 window that fast."""
+        return 1 if self.short_paths else 3
+
     def structure(self) -> dict[str, int]:
         """The settings that shape the RTL: two configurations that agree on them share a build."""
         return {s.name: getattr(self, s.name) for s in SETTINGS if s.metadata["structural"]}

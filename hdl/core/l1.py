@@ -18,8 +18,6 @@ __all__ = ["L1", "TaggedBlock"]
 
 _READS = Counter("L1Reads", 35, "Operand vectors that the cores read from L1", per_core=True)
 
-_VECTORS = 4  # lets cores that skip different zeros drift apart without stalling the broadcast
-
 
 class TaggedBlock(data.Struct):
     """An operand's tag, and this core's block in columns."""
@@ -41,7 +39,7 @@ class L1(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self.layout = operand_layout(config)
+        self.layout, self.depth = operand_layout(config), config.l1_vectors
         super().__init__(
             {
                 "setup": In(CoreSetup),
@@ -56,13 +54,13 @@ class L1(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.tags = tags = Queue(TaggedBlock, depth=_VECTORS, reserved=True)
+        m.submodules.tags = tags = Queue(TaggedBlock, depth=self.depth, reserved=True)
         m.submodules.vectors = vectors = memory.Memory(
-            shape=self.layout["vector"].width, depth=_VECTORS, init=[]
+            shape=self.layout["vector"].width, depth=self.depth, init=[]
         )
         write, read = vectors.write_port(), vectors.read_port()
-        head = Signal(Doc(range(_VECTORS), "the oldest vector's row"))
-        level = Signal(Doc(range(_VECTORS + 1), "vectors that are held"))
+        head = Signal(Doc(range(self.depth), "the oldest vector's row"))
+        level = Signal(Doc(range(self.depth + 1), "vectors that are held"))
         wiring.connect(m, tags.o, wiring.flipped(self.o))
 
         setup, tag, block = self.setup, self.i.payload.tag, tags.i.payload
@@ -71,7 +69,7 @@ class L1(wiring.Component):
         )
         stop = minimum(tag.offset + setup.pass_channels, self.channels)
         m.d.comb += [
-            self.i.ready.eq(tags.i.ready & (level != _VECTORS)),
+            self.i.ready.eq(tags.i.ready & (level != self.depth)),
             tags.i.valid.eq(fires(self.i)),
             block.tag.eq(tag),
             block.columns.eq(columns),

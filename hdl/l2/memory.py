@@ -43,7 +43,8 @@ def in_granules(size: Value) -> Value:
 def read_bytes(config: Config) -> int:
     """What one read gives. It shrinks with the port to DRAM, but keeps the planar engine fed."""
     for_cores = min(2 * config.port_bytes - GRANULE_BYTES, _SEGMENT_BYTES)
-    return max(for_cores, 4 * config.planar_elements, config.l2_to_kmem * LINE_BYTES)
+    for_planar = 4 * config.planar_elements + GRANULE_BYTES * (config.pool_taps > 1)
+    return max(for_cores, for_planar, config.l2_to_kmem * LINE_BYTES)
 
 
 def l2_read_port(config: Config) -> wiring.Signature:

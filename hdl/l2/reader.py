@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, ShapeLike, Signal, signed
+from amaranth.hdl import Cat, Const, Module, Mux, ShapeLike, Signal, signed
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -57,9 +57,10 @@ def row_layout(tag: ShapeLike, elements: int) -> data.StructLayout:
 class RowReader(wiring.Component):
     """Turns coordinates on `i` into elements on `o`, wherever the source lies.
 
-    A request asks for up to `elements`, or up to `strided` at stride 2. Unless the source is
-    resident, the reader waits on `ring` until the row has arrived, and frees the rows that are
-    done with. Elements outside the source read as its padding.
+    A request asks for up to `elements`, or up to `strided` at stride 2; if that is zero, the
+    elements are always adjacent. Unless the source is resident, the reader waits on `ring` until
+    the row has arrived, and frees the rows that are done with. Elements outside the source read
+    as its padding.
 
     Latency: eight cycles, two more with `short_paths`, and two more if a request can be longer
     than a read of L2. Throughput: one read a cycle.
@@ -85,10 +86,11 @@ class RowReader(wiring.Component):
                 "starved": Out(Doc(1, "a request waits for its row")),
             }
         )
+        self._stride2 = self.sweep.x.stride2 if strided else Const(0)
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        requests, stride2, size = self.i, self.sweep.x.stride2, self._elements
+        requests, stride2, size = self.i, self._stride2, self._elements
         if self._in_parts:
             layout = row_request_layout(self._tag)
             requests = split_run(m, requests, layout, size=size, stride2=stride2)
@@ -109,7 +111,7 @@ class RowReader(wiring.Component):
 
     def _clip(self, m: Module, i: Any) -> Any:
         """Finds the part of the run that lies inside the source, or moves the run to its edge."""
-        source, request, stride2 = self.source, i.payload, self.sweep.x.stride2
+        source, request, stride2 = self.source, i.payload, self._stride2
         moved, cut = Signal(request.shape()), Signal(self._cut)
 
         repeats = named(m, "repeats_edge", source.padding == PaddingMode.EDGE, "as its padding")

@@ -18,9 +18,9 @@ from ..l2.memory import l2_read_port
 from ..l2.reader import RowReader
 from ..l2.ring import RingPort
 from ..logic import minimum, named, registered, wrap
-from ..streams import Queue, Rejoin, fires
+from ..streams import Queue, Rejoin, Stage, fires
 from ..widths import BEAT_COUNT
-from .pool import WindowMaximum
+from .pool import WindowMaximum, read_elements
 from .walker import Chunk, PlanarTask, PlanarWalker
 
 __all__ = ["PlanarEngine"]
@@ -48,8 +48,8 @@ class PlanarEngine(wiring.Component):
 
     Each of the `sources` has its own `l2` port and, if it is staged, one of the `rings`.
 
-    Throughput: one beat a cycle, or one tap of a beat when pooling. A per-channel scale takes
-    three cycles for two beats.
+    Throughput: one beat a cycle, or `config.pool_taps` taps of a beat when pooling. A per-channel
+    scale takes three cycles for two beats.
     """
 
     def __init__(self, config: Config) -> None:
@@ -72,7 +72,7 @@ class PlanarEngine(wiring.Component):
         config, task, width = self.config, self.task, self.config.planar_elements
         m.submodules.walker = walker = PlanarWalker(config)
         m.submodules.reader1 = reader1 = RowReader(
-            config, tag=Chunk, elements=2 * width, strided=width
+            config, tag=Chunk, elements=read_elements(config), strided=0
         )
         m.submodules.reader2 = reader2 = RowReader(config, tag=1, elements=2 * width, strided=0)
         m.submodules.pool = pool = WindowMaximum(config)
@@ -94,11 +94,16 @@ class PlanarEngine(wiring.Component):
             ]
         connect(m, walker.first, reader1.i)
         connect(m, walker.second, reader2.i)
-        connect(m, reader1.o, pool.i)
+        first, second = reader1.o, reader2.o
+        if config.short_paths:
+            first, second = _staged(m, "read1", first), _staged(m, "read2", second)
+        connect(m, first, pool.i)
         connect(m, beats.o, flipped(self.o))
         m.d.comb += [
             walker.sweep.eq(self.sweep),
             walker.task.eq(task),
+            pool.pools.eq(task.pools),
+            pool.stride2.eq(self.sweep.x.stride2),
             alu.setup.eq(task.alu),
             reducer.maximum.eq(task.maximum),
             reducer.reciprocal.eq(task.reciprocal),
@@ -110,7 +115,7 @@ class PlanarEngine(wiring.Component):
         ]
 
         m.submodules.extents = extents = Queue(_Extent, depth=alu_latency + 3, reserved=True)
-        self._issue(m, pool.o, reader2.o, alu, beats.issue, extents.i, reducer.spacing)
+        self._issue(m, pool.o, second, alu, beats.issue, extents.i, reducer.spacing)
         m.d.comb += [
             extents.o.ready.eq(alu.done),
             reducer.valid.eq(alu.done & task.reduces),
@@ -213,3 +218,9 @@ class PlanarEngine(wiring.Component):
                 alu.channel_bias.eq(channel_bias),
                 b.eq(Mux(task.has_source2, operand("second", second, 1), 0)),
             ]
+
+
+def _staged(m: Module, name: str, rows: Any) -> Any:
+    m.submodules[name] = stage = Stage(rows.payload.shape())
+    connect(m, rows, stage.i)
+    return stage.o

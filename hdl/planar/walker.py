@@ -57,6 +57,7 @@ class Chunk(data.Struct):
 
     at: Position
     count: Doc(CHUNK_COUNT, "its elements")
+    taps: Doc(KERNEL_BITS, "columns of a pooling window that it covers")
     closes_window: Doc(1, "the last tap of a pooling window")
     closes_plane: Doc(1, "the last chunk of a reduction")
 
@@ -64,9 +65,10 @@ class Chunk(data.Struct):
 class PlanarWalker(wiring.Component):
     """Asks on `first` and `second` for the chunks of the two sources.
 
-    Within a strip the order is row, channel, chunk, then the taps of a pooling window. A chunk is
-    two beats, so that two sources share L2's one read port at full speed; pooling reads one. For
-    a per-channel scale, `second` asks for the bias, tagged 1, and then for the scale.
+    Within a strip the order is row, channel, chunk, then the taps of a pooling window, a few
+    columns at a time. A chunk is two beats, so that two sources share L2's one read port at full
+    speed; a pool's is one. For a per-channel scale, `second` asks for the bias, tagged 1, and then
+    for the scale.
 
     Latency: two cycles from leaving reset. Throughput: one step a cycle.
     """
@@ -120,8 +122,9 @@ class PlanarWalker(wiring.Component):
             second.i.valid.eq(steps & task.has_source2),
         ]
 
+        most_taps = self.config.pool_taps
         loops = [
-            (kx, 1, kx + 1 == sweep.x.kernel),
+            (kx, most_taps, kx + most_taps >= sweep.x.kernel),
             (ky, 1, ky + 1 == sweep.y.kernel),
             (column, step, left <= step),
             (channel, 1, channel + 1 == task.channels),
@@ -135,6 +138,7 @@ class PlanarWalker(wiring.Component):
         m.d.comb += [
             strips.o.ready.eq(fires(first.i) & closes_strip),
             wrap(chunk.count, minimum(left, step)),
+            wrap(chunk.taps, minimum(sweep.x.kernel - kx, most_taps)),
             chunk.closes_window.eq(closes_window),
             chunk.closes_plane.eq(closes_strip & strip.closes_plane),
             at.strip.eq(strip),
@@ -148,6 +152,9 @@ class PlanarWalker(wiring.Component):
         if self.config.cores < MAX_CORES:
             with m.If(task.follows_turns & ~in_turn(task.turn, channel)):
                 m.d.comb += chunk.count.eq(0)
+        # Only a pool has a stride or several taps. It reads all that lies under them.
+        under = ((chunk.count - 1) << sweep.x.stride2) + chunk.taps
+        count = named(m, "count", Mux(chunk.count == 0, 0, under)[: len(chunk.count)], "to read")
         for request, source in zip((first.i.payload, second.i.payload), self.sources, strict=True):
             m.d.comb += [
                 request.strip.eq(strip),
@@ -155,7 +162,7 @@ class PlanarWalker(wiring.Component):
                 request.oldest_y.eq(window_start(sweep.y, y)),
                 wrap(request.y, request.oldest_y + ky),
                 request.x.eq(Mux(source.splat, 0, window_start(sweep.x, x) + kx)),
-                wrap(request.count, Mux(source.splat, 1, chunk.count)),
+                wrap(request.count, Mux(source.splat, 1, count)),
                 request.last.eq(at.last & ~at_bias),
             ]
             with m.If(source.transposed):

@@ -59,7 +59,7 @@ def test_the_script_passes_with_its_patch(run_patched, title):
 @pytest.mark.slow
 def test_the_counter_gets_a_register_and_a_column(run_patched):
     script = """
-from anesim.cli.sweep.job import OUTCOME_COLUMNS
+from anesim.cli.sweeps.job import OUTCOME_COLUMNS
 from anesim.hdl.register_map import MAPPED_REGISTERS
 print(hex(MAPPED_REGISTERS["Counters.PaddingSlots[0]"]), "padding_slots" in OUTCOME_COLUMNS)
 """

@@ -100,3 +100,11 @@ def test_a_reduction_covers_strips_rows_and_depth(run, maximum, fold):
     results, cycles = run([tensor], task=task, sweep={"planes": CHANNELS, "depth": 2})
     assert_array_equal(results[:, 0, 0], fold(tensor, axis=(0, 2, 3)))
     assert len(cycles) == CHANNELS
+
+
+def test_a_pool_reads_each_row_of_a_window_once(run):
+    sweep = {"x": {"kernel": 3}, "y": {"kernel": 2}}
+    results, cycles = run([A], output=(CHANNELS, 3, 8), task={"pools": 1}, sweep=sweep, pause=0)
+    windows = sliding_window_view(A, (2, 3), axis=(1, 2))[:, :, :8]
+    assert_array_equal(results, windows.max(axis=(3, 4)))
+    assert set(np.diff(cycles)) == {2}
