@@ -41,7 +41,7 @@ MAX_L2_BYTES = 2 << 20
 
 
 class _Scaled(int):
-    """A width that nobody chose: the M1's, or less in proportion on a chip with fewer lanes."""
+    """A width that nobody chose: the M1's, or an eighth of the lanes on a chip with fewer."""
 
 
 def _setting(default: Any, low: float, high: float) -> Any:
@@ -82,7 +82,7 @@ class Config:
     sum_fraction_bits: int = _shape(16, 16, 24)
 
     # Elements a cycle: out of the cores, and through the planar engine.
-    bus_elements: int = _size(_Scaled(16), 1, MAX_BEAT_ELEMENTS)
+    bus_elements: int = _size(_Scaled(32), 1, MAX_BEAT_ELEMENTS)
     planar_elements: int = _size(_Scaled(16), 1, MAX_BEAT_ELEMENTS)
     port_bytes: int = _size(LINE_BYTES, GRANULE_BYTES, LINE_BYTES)  # of the AXI master
 
@@ -110,7 +110,7 @@ class Config:
             name, value = setting.name, getattr(self, setting.name)
             kind: Any = setting.type
             if type(value) is _Scaled:
-                scaled = getattr(Config, name) * min(self.lanes, Config.lanes) // Config.lanes
+                scaled = self.lanes // 8 if self.lanes < Config.lanes else getattr(Config, name)
                 object.__setattr__(self, name, _Scaled(scaled))
                 continue
             if type(value) is not kind and (kind, type(value)) != (float, int):

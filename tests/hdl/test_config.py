@@ -50,7 +50,7 @@ def test_a_value_of_the_wrong_type_is_refused():
 
 def test_a_width_follows_the_lanes_until_it_is_chosen():
     narrow = replace(Config(planar_elements=16), lanes=32)
-    assert (narrow.bus_elements, narrow.planar_elements) == (Config().bus_elements // 4, 16)
+    assert (narrow.bus_elements, narrow.planar_elements) == (4, 16)
     assert narrow.departures() == {"lanes": 32, "planar_elements": 16}
     with pytest.raises(InputError, match="bus_elements must be at most the 8 lanes, not 16"):
         Config(lanes=8, bus_elements=16)
