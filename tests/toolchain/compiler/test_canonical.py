@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from anesim.sim import Model
+from anesim.sim.check import check_model
 from anesim.toolchain.compiler import compile_network
 from anesim.toolchain.compiler.canonical import canonicalize
 from anesim.toolchain.compiler.canonical.algebra import Algebra, build, parse
@@ -55,6 +56,17 @@ def relu6(net, x):
     return net.Clip(net.Add(x, 3.0), 0.0, 6.0)
 
 
+def thresholded(net, x):
+    """As coremltools spells it."""
+    x = net.Where(net.Less(x, -3.0), 0.0, x)
+    return net.Mul(x, net.HardSigmoid(x, alpha=1 / 6))
+
+
+def scores(net, x, scaled):
+    q, k = net.Split(conv(net, x), axis=1, num_outputs=2, outputs=2)
+    return net.MatMul(scaled(q), scaled(net.Transpose(k, perm=[0, 1, 3, 2])))
+
+
 def through(function):
     return lambda net, x: function(net, conv(net, x))
 
@@ -75,6 +87,7 @@ PAIRS = {
                 lambda n, z: n.Div(n.Mul(z, relu6(n, z)), 6.0),
                 lambda n, z: n.Mul(n.Mul(relu6(n, z), float(np.float16(1 / 6))), z),
                 lambda n, z: n.Mul(z, n.HardSigmoid(z, alpha=1 / 6)),
+                thresholded,
                 lambda n, z: n.Mul(z, n.Div(n.Min(n.Relu(n.Add(z, 3.0)), 6.0), 6.0)),
             ]
         )
@@ -98,6 +111,14 @@ PAIRS = {
     "scale behind a transpose": (
         lambda n, x: n.Mul(n.Transpose(conv(n, x), perm=[0, 2, 3, 1]), n.random(8)),
         lambda n, x: n.Transpose(conv(n, x), perm=[0, 2, 3, 1]),
+    ),
+    "scaled queries and keys": (
+        lambda n, x: scores(n, x, lambda part: n.Mul(part, 0.6)),
+        lambda n, x: scores(n, x, lambda part: part),
+    ),
+    "normalize": (
+        lambda n, x: n.Div(x, n.Tile(n.Max(n.ReduceL2(x, [3]), 1e-12), [1, 1, 1, 10])),
+        lambda n, x: n.Div(x, n.Expand(n.Clip(n.ReduceL2(x, [3]), 1e-12), n.Shape(x))),
     ),
     "global average": (
         lambda n, x: n.AveragePool(x, kernel_shape=[6, 10]),
@@ -167,6 +188,14 @@ def test_a_norm_stays_out_of_a_padded_convolution(net):
     net.agrees()
 
 
+@pytest.mark.parametrize("name", PAIRS)
+def test_a_check_holds_each_rewritten_layer_to_the_right_values(new_net, name):
+    net = new_net(opset=21)
+    PAIRS[name][0](net, net.input(1, 8, 6, 10))
+    layers = check_model(net.model(), net.inputs, engine="reference").layers
+    assert max(layer.error for layer in layers) < 0.01
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_the_canonical_form_means_the_same(new_net, seed):
     net = new_net(seed)
@@ -180,6 +209,12 @@ def test_the_canonical_form_means_the_same(new_net, seed):
         lambda x: net.Div(x, 2 + abs(net.random(8, 1))),
         lambda x: net.Mul(net.random(8, 1, 1), x),
         lambda x: net.Relu(x),
+        lambda x: net.Concat(
+            net.Mul(net.Slice(x, [0], [4], [1]), 0.3), net.Slice(x, [4], [8], [1]), axis=1
+        ),
+        lambda x: net.Concat(
+            net.Mul(net.Slice(x, [0], [4], [3]), 0.3), net.Slice(x, [3], [7], [3]), axis=3
+        ),
         lambda x: net.Add(x, net.Tanh(x)),
         lambda x: net.Transpose(x, perm=[0, *(1 + net.rng.permutation(3)).tolist()]),
         lambda x: net.Reshape(net.Add(net.Reshape(x, [64, 8]), net.random(8)), [1, 8, 8, 8]),

@@ -13,9 +13,20 @@ from .curves import name_curves
 from .hosting import mark_for_host
 from .nans import trace_nans
 from .repeats import share_repeats
+from .shares import scale_shares
 from .spellings import respell
 
 __all__ = ["canonicalize"]
+
+_PASSES = (
+    trace_nans,
+    mark_for_host,
+    respell,
+    name_curves,
+    absorb_affines,
+    scale_shares,
+    share_repeats,
+)
 
 
 def canonicalize(network: Network) -> tuple[Network, Mapping[Value, Value]]:
@@ -23,5 +34,4 @@ def canonicalize(network: Network) -> tuple[Network, Mapping[Value, Value]]:
 
     Its `on_host` gains the layers that the chip cannot compute well enough.
     """
-    passes = [trace_nans, mark_for_host, respell, name_curves, absorb_affines, share_repeats]
-    return in_turn(network, passes)
+    return in_turn(network, _PASSES)

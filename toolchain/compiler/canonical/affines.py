@@ -19,20 +19,28 @@ from ...network.windows import Conv
 from ..activations import ACTIVATIONS
 from ..sharpness import LARGEST_OFFSET, sharp_values
 
-__all__ = ["absorb_affines"]
+__all__ = ["Readers", "absorb_affines", "channel_axis", "readers_of"]
 
 _ARITHMETIC = ("add", "sub", "mul", "div")
 _DEPTH = 8
 _LEAST_FACTOR = 2.0**-8  # what a weight loses as a subnormal then stays below the sum's last bit
 
 
-def absorb_affines(network: Network) -> tuple[Network, Mapping[Value, Value]]:
-    readers: dict[Value, list[Node | None]] = defaultdict(list)
+Readers = dict[Value, list[Node | None]]  # None stands for a result of the network
+
+
+def readers_of(network: Network) -> Readers:
+    readers: Readers = defaultdict(list)
     for node in network.nodes:
         for value in set(node.inputs):
             readers[value].append(node)
     for value in network.results():
         readers[value].append(None)
+    return readers
+
+
+def absorb_affines(network: Network) -> tuple[Network, Mapping[Value, Value]]:
+    readers = readers_of(network)
     sharp, shared, plain = sharp_values(network), set[Value](), set[Value]()
 
     def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
@@ -61,7 +69,7 @@ def _tensor_and_constant(node: Node) -> tuple[Value, Value] | None:
     return (x, constant) if fits and x.dtype == op.FLOAT else None
 
 
-def _channel_axis(x: Value, shared: set[Value], depth: int = _DEPTH) -> int | None:
+def channel_axis(x: Value, shared: set[Value], depth: int = _DEPTH) -> int | None:
     """If the task of a product can go on to work on `x`: the axis of its outputs."""
     node = x.node
     if node is None or x in shared or not depth:
@@ -69,7 +77,7 @@ def _channel_axis(x: Value, shared: set[Value], depth: int = _DEPTH) -> int | No
     if node.operator.sums:
         return 1 if isinstance(node.operator, Conv) else x.rank - 1
     pair = _tensor_and_constant(node)
-    return _channel_axis(pair[0], shared, depth - 1) if pair else None
+    return channel_axis(pair[0], shared, depth - 1) if pair else None
 
 
 def _hoisted(b: Builder, node: Node, operands: list[Value], shared: set[Value]) -> Value | None:
@@ -98,7 +106,7 @@ def _hoisted(b: Builder, node: Node, operands: list[Value], shared: set[Value]) 
 def _reaches_products(
     x: Value, constant: np.ndarray | None, shared: set[Value], depth: int = _DEPTH
 ) -> bool:
-    if (axis := _channel_axis(x, shared)) is not None:
+    if (axis := channel_axis(x, shared)) is not None:
         return constant is None or (held := distinct(constant)).size == held.shape[axis]
     shares = _shares(x.node, constant) if x.node and depth and x not in shared else None
     parts = zip(x.node.inputs, shares, strict=True) if x.node and shares else ()

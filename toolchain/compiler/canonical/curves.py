@@ -56,10 +56,12 @@ def name_curves(network: Network) -> tuple[Network, Mapping[Value, Value]]:
         order.setdefault(result.node, len(order))
         if getattr(node.operator, "function", "") not in ("mul", "div", "clip"):
             return result
-        for x, nodes in _runs(result.node, order):
+        for x, nodes in reversed([*_runs(result.node, order)]):
             used = {getattr(each.operator, "function", "") for each in nodes}
             for function, cores, anywhere in _CURVES:
-                welcome = anywhere or (x.is_summed and node.output not in gates)
+                welcome = x.dtype == op.FLOAT and (
+                    anywhere or (x.is_summed and node.output not in gates)
+                )
                 if welcome and used.intersection(cores) and _equals(_formula(x, nodes), function):
                     if (named := b.apply(function, x)).node:
                         origins = (origin for each in nodes for origin in each.origins)
@@ -83,14 +85,18 @@ def _gates(network: Network) -> set[Value]:
 
 
 def _is_pointwise(node: Node) -> bool:
-    return isinstance(node.operator, op.Unary | op.Binary) and all(
-        value.dtype == op.FLOAT and (value.shape == node.output.shape or number(value) is not None)
+    return isinstance(node.operator, op.Unary | op.Binary | op.Select) and all(
+        value.dtype in (op.FLOAT, op.BOOL)
+        and (value.shape == node.output.shape or number(value) is not None)
         for value in (*node.inputs, node.output)
     )
 
 
 def _runs(last: Node, order: Mapping[Node, int]) -> Iterator[tuple[Value, list[Node]]]:
-    """Each tensor from which pointwise nodes alone lead to `last`, and those nodes in order."""
+    """Each tensor from which pointwise nodes alone lead to `last`, and those nodes in order.
+
+    The nearest comes first.
+    """
     nodes, waiting = list[Node](), {last.output}
     while len(nodes) < _MOST_NODES:
         makers = [value.node for value in waiting if value.node and value.node in order]
@@ -99,7 +105,7 @@ def _runs(last: Node, order: Mapping[Node, int]) -> Iterator[tuple[Value, list[N
         nodes.insert(0, node := max(makers, key=order.__getitem__))
         waiting = waiting - {node.output} | {v for v in node.inputs if number(v) is None}
         if len(waiting) == 1 < len(nodes) and (x := next(iter(waiting))).shape == last.output.shape:
-            yield x, nodes
+            yield x, [*nodes]
 
 
 def _formula(x: Value, nodes: list[Node]) -> Formula:

@@ -29,7 +29,7 @@ RULES = [
     ("reciprocal(sqrt(x))", "rsqrt(x)"),
     ("div(x, sqrt(y))", "mul(x, rsqrt(y))"),
     ("div(x, reciprocal(y))", "mul(x, y)"),
-    ("div(x, clip(reciprocal(rsqrt(y)), a, inf))", "mul(x, min(rsqrt(y), div(1, max(a, 0))))"),
+    ("div(x, clip(reciprocal(rsqrt(y)), a, inf))", "mul(x, clip(rsqrt(y), 0, div(1, max(a, 0))))"),
     ("max(x, a)", "clip(x, a, inf)"),
     ("min(x, a)", "clip(x, -inf, a)"),
     ("clip(x, -inf, inf)", "x"),

@@ -33,6 +33,8 @@ def counting(count: int, trailing_axes: int = 0) -> np.ndarray:
 def tile(b: Builder, x: Value, repeats: Sequence[int]) -> Value:
     fits = len(repeats) == x.rank and min(repeats, default=0) >= 0
     require(fits, f"{list(repeats)} are no counts for {x.rank} axes")
+    if all(1 in pair for pair in zip(x.shape, repeats, strict=True)):
+        return b.expand(x, repeats)
     for axis, count in enumerate(repeats):
         ahead, size, behind = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
         copies = b.expand(b.reshape(x, (*ahead, 1, size, *behind)), (*ahead, count, size, *behind))
