@@ -10,7 +10,7 @@ from typing import Any
 from amaranth._toolchain.yosys import find_yosys
 from amaranth.hdl import Const, Elaboratable, Format, MemoryData, Signal, Value
 from amaranth.hdl import _nir as nir
-from amaranth.hdl._ast import Assign, SignalDict, Slice, Switch
+from amaranth.hdl._ast import Assign, Property, SignalDict, Slice, Switch
 from amaranth.hdl._ir import NetlistEmitter, PortDirection, build_netlist
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.sim._pyeval import eval_assign, eval_value
@@ -25,6 +25,7 @@ __all__ = [
     "MemoryInstance",
     "NetlistEmitter",
     "PortDirection",
+    "Property",
     "SignalDict",
     "Slice",
     "Switch",
@@ -38,6 +39,7 @@ __all__ = [
     "formatted_fields",
     "formatted_value",
     "formatted_variants",
+    "initial_rows",
     "mark_used",
     "memory_data",
     "nir",
@@ -62,6 +64,10 @@ def exempt_from_reset(signal: Signal) -> None:
 
 def memory_data(memory: MemoryInstance) -> MemoryData:
     return memory._data
+
+
+def initial_rows(memory: MemoryData) -> list[int]:
+    return list(map(int, memory.init._raw))
 
 
 def read_signals(memory: MemoryInstance) -> Iterator[tuple[Signal, str]]:

@@ -1,7 +1,6 @@
 """The folder of finished builds, safe against concurrent, interrupted and damaged ones."""
 
 import errno
-import fcntl
 import hashlib
 import os
 import shutil
@@ -10,12 +9,18 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+import platformdirs
 
 from ....hdl.errors import InputError
 
+if TYPE_CHECKING:
+    import filelock
+
 __all__ = ["cached", "edited_since_start", "finished", "source_digest"]
 
-MAX_BUILDS = 400  # the least recently used go first
+MAX_BUILDS = 1000  # a chip takes about 25, with its units; the least recently used go first
 
 _SEAL = "sha256"  # the file in each entry that vouches for its name and for all the others
 _SOURCE_SUFFIXES = {".py", ".c", ".cpp", ".h"}
@@ -37,13 +42,12 @@ def cached(key: Iterable[str], build: Callable[[Path], None]) -> Path:
             continue
         try:
             root.mkdir(parents=True, exist_ok=True)
-            lock = entry.with_suffix(".lock").open("w")
+            lock = _lock(entry).acquire()
         except OSError as error:
             if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
                 continue
             raise InputError(f"cannot use {root} as ANESIM_CACHE: {error.strerror}") from None
         with lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
             if _is_sound(entry):
                 return entry
             if os.access(root, os.W_OK) and _clear(entry):
@@ -85,11 +89,17 @@ def _name(key: Iterable[str]) -> str:
 
 
 def _roots() -> list[Path]:
-    own = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "anesim"
+    own = platformdirs.user_cache_path("anesim")
     last = Path(tempfile.gettempdir(), f"anesim-{os.getuid()}")
     roots = [Path(root).absolute() for root in (os.environ.get("ANESIM_CACHE") or own, own)]
     # Anyone can make the last one ahead of us, and its owner could swap the builds in it.
     return roots if _is_foreign(last) else [*roots, last]
+
+
+def _lock(entry: Path) -> "filelock.BaseFileLock":
+    import filelock  # it is slow to import, and a start from the cache takes no lock
+
+    return filelock.FileLock(entry.with_suffix(".lock"))
 
 
 def _seal(name: str, folder: Path) -> bytes:
@@ -137,8 +147,7 @@ def _fill(entry: Path, build: Callable[[Path], None]) -> None:
 
 def _evict(root: Path) -> None:
     """Removes old builds, and nothing that the cache did not make."""
-    with (root / "evict.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with _lock(root / "evict"):
         entries = [
             each for each in root.glob("[0-9a-f]" * 32) if each.with_suffix(".lock").exists()
         ]

@@ -24,7 +24,7 @@ from .recording import Changes
 from .store import STORE_PORTS
 from .windows import Match
 
-__all__ = ["RUNNER", "THIS_MACHINE", "CompiledEngine", "manifest", "run_tool"]
+__all__ = ["RUNNER", "SHARED_RECIPE", "THIS_MACHINE", "CompiledEngine", "manifest", "run_tool"]
 
 RUNNER = Path(__file__).with_name("runner.c")
 # Only x86 keeps wider vectors behind a flag, and several compilers for Arm refuse these. gcc 12 may
@@ -33,8 +33,9 @@ _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 THIS_MACHINE = ("-march=native", "-mno-mmx") if _IS_X86 else ()
 
 _SIM = Path(__file__).parent.parent
-_SHARED_SOURCES = source_digest(
-    Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "design"
+SHARED_RECIPE = (
+    source_digest(Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "design"),
+    amaranth.__version__,
 )
 _SLICE_CYCLES = 1024  # Python, and with it Ctrl-C, gets a turn this often
 _LOG_WORDS = 1 << 18
@@ -103,7 +104,7 @@ class CompiledEngine(Engine):
 
     @classmethod
     def cache_key(cls, *design: str) -> list[str]:
-        return [cls.name, *cls.recipe(), _SHARED_SOURCES, amaranth.__version__, *design]
+        return [cls.name, *cls.recipe(), *SHARED_RECIPE, *design]
 
     def __init__(
         self, factory: Factory, watch: Iterable[str] = (), *, key: str | None = None

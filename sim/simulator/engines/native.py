@@ -3,11 +3,15 @@
 import ctypes
 import json
 import os
+import re
 import shlex
 import shutil
-from functools import cached_property
+import sys
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 import numpy as np
 
@@ -17,7 +21,7 @@ from ..design.clocking import no_collection
 from ..design.probes import Probe
 from .base import Factory
 from .cache import cached, finished, source_digest
-from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
+from .compiled import RUNNER, SHARED_RECIPE, THIS_MACHINE, CompiledEngine, manifest, run_tool
 
 if TYPE_CHECKING:  # a plain start from the cache imports nothing of the compiler
     from ..native.observer import Observer
@@ -49,10 +53,13 @@ class NativeEngine(CompiledEngine):
 
     @classmethod
     def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
+        def build(folder: Path) -> None:
+            _link(_Parts.of(factory), folder)
+
         if key is not None:
-            return cached(cls.cache_key(key), lambda folder: _build(_files(factory), folder))
-        files = _files(factory)
-        return cached(cls.cache_key(*files.values()), lambda folder: _build(files, folder))
+            return cached(cls.cache_key(key), build)
+        parts = _Parts.of(factory)
+        return cached(cls.cache_key(repr(parts)), partial(_link, parts))
 
     @classmethod
     def built_catalogue(cls, key: str) -> Catalogue | None:
@@ -110,24 +117,63 @@ class NativeEngine(CompiledEngine):
         return function(ctypes.c_void_p(self._runner.model), ctypes.byref(size)), size.value
 
 
-def _files(factory: Factory) -> dict[str, str]:
-    from ..native import translate
+class _Parts(NamedTuple):
+    files: dict[str, str]  # with "model.c", unless that is among the objects
+    objects: list[Path]
 
-    translation = translate(factory())
-    return {
-        "model.c": translation.source,
-        "signals.json": manifest(translation.ports),
-        _CATALOGUE: translation.catalogue.to_json(),
-        _DESCRIPTION: json.dumps(translation.description, separators=(",", ":")),
-    }
+    @classmethod
+    @no_collection()
+    def of(cls, factory: Factory) -> Self:
+        """Translates the units that the cache lacks, and compiles each while the next is made."""
+        from ..native import translate
+
+        recipe, pool = NativeEngine.cache_key(), ThreadPoolExecutor(thread_count())
+
+        @cache
+        def compile_soon(source: str) -> Future[Path]:
+            return pool.submit(cached, [*recipe, source], partial(_object, source))
+
+        try:
+            translation = translate(factory(), remembered=_remembered, compile_soon=compile_soon)
+            glue, others = translation.glue, translation.files
+            objects = list(map(compile_soon, [*others, glue] if others else []))
+            files = {} if others else {"model.c": glue}
+            files["signals.json"] = manifest(translation.ports)
+            files[_CATALOGUE] = translation.catalogue.to_json()
+            files[_DESCRIPTION] = translation.description
+            return cls(files, [each.result() / "part.o" for each in objects])
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
-def _build(files: dict[str, str], folder: Path) -> None:
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    source = folder / "model.c"
-    _compile("-shared", "-fPIC", "-I", RUNNER.parent, "-o", folder / "model.so", source, RUNNER)
+def _remembered(key: str, make: Callable[[], str]) -> str:
+    def write(folder: Path) -> None:
+        (folder / "unit.json").write_text(make())
+
+    return (cached([_SOURCES, *SHARED_RECIPE, key], write) / "unit.json").read_text()
+
+
+def _object(text: str, folder: Path) -> None:
+    (source := folder / "part.c").write_text(text)
+    _compile("-c", "-fPIC", "-I", RUNNER.parent, "-o", folder / "part.o", source)
     source.unlink()
+
+
+def _link(parts: _Parts, folder: Path) -> None:
+    for name, text in parts.files.items():
+        (folder / name).write_text(text)
+    inputs = parts.objects or [folder / "model.c"]
+    _compile("-shared", "-fPIC", "-I", RUNNER.parent, "-o", folder / "model.so", *inputs, RUNNER)
+    (folder / "model.c").unlink(missing_ok=True)
+
+
+def thread_count() -> int:
+    """The number in ANESIM_THREADS, or else that of the cores which this process may use."""
+    if not (text := os.environ.get("ANESIM_THREADS")):
+        return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if not re.fullmatch("[1-9][0-9]{0,2}", text):
+        raise InputError(f"ANESIM_THREADS must be a number from 1 to 999, not {text!r}")
+    return int(text)
 
 
 def _command() -> list[str]:

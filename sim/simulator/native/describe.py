@@ -1,4 +1,4 @@
-"""All that observer.py must know to reach any signal of a built model, as plain data.
+"""All that observer.py must know to reach any signal of a unit in a built model, as plain data.
 
 The model computes only what its state and its outputs need. The description has the logic behind
 every named signal, down to words of that state, and says where each word lies.
@@ -26,7 +26,7 @@ def describe(unit: Unit, layout: Layout) -> dict[str, Any]:
         return logic.bits(definition.nets(signal))
 
     inputs = {}  # a child's inputs are stored only at the clock edge, so they are the parent's bits
-    for name in unit.feeds:
+    for name in (name for name, _, inward in definition.ports if inward and unit.origin):
         low = 0
         for word in unit.ports[name].inner:
             inputs[word], low = {"port": name, "low": low, "width": word.width}, low + word.width
@@ -44,7 +44,7 @@ def describe(unit: Unit, layout: Layout) -> dict[str, Any]:
         for child in (child for child in unit.children if child.origin is array):
             feeds = {name: logic.bits(nets) for name, nets in child.feeds.items()}
             widths = {name: child.ports[name].width for name in feeds}
-            children[stem] = describe(child, layout) | {"feeds": feeds, "widths": widths}
+            children[stem] = {"name": child.name, "feeds": feeds, "widths": widths}
     values = [*signals.values(), *(v for c in children.values() for v in c["feeds"].values())]
     roots = (unit.graph.nodes[at] for at in sorted({bit // WORD for v in values for bit in v}))
     return {
@@ -66,6 +66,7 @@ def _address(unit: Unit, layout: Layout, word: Word) -> dict[str, Any]:
     columns, run = home.shape[1], home.shape[2] if len(home.shape) > 2 else 1
     return {
         "width": word.width,
+        home.area: 1,
         "start": WORD * (home.start + (word.row * columns + word.column) * run),
         "instance" if home.own or word.child else "parent": WORD * home.stride,
         "copy": unit.pitch(word.array) if word.varying else 0,

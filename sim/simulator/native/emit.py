@@ -1,101 +1,127 @@
-"""The C source of a model: structures and functions for each unit, and the table of ports."""
+"""The C for one unit: its structures, a function for each block, and those that call them."""
 
 import re
 from collections.abc import Iterator
 from itertools import groupby
-from pathlib import Path
+from typing import NamedTuple
 
 from .blocks import Block, partition
 from .expressions import Expressions, number
 from .flags import Flags, groups, span
 from .functions import BlockFunction, indented
 from .layout import Layout
-from .nodes import walk
-from .storage import WORD, Array, Port, ones
-from .unit import Phase, Unit
+from .storage import WORD, Array, ones
+from .unit import Check, Face, Phase, Unit
 
-__all__ = ["emit"]
-
-_HERE = Path(__file__).parent
+__all__ = ["Code", "UnitSource"]
 
 
-def emit(top: Unit) -> tuple[str, Layout]:
-    blocks = {unit: partition(unit) for unit in walk([top], lambda unit: unit.children)}
-    flags = Flags(blocks)
-    layout = Layout(list(blocks), flags.words + 1)
+class Code(NamedTuple):
+    """`blocks` need only `body` and the faces of the unit and its children. `glue` needs all."""
 
-    lines = [*((_HERE / name).read_text() for name in ("prelude.h", "vectors.h"))]
-    lines += layout.declarations()
-    for unit in blocks:
-        lines += _UnitSource(unit, blocks[unit], flags, layout).lines()
-    inputs = [flag for flag in flags.of.values() if flag.unit is top]
-    words = range(min(flags.patterns(inputs), default=0), len(flags.initial) + 1)
-    lines += [
-        f"enum {{ PORTS = {len(top.ports)}, TOP_FLAG = {words.start}, TOP_FLAGS = {len(words)} }};",
-        f"static const u64 all_awake[] = {{{', '.join(map(number, [*flags.initial, 0]))}}};",
-        "static const struct port { u64 start, width, readers[TOP_FLAGS]; } ports[] = {",
-        *indented(_port(port, flags, layout, words) for port in top.ports.values()),
-        "};",
-        (_HERE / "interface.c").read_text(),
-    ]
-    return "\n".join(lines), layout
+    face: str
+    body: str
+    blocks: list[str]
+    macros: str  # for the children's glue
+    glue: str
+    checks: bool  # whether it has assertions
 
 
-def _port(port: Port, flags: Flags, layout: Layout, words: range) -> str:
-    start = layout.homes[port.arrays[0]].start if port.arrays else 0
-    patterns = flags.patterns(flags.readers(port.inner))
-    readers = ", ".join(number(patterns.get(word, 0)) for word in words)
-    return f"{{{start}, {port.width}, {{{readers}}}}},"
+class UnitSource:
+    """The glue has four functions, which cover all the unit's instances and their children.
 
-
-class _UnitSource:
-    """Each unit has four functions, which cover all its instances and their children.
-
-    `edge` advances them by a cycle, and `output` brings their outputs up to date. `refresh` does
-    that from the innermost unit outwards, and `init` gives them their power-up state.
+    `edge` advances them by a cycle, and `output` brings their outputs up to date. `refresh` wakes
+    everything and does that from the innermost unit outwards, and `init` gives the power-up state.
     """
 
-    def __init__(self, unit: Unit, blocks: list[Block], flags: Flags, layout: Layout) -> None:
+    def __init__(self, unit: Unit, parent: str | None) -> None:
         self.unit = unit
-        self.blocks = blocks
-        self.flags = flags
-        self.layout = layout
-        self.c = Expressions(unit, layout)
-        self.names = {b: f"{unit.name}_{b.phase.value}{at}" for at, b in enumerate(blocks)}
+        self.parent = parent
+        self.blocks = partition(unit)
+        self.flags = Flags(unit, self.blocks)
+        self.layout = Layout(unit, self.flags.words)
+        self.c = Expressions(unit, self.layout)
+        self.names = {b: f"{unit.name}_{b.phase.value}{at}" for at, b in enumerate(self.blocks)}
 
-    def lines(self) -> Iterator[str]:
-        bodies = [BlockFunction(block, self.flags, self.c).body() for block in self.blocks]
-        for value, constant in self.c.constants.items():
-            yield f"CONSTANT({self.c.bits}, {constant}, {number(value)});"
-        for block, body in zip(self.blocks, bodies, strict=True):
-            names = sorted({re.sub(r"[^A-Za-z0-9.]", "_", each.group) for each in block.effects})
-            result, log = (
-                ("struct update *", "struct update *log") if block.deferred else ("void ", "")
-            )
-            yield f"/* {' '.join(names)} */"
-            parameters = self._arguments("struct design *d", "u64 g", "u64 todo", log)
-            yield f"BLOCK {result}{self.names[block]}({parameters}) {{"
-            yield from ["    const u64 g = 0;"] * (groups(self.unit) == 1)
-            yield from indented(body + ["return log;"] * bool(block.deferred))
-            yield "}"
-        refresh = [*(f"{c.name}_refresh(d);" for c in self.unit.children), self._call("output")]
-        for name, steps in (
+    def face(self) -> Face:
+        unit, ports = self.unit, self.unit.ports.items()
+        readers = {
+            name: [sorted(flag[1:] for flag in self.flags.readers([word])) for word in port.inner]
+            for name, port in ports
+        }
+        shapes = {name: (port.name, port.width, port.count, port.vector) for name, port in ports}
+        return Face(unit.name, unit.vector, self.flags.words, shapes, readers)
+
+    def code(self) -> Code:
+        unit, c = self.unit, self.c
+        functions = {block: "\n".join(self._function(block)) for block in self.blocks}
+        constants = [f"CONSTANT({c.bits}, {name}, {number(n)});" for n, name in c.constants.items()]
+        glue = [
+            functions.pop(b) if self._wakes_parent(b) else f"{self._head(b)};" for b in self.blocks
+        ]
+        face = f"all->{self.parent}.{unit.name}" if self.parent else "all->face"
+        return Code(
+            "\n".join([*self.layout.face, f"#define FACE_{unit.name} (&{face})"]),
+            "\n".join(self.layout.body + constants),
+            list(functions.values()),
+            "\n".join(line for child in unit.children for line in self.flags.macros(child)),
+            "\n".join([*glue, *self._callers(), *(() if self.parent else self._ports())]),
+            any(isinstance(effect, Check) for effect in unit.effects),
+        )
+
+    def _wakes_parent(self, block: Block) -> bool:
+        return block.phase is Phase.OUTPUT and self.parent is not None
+
+    def _head(self, block: Block) -> str:
+        result = "struct update *" if block.deferred else "void "
+        return f"BLOCK {result}{self.names[block]}({', '.join(self._parameters(block))})"
+
+    def _parameters(self, block: Block) -> list[str]:
+        unit = self.unit
+        return [
+            f"struct {unit.name}_face *f",
+            f"struct {unit.name}_body *d",
+            *[f"struct {self.parent}_face *up"] * self._wakes_parent(block),
+            *["u64 g"] * (groups(unit) > 1),
+            *["u64 todo"] * (span(unit) > 1),
+            *["struct update *log"] * bool(block.deferred),
+        ]
+
+    def _function(self, block: Block) -> Iterator[str]:
+        names = sorted({re.sub(r"[^A-Za-z0-9.]", "_", each.group) for each in block.effects})
+        body = BlockFunction(block, self.flags, self.c).body()
+        yield f"/* {' '.join(names)} */"
+        yield f"{self._head(block)} {{"
+        yield from ["    const u64 g = 0;"] * (groups(self.unit) == 1)
+        yield from indented(body + ["return log;"] * bool(block.deferred))
+        yield "}"
+
+    def _callers(self) -> Iterator[str]:
+        name = self.unit.name
+        areas = [f"struct {name}_face *f = FACE_{name};", f"struct {name}_body *d = &all->{name};"]
+        areas += [f"struct {self.parent}_face *up = FACE_{self.parent};"] * bool(self.parent)
+        for function, steps in (
             ("output", self._run(Phase.OUTPUT)),
             ("edge", self._edge()),
-            ("refresh", refresh),
+            ("refresh", self._refresh()),
             ("init", self._init()),
         ):
-            yield f"static void {self.unit.name}_{name}(struct design *d) {{"
-            yield from indented(steps)
+            yield f"static void {name}_{function}(struct design *all) {{"
+            yield from indented([*areas, *steps])
             yield "}"
 
-    def _call(self, function: str) -> str:
-        return f"{self.unit.name}_{function}(d);"
-
-    def _arguments(self, design: str, group: str, todo: str, log: str) -> str:
-        """Those of a block's function, less the ones that its unit has no use for."""
-        given = design, group * (groups(self.unit) > 1), todo * (span(self.unit) > 1), log
-        return ", ".join(filter(None, given))
+    def _ports(self) -> Iterator[str]:
+        """The table through which interface.c reaches the top."""
+        flags, ports = self.flags, self.unit.ports.values()
+        words = range(len(flags.initial) + 1)
+        yield f"enum {{ PORTS = {len(ports)}, TOP_FLAGS = {len(words)} }};"
+        yield "static const struct port { u64 start, width, readers[TOP_FLAGS]; } ports[] = {"
+        for port in ports:
+            start = self.layout.homes[port.arrays[0]].start if port.arrays else 0
+            patterns = flags.patterns(flags.readers(port.inner))
+            readers = ", ".join(number(patterns.get(word, 0)) for word in words)
+            yield f"    {{{start}, {port.width}, {{{readers}}}}},"
+        yield "};"
 
     def _run(self, phase: Phase) -> Iterator[str]:
         """Calls the blocks of a phase that are awake, which then sleep until they are woken.
@@ -107,9 +133,9 @@ class _UnitSource:
         words = {at: list(each) for at, each in groupby(blocks, lambda b: self.flags.of[b].word)}
         lines = [line for at, members in words.items() for line in self._pass_gates(at, members)]
         if phase is not Phase.WIRE:
-            lines += [f"u64 awake{at} = take(&d->awake[{at} + g]);" for at in words]
+            lines += [f"u64 awake{at} = take(&f->awake[{at} + g]);" for at in words]
         for at, members in words.items():
-            awake = f"d->awake[{at} + g]" if phase is Phase.WIRE else f"awake{at}"
+            awake = f"f->awake[{at} + g]" if phase is Phase.WIRE else f"awake{at}"
             lines += self._dispatch(awake, members)
         if writes := sum(w in b.deferred for b in blocks for e in b.effects for w in e.writes):
             log = f"struct update first[{writes * span(self.unit)}], *log = first;"
@@ -120,9 +146,9 @@ class _UnitSource:
     def _pass_gates(self, at: int, blocks: list[Block]) -> Iterator[str]:
         """Wakes the blocks of one word for changes behind open gates, and shuts the gates again."""
         flags, gates = self.flags, range(max(len(self.flags.gates[block]) for block in blocks))
-        awake = f"d->awake[{at} + g]"
-        opened = [f"d->awake[{flags.opened(at, gate)} + g]" for gate in gates]
-        changed = [f"take(&d->awake[{flags.changed(at, gate)} + g])" for gate in gates]
+        awake = f"f->awake[{at} + g]"
+        opened = [f"f->awake[{flags.opened(at, gate)} + g]" for gate in gates]
+        changed = [f"take(&f->awake[{flags.changed(at, gate)} + g])" for gate in gates]
         if gates:
             yield f"{awake} |= {' | '.join(map(' & '.join, zip(changed, opened, strict=True)))};"
             yield from (f"{word} &= ~{awake};" for word in opened)
@@ -131,10 +157,9 @@ class _UnitSource:
         """For the blocks of one word. A jump to each that is awake beats a test of them all."""
         size, cases = span(self.unit), []
         for block in blocks:
-            bit, log = self.flags.of[block].bit, "log" * bool(block.deferred)
-            arguments = self._arguments("d", "g", "todo", log)
-            call = f"{'log = ' * bool(log)}{self.names[block]}({arguments})"
-            cases.append(f"case {bit // size}: {call}; break;")
+            arguments = ", ".join(each.split()[-1].lstrip("*") for each in self._parameters(block))
+            call = f"{'log = ' * bool(block.deferred)}{self.names[block]}({arguments})"
+            cases.append(f"case {self.flags.of[block].bit // size}: {call}; break;")
         return [
             f"while ({awake}) {{",
             f"    u64 block = __builtin_ctzll({awake}) / {size};",
@@ -150,20 +175,26 @@ class _UnitSource:
         for phase in Phase.WIRE, Phase.GANG, Phase.EDGE:
             yield from self._run(phase)
         for child in self.unit.children:
-            yield f"{child.name}_edge(d);"
-            yield f"{child.name}_output(d);"
+            yield f"{child.name}_edge(all);"
+            yield f"{child.name}_output(all);"
+
+    def _refresh(self) -> Iterator[str]:
+        yield f"static const u64 awake[] = {{{', '.join(map(number, [*self.flags.initial, 0]))}}};"
+        yield "memcpy(f->awake, awake, sizeof awake);"
+        yield from (f"{child.name}_refresh(all);" for child in self.unit.children)
+        yield f"{self.unit.name}_output(all);"
 
     def _init(self) -> Iterator[str]:
         for array in self.unit.arrays:
             if any(array.init):
                 yield from self._fill(array)
-        yield from (f"{child.name}_init(d);" for child in self.unit.children)
+        yield from (f"{child.name}_init(all);" for child in self.unit.children)
 
     def _fill(self, array: Array) -> Iterator[str]:
         unit, columns, name = self.unit, array.columns, array.name
         words = [row >> WORD * at & ones(WORD) for row in array.init for at in range(columns)]
         own = self.layout.homes[array].own
-        target = f"d->{unit.name}{'' if own else '_all'}[k].{name}"
+        target = f"d->{'own' if own else 'all'}[k].{name}"
         yield f"static const u64 {name}[] = {{{', '.join(map(number, words))}}};"
         yield f"for (int k = 0; k < {unit.instances if own else unit.parents}; k++)"
         if array.varying:

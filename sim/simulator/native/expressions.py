@@ -35,9 +35,9 @@ def is_mask(width: int) -> bool:
 
 
 class Expressions:
-    """In a block, `d` is the design, `k` the instance, `s` and `p` its structures, `copy` its
-    number among its siblings and `i` the number of a vector of copies. `splats` collects the
-    uniform values that vectors use, and `constants` the numbers.
+    """In a block, `f` and `d` are the unit's face and body, `k` the instance, `q`, `p` and `s` its
+    structures, `copy` its number among its siblings and `i` the number of a vector of copies.
+    `splats` collects the uniform values that vectors use, and `constants` the numbers.
     """
 
     def __init__(self, unit: Unit, layout: Layout) -> None:
@@ -52,11 +52,11 @@ class Expressions:
         """The word itself or, if it is varying, the address of all the copies' values."""
         array = word.array
         if word.child:
-            return f"d->{word.child}_all[k].{array.name}[{word.row}][{word.column}]"
+            return f"d->{word.child}.ports[k].{array.name}[{word.row}][{word.column}]"
         if array.pitch:
-            return f"p->{array.name}[0]"
+            return f"q->{array.name}[0]"
         if array in self._ports:
-            return f"p->{array.name}[{'copy' if array.rows > 1 else 0}][{word.column}]"
+            return f"q->{array.name}[{'copy' if array.rows > 1 else 0}][{word.column}]"
         structure = "s" if self._homes[array].own else "p"
         return f"{structure}->{array.name}[{self.scalar(row) if row else 0}][{word.column}]"
 

@@ -1,6 +1,6 @@
 """The flags that tell which blocks must run, because a word that they read has changed.
 
-`awake` has a bit for each block and each instance of its unit. The bits of a group of instances
+A unit's `awake` has a bit for each of its blocks and instances. The bits of a group of instances
 stand side by side, so one operation wakes several blocks for any of those instances.
 That pattern of words is repeated twice for each number of a gate (see gates.py): once for the
 changes behind the gate, and once for whether it is open.
@@ -12,45 +12,49 @@ from typing import NamedTuple
 
 from .blocks import Block
 from .gates import MOST_GATES, find_gates
-from .storage import GROUP, WORD, Word, ones
-from .unit import Phase, Unit
+from .storage import GROUP, WORD, Array, Word, ones
+from .unit import Child, Copies, Phase, Unit
 
 __all__ = ["Flag", "Flags", "groups", "span"]
 
 
-def span(unit: Unit) -> int:
+def span(unit: Copies) -> int:
     """How many of a unit's instances form a group."""
     return 1 if unit.instances == 1 else GROUP
 
 
-def groups(unit: Unit) -> int:
+def groups(unit: Copies) -> int:
     return -(-unit.instances // span(unit))
 
 
 class Flag(NamedTuple):
     """The bit of a block for its unit's first instance. Each further group has the next word."""
 
-    unit: Unit
+    unit: Copies
     word: int
     bit: int
 
 
 class Flags:
-    def __init__(self, blocks: dict[Unit, list[Block]]) -> None:
+    def __init__(self, unit: Unit, blocks: list[Block]) -> None:
+        self.unit = unit
         self.of: dict[Block, Flag] = {}
         self.initial: list[int] = []  # every block awake
         self._readers: defaultdict[Word, list[Flag]] = defaultdict(list)
-        for unit, members in blocks.items():
-            for phase in Phase:  # each starts a word of its own
-                bit = WORD
-                for block in (block for block in members if block.phase is phase):
-                    if bit == WORD:
-                        word, bit = len(self.initial), 0
-                        self.initial += [0] * groups(unit)
-                    self._add(block, Flag(unit, word, bit))
-                    bit += span(unit)
+        for phase in Phase:  # each starts a word of its own
+            bit = WORD
+            for block in (block for block in blocks if block.phase is phase):
+                if bit == WORD:
+                    word, bit = len(self.initial), 0
+                    self.initial += [0] * groups(unit)
+                self._add(block, Flag(unit, word, bit))
+                bit += span(unit)
         self.words = len(self.initial) * (1 + 2 * MOST_GATES)
-        self.gates = {block: find_gates(flag.unit, block) for block, flag in self.of.items()}
+        self.gates = {block: find_gates(unit, block) for block in self.of}
+        for child in unit.children:
+            for name, port in child.ports.items():
+                for inner, flags in zip(port.inner, child.face.readers[name], strict=True):
+                    self._readers[inner] = [Flag(child, *flag) for flag in flags]
         for block, flag in self.of.items():
             woken = dict.fromkeys(block.reads, flag)
             for gate, behind in enumerate(self.gates[block].values()):
@@ -72,20 +76,34 @@ class Flags:
     def readers(self, words: Iterable[Word]) -> list[Flag]:
         return [flag for word in words for flag in self._readers[word]]
 
-    def wake(self, writer: Unit, words: Sequence[Word]) -> str:
-        """The statements that wake the readers of some words, which one unit reads.
+    def wake(self, words: Sequence[Word]) -> str:
+        """The statements that wake the readers of some words that the unit has written.
 
         The variable `bit` has a bit for each instance in the writer's group `g` that changed them.
+        Only the parent knows who reads an output, so it defines a macro for each.
         """
+        word = words[0]
+        if word.peers and not word.child:
+            names = dict.fromkeys(_macro(self.unit, each.array) for each in words)
+            return "".join(f" {name}" for name in names if self.unit.origin)
         readers = self.readers(seen for word in words for seen in word.peers or [word])
-        if not readers:
-            return ""
-        reader, word = readers[0].unit, words[0]
+        awake = f"d->{word.child}.awake" if word.child else "f->awake"
         row = word.row if word.child and word.array.rows > 1 else None
+        return self._statements(self.unit, readers, awake, row)
+
+    def macros(self, child: Child) -> Iterator[str]:
+        """The ones with which a child's outputs wake this unit, whose face it knows as `up`."""
+        for port in (port for name, port in child.ports.items() if name not in child.feeds):
+            for array in port.arrays:
+                readers = self.readers(word for word, _ in port.outer if word.array is array)
+                wake = self._statements(child, readers, "up->awake", None)
+                yield f"#define {_macro(child, array)}{wake}"
+
+    def _statements(self, writer: Copies, readers: list[Flag], awake: str, row: int | None) -> str:
         return "".join(
             f" {statement};"
             for at, bits in self.patterns(readers).items()
-            for statement in _wake(writer, reader, row, at, bits)
+            for statement in _wake(writer, readers[0].unit, row, awake, at, bits)
         )
 
     @staticmethod
@@ -97,26 +115,32 @@ class Flags:
         return dict(sorted(patterns.items()))
 
 
-def _wake(writer: Unit, reader: Unit, row: int | None, at: int, bits: int) -> Iterator[str]:
+def _macro(unit: Copies, array: Array) -> str:
+    return f"WAKE_{unit.name}_{array.name}"
+
+
+def _wake(
+    writer: Copies, reader: Copies, row: int | None, awake: str, at: int, bits: int
+) -> Iterator[str]:
     pattern = f"{bits:#x}ull"
     if reader.instances == 1:
-        yield f"d->awake[{at}] |= {pattern}"
+        yield f"{awake}[{at}] |= {pattern}"
     elif reader.instances == writer.instances:
-        yield f"d->awake[{at} + g] |= bit * {pattern}"
+        yield f"{awake}[{at} + g] |= bit * {pattern}"
     elif writer.instances == 1:
         for group, members in enumerate(_by_group(reader, _rows(reader, row))):
-            yield from [f"d->awake[{at + group}] |= {members * bits:#x}ull"] * bool(members)
+            yield from [f"{awake}[{at + group}] |= {members * bits:#x}ull"] * bool(members)
     elif reader.instances > writer.instances:
         rows = _rows(reader, row)
-        yield f"wake(&d->awake[{at}], {pattern}, k * {reader.count} + {rows[0]}, {len(rows)})"
+        yield f"wake(&{awake}[{at}], {pattern}, k * {reader.count} + {rows[0]}, {len(rows)})"
     else:
-        yield f"wake(&d->awake[{at}], {pattern}, k / {writer.count}, 1)"
+        yield f"wake(&{awake}[{at}], {pattern}, k / {writer.count}, 1)"
 
 
-def _rows(unit: Unit, row: int | None) -> range:
+def _rows(unit: Copies, row: int | None) -> range:
     return range(unit.count) if row is None else range(row, row + 1)
 
 
-def _by_group(unit: Unit, instances: range) -> list[int]:
+def _by_group(unit: Copies, instances: range) -> list[int]:
     bits, size = ones(len(instances)) << instances.start, span(unit)
     return [bits >> size * group & ones(size) for group in range(groups(unit))]

@@ -36,13 +36,15 @@ class BlockFunction:
     def body(self) -> list[str]:
         unit, name = self.unit, self.unit.name
         if self._ganged:
-            return [f"struct {name}_all *p = d->{name}_all;", *self._instance()]
+            shared = f"struct {name}_ports *q = f->ports;", f"struct {name}_all *p = d->all;"
+            return [*shared, *self._instance()]
         copies = 1 if unit.vector else unit.count
         parent, copy = ("0", "k") if unit.parents == 1 else (f"k / {copies}", f"k % {copies}")
         lines = [
             f"const u64 copy = {copy};",
-            f"struct {name} *s = &d->{name}[k];",
-            f"struct {name}_all *p = &d->{name}_all[{parent}];",
+            f"struct {name}_own *s = &d->own[k];",
+            f"struct {name}_ports *q = &f->ports[{parent}];",
+            f"struct {name}_all *p = &d->all[{parent}];",
             *self._instance(),
         ]
         if span(unit) == 1:
@@ -56,7 +58,7 @@ class BlockFunction:
         if isinstance(write := effects[0], Write) and len(effects) == 1 and self._is_copy(write):
             words = -(-padded(self.unit.count) * write.word.array.pitch // WORD)
             moved = f"move({c.location(write.word)}, {c.location(write.value.detail)}, {words})"
-            return [f"if ({moved}) {{{self.flags.wake(self.unit, write.writes)} }}"]
+            return [f"if ({moved}) {{{self.flags.wake(write.writes)} }}"]
 
         if not self.unit.is_long or self.block.phase is not Phase.EDGE:
             return self._version(self.block)
@@ -150,7 +152,7 @@ class BlockFunction:
         yield from (f"u64 {name} = 0;" for name, _ in inside.values())
         yield from lines
         for name, words in inside.values():
-            if wake := self.flags.wake(self.unit, words):
+            if wake := self.flags.wake(words):
                 yield f"if ({name}) {{{wake} }}"
 
     def _lines(self, steps: list[Statement], outer: Scope) -> Iterator[str]:
@@ -173,7 +175,7 @@ class BlockFunction:
             elif isinstance(step, Move):
                 target = f"&{c.location(step.words[0], step.row)}"
                 moved = f"move({target}, {c.scalar(step.source)}, {len(step.words)})"
-                yield f"if ({moved}) {{{self.flags.wake(self.unit, step.words)} }}"
+                yield f"if ({moved}) {{{self.flags.wake(step.words)} }}"
             elif isinstance(step, Check):
                 yield self._check(step)
 
@@ -182,7 +184,7 @@ class BlockFunction:
         if scope in gates:
             word = self.flags.opened(flag.word, gates.index(scope))
             instance = "bit" if span(self.unit) > 1 else "1ull"
-            yield f"d->awake[{word} + g] |= {instance} << {flag.bit};"
+            yield f"f->awake[{word} + g] |= {instance} << {flag.bit};"
 
     def _compute(self, node: Node) -> Iterator[str]:
         c, name = self.c, f"n{node.id}"
@@ -210,7 +212,7 @@ class BlockFunction:
             yield f"{name}_{kind} = {'mask' if kind == 'm' else 'splat'}{c.bits}({name});"
 
     def _write(self, write: Write) -> str:
-        c, wake = self.c, self.flags.wake(self.unit, write.writes)
+        c, wake = self.c, self.flags.wake(write.writes)
         word, value = c.location(write.word, write.row), c.scalar(write.value)
         if write.word.varying:
             changes = f"set_element{self.unit.pitch(write.word.array)}({word}, copy, {value})"
@@ -254,7 +256,7 @@ class BlockFunction:
         return " & ".join(f"{'' if value else '~'}{self.c.mask(bit)}" for bit, value in tests)
 
     def _change(self, kind: str, write: Write) -> str:
-        key = kind, self.flags.wake(self.unit, write.writes)
+        key = kind, self.flags.wake(write.writes)
         return self._changes.setdefault(key, f"change{len(self._changes)}")
 
     def _check(self, check: Check) -> str:
@@ -267,7 +269,7 @@ class BlockFunction:
         instance = "todo & -todo" if span(self.unit) > 1 else "1ull"
         report = (
             f"fail(d->failure, sizeof d->failure, {_string(check.message)}{values}); "
-            f"d->awake[{flag.word} + g] |= ({instance}) << {flag.bit};"
+            f"f->awake[{flag.word} + g] |= ({instance}) << {flag.bit};"
         )
         if not check.varying:
             return report

@@ -1,5 +1,5 @@
 /* The functions of model.h, and those through which the native engine reaches inside the design.
- * They follow the generated code, which defines `struct design` and the table `ports`. */
+ * They follow the generated code, which defines `struct design`, `ports` and `failures`. */
 
 /* Mirrored by observer.py. A step sets value `result` from values `a`, `b` and `c`. */
 enum operation { LOAD, FIELD, ADD, SUB, MUL, DIV, SHL, SHR, AND, OR, XOR, EQ, LT, MUX };
@@ -14,6 +14,7 @@ struct watched {
 struct model {
     ALIGNED struct design design;
     void *allocation;
+    char failure[sizeof(((struct top_body *)0)->failure)];
 
     const struct step *steps;
     const struct watched *watched; /* the slots behind the ports */
@@ -21,18 +22,13 @@ struct model {
     u32 observed; /* steps whose results are up to date */
 };
 
-static void refresh(struct design *design) {
-    memcpy(design->awake, all_awake, sizeof all_awake);
-    top_refresh(design);
-}
-
 void *model_new(void) {
     /* calloc leaves pages untouched, so memories cost nothing until they are written. */
     u8 *allocation = calloc(1, sizeof(struct model) + _Alignof(struct model));
     struct model *m = (void *)(allocation + -(uintptr_t)allocation % _Alignof(struct model));
     m->allocation = allocation;
     top_init(&m->design);
-    refresh(&m->design);
+    top_refresh(&m->design);
     return m;
 }
 
@@ -50,7 +46,7 @@ void model_set(void *model, uint32_t slot, const uint32_t *words) {
     }
     if (changed)
         for (int k = 0; k < TOP_FLAGS; k++)
-            design->awake[TOP_FLAG + k] |= port->readers[k];
+            design->face.awake[k] |= port->readers[k];
 }
 
 void model_settle(void *model) {
@@ -103,15 +99,22 @@ void model_get(void *model, uint32_t slot, uint32_t *words) {
 }
 
 const char *model_tick(void *model) {
-    struct design *design = &((struct model *)model)->design;
-    design->failure[0] = 0;
-    top_edge(design);
-    return design->failure[0] ? design->failure : NULL;
+    struct model *m = model;
+    const char *first = NULL;
+    top_edge(&m->design);
+    UNROLLED for (int k = 0; failures[k]; k++) {
+        char *message = (char *)&m->design + failures[k];
+        if (RARELY(message[0])) {
+            first = first ? first : strcpy(m->failure, message);
+            memset(message, 0, sizeof m->failure);
+        }
+    }
+    return first;
 }
 
 /* All of the model's state, inputs included. It holds no pointers, so a copy of it is a snapshot. */
 void *model_state(void *model, u64 *bytes) {
-    *bytes = offsetof(struct design, failure);
+    *bytes = sizeof(struct design);
     return &((struct model *)model)->design;
 }
 
@@ -129,6 +132,6 @@ void model_deposit(void *model, const u64 *changes, u32 count) {
     struct model *m = model;
     for (u32 k = 0; k < count; k++)
         set_element1((u64 *)&m->design, changes[k] / 2, changes[k] % 2);
-    refresh(&m->design);
+    top_refresh(&m->design);
     m->observed = 0;
 }

@@ -1,6 +1,6 @@
 """Turns a definition into a unit: ports, state, children, and the effects of a cycle on them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from ....hdl.replicate import Replicated
@@ -14,7 +14,7 @@ from .netlist import Definition, nets_of
 from .simplify import simplify
 from .state import State, split
 from .storage import Port, Word, identifier
-from .unit import Phase, Unit, Write, cone
+from .unit import Child, Face, Phase, Unit, Write, cone
 from .wires import cut_input_wires, cut_wires
 
 __all__ = ["lower"]
@@ -25,18 +25,22 @@ _SINKS = (nir.FlipFlop, nir.SyncReadPort, nir.SyncWritePort, nir.Instance, *_PRO
 
 
 def lower(
-    definition: Definition, array: Replicated | None = None, name: str = "top", parents: int = 1
+    definition: Definition,
+    children: Sequence[tuple[Replicated, Face]] = (),
+    array: Replicated | None = None,
+    name: str = "top",
+    parents: int = 1,
 ) -> Unit:
     """The unit for the top of a design, or for the copies in `array`."""
 
     def lowered(*, vector: bool, ganged: bool = False, varying: Collection[str] = ()) -> Unit:
         logic = Logic(definition, Graph(across=vector), narrow_up_to=MOST_GANG_BITS * ganged)
         unit = Unit(name, array, parents, vector, logic)
-        _Lowering(unit).run(varying)
+        _Lowering(unit, children).run(varying)
         return unit
 
     many = array is not None and array.count >= _FEWEST_COPIES
-    if many and not definition.units:
+    if many and not children:
         # State is uniform until something varying is found to be written to it.
         varying: set[str] = set()
         while True:
@@ -66,8 +70,9 @@ def _shares_addresses(unit: Unit) -> bool:
 
 
 class _Lowering:
-    def __init__(self, unit: Unit) -> None:
+    def __init__(self, unit: Unit, children: Sequence[tuple[Replicated, Face]]) -> None:
         self.unit = unit
+        self.children = children
         self.logic = unit.logic
         self.definition = unit.logic.definition
 
@@ -112,11 +117,11 @@ class _Lowering:
                 outputs.append((port, nets))
         return outputs
 
-    def _declare_child(self, index: int, cell: Any) -> Unit:
-        number = cell.parameters["unit"]
-        array, definition = list(self.definition.units.items())[number]
-        name = f"{self.unit.name}_{number}{identifier(array.name)}"
-        child = lower(definition, array, name, self.unit.instances)
+    def _declare_child(self, index: int, cell: Any) -> Child:
+        array, face = self.children[cell.parameters["unit"]]
+        child = Child(face.name, array, self.unit.instances, face.vector, face)
+        for name, (label, width, count, vector) in face.ports.items():
+            child.ports[name] = Port(face.name, label, width, count, vector=vector)
         for port, (start, width) in cell.ports_o.items():
             nets = nets_of(index, start, start + width)
             for word, places in child.ports[port].outer:
@@ -125,7 +130,7 @@ class _Lowering:
                 self.logic.drive(driven, list(driven.values()))
         return child
 
-    def _feed(self, child: Unit, cell: Any) -> None:
+    def _feed(self, child: Child, cell: Any) -> None:
         child.feeds = {RESET: self.definition.nets(self.definition.reset), **cell.ports_i}
         for name, nets in child.feeds.items():
             bits = self.logic.bits(nets)

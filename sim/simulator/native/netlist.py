@@ -1,6 +1,5 @@
-"""Amaranth's netlist of a component, with one definition for each `Replicated` in it."""
+"""Amaranth's netlist of one unit, in which an instance stands for each `Replicated`."""
 
-import warnings
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,13 +9,13 @@ from amaranth.lib import wiring
 
 from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
-from ..design.clocking import elaborate
-from ..design.internals import NetlistEmitter, PortDirection, Slice, mark_used, memory_data, nir
+from ..design.clocking import Clock
+from ..design.internals import NetlistEmitter, PortDirection, Slice, memory_data, nir
 from ..design.signals import RESET, ports
 from .nodes import walk
 from .storage import WORD
 
-__all__ = ["Definition", "Piece", "fields", "nets_of", "place"]
+__all__ = ["Definition", "Piece", "fields", "nets_of", "place", "stand_in"]
 
 _REPLICATED = "anesim$replicated"
 _COMBINATIONAL = (
@@ -112,16 +111,19 @@ class _Emitter(NetlistEmitter):
         return (nets, signed) if whole is value else (nets[start : start + len(value)], False)
 
 
+def stand_in(array: Replicated, number: int) -> Module:
+    """What takes the place of a unit's copies in the definition around them."""
+    pins = [("i" if inward else "o", name, signal) for name, signal, inward in ports(array)]
+    m = Module()
+    m.submodules += Instance(_REPLICATED, ("p", "unit", number), *pins)
+    return m
+
+
 class Definition:
-    """One component, elaborated once, however many copies of it there are.
+    """One component, elaborated once, however many copies of it there are."""
 
-    It is the component's platform, which is how it learns of the units that it replicates.
-    """
-
-    def __init__(self, component: wiring.Component) -> None:
-        self.component = component
-        self.units: dict[Replicated, Definition] = {}
-        self.fragment, domain = elaborate(component, platform=self)
+    def __init__(self, component: wiring.Component, fragment: Fragment, domain: Clock) -> None:
+        self.fragment = fragment
         self.reset = domain.rst
         self.ports = [(RESET, self.reset, True), *ports(component)]
 
@@ -140,27 +142,6 @@ class Definition:
         [self.clock] = self.nets(domain.clk)
         self._refuse_unknown_cells()
         self.pieces = self._sorted_pieces()
-
-    def replicate(self, array: Replicated) -> Module:
-        unit = Definition(array.factory())
-        if output := unit._combinational_output():
-            warnings.warn(
-                f"output {output} of {type(array.unit).__name__} depends on an input in the same "
-                "cycle, so the native engine compiles each copy on its own, which is slow",
-                stacklevel=1,
-            )
-            return array.elaborate(platform=None)
-        mark_used(array.unit)
-        self.units[array] = unit
-        pins = [("i" if inward else "o", name, signal) for name, signal, inward in ports(array)]
-        m = Module()
-        m.submodules += Instance(_REPLICATED, ("p", "unit", len(self.units) - 1), *pins)
-        return m
-
-    def inside(self, array: Replicated) -> Fragment:
-        """The shared definition of a `Replicated` at any depth; empty if it has none."""
-        found = (d.units.get(array) for d in walk([self], lambda d: d.units.values()))
-        return next((unit.fragment for unit in found if unit), Fragment())
 
     def nets(self, signal: Signal) -> list[int]:
         if signal in self.netlist.signals:
@@ -254,7 +235,7 @@ class Definition:
             return [piece for span in fields(cell, width) for piece in Piece(index, *span).words()]
         return [Piece(index, 0, width)] if width else []
 
-    def _combinational_output(self) -> str | None:
+    def combinational_output(self) -> str | None:
         """The name of an output that an input reaches without passing a register."""
         inputs = {net for _, signal, inward in self.ports if inward for net in self.nets(signal)}
         for name, signal, inward in self.ports:

@@ -41,6 +41,7 @@ class _Copy:
         outer = parent.instance if parent else 0
         self.instance: int = outer if unit["vector"] else outer * unit["count"] + number
         self._steps = {"start": 1, "instance": self.instance, "parent": outer, "copy": number}
+        self._steps |= {area: WORD * unit[area] for area in ("face", "body")}
         self._children: dict[tuple[str, int], _Copy] = {}
         self._nodes: dict[int, Node] = {}
         self._bits: dict[int, Bits] = {0: [0, 1]}
@@ -101,9 +102,13 @@ class _Copy:
 
 
 class Observer:
-    def __init__(self, description: dict[str, Any]) -> None:
+    def __init__(self, description: list[Any]) -> None:
+        units = {name: unit | areas for name, areas, unit in description}
+        for unit in units.values():
+            for child in unit["children"].values():
+                child |= units[child["name"]]
         self._wiring = Wiring(Graph())
-        self._top = _Copy(description, self._wiring)
+        self._top = _Copy(units["top"], self._wiring)
 
     def program(self, names: list[str]) -> Program:
         """A signal takes all the steps up to its own. Registers come first, so they are cheap."""

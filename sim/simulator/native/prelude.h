@@ -13,7 +13,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline, unused))
-#define BLOCK static __attribute__((noinline))
+#define BLOCK __attribute__((noinline, visibility("hidden")))
 #define ALIGNED _Alignas(64)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
 #define UNROLLED _Pragma("GCC unroll 16")

@@ -92,8 +92,10 @@ class Port:
     """
 
     def __init__(self, unit: str, name: str, width: int, count: int, *, vector: bool) -> None:
+        self.name = name
         self.width = width
         self.count = count
+        self.vector = vector
         self.arrays: list[Array] = []
         self.inner: list[Word] = []
         self.outer: list[tuple[Word, Sequence[int | None]]] = []

@@ -4,7 +4,7 @@ import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ....hdl.replicate import Replicated
 from .graph import Graph
@@ -12,7 +12,7 @@ from .logic import Logic
 from .nodes import Literal, Node, walk
 from .storage import GROUP, NARROW, WORD, Array, Port, Word
 
-__all__ = ["Check", "Effect", "Move", "Phase", "Unit", "Write", "cone"]
+__all__ = ["Check", "Child", "Copies", "Effect", "Face", "Move", "Phase", "Unit", "Write", "cone"]
 
 
 class Phase(enum.Enum):
@@ -102,24 +102,25 @@ class Check(Effect):
         return super().rewired(new, values=tuple(new[node] for node in self.values), **changes)
 
 
+class Face(NamedTuple):
+    """All that the translation of a unit knows of a unit inside it, as plain data."""
+
+    name: str
+    vector: bool
+    flag_words: int
+    ports: dict[str, tuple[str, int, int, bool]]  # the name in C, width, count and `vector`
+    readers: dict[str, list[list[tuple[int, int]]]]  # for each word of a port, the flags it wakes
+
+
 @dataclass(eq=False)
-class Unit:
+class Copies:
     """The copies of a definition. Those of a `vector` unit are all computed at once."""
 
     name: str
     origin: Replicated | None  # None for the top
     parents: int  # how many copies there are of the unit around it
     vector: bool
-    logic: Logic
-    ports: dict[str, Port] = field(default_factory=dict)
-    arrays: list[Array] = field(default_factory=list)
-    children: list["Unit"] = field(default_factory=list)
-    effects: list[Effect] = field(default_factory=list)
-    feeds: dict[str, list[int]] = field(default_factory=dict)  # its inputs, as the parent's nets
-
-    @property
-    def graph(self) -> Graph:
-        return self.logic.graph
+    ports: dict[str, Port] = field(default_factory=dict, kw_only=True)
 
     @property
     def count(self) -> int:
@@ -131,13 +132,33 @@ class Unit:
         return self.parents * (1 if self.vector else self.count)
 
     @property
+    def port_arrays(self) -> list[Array]:
+        return [array for port in self.ports.values() for array in port.arrays]
+
+
+@dataclass(eq=False)
+class Child(Copies):
+    """A unit as its parent sees it."""
+
+    face: Face
+    feeds: dict[str, list[int]] = field(default_factory=dict)  # its inputs, as the parent's nets
+
+
+@dataclass(eq=False)
+class Unit(Copies):
+    logic: Logic
+    arrays: list[Array] = field(default_factory=list)
+    children: list[Child] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+
+    @property
+    def graph(self) -> Graph:
+        return self.logic.graph
+
+    @property
     def is_long(self) -> bool:
         """Whether its copies fill enough vectors to repay special care of their loop."""
         return self.vector and self.count >= 4 * GROUP
-
-    @property
-    def port_arrays(self) -> list[Array]:
-        return [array for port in self.ports.values() for array in port.arrays]
 
     @cached_property
     def element_bits(self) -> int:

@@ -22,7 +22,7 @@ typedef VECTOR(long long s64, VECTOR_BYTES);
 
 /* Given a true constant, gcc 12 builds the vector anew in every iteration of a long loop. */
 #define CONSTANT(bits, name, value)                                                                \
-    __attribute__((visibility("hidden"))) union {                                                  \
+    __attribute__((weak, visibility("hidden"))) union {                                            \
         u##bits elements[ELEMENTS##bits];                                                          \
         v##bits vector;                                                                            \
     } name = {{[0 ... ELEMENTS##bits - 1] = value}}

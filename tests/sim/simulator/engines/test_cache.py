@@ -134,17 +134,16 @@ def test_a_temporary_folder_that_another_user_made_is_not_used(root, tmp_path, m
 
 def test_a_read_only_cache_serves_what_it_has_and_the_rest_goes_home(root, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "home"))
-    entry, opened = cached(["key"], write), Path.open
+    entry, opened = cached(["key"], write), os.open
 
     def refuse(*_, **__):
         raise OSError(errno.EROFS, "Read-only file system")
 
-    def read_only(path, mode="r", *more, **options):
-        return (refuse if "w" in mode and root in path.parents else opened)(
-            path, mode, *more, **options
-        )
+    def read_only(path, flags, *more, **options):
+        writes = flags & os.O_CREAT and root in Path(path).parents
+        return (refuse if writes else opened)(path, flags, *more, **options)
 
-    monkeypatch.setattr(Path, "open", read_only)
+    monkeypatch.setattr(os, "open", read_only)
     monkeypatch.setattr(os, "utime", refuse)
     assert cached(["key"], pytest.fail) == entry
     assert cached(["new"], write).parent == tmp_path / "home" / "anesim"

@@ -22,6 +22,7 @@ from amaranth.lib.wiring import In, Out
 
 from anesim.hdl.errors import InputError
 from anesim.hdl.replicate import Replicated
+from anesim.sim.simulator.design.clocking import elaborate
 from anesim.sim.simulator.engines import RtlAssertionError
 from anesim.sim.simulator.native import translate
 from anesim.sim.simulator.native.blocks import partition
@@ -196,7 +197,7 @@ def gated(m, a, y):
 
 def test_a_change_behind_a_shut_gate_is_seen_when_it_opens():
     circuit = design(gated, a=9)
-    top = lower(Definition(circuit()))
+    top = lower(Definition(component := circuit(), *elaborate(component, None)))
     assert any(find_gates(top, block) for block in partition(top))
     with open_engine("native", circuit) as engine:
         for a, seen in (3, 0), (256 | 3, 3), (256 | 5, 5), (6, 5), (7, 5), (256 | 7, 7):
