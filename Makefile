@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The reference model's small matrix products only lose time to BLAS threads.
 export OPENBLAS_NUM_THREADS ?= 1
+# The tests start many Pythons, and without cached bytecode each compiles the source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-slow test-all networks lint silicon bench synth mutants clean
 
