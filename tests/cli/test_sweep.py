@@ -33,7 +33,8 @@ from tests.onnx_graphs import GraphBuilder
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.standard_normal((32, 64), np.float32) / 8
 X = RANDOM.standard_normal((1, 64, 4, 32)).astype(np.float16)
-PROGRAM = build_program(X.shape, [Conv(WEIGHTS)])  # for 16 cores, so it fails on fewer
+PROGRAM = build_program(X.shape, [Conv(WEIGHTS)])
+ONE_FAILS = "l2_bytes=4096,2097152"  # the program needs more L2 than the first
 
 
 @pytest.fixture(autouse=True)
@@ -57,31 +58,36 @@ def column(*names):
 
 
 def test_each_combination_gets_a_row_and_a_failed_point_loses_no_other(capsys):
-    assert main(arguments("--set", "cores=2,16", "--set", "lanes=16,8,8")) == 1
-    assert column("cores", "lanes", "status") == [
-        "2 8 failed",
-        "2 16 failed",
-        "16 8 ok",
-        "16 16 ok",
+    assert main(arguments("--set", ONE_FAILS, "--set", "lanes=16,8,8")) == 1
+    assert column("lanes", "l2_bytes", "status") == [
+        "8 4096 failed",
+        "8 2097152 ok",
+        "16 4096 failed",
+        "16 2097152 ok",
     ]
-    assert column("macs") == ["", "", *[str(WEIGHTS.size * 4 * 32)] * 2]
-    assert "cores" in table()[0]["error"]
+    assert column("macs") == ["", str(WEIGHTS.size * 4 * 32)] * 2
+    assert "more L2" in table()[0]["error"]
     last = capsys.readouterr().err.splitlines()[-1]
-    assert last.startswith("anesim: error: 2 of 4 points failed, the first at cores=2 lanes=16: ")
+    assert last.startswith(
+        "anesim: error: 2 of 4 points failed, the first at l2_bytes=4096 lanes=16"
+    )
 
 
 def test_a_second_sweep_keeps_the_finished_rows_and_retries_the_failed(tmp_path, capsys):
-    main(arguments("--set", "cores=2,16"))
+    main(arguments("--set", ONE_FAILS))
     path = tmp_path / "sweep.csv"
     # As a spreadsheet saves it, and with a mark that a second run of the point would erase.
     text = path.read_text().replace(",reference,", ",kept,").replace("False", "FALSE")
     path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     capsys.readouterr()
-    assert main(arguments("--set", "cores=2,16")) == 1
+    assert main(arguments("--set", ONE_FAILS)) == 1
     progress = capsys.readouterr().err.splitlines()
-    assert progress[:2] == ["anesim: 1 of 2 points are done already", "anesim: 2/2 cores=2: failed"]
+    assert progress[:2] == [
+        "anesim: 1 of 2 points are done already",
+        "anesim: 2/2 l2_bytes=4096: failed",
+    ]
     assert main(arguments("--set", "lanes=8")) == 0
-    assert column("cores", "lanes", "engine") == ["2 128 ", "16 8 reference", "16 128 kept"]
+    assert column("lanes", "status", "engine") == ["8 ok reference", "128 failed ", "128 ok kept"]
 
 
 def test_a_spreadsheet_may_reorder_add_columns_and_use_decimal_commas():
@@ -232,7 +238,7 @@ def test_onnx_is_compiled_for_each_point():
 
 @pytest.mark.slow
 def test_a_cluster_gives_the_same_table_and_survives_a_failed_point(tmp_path):
-    words = arguments("--set", "cores=2,16")
+    words = arguments("--set", ONE_FAILS)
     main(words)
     local = column("cores", "status", "macs", "outputs_hash", "error", "point_hash")
     (tmp_path / "sweep.csv").unlink()
