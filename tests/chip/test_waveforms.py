@@ -112,7 +112,8 @@ def test_each_lane_does_one_mac_in_every_cycle(recording):
     stepping = t[f"{LANES}.step.enable"]
     t.assert_count(stepping, channels * CONFIG.pass_channels)
     assert len(stepping.rises()) == 1
-    terms = np.repeat(np.arange(1, channels + 1), CONFIG.pass_channels)
+    block = 1 << program.tasks()[0]["Common.ConvCfg.OCGSize"]
+    terms = np.tile(np.repeat(np.arange(1, channels + 1), block), CONFIG.pass_channels // block)
     for lane, pixel in enumerate(pixels):
         sums = (terms * pixel << 16).tolist()
         t.assert_sequence(t[f"{LANES}.lane{lane}.accumulator"], sums, when=stepping)

@@ -49,8 +49,8 @@ def test_a_value_of_the_wrong_type_is_refused():
 
 
 def test_a_width_follows_the_lanes_until_it_is_chosen():
-    narrow = replace(Config(planar_elements=16), lanes=32)
-    assert (narrow.bus_elements, narrow.planar_elements) == (4, 16)
-    assert narrow.departures() == {"lanes": 32, "planar_elements": 16}
+    narrow = replace(Config(planar_elements=8), lanes=32)
+    assert (narrow.bus_elements, narrow.planar_elements) == (4, 8)
+    assert narrow.departures() == {"lanes": 32, "planar_elements": 8}
     with pytest.raises(InputError, match="bus_elements must be at most the 8 lanes, not 16"):
         Config(lanes=8, bus_elements=16)

@@ -44,7 +44,7 @@ def test_taps_come_in_the_order_of_the_stream(open_bench, configure, size, strid
 
 def test_scales_and_biases_come_first_and_neighbours_share_a_read(open_bench, configure):
     bench = open_bench(lambda: Gather(CONFIG))
-    openers = {"core.has_scales": 1, "has_acc_bias": 1, "has_bias": 1}
+    openers = {"core.post.per_channel": 1, "has_acc_bias": 1, "has_bias": 1}
     sweep = {"x": {"kernel": 3, "pad": 1}, "y": {"kernel": 1}}
     configure(bench, sweep=sweep, convolution={"in_channels": 1, "has_kernel": 1, **openers})
     rows = requests_of(bench, segments=2, **{"strip.stop": 20})

@@ -11,7 +11,7 @@ from anesim.hdl.config import Config
 from anesim.hdl.control.parser import PacketParser
 from anesim.hdl.control.word_counter import WordCounter
 from anesim.hdl.core.accumulators import Accumulators
-from anesim.hdl.dma.bursts import burst_length
+from anesim.hdl.dma.bursts import longest_burst
 from anesim.hdl.dma.kernel_fetcher import KernelFetcher
 from tools.formal import PROOFS, accumulator
 from tools.formal.solver import Verdict, prove_lemmas, reach_covers
@@ -29,7 +29,7 @@ BUGS = {
         "Mux(0, old.flags,",
     ),
     "ready_ignored": ("axi", BusMaster._write, "m.If(axi.wready)", "m.If(axi.wvalid)"),
-    "page_ignored": ("axi", burst_length, "minimum(longest, to_page_end)", "longest"),
+    "page_ignored": ("axi", longest_burst, "minimum(longest, to_page_end)", "longest"),
     "one_line_too_far": (
         "kmem_ring",
         KernelFetcher.elaborate,
