@@ -73,9 +73,17 @@ def test_a_bad_layout_is_refused(article, load, layout, members, message):
         load(article.image, ".bin", layout=layout(**members))
 
 
-@pytest.mark.parametrize("data", [bytes(700), b"\x7fELF\2\1\1" + bytes(range(256)), b"PK\3\4\0"])
-def test_a_foreign_file_is_refused(load, data):
-    with pytest.raises(InputError, match="not a program"):
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (bytes(700), "not a program"),
+        (b"\x7fELF\2\1\1" + bytes(range(256)), "not a program"),
+        (b"PK\3\4\0", "a PyTorch checkpoint"),
+    ],
+    ids=["zeros", "ELF", "zip"],
+)
+def test_a_foreign_file_is_refused(load, data, message):
+    with pytest.raises(InputError, match=message):
         load(data, ".bin")
 
 
