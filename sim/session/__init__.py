@@ -20,6 +20,7 @@ from ..runners.installed import Installed, Run, open_runner
 from ..runners.totals import joined
 from ..verdict import Judgement, Output, Verdict
 from .cache import Block, Cache
+from .host_states import HostStates
 from .opening import open_cache
 from .ports import Ports
 from .programs import Programs
@@ -80,7 +81,7 @@ class Session:
             raise InputError("a model with states of its own has its own capacity")
         self._programs = Programs(self._runner)
         self._checkpoint = _Checkpoint({})
-        self._memory: StateMemory | None = None
+        self._memory: StateMemory | HostStates | None = None
         self._memory_is_current = False
 
     @property
@@ -169,7 +170,8 @@ class Session:
             installed, end = self._program_for(cache, block), length + block.size
             if runs and self._memory:
                 states = self._memory.read(length)
-            runs.append(self._job(installed, block.inputs, options, end, first=not runs))
+            midway = _Checkpoint(states, length) if runs else None
+            runs.append(self._job(installed, block.inputs, options, end, midway))
             accuracies.append(cache.accuracy(tokens, length, states, runs[-1].outputs))
             length = end - block.padding
         outputs = cache.joined([run.outputs for run in runs], blocks)
@@ -189,19 +191,22 @@ class Session:
         inputs: Arrays,
         options: RunOptions,
         tokens: int = 0,
-        *,
-        first: bool = True,
+        midway: _Checkpoint | None = None,
     ) -> Run:
-        """`tokens` will be in the cache after it. A step's `first` job starts at the checkpoint."""
-        program, arrays = installed.program, installed.prepare(inputs)
-        if first and not (self._memory_is_current and self._memory and self._memory.suits(program)):
-            self._restore(StateMemory(self._runner, program.plan.states, self.capacity))
-        assert self._memory
+        """`tokens` will be in the cache after it. A step's later jobs start `midway`."""
+        plan, hosted = installed.program.plan, self._programs.hosted_states
+        layout = plan.inputs[-hosted:] if hosted else plan.states
+        if not (
+            self._memory and self._memory.layout == layout and (midway or self._memory_is_current)
+        ):
+            memory = (
+                HostStates(plan.inputs[-hosted:], self.capacity)
+                if hosted
+                else StateMemory(self._runner, plan.states, self.capacity)
+            )
+            memory.write(*(midway or self._checkpoint))
+            old, self._memory = self._memory, memory
+            if old:
+                old.free()
         self._memory_is_current = False  # until the step has ended well
-        return installed.run(arrays, options, self._memory.bars(program, tokens))
-
-    def _restore(self, memory: StateMemory) -> None:
-        memory.write(*self._checkpoint)
-        old, self._memory = self._memory, memory
-        if old:
-            old.free()
+        return self._memory.run(installed, inputs, options, tokens)

@@ -6,11 +6,12 @@ import numpy as np
 
 from ...hdl.errors import InputError
 from ...toolchain.formats.host import State
-from ...toolchain.formats.program import Program
-from ..runners.base import Runner
-from ..runners.memory import Bars, Pointer, Region
+from ..runners.arrays import Arrays
+from ..runners.base import Runner, RunOptions
+from ..runners.installed import Installed, Run
+from ..runners.memory import Pointer, Region
 
-__all__ = ["StateMemory"]
+__all__ = ["StateMemory", "fill"]
 
 
 class StateMemory:
@@ -21,40 +22,31 @@ class StateMemory:
     """
 
     def __init__(self, runner: Runner, states: Sequence[State], capacity: int | None) -> None:
-        self._runner, self._states, self._slides = runner, states, capacity is not None
+        self._runner, self.layout, self._slides = runner, states, capacity is not None
         ends = {
             s.bar: s.offset + s.shape[0] * s.strides[0] + self._distance(s, capacity or 0)
             for s in sorted(states, key=lambda state: state.offset)
         }
         self._regions = {bar: Region(end) for bar, end in ends.items()}
 
-    def suits(self, program: Program) -> bool:
-        return program.plan.states == self._states
-
-    def bars(self, program: Program, tokens: int) -> Bars:
-        """For a job of `program` after which the windows will hold so many `tokens`."""
-        regions = {state.name: self._regions[state.bar] for state in self._states}
-        return {
-            state.bar: Pointer(regions[state.name], self._distance(state, tokens))
-            for state in program.plan.states
+    def run(self, installed: Installed, inputs: Arrays, options: RunOptions, tokens: int) -> Run:
+        """One job, after which the windows will hold so many `tokens`."""
+        bars = {
+            state.bar: Pointer(self._regions[state.bar], self._distance(state, tokens))
+            for state in self.layout
         }
+        return installed.run(installed.prepare(inputs), options, bars)
 
     def read(self, tokens: int) -> dict[str, np.ndarray]:
         """Of each window, only the rows that hold the `tokens`."""
         contents = {bar: region.read() for bar, region in self._regions.items()}
-        return {s.name: self._view(s, contents[s.bar], tokens) for s in self._states}
+        return {s.name: self._view(s, contents[s.bar], tokens) for s in self.layout}
 
     def write(self, arrays: Mapping[str, np.ndarray], tokens: int) -> None:
         """The inverse of `read`. What `arrays` lack becomes zeros."""
         contents = {bar: bytearray(region.size) for bar, region in self._regions.items()}
-        for state in (state for state in self._states if state.name in arrays):
-            view, array = self._view(state, contents[state.bar], tokens), arrays[state.name]
-            if view.shape != array.shape:
-                raise InputError(
-                    f"these inputs need a state {state.name!r} of shape {view.shape}, and the "
-                    f"session holds one of {array.shape}; reset it first"
-                )
-            view[...] = array
+        for state in (state for state in self.layout if state.name in arrays):
+            fill(state.name, self._view(state, contents[state.bar], tokens), arrays[state.name])
         for bar, region in self._regions.items():
             region.write(contents[bar])
 
@@ -69,3 +61,12 @@ class StateMemory:
         offset = state.offset + self._distance(state, tokens)
         view: np.ndarray = np.ndarray(state.shape, "<f2", contents, offset, state.strides)
         return view[..., state.shape[-2] - tokens :, :] if self._slides else view
+
+
+def fill(name: str, state: np.ndarray, array: np.ndarray) -> None:
+    if state.shape != array.shape:
+        raise InputError(
+            f"these inputs need a state {name!r} of shape {state.shape}, and the session holds one "
+            f"of {array.shape}; reset it first"
+        )
+    state[...] = array

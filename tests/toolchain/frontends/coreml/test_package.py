@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from anesim.hdl.errors import InputError
-from anesim.sim import Model
+from anesim.sim import Model, Session
 from anesim.toolchain.compiler import compile_model
 from anesim.toolchain.frontends import open_model, read_model
 
@@ -165,3 +165,18 @@ def test_a_mac_keeps_an_fp32_package_off_its_engine(ct, mb, convert, fp16):
     assert compile_model(model).task_count > 0
     (place,) = compile_model(model, placement="apple").metadata["placement"]
     assert (place["on"], "FP32" in place["why"]) == ("chip" if fp16 else "host", not fp16)
+
+
+def test_the_host_keeps_a_state_that_it_reads(ct, mb, convert):
+    def body(x, total):
+        angle = mb.atan(x=mb.read_state(input=total))
+        return mb.coreml_update_state(state=total, value=mb.add(x=angle, y=x))
+
+    fp16 = ct.converters.mil.mil.types.fp16
+    model = convert(body, mb.TensorSpec((4,), fp16), mb.StateTensorSpec((4,), fp16))
+    session, wanted = Session(model, "reference"), np.zeros(4)
+    for x in RANDOM.standard_normal((3, 4)):
+        np.testing.assert_allclose(
+            *session.predict([x]), wanted := np.arctan(wanted) + x, atol=5e-3
+        )
+    np.testing.assert_allclose(*Model(model, "reference").predict([x]), x, atol=2e-3)
