@@ -118,7 +118,6 @@ def fix_model(
 
 class _Fixer:
     def __init__(self, source: Path, inputs: Arrays, shapes: Shapes | None, config: Config) -> None:
-        open_editor(source)  # which refuses what it cannot rewrite, before the long part
         opened = open_model(source)
         names = ([each.name for each in group] for group in (opened.inputs, opened.optional_inputs))
         self.arrays: Mapping[str, np.ndarray] = by_name(inputs, *names)
@@ -127,6 +126,7 @@ class _Fixer:
             not isinstance(n, int) for d in opened.inputs for n in d.shape or [None]
         )
         compiled = Compiled.of(opened, config, shapes, self.arrays)
+        open_editor(source)  # which refuses what it cannot rewrite, before the long part
         assert compiled.network
         self._truth = compiled.network
         self.original = _Version(source, self._truth, self._error(compiled))

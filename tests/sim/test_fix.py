@@ -12,6 +12,7 @@ from anesim.cli.main import main
 from anesim.hdl import InputError
 from anesim.sim import Model
 from anesim.sim.fix import fix_model
+from anesim.toolchain.editing import open_editor
 
 RANDOM = np.random.default_rng(0)
 LOG_SOFTMAX = "(float[n, 3] x) => (float[n, 3] y) { p = Softmax<axis = -1>(x) y = Log(p) }"
@@ -92,7 +93,7 @@ def test_a_remedy_that_would_change_an_output_is_left_to_the_user(tmp_path):
     fix = fix_model(save(tmp_path / "m.onnx", graph), [[400, 1]], tmp_path / "f.onnx")
     assert str(fix).startswith("not fixed") and "not written" in fix.left[0].remedy
     with pytest.raises(InputError, match="can be rewritten"):
-        fix_model(tmp_path / "m.mlmodel", [], tmp_path / "f.mlmodel")
+        open_editor(tmp_path / "m.mlmodel")
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ class Step(NamedTuple):
         return planes and not isinstance(self.operator, op.MatMul | Conv)
 
 
-Splice = Sequence[Step]  # the last gives a tensor of the file anew, and the others have new names
+Splice = list[Step]  # the last gives a tensor of the file anew, and the others have new names
 
 
 def splices(change: Change, tensors: TensorShapes) -> list[Splice]:
