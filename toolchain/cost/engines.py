@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
 from ...hdl.l2.corner_turn import LINE_CHANNELS, TURN_TILES
-from ...hdl.neural.gather import HALO
+from ...hdl.l2.memory import read_bytes
+from ...hdl.neural.gather import HALO, load_elements
 from ...hdl.registers import Placement, TaskType
 from ..assembly.tasks import align
 from .work import CoreWork, Work
@@ -16,7 +17,6 @@ _DECODED_SLOTS = 8  # that a core's decoder gets through in a cycle
 _TURNAROUND = 4  # cycles from a bank's last term, through its draining, to its next first term
 _SEEK = 1  # cycles for a core to find a pass's place in its stream
 _TABLE_BYTES = 128
-L1_VECTORS = 4
 
 
 class Effort(NamedTuple):
@@ -93,7 +93,7 @@ def _planar(work: Work, strip: int, rows: int, config: Config) -> Effort:
         scale_bias = work.type == TaskType.SCALE_BIAS and not work.sources[0].transposed
         beats, reads = (beats, reads) if scale_bias else (lines * width, lines * width)
     if work.type == TaskType.POOL:
-        reads = beats * math.prod(work.window.size)
+        reads = beats * work.window.size[0] * ceil(work.window.size[1], config.pool_taps)
     else:
         reads *= len(work.sources) + (work.type == TaskType.SCALE_BIAS)
     cycles = max(beats, reads)
@@ -112,6 +112,9 @@ class _Passes:
         turns = work.result.transposed or work.result.interleave > 1
         if turns and not neural.total:  # the planner deals such channels by itself
             neural = neural._replace(cores=config.cores, block=LINE_CHANNELS // config.cores)
+        if neural.cores > config.cores:  # it runs in turns, which come to as many more rounds
+            neural = neural._replace(cores=config.cores)
+        self.turnaround = _TURNAROUND + config.lane_stages - 1
         self.work, self.neural, self.config = work, neural, config
         self.phases = math.prod(neural.phases)
         (kh, kw), (sy, sx), _ = work.window
@@ -169,8 +172,8 @@ class _Passes:
         feeding, beats = max(reads, self.operands), beats * self.phases
         if neural.own_inputs:  # the cores take turns, and each works on from its L1
             summing, cores = self._summing(1, 1), min(neural.cores, dealt)
-            held = summing * (1 - L1_VECTORS / self.operands) if cores > 1 else summing
-            alone = (summing + beats + _TURNAROUND) / (2 * cores)
+            held = summing * (1 - self.config.l1_vectors / self.operands) if cores > 1 else summing
+            alone = (summing + beats + self.turnaround) / (2 * cores)
             cycles = max(
                 feeding + 2 * _SEEK * bool(neural.bits), beats, held, summing / cores, alone
             )
@@ -181,9 +184,9 @@ class _Passes:
             summing = max(self._summing(channels, block), feeding)
             draining = beats * dealt * channels / block
             if self.both_banks:
-                cycles += count * (summing + draining + _TURNAROUND)
+                cycles += count * (summing + draining + self.turnaround)
             else:
-                cycles += count * max(summing, draining, (summing + draining + _TURNAROUND) / 2)
+                cycles += count * max(summing, draining, (summing + draining + self.turnaround) / 2)
                 lag = min(summing, draining)
         passes = ceil(block, self.pass_channels)
         return cycles, lag, passes * reads, passes
@@ -198,6 +201,9 @@ class _Passes:
             across = ceil(columns, config.segment_lanes)
             paired = work.window.stride[1] == 1 and config.segments > 1
             loads = (ceil(across, 2) + across % 2 * (across > 1) / 8) / across if paired else 1
+            if (part := read_bytes(config) // 4) < config.segment_lanes + HALO:
+                run = min(columns, load_elements(config) - HALO) + work.window.size[1] - 1
+                loads *= ceil(run, part)  # a narrow port takes a run in parts
             row_beats = ceil(columns, config.bus_elements)
             if work.result.transposed:  # a beat leaves for each pixel
                 across_rounds = sum(n * ceil(dealt, config.bus_elements) for n, dealt in rounds)

@@ -47,7 +47,7 @@ class _Turn(NamedTuple):
 def _line_cycles(config: Config, in_flight: float = math.inf) -> float:
     """Little's law, up to the memory's own rate."""
     rate = LINE_BYTES * config.clock_ghz / config.memory_gbps
-    return max(rate, (config.memory_latency + _REQUEST) / in_flight, 1)
+    return max(rate, (config.memory_latency + _REQUEST) / in_flight, LINE_BYTES / config.port_bytes)
 
 
 def _source_lines(work: Work, source: Access, strip: int) -> float:
@@ -149,7 +149,7 @@ def _turn(works: tuple[Work, ...], config: Config) -> _Turn:
         return _Turn(working + ends, 0, loading + ends, loading, 0, 1, efforts, lines)
 
     streams = neural.total / neural.longest
-    kernel_line = 1.0
+    kernel_line = LINE_BYTES / config.port_bytes
     if not neural.from_l2:
         kernel_line = _line_cycles(config, streams * config.kernel_in_flight)
     once = neural.total / LINE_BYTES * kernel_line
@@ -210,6 +210,11 @@ def _turns(works: Iterable[Work]) -> Iterator[tuple[Work, ...]]:
         yield (work, partner) if partner else (work,)
 
 
+def _read_granules(config: Config) -> int:
+    """A read wakes all of L2's banks."""
+    return 1 << (read_bytes(config) // GRANULE_BYTES).bit_length()
+
+
 def _counts(
     work: Work, done: Effort, lines: tuple[float, float, float], zeros: float, config: Config
 ) -> dict[str, int]:
@@ -222,7 +227,11 @@ def _counts(
         "zero_macs": done.macs * zeros,
         "l1_reads": done.vectors,
         "kmem_bytes": kernel + (neural.total * done.kmem_reads if neural else 0),
-        "l2_granules": (done.reads * read_bytes(config) + source + written * (not work.reduces))
+        "l2_granules": (
+            done.reads * _read_granules(config) * GRANULE_BYTES
+            + source
+            + written * (not work.reduces)
+        )
         / GRANULE_BYTES,
         "lookups": results if neural and neural.table else 0,
         "bus_beats": done.beats if neural else 0,
