@@ -171,6 +171,7 @@ def _in_place(turns: Sequence[Turn], lives: dict[Buffer, _Life]) -> list[Lineage
             view.buffer
             for _, view in reads
             if view.buffer in lives and view.buffer not in spoiled and view.is_whole
+            if view.buffer.element_bytes == result.buffer.element_bytes
             if lives[view.buffer].last == index == lives[result.buffer].first
         ]
         if dying and not result.buffer.coefficients:

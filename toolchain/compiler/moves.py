@@ -15,6 +15,7 @@ from ...hdl.config import LINE_BYTES, Config
 from ...hdl.registers import PlanarOpMode, TaskType
 from ..assembly.tasks import NeuralTask, PlanarTask, Shape, Task, staging_bytes
 from ..formats.kernel import Kernel, table_kernel
+from ..network import MASK
 from ..network.folding import distinct
 from ..network.operators import require
 from .activations import Activation
@@ -22,11 +23,10 @@ from .limits import MAX_CHANNELS, MAX_EXTENT, MAX_GROUPS
 from .schedule import Copy, Label, ScheduledTask
 from .views import View, default_inner, limit_tasks, loops, matching_runs, row_order, split
 
-__all__ = ["MASK", "MAX_TENSOR_BYTES", "Moves", "Tensor"]
+__all__ = ["MAX_TENSOR_BYTES", "Moves", "Tensor"]
 
 Tensor = View | np.ndarray  # on the chip, or constant
 
-MASK = -1e8  # attention masks use numbers below this to mean minus infinity, which FP16 has
 MAX_TENSOR_BYTES = 1 << 29
 
 _NARROW = 8  # an inner axis below this size leaves most lanes idle
@@ -71,7 +71,9 @@ class Moves:
             for size, (what, limit) in zip(view.shape, _LIMITS.items(), strict=True):
                 require(size <= limit, f"{size} {what} pass the limit of {limit}")
             size = view.buffer.rows * view.buffer.pitch()
-            require(size < MAX_TENSOR_BYTES, f"a tensor of {size >> 20} MiB must be under 512 MiB")
+            require(
+                size < MAX_TENSOR_BYTES, f"a tensor of {size >> 20} MiB passes the limit of 512 MiB"
+            )
         extents = Shape(*(output or result.shape)[1:])
         task = ScheduledTask(
             label or self.label, operation, (*sources,), result, extents, **options

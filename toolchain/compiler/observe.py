@@ -8,6 +8,7 @@ import numpy as np
 from ...hdl.config import Config
 from ..formats.tensor import BAR_COUNT
 from ..network import Network, Node, Origin, Value
+from .integers import Coded
 from .passes import Compilation
 from .placement import Placed
 from .schedule import Place, Schedule
@@ -35,7 +36,7 @@ class ObservedProgram:
     def __init__(self, network: Network, config: Config) -> None:
         placed, jobs, schedules = Placed(network, config, tiled=False), [], []
         placed.require()
-        found: dict[Value, tuple[View, Place]] = {}
+        found: dict[Value, tuple[View, Place, Coded | None]] = {}
         turns = list(zip(placed.compilations, placed.images, strict=True))
         for index, (compilation, images) in enumerate(turns):
             views = _readable(compilation, images, placed.on_host)
@@ -45,7 +46,8 @@ class ObservedProgram:
             for value, view in views.items():
                 place = schedule.places[view.buffer]
                 assert place.bar is not None
-                found.setdefault(value, (view, place._replace(bar=index * BAR_COUNT + place.bar)))
+                place = place._replace(bar=index * BAR_COUNT + place.bar)
+                found.setdefault(value, (view, place, compilation.coded.get(images[value])))
         self.program = placed.linked(jobs)
 
         order = {node: index for index, node in enumerate(network.nodes)}
@@ -60,18 +62,19 @@ class ObservedProgram:
 
     def read(self, value: Value, buffers: Mapping[int, np.ndarray]) -> np.ndarray:
         """A result as float32, from the `buffers` of a run."""
-        view, place = self._found[value]
+        view, place, coded = self._found[value]
         assert place.bar is not None
         offset, *strides = (place.distance(view.buffer, n) for n in (view.offset, *view.strides))
         strides = [stride * (size > 1) for size, stride in zip(view.shape, strides, strict=True)]
-        tensor = np.ndarray(view.shape, "<f2", buffers[place.bar], place.base + offset, strides)
-        return tensor.astype(np.float32)
+        memory, dtype = buffers[place.bar], view.buffer.dtype
+        tensor = np.ndarray(view.shape, dtype, memory, place.base + offset, strides).astype("f4")
+        return (tensor - coded.offset) * np.float32(coded.scale) if coded else tensor
 
     def _task_layers(
         self, compilation: Compilation, images: Mapping[Value, Value], schedule: Schedule
     ) -> list[int]:
         numbered = reversed([*enumerate(self.values)])
-        numbers = {images[value]: index for index, value in numbered if value in images}
+        numbers = {compilation.held(images[v]): index for index, v in numbered if v in images}
         for node in reversed(compilation.network.nodes):  # a part of a layer belongs to its reader
             for value in node.inputs:
                 numbers.setdefault(value, numbers.get(node.output, len(self.layers)))
@@ -97,7 +100,7 @@ def _readable(
     lowered = compilation.schedule
     states = {view.buffer for view in lowered.states.values()}
     views = {
-        old: lowered.views.get(new)
+        old: lowered.views.get(compilation.held(new))
         for old, new in images.items()
         if new.node or (old.node and old.node.origins[0] in on_host)
     }

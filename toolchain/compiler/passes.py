@@ -8,9 +8,11 @@ from ..formats.program import Program
 from ..network import Network, Refusal, Value
 from .allocate import allocate
 from .chain import chain
+from .channel_scales import scale_on_cores
 from .copies import drop_copies
 from .emit import emit
 from .fuse import fuse
+from .integers import Coded, hold_grids, use_codes
 from .layouts import choose_layouts
 from .lower import lower
 from .ports import Binding, bind
@@ -28,20 +30,34 @@ __all__ = ["Compilation"]
 class Compilation:
     """The network of one job, lowered as far as its `blockers` allow.
 
-    `values` maps each of its results to the one that stands for it in the lowered `network`.
+    `values` maps each of its results to the one that stands for it in the lowered `network`. Of
+    those that are `coded`, the job computes only the codes.
     """
 
     def __init__(self, network: Network, config: Config, *, tiled: bool = True) -> None:
         self.values = {node.output: node.output for node in network.nodes}
         self.network = network
+        self.coded: Mapping[Value, Coded] = {}
+        if quantised := hold_grids(self.network):
+            self._advance(*quantised)
         self._advance(*simplify(self.network))
         self._advance(*fuse(self.network))
+        self._advance(*scale_on_cores(self.network))
         self._advance(*regroup(self.network))
         if tiled:
             self._advance(*tile(self.network, config))
+        if quantised:
+            network, new, coded = use_codes(self.network)
+            self._advance(network, new)
+            computed = {node.output for node in network.nodes}
+            self.coded = {value: codes for value, codes in coded.items() if value not in computed}
         self.schedule = lower(self.network, choose_layouts(self.network), config)
         self.blockers = self.network.blockers
         self.notes = list(dict.fromkeys(self.network.notes))
+
+    def held(self, value: Value) -> Value:
+        """What the job holds for one of the lowered network's results: that, or its codes."""
+        return self.coded[value].codes if value in self.coded else value
 
     def complete(
         self, *, share: Program | None = None, observed: Collection[Buffer] = ()

@@ -76,6 +76,8 @@ def verify_places(schedule: Schedule) -> Schedule:
             floor, size = schedule.ceilings[index], schedule.config.l2_bytes
         if start % (GRANULE_BYTES if bar is None else LINE_BYTES) or start < floor or stop > size:
             raise ScheduleError(task, "has a buffer that is not aligned inside its memory")
+        if pitch < buffer.pitch(GRANULE_BYTES):
+            raise ScheduleError(task, "has a buffer whose rows overlap")
         live = {other: area for other, area in live.items() if last[other] >= index}
         for other, area in live.items():
             replaces = task.pointwise and last[other] == index and area == (bar, start, stop)

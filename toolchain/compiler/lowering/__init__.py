@@ -1,6 +1,14 @@
 """How each operator becomes tasks. Importing a module registers its operators."""
 
-from . import convolution, matmul, movement, pointwise, reduction
+from . import convolution, integers, matmul, movement, pointwise, reduction
 from .registry import lower_operator
 
-__all__ = ["convolution", "lower_operator", "matmul", "movement", "pointwise", "reduction"]
+__all__ = [
+    "convolution",
+    "integers",
+    "lower_operator",
+    "matmul",
+    "movement",
+    "pointwise",
+    "reduction",
+]

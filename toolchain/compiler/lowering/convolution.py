@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ....hdl.registers import TaskType
-from ...assembly.tasks import PlanarTask, Window
+from ...assembly.tasks import NeuralTask, PlanarTask, Window
 from ...network import Unsupported
 from ...network.operators import require
 from ...network.windows import Pool, Sweep
@@ -111,8 +111,18 @@ def _slide(
     for axis, sweep in enumerate(sweeps, 2):
         if sweep.stride > 2:
             outputs = sweep.outputs(image.shape[axis])
-            result = s.slice(result, axis, 0, outputs, sweep.stride // _step(sweep))
+            step = sweep.stride // _step(sweep)
+            if axis == result.inner and step % 2 == 0:  # which spares a transpose, or halves it
+                result, step = _even_columns(s, result), step // 2
+            result = s.slice(result, axis, 0, outputs, step)
     return result
+
+
+def _even_columns(s: Moves, image: View) -> View:
+    """A copy at a stride of 2."""
+    copy = Share(range(image.shape[1]), NeuralTask(window=Window(stride=(1, 2))))
+    sweeps = [Sweep(), Sweep(stride=2)]
+    return _slide(s, image, sweeps, [copy], batched=True, dtype=image.buffer.dtype)
 
 
 def _tiles(image: View, sweeps: Sequence[Sweep]) -> bool:

@@ -23,7 +23,7 @@ __all__ = ["Geometry", "Share", "weighted_tasks"]
 
 _SMALL_SOURCE = 8  # rows and columns of a result, up to which Apple sets SmallSourceMode
 _LARGEST_BLOCK = 32
-_MARGIN = 1.02  # by which a block must beat that of one pass, which programs can then share
+_MARGIN = 1.02  # by which a block must beat one that is nearer to a single pass
 _M1 = Config()
 
 
@@ -169,12 +169,12 @@ def _shares(
             block_channels=1,
         )
         density, best = weights.density(), math.inf
-        for log2 in reversed(blocks):
+        usual = config.pass_channels.bit_length() - 1
+        for log2 in sorted(blocks, key=lambda log2: abs(log2 - usual)):
             weights = replace(weights, block_channels=1 << log2)
             task = replace(operation, kernel=weights.outline(density))
             cost = _cycles(task, weights, geometry, config)
-            cost *= 1 if 1 << log2 == config.pass_channels else _MARGIN
-            if cost < best:
+            if cost * _MARGIN < best:
                 best, share = cost, Share(part, task, weights)
         shares.append(share)
         total += best

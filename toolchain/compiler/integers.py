@@ -1,0 +1,212 @@
+"""Keeps a quantised network's tensors as 8-bit codes, and its products on the integer lanes.
+
+    quantize -> conv -> quantize   one `Weighted`, from codes to codes
+    quantize, quantize -> add -> quantize   a `Blend` of the codes, and a `Narrow`
+
+The chip has no zero point. So codes are unsigned if the grid starts at zero, and else centred,
+with an offset that goes into a bias. Whatever cannot work on codes reads the numbers in FP16.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ..network import FP16_LEAST_NORMAL, Builder, Network, Node, Value, Weights, rewrite
+from ..network import operators as op
+from ..network.windows import Pool
+from .activations import RELU
+from .fused import Affine, Combine, Fold, Weighted
+
+__all__ = ["Blend", "Coded", "Narrow", "hold_grids", "use_codes"]
+
+_STEPS = 255
+_SCALES = (FP16_LEAST_NORMAL, 2.0**8)  # of a grid whose numbers FP16 holds well
+_RATIOS = (2.0**-10, 2.0**6)  # between two grids, if a planar task is to take it as a factor
+
+
+@dataclass(frozen=True)
+class Narrow(op.Operator):
+    """`scale` times the operand, rounded and clamped to the 8-bit `dtype`. Ties go away from 0."""
+
+    dtype: str
+    scale: float = 1.0
+
+
+@dataclass(frozen=True)
+class Blend(op.Operator):
+    """`scale * (pre_scale * a + b) + bias`, with one rounding."""
+
+    scale: float
+    pre_scale: float = 1.0
+    bias: float = 0.0
+    relu: bool = False
+
+
+@dataclass(frozen=True)
+class _Held(op.Operator):
+    """A `Quantize` that the passes in between leave alone. The operand may be `on_grid`."""
+
+    grid: op.Quantize
+    on_grid: bool = False
+
+
+class Coded(NamedTuple):
+    """The tensor `scale * (codes - offset)`. Without a `dtype`, the codes are not yet whole."""
+
+    codes: Value
+    scale: float
+    offset: int
+    dtype: str | None
+
+
+def _fits_the_lanes(weights: Value) -> bool:
+    """Whether they are 8-bit integers around zero, with at most a scale for each output."""
+    stored = weights.stored
+    if not isinstance(stored, Weights) or stored.scale is None or stored.palette is not None:
+        return False
+    zeros = np.zeros(1, int) if stored.zero_point is None else stored.zero_point
+    if any(part.size not in (1, len(part)) for part in (stored.scale, zeros)) or (zeros % 1).any():
+        return False
+    rows = stored.codes.reshape(zeros.size, -1)
+    low, high = (end(axis=1) - zeros.ravel() for end in (rows.min, rows.max))
+    return stored.bits > 4 and low.min() >= -128 and high.max() < 128
+
+
+def hold_grids(network: Network) -> tuple[Network, Mapping[Value, Value]] | None:
+    """Takes the 8-bit grids out of `simplify`'s sight, if the network has integer weights too."""
+    grids = {
+        node: grid
+        for node in network.nodes
+        if isinstance(grid := node.operator, op.Quantize) and grid.high - grid.low == _STEPS
+        if _SCALES[0] <= grid.scale <= _SCALES[1] and grid.low <= grid.zero_point <= grid.high
+    }
+    stored = (value.stored for value in network.constants()) if grids else ()
+    if not any(isinstance(weights, Weights) and weights.scale is not None for weights in stored):
+        return None
+
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        if not (grid := grids.get(node)):
+            return None
+        x, (low, high) = operands[0], grid.evaluate(np.array([-np.inf, np.inf]))
+        if x.node is None:  # an input has exact last bits, so it is worth rounding exactly
+            return b.apply(_Held(grid, on_grid=True), b.apply(grid, x))
+        match x.node:  # the grid's own ends may make a clamp needless
+            case Node(op.Unary("clip", (least, most)), (inner,)):
+                x = inner if least < low + grid.scale / 2 and most > high - grid.scale / 2 else x
+            case Node(op.Unary("relu"), (inner,)) if low >= 0:
+                x = inner
+        return b.apply(_Held(grid), x)
+
+    return rewrite(network, rule)
+
+
+def use_codes(network: Network) -> tuple[Network, Mapping[Value, Value], Mapping[Value, Coded]]:
+    """The last mapping gives the codes of each new value, which may itself have been dropped."""
+    coded: dict[Value, Coded] = {}
+    readers = network.readers()
+
+    def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        operator, x = node.operator, operands[0]
+        known = coded.get(x)
+        if isinstance(operator, _Held):
+            made = _Encoder(b, operator.grid, coded).encode(x, sole=readers[node.inputs[0]] == 1)
+            if operator.on_grid:
+                coded[x] = made
+                return x
+        elif isinstance(operator, op.Concat) and known and _share_a_grid(operands, coded):
+            made = known._replace(codes=b.apply(operator, *(coded[v].codes for v in operands)))
+        elif known and _commutes(operator):
+            whole = known.dtype if not isinstance(operator, Fold) else None
+            made = known._replace(codes=b.apply(operator, known.codes), dtype=whole)
+        elif known and isinstance(operator, Weighted) and (layer := _on_codes(operator, known)):
+            return b.apply(layer, known.codes)
+        else:
+            return None
+        if isinstance(operator, Pool) and made.dtype:  # the planar engine writes only FP16
+            made = made._replace(codes=b.apply(Narrow(made.dtype), made.codes))
+        if made.offset:
+            real = b.apply(Blend(made.scale), made.codes, np.float32(-made.offset))
+        else:
+            real = b.apply(Affine(), made.codes, made.scale, 0.0)
+        coded[real] = made
+        return real
+
+    return *rewrite(network, rule), coded
+
+
+def _share_a_grid(values: list[Value], coded: Mapping[Value, Coded]) -> bool:
+    return all(value in coded and coded[value][1:] == coded[values[0]][1:] for value in values)
+
+
+def _commutes(operator: op.Operator) -> bool:
+    """Whether it may as well be applied to the codes."""
+    if isinstance(operator, Fold):
+        return operator == Fold("mean", operator.axes)
+    if isinstance(operator, Pool):
+        return operator.function == "max"
+    return isinstance(operator, op.Reshape | op.Transpose | op.Slice)
+
+
+def _on_codes(layer: Weighted, x: Coded) -> Weighted | None:
+    """Padding reads as code 0, so an offset can go into the bias only where there is none."""
+    sweeps = layer.conv.sweeps if layer.conv and not layer.edge else ()
+    padded = any(sweep.before or sweep.after for sweep in sweeps)
+    if not x.dtype or (x.offset and padded) or not _fits_the_lanes(layer.weights):
+        return None
+    scale, bias = layer.scale * x.scale, layer.bias
+    if x.offset:
+        sums = layer.weights.data.reshape(len(bias), -1).sum(axis=1, dtype=np.float64)
+        bias = bias - scale * x.offset * sums
+    return replace(layer, scale=scale, bias=bias)
+
+
+class _Encoder:
+    """Makes the codes of one grid, in the task that makes the numbers if it can."""
+
+    def __init__(self, b: Builder, grid: op.Quantize, coded: Mapping[Value, Coded]) -> None:
+        self._b, self._coded, self._scale = b, coded, grid.scale
+        below = grid.zero_point - grid.low
+        self._dtype, self._offset = ("int8", below - 128) if below else ("uint8", 0)
+
+    def encode(self, x: Value, *, sole: bool) -> Coded:
+        merged = self._merged(x.node) if sole and x.node and x not in self._coded else None
+        return Coded(merged or self._rescaled(x), self._scale, self._offset, self._dtype)
+
+    def _rescaled(self, x: Value) -> Value:
+        codes, scale, offset, dtype = self._coded.get(x, Coded(x, 1.0, 0, None))
+        ratio = scale / self._scale
+        if (ratio, offset, dtype) == (1, self._offset, self._dtype):
+            return codes
+        if (bias := self._offset - ratio * offset) or not _SCALES[0] <= ratio <= 1 / _SCALES[0]:
+            codes, ratio = self._b.apply(Affine(), codes, ratio, bias), 1.0
+        return self._b.apply(Narrow(self._dtype, ratio), codes)
+
+    def _merged(self, maker: Node) -> Value | None:
+        b, known = self._b, [self._coded.get(value) for value in maker.inputs]
+        match maker.operator, known:
+            case Weighted(activation=activation) as layer, _:
+                if activation and (activation != RELU or self._offset):
+                    return None
+                gain = layer.post_scale / self._scale
+                scale, bias = layer.scale * gain, layer.bias * gain + self._offset
+                layer = replace(layer, scale=scale, bias=bias, post_scale=1.0, dtype=self._dtype)
+                made = first = b.apply(layer, *maker.inputs)
+            case Combine("add", relu), [Coded() as p, Coded() as q] if not (relu and self._offset):
+                p, q = sorted((p, q), key=lambda each: each.scale)
+                ratios = q.scale / self._scale, p.scale / q.scale
+                if not all(_RATIOS[0] <= ratio <= _RATIOS[1] for ratio in ratios):
+                    return None
+                scale, pre_scale = (float(np.float16(ratio)) for ratio in ratios)
+                bias = self._offset - scale * (pre_scale * p.offset + q.offset)
+                first = b.apply(Blend(scale, pre_scale, bias, relu), p.codes, q.codes)
+                made = b.apply(Narrow(self._dtype), first)
+            case op.Concat() as concat, _ if all(known):
+                made = first = b.apply(concat, *map(self._rescaled, maker.inputs))
+            case _:
+                return None
+        for node in {first.node, made.node}:
+            if node:
+                node.origins = tuple(dict.fromkeys(maker.origins + node.origins))
+        return made
