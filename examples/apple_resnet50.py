@@ -1,6 +1,6 @@
 """Runs ResNet-50 exactly as Apple's compiler schedules it for the M1, with pretrained weights.
 
-    pip install 'anesim[examples]'
+    pip install '.[examples]'
     python examples/apple_resnet50.py FOLDER [PHOTOGRAPH] [--engine native] [--profile m1]
 
 Apple's 80 descriptors are not ours to distribute. FOLDER holds them as `descriptors.bin`, with

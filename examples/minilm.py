@@ -1,6 +1,6 @@
 """Embeds a sentence with the MiniLM transformer, as published, in the RTL.
 
-    pip install 'anesim[examples]'
+    pip install '.[examples]'
     python examples/minilm.py ["A sentence."] [--engine native]
 
 The model is `Xenova/all-MiniLM-L6-v2` (sentence-transformers, Apache-2.0) from the Hugging Face

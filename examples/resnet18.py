@@ -1,6 +1,6 @@
 """Classifies a photograph with pretrained ResNet-18, every layer of it in the RTL.
 
-    pip install 'anesim[examples]'
+    pip install '.[examples]'
     python examples/resnet18.py [PHOTOGRAPH] [--engine native] [--save resnet18.onnx]
 
 The weights are `timm/resnet18.a1_in1k` (Wightman et al., Apache-2.0) from the Hugging Face hub.

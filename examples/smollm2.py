@@ -1,6 +1,6 @@
 """Lets SmolLM2 answer a prompt, with every layer and the output head in the RTL.
 
-    pip install 'anesim[examples]'
+    pip install '.[examples]'
     python examples/smollm2.py "What is the capital of France?" [--weights fp16|int8|4bit]
 
 The model is `HuggingFaceTB/SmolLM2-135M-Instruct` (Apache-2.0) from the Hugging Face hub. The host
