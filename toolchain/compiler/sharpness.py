@@ -1,16 +1,19 @@
 """Where the last bit of a result decides a whole step of a later one."""
 
+from collections.abc import Callable
+
 from ..network import Network, Node, Value
 from ..network import operators as op
 from ..network.functions import COMPARISONS
 from .fused import Activate, Magnitude
 
-__all__ = ["LARGEST_OFFSET", "sharp_values"]
+__all__ = ["LARGEST_OFFSET", "sharp_values", "truncated_values"]
 
 # A constant that is added to sums may be rounded to FP16 up to this size: it moves by at most 2^-7.
 LARGEST_OFFSET = 32.0
 
-_JUMPS = frozenset({"ceil", "floor", "fmod", "mod", "round", "sign", "trunc"} | COMPARISONS)
+_AT_WHOLE_NUMBERS = frozenset({"ceil", "floor", "fmod", "mod", "trunc"})
+_JUMPS = _AT_WHOLE_NUMBERS | {"round", "sign"} | COMPARISONS
 _PASS_ON = frozenset({"abs", "add", "clip", "div", "max", "min", "mul", "neg", "relu", "sub"})
 
 
@@ -19,11 +22,25 @@ def sharp_values(network: Network) -> set[Value]:
 
     Floor(11k / 11) must be k, so each of them is rounded once, and where the model rounds it.
     """
-    sharp: set[Value] = set()
+    return _leading_to(network, _jumps)
+
+
+def truncated_values(network: Network) -> set[Value]:
+    """The sharp values whose steps lie at whole numbers, which exact results often are."""
+    return _leading_to(network, _truncates)
+
+
+def _leading_to(network: Network, is_end: Callable[[Node], bool]) -> set[Value]:
+    found: set[Value] = set()
     for node in reversed(network.nodes):
-        if _jumps(node) or (node.output in sharp and _passes_on(node)):
-            sharp.update(node.inputs)
-    return sharp
+        if is_end(node) or (node.output in found and _passes_on(node)):
+            found.update(node.inputs)
+    return found
+
+
+def _truncates(node: Node) -> bool:
+    counts = isinstance(node.operator, op.Cast) and node.output.dtype.kind in "iu"
+    return counts or getattr(node.operator, "function", "") in _AT_WHOLE_NUMBERS
 
 
 def _jumps(node: Node) -> bool:

@@ -66,6 +66,21 @@ def test_a_divisor_stays_out_of_the_sums_ahead_of_a_floor(net):
     holds(net)
 
 
+@pytest.mark.parametrize("summed", [False, True])
+def test_whole_roots_and_powers_stay_whole(net, summed):
+    def column(numbers):
+        x = given(net, np.reshape(numbers, (-1, 1)))
+        return net.MatMul(x, [[1.0]]) if summed else x
+
+    k = np.arange(1.0, 41)
+    results = (
+        net.Sqrt(column(k * k)),
+        net.Pow(2.0, column(k[:10])),
+        net.Div(column(49 * k), column([49])),
+    )
+    holds(net, *map(net.Floor, results), on_host=["Sqrt", "Pow", "Div"])
+
+
 def guarded(net, p):
     return net.Where(net.IsNaN(p), 0.0, p)
 
@@ -92,6 +107,13 @@ def test_a_query_that_sees_no_key_is_found_without_moving_the_softmax(net, mask)
     holds(net, *outputs, floor=5e-3, on_host=["IsNaN"] * (mask == "input"))
 
 
+def test_nan_that_a_mask_makes_outside_a_softmax_is_found(net):
+    x = net.MatMul(net.input(values=np.float32([[0, 1], [1, 2]])), np.eye(2))
+    masked = net.Add(x, [[-np.inf, -np.inf], [0, -np.inf]])
+    lowered = net.Sub(masked, net.ReduceMax(masked, [1]))
+    holds(net, *map(net.IsNaN, (lowered, net.LogSoftmax(masked), net.Mul(x, net.Log(x)))))
+
+
 def test_nan_behind_a_product_is_found_on_the_chip(net):
     x = net.MatMul(net.input(values=np.float32([[0, 1, -4, 9]])), np.eye(4))
     holds(net, *(guarded(net, p) for p in (net.Div(x, net.Abs(x)), net.Sqrt(x))), ulps=2)
@@ -112,6 +134,12 @@ def test_functions_that_no_table_follows(net, function):
     numbers = [1e-4, -3, 11.5] if "h" in function else [1e-4, 832, 6000, 65504]
     getattr(net, function)(given(net, numbers))
     holds(net, on_host=[function])
+
+
+@pytest.mark.parametrize("alpha", [0.5, 2.0, 8.0])
+def test_celu_does_not_magnify_a_tables_error(net, alpha):
+    net.Celu(given(net, SOME), alpha=alpha)
+    holds(net, ulps=1, floor=alpha * ULP)
 
 
 @pytest.mark.parametrize("constant", [101325.0, -1e6])

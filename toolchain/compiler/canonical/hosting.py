@@ -10,7 +10,7 @@ from ...network import operators as op
 from ...network.folding import distinct, number
 from ...network.functions import COMPARISONS
 from ...network.precision import rounded
-from ..sharpness import sharp_values
+from ..sharpness import sharp_values, truncated_values
 
 __all__ = ["mark_for_host"]
 
@@ -23,6 +23,7 @@ _NO_TABLE = {
 }
 # Their results are small, whatever their operands are.
 _BOUNDED = ("atan", "cos", "erf", "hard_sigmoid", "log", "sigmoid", "sign", "sin", "tanh")
+_OFTEN_WHOLE = ("log", "pow", "reciprocal", "rsqrt", "sqrt")
 _WIDE = "it computes with numbers that FP16 cannot hold"
 _LAST_BIT = "its result is rounded or compared, and the chip's could be a last bit too low or high"
 _THRESHOLD = "it compares an input with a number that lies between two of FP16's"
@@ -115,19 +116,22 @@ def _holds_integers(node: Node) -> bool:
 def _last_bits(network: Network) -> Iterator[tuple[Node, str]]:
     """The chip divides through a reciprocal of 11 bits. Only a lone constant can have 22.
 
-    The last bit of a sum of products is a matter of chance, so nothing is gained behind those.
+    The last bit of a sum of products is a matter of chance, so nothing is gained behind those,
+    unless whole numbers are at stake. Those must also come out of roots and powers whole.
     """
-    sharp = sharp_values(network)
+    sharp, truncated = sharp_values(network), truncated_values(network)
     for node in network.nodes:
         noisy = all(value.is_summed or value.is_constant for value in node.inputs)
-        if node.output not in sharp or node.output.dtype != op.FLOAT or noisy:
+        if node.output not in (truncated if noisy else sharp) or node.output.dtype != op.FLOAT:
             continue
         function, last = _function(node), node.inputs[-1]
         tensors = [value for value in node.inputs if number(value) is None]
         if function == "div" and last in tensors:
             powers = last.is_constant and (abs(np.frexp(_numbers(last))[0]) == 0.5).all()
             yield from [] if powers else [(node, _LAST_BIT)]
-        elif function in ("add", "mul", "sub") and any(map(_is_inexact, tensors)):
+        elif function in ("add", "mul", "sub") and not noisy:
+            yield from [(node, _LAST_BIT)] * any(map(_is_inexact, tensors))
+        elif function in _OFTEN_WHOLE and node.output in truncated:
             yield node, _LAST_BIT
 
 

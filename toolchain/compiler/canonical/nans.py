@@ -107,7 +107,7 @@ class _Tracer:
         x, flags = node.inputs[0], [self._known[operand] for operand in node.inputs]
         match node.operator:
             case op.Unary() | op.Binary():
-                return self._any([*flags, self._undefined(node)])
+                return self._any([*flags, self._undefined(node), self._from_infinities(node)])
             case op.Select():
                 return self._selected(x, *flags[1:])
             case op.Softmax(axis):
@@ -173,6 +173,22 @@ class _Tracer:
             return fractional and b.binary("and", fractional, b.binary("less", x, 0.0))
         return None
 
+    def _from_infinities(self, node: Node) -> Flag:
+        """Where a mask is taken from a mask, as in a softmax that is spelt out, or meets a 0."""
+        b, x, y = self._b, node.inputs[0], node.inputs[-1]
+        if node.operator == op.Binary("sub"):
+            second = self._minus_infinity(y)
+            first = second and self._minus_infinity(x)
+            return first and second and b.binary("and", first, second)
+        if node.operator == op.Binary("mul"):
+            sides = ((self._minus_infinity(one), other) for one, other in ((x, y), (y, x)))
+            return self._any(
+                b.binary("and", hidden, zero)
+                for hidden, other in sides
+                if hidden and (zero := self._flag(b.binary("equal", other, 0.0)))
+            )
+        return None
+
     def _minus_infinity(self, x: Value, depth: int = 4 * _DEPTH) -> Flag:
         """Where `x` is -∞ in FP32. The chip cannot tell that from a mask of -10^38."""
         if x not in self._masks:
@@ -193,8 +209,10 @@ class _Tracer:
                 return next(flags)
             case op.Binary("mul" | "div") if _least(node.inputs[1]) > 0:
                 return next(flags)
-            case op.Unary("log"):
+            case op.Unary("log") if _least(node.inputs[0]) <= 0:
                 return b.binary("equal", node.inputs[0], 0.0)
+            case op.Reduce("max", axes):
+                return self._along(next(flags), node.inputs[0], axes, "min")
             case op.Select():
                 return self._selected(node.inputs[0], *[*flags][1:])
             case operator if operator.moves:

@@ -74,7 +74,7 @@ class Reader:
         if any(isinstance(value.name, bytes) for value in (*graph.input, *graph.output)):
             raise InputError("not a valid ONNX model: a name is not UTF-8")
         if self._count(graph.node, {}, 0) > MAX_NODES:
-            raise InputError(f"with its functions, the model passes the limit of {MAX_NODES} nodes")
+            raise InputError(f"the model passes the limit of {MAX_NODES} nodes, functions included")
 
     def _count(self, nodes: Sequence[onnx.NodeProto], counts: dict[Any, int], depth: int) -> int:
         if depth > _MAX_DEPTH:

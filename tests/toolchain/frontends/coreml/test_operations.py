@@ -272,3 +272,16 @@ def test_an_upsampled_size_is_a_product_in_fp32(ct, mb, convert, flexible):
 
     network = read_model(convert(body, tuple(inputs[0].shape.symbolic_shape), inputs=inputs))
     assert [output.value.shape for output in network.outputs] == [(1, 1, 7, 13)] * 2
+
+
+def test_no_expansion_overflows_where_its_result_fits(mb, convert):
+    slopes = {"alpha": np.float32([0.01, 2]), "beta": np.float32([100, -100])}
+
+    def body(x):
+        pooled = mb.l2_pool(x=x, kernel_sizes=[8, 8], pad_type="valid")
+        return pooled, mb.reduce_log_sum(x=x), mb.softplus_parametric(x=x, **slopes)
+
+    x = np.full((1, 2, 8, 8), 2000.0)
+    pooled, logarithm, soft = Model(convert(body, x.shape), "reference").predict([x])
+    got = [*pooled.ravel(), logarithm.item(), *soft[0, :, 0, 0]]
+    np.testing.assert_allclose(got, [16000, 16000, np.log(x.sum()), 2000, 0], rtol=2e-3)

@@ -107,6 +107,7 @@ def _pool(
         pads, ceil_mode = (widened, False) if padding_counts else (pads, True)
     pool = partial(b.pool, taps=kernel_sizes, strides=strides, pads=pads, ceil=ceil_mode)
     if function == "l2":
+        b.on_host("the chip would store its squares, which overflow from 256 up")
         means = pool("mean", b.mul(x, x), padding_counts=True)
         return b.unary("sqrt", b.mul(means, float(math.prod(kernel_sizes))))
     return pool(function, x, padding_counts=padding_counts)

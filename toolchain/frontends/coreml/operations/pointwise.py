@@ -195,7 +195,11 @@ def _scaled_tanh(b: Builder, x: Value, *, alpha: float = 1.0, beta: float = 1.0)
 
 @operation("softplus_parametric")
 def _softplus_parametric(b: Builder, x: Value, alpha: Value, beta: Value) -> Value:
-    return b.mul(b.unary("softplus", b.mul(x, b.per_channel(beta, x))), b.per_channel(alpha, x))
+    """Its straight part goes around `beta * x`, which may overflow where the result does not."""
+    alpha, beta = b.per_channel(alpha, x), b.per_channel(beta, x)
+    rising, size = b.unary("relu", b.mul(x, b.unary("sign", beta))), b.unary("abs", beta)
+    excess = b.unary("softplus", b.mul(b.unary("abs", x), b.unary("neg", size)))
+    return b.add(b.mul(rising, b.mul(alpha, size)), b.mul(excess, alpha))
 
 
 @operation("softsign")

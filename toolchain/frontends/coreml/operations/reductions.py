@@ -22,7 +22,7 @@ _REDUCTIONS: dict[str, Reduction] = {
     **{f"reduce_{name}": _plain(name) for name in ("max", "mean", "min", "prod", "sum")},
     "reduce_l1_norm": partial(composites.lp_norm, p=1),
     "reduce_l2_norm": partial(composites.lp_norm, p=2),
-    "reduce_log_sum": lambda b, x, axes: b.unary("log", b.reduce("sum", x, axes)),
+    "reduce_log_sum": composites.log_sum,
     "reduce_log_sum_exp": composites.log_sum_exp,
     "reduce_sum_square": lambda b, x, axes: b.reduce("sum", b.mul(x, x), axes),
 }

@@ -34,6 +34,15 @@ def _leaky_relu(call: Call, x: Value, alpha: float = 0.01) -> Value:
     return call.b.unary("leaky_relu", x, alpha)
 
 
+@converts("Celu")
+def _celu(call: Call, x: Value, alpha: float = 1.0) -> Value:
+    """Not by way of Elu, as `alpha` would magnify the error of that table."""
+    b = call.b
+    require(alpha != 0, "its alpha is 0")
+    power = b.unary("exp", b.div(b.unary("clip", x, -np.inf, 0), alpha))
+    return b.add(b.unary("relu", x), b.mul(b.sub(power, 1.0), alpha))
+
+
 @converts("Elu")
 def _elu(call: Call, x: Value, alpha: float = 1.0) -> Value:
     return call.b.unary("elu", x, alpha)
