@@ -2,24 +2,28 @@
 
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import click
 
-from anesim.cli.options import config_options
+from anesim.cli.options import FILE, config_options
 from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
-from anesim.hdl.core.core import Core
 from anesim.hdl.errors import InputError
 from anesim.sim.verilog import export
+from anesim.sim.verilog.blocks import blocks
 
-from .ecp5 import DEVICE, place_and_route
+from .ecp5 import DEVICE, LUTS, NETLIST, Placement, map_to_cells, place_and_route
 from .generic import synthesize
 from .netlist import Block, SynthesisError, require_depth
+from .programs import Programs
+from .simulate import simulate
 
 FOLDER = Path("build", "synth")
 DEEPEST = 45  # the deepest path allowed, in LUTs
+DEEPEST_SHORT = 24  # and with `short_paths`
+FULLEST = 0.85  # of the part's LUTs
 SMALLEST_LISTED = 1000  # LUTs, flip-flops or memory bits
 
 
@@ -35,36 +39,78 @@ def _rows(block: Block, level: int = 0) -> Iterator[str]:
             yield from _rows(child, level + 1)
 
 
-def _check_chip(config: Config) -> None:
-    chip = synthesize(export(Chip(config)), "anesim_chip", FOLDER / "chip")
-    click.echo("| Block | LUTs | Flip-flops | Memory bits | Depth |\n|---|--:|--:|--:|--:|")
-    click.echo("\n".join(_rows(chip._replace(name="chip"))))
-    click.echo(f"\nThe deepest path is {chip.path}.\n")
-    require_depth(chip, DEEPEST)
+@dataclass(frozen=True)
+class _Flows:
+    config: Config
+    programs: Programs
+    jobs: tuple[Path, ...]
+
+    def generic(self) -> None:
+        verilog = export(Chip(self.config))
+        chip = synthesize(verilog, "anesim_chip", FOLDER / "generic", self.programs)
+        click.echo("| Block | LUTs | Flip-flops | Memory bits | Depth |\n|---|--:|--:|--:|--:|")
+        click.echo("\n".join(_rows(chip._replace(name="chip"))))
+        click.echo(f"\nThe deepest path is {chip.path}.\n")
+        require_depth(chip, DEEPEST_SHORT if self.config.short_paths else DEEPEST)
+
+    def lane(self) -> None:
+        map_to_cells(blocks(self.config)["mac_lane"](), FOLDER / "lane", self.programs)
+        self._place("One lane", FOLDER / "lane", megahertz=100)
+
+    def cells(self) -> None:
+        map_to_cells(Chip(self.config), FOLDER / "chip", self.programs)
+
+    def route(self) -> None:
+        megahertz = 1000 * self.config.clock_ghz
+        placement = self._place("The chip", self._netlist().parent, megahertz=megahertz)
+        used, available = placement.used[LUTS]
+        if used > FULLEST * available:
+            raise SynthesisError(f"the chip takes over {FULLEST:.0%} of the LUTs")
+        if placement.megahertz < megahertz:
+            raise SynthesisError(f"the chip does not reach its clock of {megahertz:g} MHz")
+
+    def simulate(self) -> None:
+        simulate(self._netlist(), self.jobs)
+
+    def _netlist(self) -> Path:
+        if not (path := FOLDER / "chip" / NETLIST).exists():
+            raise InputError(f"there is no {path}: run the flow `cells` first")
+        return path
+
+    def _place(self, what: str, folder: Path, *, megahertz: float) -> Placement:
+        placement = place_and_route(folder, self.programs, megahertz=megahertz)
+        click.echo(f"{what} reaches {placement.megahertz:.1f} MHz on an {DEVICE}.\n")
+        click.echo("| Cell | Used | Available |\n|---|--:|--:|")
+        for kind, (used, available) in placement.used.items():
+            click.echo(f"| {kind} | {used:,} | {available:,} |")
+        click.echo()
+        return placement
 
 
-def _place_core(config: Config) -> None:
-    placement = place_and_route(Core(replace(config, lanes=8)), FOLDER / "ecp5")
-    click.echo(f"One 8-lane core reaches {placement.megahertz:.1f} MHz on an {DEVICE}.\n")
-    click.echo("| Cell | Used | Available |\n|---|--:|--:|")
-    for kind, (used, available) in placement.used.items():
-        click.echo(f"| {kind} | {used:,} | {available:,} |")
+FLOWS = ("generic", "lane", "cells", "route", "simulate")
 
 
-FLOWS = {"generic": _check_chip, "ecp5": _place_core}
-
-
-@click.command()
-@click.argument("flows", nargs=-1, type=click.Choice(list(FLOWS)))
+@click.command(context_settings={"default_map": {"profile": "fpga"}})
+@click.argument("flows", nargs=-1, type=click.Choice(FLOWS))
+@click.option("--program", "jobs", multiple=True, type=FILE, help="One more for `simulate` to run.")
+@click.option("--yosys", default=Programs().yosys, help="Another Yosys, such as a native one.")
+@click.option("--nextpnr", default=Programs().nextpnr, help="Another nextpnr-ecp5.")
 @config_options
-def main(flows: tuple[str, ...], config: Config) -> None:
-    """Run the named flows, or both, and print their figures as Markdown.
+def main(
+    flows: tuple[str, ...], jobs: tuple[Path, ...], yosys: str, nextpnr: str, config: Config
+) -> None:
+    """Run the named flows, or all but the last, and print their figures as Markdown.
 
-    generic maps the whole chip to LUTs. It fails on a latch, a combinational loop, an SRAM made
-    of logic or a path over 45 LUTs deep. ecp5 places and routes one core, with 8 lanes.
+    \b
+    generic   maps the chip to plain LUTs, and checks the depth of its paths
+    lane      places and routes one lane on an ECP5
+    cells     maps the chip to an ECP5's cells
+    route     places and routes that netlist, and checks its size and its clock
+    simulate  runs programs on that netlist under Icarus Verilog
     """
-    for flow in flows or FLOWS:
-        FLOWS[flow](config)
+    runner = _Flows(config, Programs(yosys, nextpnr), jobs)
+    for flow in flows or FLOWS[:-1]:
+        getattr(runner, flow)()
 
 
 if __name__ == "__main__":
