@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from amaranth.hdl import Const, Module, Mux, Signal, Value, ValueLike
+from amaranth.hdl import Const, Module, Mux, ShapeLike, Signal, Value, ValueLike
 from amaranth.lib import data, stream
 
+from .config import Config
 from .doc import Doc
-from .streams import Stage
+from .streams import Relay, Skid, Stage
 
-__all__ = ["Cuts", "onward"]
+__all__ = ["Cuts", "buffered", "onward", "stage_for"]
 
 
 class Cuts:
@@ -60,3 +61,21 @@ def onward(
     m.d.comb += [entry.valid.eq(i.valid & when), i.ready.eq(entry.ready & when)]
     m.d.comb += [entry.payload[key].eq(value) for key, value in values.items()]
     return o
+
+
+def buffered(m: Module, name: str, i: Any, kind: type[Stage | Relay | Skid], config: Config) -> Any:
+    """The stream `i`, behind a buffer of that `kind` if the chip has short paths."""
+    if not config.short_paths:
+        return i
+    m.submodules[name] = buffer = kind(i.payload.shape())
+    m.d.comb += [
+        buffer.i.valid.eq(i.valid),
+        buffer.i.payload.eq(i.payload),
+        i.ready.eq(buffer.i.ready),
+    ]
+    return buffer.o
+
+
+def stage_for(config: Config, shape: ShapeLike) -> Stage | Relay:
+    """The register for a stream that can give up half its throughput for short paths."""
+    return Relay(shape) if config.short_paths else Stage(shape)

@@ -8,10 +8,12 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from .bus.ports import read_port, write_port
 from .config import Config
+from .cuts import Cuts
 from .dma.kernel import KernelDma
 from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
 from .doc import Doc
+from .geometry import Result, Sweep
 from .interface import Cause, DatapathPort, Phase, blame
 from .l2.beats import resized
 from .l2.memory import L2
@@ -103,10 +105,10 @@ class Datapath(wiring.Component):
         ):
             connect(m, client, port)
 
-        ends_pair = is_chained(neural.source) | ~dispatcher.run_planar
-        neural_ends = named(
-            m, "neural_ends", dispatcher.run_neural & ends_pair, "they make the result"
-        )
+        # With short paths, the dispatcher leaves a cycle for the routes to settle.
+        self._route = Cuts(m, "plans", enabled=self.config.short_paths)
+        ends_pair = is_chained(neural.source) | ~dispatcher.has_planar
+        neural_ends = self._aim_results(m, dispatcher.has_neural & ends_pair)
         self._feed_kernels(m)
         self._feed_sources(m)
         self._take_results(m, neural_ends)
@@ -146,37 +148,48 @@ class Datapath(wiring.Component):
             for producer, consumer in zip((*dma.rings, self.results.ring), consumers, strict=True):
                 connect(m, producer, consumer)
 
-        with m.If(~dispatcher.run_neural | is_chained(neural.source)):
+        planar_leads, first_chained = self._route(
+            planar_leads=~dispatcher.has_neural | is_chained(neural.source),
+            first_chained=is_chained(planar.sources[0]),
+        )
+        with m.If(planar_leads):
             wire(planar.rings[0], planar.rings[1], neural.ring)
-        with m.Elif(is_chained(planar.sources[0])):
+        with m.Elif(first_chained):
             wire(neural.ring, planar.rings[1], planar.rings[0])
         with m.Else():
             wire(neural.ring, planar.rings[0], planar.rings[1])
 
+    def _aim_results(self, m: Module, neural_ends: Value) -> Signal:
+        """Gives the result path the plans of the engine that ends the run, and of its producer."""
+        results, dispatcher = self.results, self.dispatcher
+        neural, planar = dispatcher.neural, dispatcher.planar
+        paired = dispatcher.has_neural & dispatcher.has_planar
+        ends, result, link, sweep = self._route(
+            neural_ends=neural_ends,
+            result=Result(Mux(neural_ends, neural.result, planar.result)),
+            link=Result(Mux(paired, Mux(neural_ends, planar.result, neural.result), 0)),
+            producer_sweep=Sweep(Mux(neural_ends, planar.sweep, neural.sweep)),
+        )
+        m.d.comb += [results.result.eq(result), results.link.eq(link), results.sweep.eq(sweep)]
+        return ends
+
     def _take_results(self, m: Module, neural_ends: Signal) -> None:
-        results, dma, dispatcher = self.results, self.result_dma, self.dispatcher
+        results, dma = self.results, self.result_dma
         connect(m, results.dram, dma.i)
         connect(m, dma.dram, flipped(self.result))
         m.d.comb += dma.finish.eq(results.done)
 
-        paired = dispatcher.run_neural & dispatcher.run_planar
-
         neural = resized(m, "neural_beats", self.neural.o, self.config.beat_elements)
         planar = resized(m, "planar_beats", self.planar.o, self.config.beat_elements)
 
-        def route(ender: Any, plan: Any, producer: Any, producer_plan: Any) -> None:
+        def route(ender: Any, producer: Any) -> None:
             connect(m, ender, results.i)
             connect(m, producer, results.linked)
-            m.d.comb += [
-                results.result.eq(plan.result),
-                results.sweep.eq(producer_plan.sweep),
-                results.link.eq(Mux(paired, producer_plan.result, 0)),
-            ]
 
         with m.If(neural_ends):
-            route(neural, dispatcher.neural, planar, dispatcher.planar)
+            route(neural, planar)
         with m.Else():
-            route(planar, dispatcher.planar, neural, dispatcher.neural)
+            route(planar, neural)
 
     def _serve_debug_reads(self, m: Module) -> None:
         read, word, l2 = self.control.debug_read, self.control.debug_word, self.l2.reads[0]

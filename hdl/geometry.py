@@ -6,11 +6,12 @@ from amaranth.hdl import Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-from .config import GRANULE_BYTES, MAX_CORES
+from .config import GRANULE_BYTES, MAX_CORES, Config
+from .cuts import stage_for
 from .doc import Doc
 from .logic import minimum, named, nest, wrap
 from .registers import Format, PaddingMode, Placement, field
-from .streams import Stage, fires
+from .streams import fires
 from .widths import DRAM_ADDRESS_BITS, MAX_BLOCK_CHANNELS
 
 __all__ = [
@@ -189,15 +190,20 @@ def first_staged_column(sweep: Sweep, source: Source, strip: Strip) -> Value:
 class StripWalker(wiring.Component):
     """Lists a task's strips on `o`: for each group, plane and depth, from left to right.
 
-    It starts when it leaves reset. Latency: one cycle. Throughput: one strip a cycle.
+    It starts when it leaves reset. Latency: one cycle. Throughput: one strip a cycle, or with
+    `short_paths` one in two.
     """
 
     sweep: In(Sweep)
     o: Out(stream.Signature(Strip))
 
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.output = output = Stage(Strip)
+        m.submodules.output = output = stage_for(self.config, Strip)
         wiring.connect(m, output.o, wiring.flipped(self.o))
         sweep, strip = self.sweep, output.i.payload
 

@@ -7,11 +7,13 @@ import inspect
 import traceback
 from typing import Any
 
-from amaranth.hdl import Assert, Module, Shape, ShapeLike, Signal, Value
+from amaranth.hdl import Assert, Module, Mux, Shape, ShapeLike, Signal, Value
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
-__all__ = ["Queue", "Rejoin", "Stage", "assert_room", "assert_stable", "fires"]
+from .doc import Doc
+
+__all__ = ["Queue", "Rejoin", "Relay", "Skid", "Stage", "assert_room", "assert_stable", "fires"]
 
 
 def fires(port: Any) -> Value:
@@ -43,6 +45,10 @@ def _maker() -> str:
     return f"{frame.f_globals['__name__']}:{line}"
 
 
+def _holder(payload: Any) -> Any:
+    return Signal(Doc(payload.shape(), "the last transfer to enter"), name="held", reset_less=True)
+
+
 class Stage(wiring.Component):
     """A pipeline register between `i` and `o`. Latency: one cycle. Throughput: one a cycle.
 
@@ -57,7 +63,7 @@ class Stage(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        held = Signal.like(self.o.payload, name="held", reset_less=True)
+        held = _holder(self.o.payload)
         m.d.comb += [self.i.ready.eq(~self.o.valid | self.o.ready), self.o.payload.eq(held)]
         with m.If(self.i.ready):
             m.d.sync += self.o.valid.eq(self.i.valid)
@@ -65,6 +71,51 @@ class Stage(wiring.Component):
                 m.d.sync += held.eq(self.i.payload)
         if not self._arbitrated:
             assert_stable(m, self.i, self._label)
+        return m
+
+
+class Relay(wiring.Component):
+    """A `Stage` that fills only when it is empty, and so cuts the path of `ready` at no cost.
+
+    Latency: one cycle. Throughput: one in two cycles.
+    """
+
+    def __init__(self, shape: ShapeLike) -> None:
+        self._label = f"the input of the relay at {_maker()}"
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        held = _holder(self.o.payload)
+        m.d.comb += [self.i.ready.eq(~self.o.valid), self.o.payload.eq(held)]
+        m.d.sync += self.o.valid.eq(Mux(self.o.valid, ~self.o.ready, self.i.valid))
+        with m.If(fires(self.i)):
+            m.d.sync += held.eq(self.i.payload)
+        assert_stable(m, self.i, self._label)
+        return m
+
+
+class Skid(wiring.Component):
+    """Cuts the path from `o.ready` to `i.ready`, by keeping the transfer that a stall catches.
+
+    Latency: none. Throughput: one a cycle.
+    """
+
+    def __init__(self, shape: ShapeLike) -> None:
+        super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
+
+    def elaborate(self, platform: Any) -> Module:
+        m = Module()
+        caught = Signal(Doc(1, "`held` has a transfer that `o` did not take"))
+        held = _holder(self.o.payload)
+        m.d.comb += [
+            self.i.ready.eq(~caught),
+            self.o.valid.eq(caught | self.i.valid),
+            self.o.payload.eq(Mux(caught, held, self.i.payload)),
+        ]
+        m.d.sync += caught.eq(self.o.valid & ~self.o.ready)
+        with m.If(fires(self.i)):
+            m.d.sync += held.eq(self.i.payload)
         return m
 
 

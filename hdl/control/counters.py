@@ -8,7 +8,7 @@ from amaranth.lib import wiring
 from amaranth.lib.wiring import In
 from amaranth.utils import exact_log2
 
-from ..config import LINE_BYTES, MAX_CORES, MAX_KMEM_BYTES
+from ..config import LINE_BYTES, MAX_CORES, MAX_KMEM_BYTES, Config
 from ..counters import Counter, counts_layout, declared
 from ..doc import Doc
 from ..interface import Activity, Phase
@@ -86,10 +86,12 @@ class JobCounters(wiring.Component):
     difference of two entries. The ring never holds the job up: it overwrites its oldest entry.
     Coefficients and sources count for the task that uses them, descriptors for the running one.
 
-    Latency: an entry is readable two cycles after `task_ends`. A read of the log takes one cycle.
+    Latency: an entry is readable two cycles after `task_ends`. A read of the log takes one cycle,
+    and one more if it meets a write. `short_paths` adds one to every read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, config: Config) -> None:
+        self.config = config
         super().__init__(
             {
                 "host": In(RegisterBus),
@@ -107,20 +109,22 @@ class JobCounters(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        activity, host = self.activity, self.host
-        running = Signal()
+        activity, host = self.activity, self._reads(m)
         logging = Signal(Doc(1, "a task's first cycle, when the totals are the last one's"))
-        m.d.comb += running.eq(self.chosen | (self.state != JobState.IDLE))
         m.d.sync += logging.eq(self.task_ends)
 
         totals = {}
         increments = self._increments(m, logging)
         for counter in declared():
+            if counter.cores > self.config.cores:
+                continue
             total = Signal(Doc(COUNTER_BITS, counter.meaning), name=counter.name)
             amount = increments[counter] if counter.direct else self.counts[counter.key]
             totals[counter.slot] = total
-            with m.If(running):
-                m.d.sync += total.eq(Mux(self.chosen, 0, total) + amount)
+            with m.If(self.chosen):
+                m.d.sync += total.eq(amount)
+            with m.Elif(self.state != JobState.IDLE):
+                m.d.sync += total.eq(total + amount)
 
         job = Signal(JOB_REGISTER.layout)
         m.d.comb += [
@@ -131,7 +135,7 @@ class JobCounters(wiring.Component):
         totals[JOB_SLOT] = Cat(job, Const(0, COUNTER_BITS))[:COUNTER_BITS]
         entry = Cat(totals.values())
 
-        log_count = Signal(WORD_BITS)
+        log_count = Signal(Doc(WORD_BITS, "entries since reset"))
         m.submodules.log = log = Sram(width=len(entry), depth=LOG_ENTRIES)
         m.d.sync += log_count.eq(log_count + logging)
         m.d.comb += [
@@ -141,7 +145,7 @@ class JobCounters(wiring.Component):
             wrap(log.read_address, host.read_address[_ENTRY_BITS:]),
         ]
 
-        stalled = Signal(WORD_BITS)
+        stalled = Signal(Doc(WORD_BITS, "cycles since anything moved"))
         lines = (
             activity.kernel_line,
             activity.prefetch_line,
@@ -151,30 +155,48 @@ class JobCounters(wiring.Component):
         moves = Cat(*lines, activity.result_line, activity.cores, activity.planar, self.parsing)
         m.d.sync += stalled.eq(Mux(moves.any() | self.task_ends | self.chosen, 0, stalled + 1))
 
-        log_word_ready = Signal()
+        log_word_ready = Signal(Doc(1, "the log gives the host's entry"))
         m.d.sync += log_word_ready.eq(log.read_enable)
-        m.d.comb += host.write_refused.eq(1)
+        m.d.comb += self.host.write_refused.eq(1)
         with m.If(within(host.read_address, LOG_WINDOW)):
             m.d.comb += [
-                log.read_enable.eq(host.read & ~log_word_ready),
+                # Never during a write, which would cost a block RAM a bypass for every bit.
+                log.read_enable.eq(host.read & ~log_word_ready & ~logging),
                 host.read_done.eq(log_word_ready),
             ]
             with m.If(log.read_address < log_count):  # the others hold whatever power-up left
-                self._answer_from(m, log.read_data, totals)
+                self._answer_from(m, host, log.read_data, totals)
         with m.Elif(within(host.read_address, COUNTER_WINDOW)):
             m.d.comb += host.read_done.eq(1)
-            self._answer_from(m, entry, totals)
+            self._answer_from(m, host, entry, totals)
         with m.Else():
             monitor = {"TasksDone": self.retired, "Stalled": stalled, "LogCount": log_count}
             answer(m, host, {f"Monitor.{name}": value for name, value in monitor.items()})
         return m
+
+    def _reads(self, m: Module) -> Any:
+        """The host's bus. With `short_paths` an answer passes a register, as it comes from afar."""
+        if not self.config.short_paths:
+            return self.host
+        host, inner = self.host, RegisterBus.create(path=("inner",))
+        m.d.comb += [
+            inner.read.eq(host.read & ~host.read_done),
+            inner.read_address.eq(host.read_address),
+        ]
+        m.d.sync += [
+            host.read_done.eq(inner.read & inner.read_done),
+            host.read_data.eq(inner.read_data),
+        ]
+        return inner
 
     def _increments(self, m: Module, next_task_begins: Value) -> dict[Counter, ValueLike]:
         activity = self.activity
         charge = next_task_begins | (self.state == JobState.REPORT)
 
         def for_next_task(name: str, line: Value) -> Value:
-            lines = Signal(range(_MOST_EARLY_LINES), name=name)
+            lines = Signal(
+                Doc(range(_MOST_EARLY_LINES), "lines to charge to the next task"), name=name
+            )
             m.d.sync += lines.eq(Mux(charge, 0, lines) + line)
             return Mux(charge, lines, 0)
 
@@ -191,12 +213,12 @@ class JobCounters(wiring.Component):
             **dict(zip(_CORE_BUSY, activity.cores, strict=True)),
         }
 
-    def _answer_from(self, m: Module, entry: Value, slots: Iterable[int]) -> None:
+    def _answer_from(self, m: Module, host: Any, entry: Value, slots: Iterable[int]) -> None:
         """`entry` holds the totals of `slots`, in that order."""
-        address, slot_bits = self.host.read_address, exact_log2(COUNTER_BYTES)
-        value = Signal(8 * COUNTER_BYTES)
+        address, slot_bits = host.read_address, exact_log2(COUNTER_BYTES)
+        value = Signal(Doc(8 * COUNTER_BYTES, "the total that the host reads"))
         with m.Switch(address[slot_bits:_ENTRY_BITS]):
             for index, slot in enumerate(slots):
                 with m.Case(slot):
                     m.d.comb += value.eq(entry.word_select(index, COUNTER_BITS))
-        m.d.comb += self.host.read_data.eq(value.word_select(address[slot_bits - 1], WORD_BITS))
+        m.d.comb += host.read_data.eq(value.word_select(address[slot_bits - 1], WORD_BITS))

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from amaranth.hdl import Module, Signal
+from amaranth.hdl import Module, ResetInserter, Signal
 from amaranth.lib import stream, wiring
-from amaranth.lib.wiring import In, Out
+from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..doc import Doc
 from ..interface import DebugRead
 from ..logic import wrap
 from ..registers.host import DEBUG, KMEM_WINDOW, L2_WINDOW
+from ..streams import Relay
 from ..widths import CORE, WORD_BITS
 from .host_port import RegisterBus, answer, span, within, writes
 
@@ -38,7 +39,14 @@ class DebugWindows(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        host, config, request = self.host, self.config, self.request
+        host, config = self.host, self.config
+        request = stream.Signature(DebugRead).create(path=("wanted",))
+        if config.short_paths:
+            m.submodules.relay = relay = ResetInserter(self.flush)(Relay(DebugRead))
+            connect(m, request, relay.i)
+            connect(m, relay.o, flipped(self.request))
+        else:
+            connect(m, request, flipped(self.request))
         core = Signal(Doc(CORE, "whose KMem the window shows"))
         with m.If(writes(host, "Debug.Core") & (host.write_data < config.cores)):
             m.d.sync += wrap(core, host.write_data)

@@ -39,6 +39,7 @@ class TaskManager(wiring.Component):
     if it is empty. Software may ignore line 1, which drops its oldest event to make room.
 
     Latency: `start` comes two cycles after the doorbell, and `irq` three after the last `retire`.
+    With `short_paths` the first is five.
     """
 
     host: In(RegisterBus)
@@ -62,10 +63,14 @@ class TaskManager(wiring.Component):
     bus_idle: In(Doc(1, "everything that it took has been answered"))
     flush: Out(Doc(1, "resets ControlDMA and the datapath"))
 
+    def __init__(self, *, short_paths: bool = False) -> None:
+        self._short_paths = short_paths
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         host = self.host
-        m.submodules.scheduler = scheduler = Scheduler()
+        m.submodules.scheduler = scheduler = Scheduler(short_paths=self._short_paths)
 
         tm_addr = Signal(Doc(DRAM_ADDRESS_BITS, "the next job's first descriptor"))
         tm_info = register("TM.Info", name="tm_info")
@@ -161,10 +166,10 @@ class TaskManager(wiring.Component):
             with m.Case(JobState.HALT):
                 m.d.comb += self.halt.eq(1)
                 with m.If(self.bus_idle):
-                    m.d.sync += self.state.eq(JobState.FLUSH)
+                    m.d.sync += [self.state.eq(JobState.FLUSH), self.flush.eq(1)]
             with m.Case(JobState.FLUSH):
-                m.d.comb += [self.halt.eq(1), self.flush.eq(1)]
-                m.d.sync += self.state.eq(JobState.REPORT)
+                m.d.comb += self.halt.eq(1)
+                m.d.sync += [self.state.eq(JobState.REPORT), self.flush.eq(0)]
             with m.Case(JobState.REPORT):
                 m.d.comb += [self.task_ends.eq(1), scheduler.release.valid.eq(1)]
                 m.d.sync += self.state.eq(JobState.IDLE)

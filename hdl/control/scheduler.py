@@ -6,8 +6,10 @@ from amaranth.hdl import Cat, Const, Module, Mux, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..cuts import Cuts
 from ..doc import Doc
 from ..registers.host import QUEUES, SLOTS
+from ..streams import fires
 from .job import PRIORITY_BITS, Slot
 
 __all__ = ["Scheduler"]
@@ -26,7 +28,7 @@ class Scheduler(wiring.Component):
     may change until it is taken. A slot is `occupied` from its `push` until its `release`, and
     must not be pushed meanwhile.
 
-    Latency: one cycle from a push to its offer.
+    Latency: one cycle from a push to its offer, or four with `short_paths`.
     """
 
     push: In(stream.Signature(Slot, always_ready=True))
@@ -35,6 +37,10 @@ class Scheduler(wiring.Component):
     occupied: Out(Doc(QUEUES * SLOTS, "a bit for each slot, from its push to its release"))
     next: Out(stream.Signature(Slot))
 
+    def __init__(self, *, short_paths: bool = False) -> None:
+        self._short_paths = short_paths
+        super().__init__()
+
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         waiting = Signal(Doc(QUEUES * SLOTS, "a bit for each slot whose job has not started"))
@@ -42,27 +48,25 @@ class Scheduler(wiring.Component):
         first_slot = Signal(Doc(QUEUES, "for each queue, the slot that was pushed first"))
         m.d.comb += queues_waiting.eq(waiting[:QUEUES] | waiting[QUEUES:])
 
-        def best(queues: range) -> Any:
-            bid = Signal(_Bid, name=f"best_of_{queues[0]}_to_{queues[-1]}")
-            if len(queues) == 1:
-                (queue,) = queues
-                fields = Const(queue, len(bid.queue)), self.priorities[queue], queues_waiting[queue]
-                m.d.comb += bid.eq(Cat(fields))
-            else:
-                low, high = best(queues[: len(queues) // 2]), best(queues[len(queues) // 2 :])
-                beaten = Cat(high.priority, high.waiting) > Cat(low.priority, low.waiting)
-                m.d.comb += bid.eq(Mux(beaten, high, low))
-            return bid
+        cut = Cuts(m, "bids", enabled=self._short_paths)
+        bids = [
+            _Bid(Cat(Const(queue, range(QUEUES)), self.priorities[queue], queues_waiting[queue]))
+            for queue in range(QUEUES)
+        ]
+        while len(bids) > 1:
+            best = Cat(map(_better, bids[::2], bids[1::2]))
+            layout = data.ArrayLayout(_Bid, len(bids) // 2)
+            bids = list(cut(f"best_of_{QUEUES // layout.length}_", queues=layout(best)))
 
-        winner = best(range(QUEUES))
+        [winner] = bids
+        taken = fires(self.next)
         chosen, pushed = self.next.payload, self.push.payload
         m.d.comb += [
-            self.next.valid.eq(winner.waiting),
+            self.next.valid.eq(winner.waiting & cut.settled(~taken & ~self.push.valid)),
             chosen.queue.eq(winner.queue),
             chosen.slot.eq(first_slot.bit_select(winner.queue, 1)),
         ]
 
-        taken = self.next.valid & self.next.ready
         arriving = _one_hot(self.push.valid, pushed)
         leaving = _one_hot(self.release.valid, self.release.payload)
         m.d.sync += [
@@ -74,6 +78,10 @@ class Scheduler(wiring.Component):
         with m.If(self.push.valid & ~queues_waiting.bit_select(pushed.queue, 1)):
             m.d.sync += first_slot.bit_select(pushed.queue, 1).eq(pushed.slot)
         return m
+
+
+def _better(low: _Bid, high: _Bid) -> Value:
+    return Mux(Cat(high.priority, high.waiting) > Cat(low.priority, low.waiting), high, low)
 
 
 def _one_hot(enable: Value, slot: Any) -> Value:

@@ -60,9 +60,9 @@ class Control(wiring.Component):
         m = Module()
         datapath = self.datapath
         m.submodules.host_port = host_port = HostPort(_WINDOWS)
-        m.submodules.manager = manager = TaskManager()
+        m.submodules.manager = manager = TaskManager(short_paths=self.config.short_paths)
         m.submodules.queues = queues = TaskQueues()
-        m.submodules.counters = counters = JobCounters()
+        m.submodules.counters = counters = JobCounters(self.config)
         m.submodules.tuning = tuning = TuningRegisters()
         m.submodules.debug = debug = DebugWindows(self.config)
         dma = ControlDma(port_bytes=self.config.port_bytes)

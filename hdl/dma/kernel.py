@@ -12,7 +12,7 @@ from ..bus.ports import LINE_BITS, count_pieces, read_port
 from ..config import LINE_BYTES, Config
 from ..doc import Doc
 from ..interface import Tuning
-from ..l2.memory import READ_LATENCY, l2_read_port
+from ..l2.memory import l2_read_port, read_latency
 from ..logic import low_bits, lowest_set, named, wrap
 from ..replicate import Replicated
 from ..streams import Rejoin, Stage, fires
@@ -156,7 +156,7 @@ class KernelDma(wiring.Component):
         return Cat(ends).any(), line, Array(errors)[owner] | piece.error
 
     def _read_l2(self, m: Module, chosen: Any) -> Any:
-        m.submodules.l2_reads = reads = Rejoin(CORE, LINE_BITS, latency=READ_LATENCY)
+        m.submodules.l2_reads = reads = Rejoin(CORE, LINE_BITS, latency=read_latency(self.config))
         burst = chosen.payload.burst
         asking = chosen.valid & burst.from_l2
         past_end = burst.line >= self.config.l2_bytes // LINE_BYTES

@@ -8,9 +8,10 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..bus.ports import LINE_SHIFT, in_lines, write_layout, write_port
 from ..config import LINE_BYTES, Config
+from ..cuts import buffered
 from ..doc import Doc
 from ..logic import named
-from ..streams import Queue, fires
+from ..streams import Queue, Stage, fires
 
 __all__ = ["TileDmaDestination"]
 
@@ -23,11 +24,12 @@ class TileDmaDestination(wiring.Component):
     A write to a byte that is already held starts a new piece. Bytes without a strobe leave as
     zeros, so that nothing stale or unknown reaches the bus.
 
-    Latency: three cycles from the write that follows a piece. Throughput: one write a cycle.
+    Latency: three cycles from the write that follows a piece, or four with `short_paths`.
+    Throughput: one write a cycle.
     """
 
     def __init__(self, config: Config) -> None:
-        self.port_bytes = config.port_bytes
+        self.config, self.port_bytes = config, config.port_bytes
         super().__init__(
             {
                 "i": In(stream.Signature(write_layout(config.port_bytes))),
@@ -40,7 +42,8 @@ class TileDmaDestination(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        write = self.i.payload
+        i = buffered(m, "arriving", self.i, Stage, self.config)
+        write, finish = i.payload, self.finish & ~i.valid
         m.submodules.pieces = pieces = Queue(write.shape(), depth=_QUEUE_PIECES)
         connect(m, pieces.o, flipped(self.dram.write))
 
@@ -51,14 +54,14 @@ class TileDmaDestination(wiring.Component):
         merges = holding & (write.address == held.address) & ~overlaps
         merges = named(m, "merges", merges, "the write joins the held piece")
         m.d.comb += [
-            pieces.i.valid.eq(holding & (self.i.valid & ~merges | self.finish)),
+            pieces.i.valid.eq(holding & (i.valid & ~merges | finish)),
             pieces.i.payload.eq(held),
-            self.i.ready.eq(pieces.i.ready),
+            i.ready.eq(pieces.i.ready),
             self.moved.eq(self._opens_line(m, pieces.o)),
-            self.done.eq(self.finish & ~holding & (queued == 0) & self.dram.idle),
+            self.done.eq(finish & ~holding & (queued == 0) & self.dram.idle),
         ]
         m.d.sync += queued.eq(queued + fires(pieces.i) - fires(pieces.o))
-        with m.If(fires(self.i)):
+        with m.If(fires(i)):
             mask = Cat(bit.replicate(8) for bit in write.strobe)
             m.d.sync += [
                 holding.eq(1),

@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from ..bus.ports import LINE_ADDRESS_BITS, LINE_SHIFT, ReadRequest, in_lines
 from ..config import LINE_BYTES, MAX_TILE_IN_FLIGHT, Config
-from ..cuts import Cuts
+from ..cuts import Cuts, buffered, stage_for
 from ..doc import Doc
 from ..geometry import (
     CHANNEL_BITS,
@@ -26,9 +26,10 @@ from ..l2.memory import GRANULE_ADDRESS_BITS, GRANULE_SHIFT, in_granules, l2_wri
 from ..l2.ring import RingPort
 from ..logic import low_bits, minimum, named, nest, wrap
 from ..registers import PaddingMode
-from ..streams import Queue, Stage, fires
+from ..streams import Queue, Relay, fires
 from .bursts import longest_burst
-from .tile_store import BAND_CHANNEL, ROW_BYTE_BITS, Span, TileStore
+from .separators import BAND_CHANNEL
+from .tile_store import ROW_BYTE_BITS, Span, TileStore
 
 __all__ = ["TileLoader"]
 
@@ -60,7 +61,7 @@ class TileLoader(wiring.Component):
     `response`. `l2` and `ring` are its `TileStore`'s. It starts when it leaves reset.
 
     Latency: seven cycles on top of the memory's. Throughput: one piece a cycle, and one burst a
-    cycle, or with `short_paths` one in three.
+    cycle, or with `short_paths` one in four.
     """
 
     def __init__(self, config: Config) -> None:
@@ -85,7 +86,7 @@ class TileLoader(wiring.Component):
         m.submodules.spans = spans = Queue(Span, depth=MAX_TILE_IN_FLIGHT)
         m.submodules.pieces = pieces = Queue(len(self.response.payload), depth=depth, reserved=True)
         m.submodules.store = store = TileStore(self.config)
-        connect(m, spans.o, store.spans)
+        connect(m, buffered(m, "span", spans.o, Relay, self.config), store.spans)
         connect(m, pieces.o, store.pieces)
         connect(m, store.l2, flipped(self.l2))
         connect(m, store.ring, flipped(self.ring))
@@ -101,8 +102,8 @@ class TileLoader(wiring.Component):
 
     def _columns(self, m: Module) -> Any:
         """Finds the bytes of a row that each strip needs."""
-        m.submodules.strips = strips = StripWalker()
-        m.submodules.columns = stage = Stage(_Columns)
+        m.submodules.strips = strips = StripWalker(self.config)
+        m.submodules.columns = stage = stage_for(self.config, _Columns)
         sweep, source, strip = self.sweep, self.source, strips.o.payload
         dram, l2, columns = source.dram, source.l2, stage.i.payload
         cut = Cuts(m, "strip", enabled=self.config.short_paths)
@@ -142,7 +143,7 @@ class TileLoader(wiring.Component):
 
     def _walk(self, m: Module, columns: Any) -> Any:
         """Steps through the rows and channels of a strip."""
-        m.submodules.fetches = stage = Stage(_Fetch)
+        m.submodules.fetches = stage = stage_for(self.config, _Fetch)
         source, strip, fetch = self.source, columns.payload, stage.i.payload
         shift, span = source.interleave_log2, fetch.span
         y = Signal(Doc(EXTENT_BITS, "the row"))
@@ -201,7 +202,9 @@ class TileLoader(wiring.Component):
 
     def _ask(self, m: Module, fetches: Any, spans: Any, *, released: Value) -> None:
         """Cuts spans into bursts, and tells the store of each span as it begins."""
-        fetch, request, tuning = fetches.payload, self.request, self.tuning
+        fetch, tuning = fetches.payload, self.tuning
+        request = stream.Signature(ReadRequest).create(path=("burst",))
+        connect(m, buffered(m, "asking", request, Relay, self.config), flipped(self.request))
         asked = Signal(Doc(len(fetch.lines), "lines of the span so far"))
         reserved = Signal(Doc(range(MAX_TILE_IN_FLIGHT + 1), "lines in flight or in the FIFO"))
         goes = Signal(Doc(1, "a burst goes out, or a span of padding is passed on"))

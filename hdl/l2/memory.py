@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Const, Module, Signal, Value
+from amaranth.hdl import Cat, Module, Signal, Value
 from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
@@ -10,7 +10,7 @@ from amaranth.utils import ceil_log2, exact_log2
 from ..config import GRANULE_BYTES, LINE_BYTES, Config
 from ..counters import Counter
 from ..doc import Doc
-from ..logic import named, popcount, registered, wrap
+from ..logic import bits_from, named, popcount, registered, wrap
 from ..sram import Sram
 from ..widths import L2_ADDRESS_BITS
 
@@ -18,16 +18,15 @@ __all__ = [
     "GRANULE_ADDRESS_BITS",
     "GRANULE_SHIFT",
     "L2",
-    "READ_LATENCY",
     "in_granules",
     "l2_read_port",
     "l2_write_layout",
     "read_bytes",
+    "read_latency",
 ]
 
 GRANULE_SHIFT: Any = exact_log2(GRANULE_BYTES)
 GRANULE_ADDRESS_BITS: Any = L2_ADDRESS_BITS - GRANULE_SHIFT
-READ_LATENCY = 2
 
 _GRANULE_BITS = 8 * GRANULE_BYTES
 _SEGMENT_BYTES = 96  # a segment of lanes and its halo: 24 FP16 elements at stride 2
@@ -45,6 +44,10 @@ def read_bytes(config: Config) -> int:
     for_cores = min(2 * config.port_bytes - GRANULE_BYTES, _SEGMENT_BYTES)
     for_planar = 4 * config.planar_elements + GRANULE_BYTES * (config.pool_taps > 1)
     return max(for_cores, for_planar, config.l2_to_kmem * LINE_BYTES)
+
+
+def read_latency(config: Config) -> int:
+    return 2 + config.short_paths
 
 
 def l2_read_port(config: Config) -> wiring.Signature:
@@ -73,11 +76,12 @@ class L2(wiring.Component):
     """Banks of 16-byte granules, interleaved by address: the fewest that serve any one access.
 
     Each cycle it takes one request from `reads` and one from `writes`; a lower index wins.
-    Addresses wrap. A read answers after two cycles, and sees every write that was taken two or
-    more cycles before it.
+    Addresses wrap. A read answers after `read_latency` cycles, and sees every write that was taken
+    two or more cycles before it.
     """
 
     def __init__(self, config: Config, *, readers: int = 1, writers: int = 1) -> None:
+        self.config = config
         self._write = l2_write_layout(config)
         reach = max(read_bytes(config) + GRANULE_BYTES, self._write["strobe"].width)
         self._bank_bits = ceil_log2(reach) - GRANULE_SHIFT
@@ -126,28 +130,34 @@ class L2(wiring.Component):
 
     def _read_port(self, m: Module, banks: list[Sram]) -> None:
         row_shift, width = GRANULE_SHIFT + self._bank_bits, len(self.reads[0].response.payload)
+        short_paths = self.config.short_paths
         address = Signal(Doc(L2_ADDRESS_BITS, "of the read that is granted"))
         offset = Signal(Doc(row_shift, "its first byte's place across the banks"), reset_less=True)
         aligned = Signal(Doc(width, "its bytes, in order"), reset_less=True)
-        reading = Signal(Doc(len(self.reads), "a bit for the port whose read is in the banks"))
+        granted = Signal(Doc(len(self.reads), "a bit for the port whose read is taken"))
         asking = Cat(port.request.valid for port in self.reads)
         for index, port in enumerate(self.reads):
             m.d.comb += [
                 port.request.ready.eq(~asking[:index].any()),
                 port.response.payload.eq(aligned),
             ]
-            granted = port.request.valid & port.request.ready
-            with m.If(granted):
+            m.d.comb += granted[index].eq(port.request.valid & port.request.ready)
+            with m.If(granted[index]):
                 m.d.comb += address.eq(port.request.payload)
-            m.d.sync += [reading[index].eq(granted), port.response.valid.eq(reading[index])]
+        if short_paths:
+            address = registered(m, "bank_address", address, "of the read that the banks get")
+            granted = registered(m, "addressing", granted, "a bit for its port")
+        reading = registered(m, "reading", granted, "a bit for the port whose read is in the banks")
+        m.d.sync += Cat(port.response.valid for port in self.reads).eq(reading)
 
         for index, bank in enumerate(banks):
             passed = address[GRANULE_SHIFT:row_shift] > index
             m.d.comb += [
-                bank.read_enable.eq(asking.any()),
+                bank.read_enable.eq(granted.any()),
                 wrap(bank.read_address, address[row_shift:] + passed),
             ]
         row = named(m, "row", Cat(bank.read_data for bank in banks), "what the banks read")
         m.d.sync += offset.eq(address[:row_shift])
         with m.If(reading.any()):
-            m.d.sync += aligned.eq(Cat(row, row).bit_select(Cat(Const(0, 3), offset), width))
+            first_bit = offset.shift_left(exact_log2(8))
+            m.d.sync += aligned.eq(bits_from(Cat(row, row), first_bit, width, staged=short_paths))

@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
-from ..cuts import onward
+from ..cuts import buffered, onward
 from ..doc import Doc
 from ..fp16 import Float16
 from ..geometry import (
@@ -22,10 +22,10 @@ from ..geometry import (
 )
 from ..logic import clamp, minimum, named, registered, wrap
 from ..registers import PaddingMode, Placement
-from ..streams import Rejoin, fires
+from ..streams import Rejoin, Skid, fires
 from ..widths import CHUNK_COUNT
 from .addressing import address_of
-from .memory import READ_LATENCY, l2_read_port, read_bytes
+from .memory import l2_read_port, read_bytes, read_latency
 from .parts import join_parts, part_tag, split_run
 from .ring import SEQUENCE_BITS, RingCursor, RingPort, distance, strip_sequence
 from .unpack import cut_layout, unpack_run
@@ -62,7 +62,7 @@ class RowReader(wiring.Component):
     the row has arrived, and frees the rows that are done with. Elements outside the source read
     as its padding.
 
-    Latency: eight cycles, two more with `short_paths`, and two more if a request can be longer
+    Latency: eight cycles, three more with `short_paths`, and two more if a request can be longer
     than a read of L2. Throughput: one read a cycle.
     """
 
@@ -158,6 +158,7 @@ class RowReader(wiring.Component):
             needed=clamp(named(m, "rows_needed", rows_needed, "of the strip"), source.staged_rows),
             oldest=clamp(request.oldest_y, source.staged_rows),
         )
+        i = buffered(m, "held_up", i, Skid, self.config)
 
         run, request, strip = i.payload, i.payload.request, i.payload.request.strip
         ticket = Signal(
@@ -222,7 +223,9 @@ class RowReader(wiring.Component):
     def _read(self, m: Module, i: Any) -> Any:
         """Waits for the row and reads it."""
         tag = data.StructLayout({"cut": self._cut, "tag": self._tag})
-        m.submodules.reads = reads = Rejoin(tag, 8 * self._read_bytes, latency=READ_LATENCY)
+        latency = read_latency(self.config)
+        m.submodules.reads = reads = Rejoin(tag, 8 * self._read_bytes, latency=latency)
+        i = buffered(m, "waiting", i, Skid, self.config)
         ticket = i.payload.cargo
 
         # A cycle late, as the writes that they announce are.

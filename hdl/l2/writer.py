@@ -9,12 +9,12 @@ from amaranth.utils import exact_log2
 
 from ..bus.ports import write_layout
 from ..config import Config
-from ..cuts import onward
+from ..cuts import buffered, onward
 from ..doc import Doc
 from ..geometry import Result, Sweep, granule_start, size_shift
 from ..logic import low_bits, named, wrap
 from ..registers import Placement
-from ..streams import fires
+from ..streams import Skid, fires
 from .addressing import address_of
 from .beats import X_BITS, aligned_elements, beat_layout
 from .memory import GRANULE_SHIFT, l2_write_layout
@@ -112,6 +112,7 @@ class ResultWriter(wiring.Component):
 
     def _write(self, m: Module, i: Any) -> None:
         """Places the bytes in a write, which starts at a piece of a line or at a granule."""
+        i = buffered(m, "waiting", i, Skid, self.config)
         address, cargo, write = i.payload.address, i.payload.cargo, self.o.payload
         if self.target == Placement.DMA:
             shift = exact_log2(len(write.strobe))

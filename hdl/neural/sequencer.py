@@ -39,7 +39,7 @@ class Sequencer(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.strips = strips = StripWalker()
+        m.submodules.strips = strips = StripWalker(self.config)
         m.submodules.units = units = Stage(unit_layout(self.config))
         m.submodules.passes = passes = Stage(pass_layout(self.config))
         m.d.comb += strips.sweep.eq(self.sweep)

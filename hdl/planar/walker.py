@@ -88,7 +88,7 @@ class PlanarWalker(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         sweep, task, width = self.sweep, self.task, self.config.planar_elements
-        m.submodules.strips = strips = StripWalker()
+        m.submodules.strips = strips = StripWalker(self.config)
         m.submodules.first = first = Stage(row_request_layout(Chunk))
         m.submodules.second = second = Stage(row_request_layout(1))
         connect(m, first.o, flipped(self.first))

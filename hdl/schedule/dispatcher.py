@@ -7,12 +7,13 @@ from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from ..config import Config
+from ..cuts import Cuts
 from ..dma.kernel_fetcher import KernelStream
 from ..dma.tile_source import SOURCES
 from ..doc import Doc
 from ..geometry import Source, Sweep, TurnChannels, by_dma
 from ..interface import Cause, Fault, ParsedTask, blame
-from ..logic import minimum, named, registered
+from ..logic import lowest_set, minimum, named, registered
 from ..streams import fires
 from ..widths import CORE, DRAM_ADDRESS_BITS, TASK_INDEX_BITS
 from .checks import chain_mismatch, depends_on, is_chained, violations
@@ -56,7 +57,7 @@ class Dispatcher(wiring.Component):
     Once TileDMASrc has finished its `loads`, it may get those of the task on `i`.
 
     Latency: four cycles from `i` to running; two from `finished` to the next task running.
-    With `short_paths` the first is some thirty.
+    With `short_paths` they are some thirty and four, and a run starts a cycle after its plans.
     """
 
     def __init__(self, config: Config) -> None:
@@ -66,6 +67,8 @@ class Dispatcher(wiring.Component):
                 "i": In(stream.Signature(ParsedTask)),
                 "neural": Out(Plan),
                 "planar": Out(Plan),
+                "has_neural": Out(Doc(1, "`neural` is loaded and has not finished")),
+                "has_planar": Out(Doc(1, "`planar` is loaded and has not finished")),
                 "run_neural": Out(Doc(1, "the cores run")),
                 "run_planar": Out(Doc(1, "the planar engine runs")),
                 "finished": In(Doc(1, "the results are all in place")),
@@ -91,8 +94,7 @@ class Dispatcher(wiring.Component):
         task = self.i.payload
         m.submodules.turns = turns = Turns(self.config)
         plan, kernels, verdict, checked = self._decode(m, turns)
-        has_neural = Signal(Doc(1, "`neural` is loaded and has not finished"))
-        has_planar = Signal(Doc(1, "`planar` is loaded and has not finished"))
+        has_neural, has_planar = self.has_neural, self.has_planar
         running = Signal(Doc(1, "the loaded tasks have started"))
         retires_again = Signal(Doc(1, "the second of a chained pair has yet to retire"))
         awaits_consumer = (has_neural | has_planar) & ~running
@@ -105,6 +107,7 @@ class Dispatcher(wiring.Component):
         mismatch = chain_mismatch(producer, plan, linked, task)
         mismatch = registered(m, "mismatch", mismatch, "the task cannot take the producer's result")
 
+        admits = Signal(Doc(1, "the task on `i` may be loaded"))
         with m.If(checked & ~running):
             with m.If(verdict.cause != Cause.NONE):
                 m.d.comb += self.fault.eq(verdict)
@@ -118,11 +121,18 @@ class Dispatcher(wiring.Component):
             with m.Elif(chains & task.last):
                 m.d.comb += blame(self.fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, plan.index)
             with m.Else():
-                m.d.comb += self.i.ready.eq(1)
-                m.d.sync += running.eq(~chains)
+                m.d.comb += admits.eq(1)
+        in_turn = named(m, "in_turn", running & (turns.state == TurnState.RUN), "engines may run")
+        started = Signal(Doc(1, "they do"))
+        if self.config.short_paths:  # both reach all over the chip
+            m.d.sync += self.i.ready.eq(admits & ~self.i.ready)
+            m.d.sync += started.eq(in_turn & ~(started & self.finished))
+        else:
+            m.d.comb += [self.i.ready.eq(admits), started.eq(in_turn)]
+        with m.If(self.i.ready):
+            m.d.sync += running.eq(~chains)
 
         valid = named(m, "valid", checked & (verdict.cause == Cause.NONE), "the next task is sound")
-        in_turn = named(m, "in_turn", running & (turns.state == TurnState.RUN), "engines may run")
         may_lead = valid & running & ~self.more_turns & ~chains & ~consumes
         self._assign_loads(m, plan, in_turn, may_lead, leads=self.i.ready & ~awaits_consumer)
         for own, other, loaded, mine in (
@@ -135,7 +145,7 @@ class Dispatcher(wiring.Component):
                     self._join(m, producer=other, consumer=own, plan=plan, linked=linked)
 
         m.d.sync += [self.retire.eq(retires_again), retires_again.eq(0)]
-        with m.If(in_turn & self.finished & ~self.more_turns):
+        with m.If(started & self.finished & ~self.more_turns):
             m.d.sync += [
                 running.eq(0),
                 has_neural.eq(0),
@@ -147,8 +157,8 @@ class Dispatcher(wiring.Component):
         unwritten = has_neural & depends_on(task, self.neural)
         unwritten |= has_planar & depends_on(task, self.planar)
         m.d.comb += [
-            self.run_neural.eq(in_turn & has_neural),
-            self.run_planar.eq(in_turn & has_planar),
+            self.run_neural.eq(started & has_neural),
+            self.run_planar.eq(started & has_planar),
             self.starved.eq(~running & ~self.retire & ~self.i.valid),
             turns.load.eq(self.i.ready & plan.neural),
             turns.convolution.eq(self.neural.convolution),
@@ -197,13 +207,19 @@ class Dispatcher(wiring.Component):
                 outside.eq(fitter.outside),
                 state.eq(DecodeState.CHECK),
             ]
-        with m.If(state == DecodeState.CHECK):
+        cut = Cuts(m, "plan", enabled=self.config.short_paths)
+        findings = {"cramped": cramped, "outside": outside}
+        rules = violations(self.config, task, plan, planner.streams, **findings)
+        broken = cut(broken_rules=Cat(holds for _, _, holds in rules))
+        unsound, first = cut(unsound=broken.any(), first_broken=lowest_set(broken))
+        checks = state == DecodeState.CHECK
+        settled = cut.settled(checks)
+        with m.If(checks & settled):
             m.d.sync += [state.eq(DecodeState.READY), verdict.cause.eq(Cause.NONE)]
-            findings = {"cramped": cramped, "outside": outside}
-            found = violations(self.config, task, plan, planner.streams, **findings)
-            for cause, path, holds in reversed(found):
-                with m.If(holds):
-                    m.d.sync += blame(verdict, cause, path, plan.index)
+            with m.If(unsound), m.Switch(first):
+                for index, (cause, path, _) in enumerate(rules):
+                    with m.Case(index):
+                        m.d.sync += blame(verdict, cause, path, plan.index)
         with m.If(fires(self.i)):
             m.d.sync += state.eq(DecodeState.DRAFT)
         return plan, kernels, verdict, state == DecodeState.READY

@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from anesim.hdl.config import Config
+from anesim.hdl.config import PROFILES, Config
+from anesim.hdl.errors import InputError
 from anesim.sim import Driver, Model
 from anesim.sim.simulator.engines import available_engines
 from anesim.sim.system.engines import open_engine
@@ -39,6 +40,19 @@ def check(case, engine, config=None):
 @pytest.mark.cases(slow=lambda case: case.size == "large")
 def test_native(case):
     check(case, "native")
+
+
+@pytest.mark.slow
+@pytest.mark.cases(where=lambda case: EVERY_CASE or case.size == "small")
+def test_the_fpga_chip_runs_whatever_fits_its_l2(case):
+    config = PROFILES["fpga"]
+    try:
+        run(case, "reference", config)
+    except InputError:
+        with pytest.raises(InputError, match="needs more L2"):
+            run(case, "native", config)
+    else:
+        check(case, "native", config)
 
 
 @pytest.mark.slow

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from anesim.hdl.l2.memory import READ_LATENCY
+from anesim.hdl.config import Config
+from anesim.hdl.l2.memory import read_latency
 from anesim.sim.system.engines import open_engine
 from anesim.testbench import Bench
 
@@ -50,8 +51,8 @@ def configure():
 def serve_l2():
     """`serve_l2(bench, port, memory)` answers a read port of L2 from a ring of bytes."""
 
-    async def serve(bench, port, memory, size=96):
-        answers = deque([None] * READ_LATENCY)
+    async def serve(bench, port, memory, size=96, latency=None):
+        answers = deque([None] * (latency or read_latency(Config())))
         port.request.ready.value = 1
         while True:
             port.response.valid.value = (answer := answers.popleft()) is not None

@@ -85,3 +85,16 @@ def test_a_slower_memory_changes_cycles_and_no_bit():
         run((4, 8, 40), layers, replace(CONFIG, memory_latency=latency)) for latency in (4, 2000)
     )
     assert quick.cycles < slow.cycles
+
+
+@pytest.mark.parametrize(("channels", "turns"), [(6, 2), (70, 4)])
+def test_a_task_for_more_cores_runs_in_turns(channels, turns):
+    """Each coefficient is fetched and used once, and the source is read in every turn."""
+    x, weights = draw(8, 1, 32), draw(channels, 8, 1, 1)
+    program = build_program(x.shape, [Conv(weights)], config=replace(CONFIG, cores=16))
+    with Model(program, "native", CONFIG) as model:
+        outcome = model.run([x])
+    [expected] = Model(program, "reference").predict([x])
+    assert outcome.outputs["y"].tobytes() == expected.tobytes()
+    [task] = outcome.report.tasks
+    assert (task.macs, task.source_bytes) == (32 * weights.size, turns * x.nbytes)

@@ -1,15 +1,17 @@
 import pytest
 
-from anesim.hdl.streams import Queue, Rejoin, Stage
+from anesim.hdl.streams import Queue, Rejoin, Relay, Skid, Stage
 from anesim.sim.simulator.engines.base import RtlAssertionError
 from anesim.testbench import Monitor, Sink, Source
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
-BUFFERS = {
-    "stage": (lambda: Stage(8), 1),
-    "register file": (lambda: Queue(8, depth=3), 1),
-    "memory": (lambda: Queue(8, depth=40), 2),
+BUFFERS = {  # with the latency, and the cycles for each transfer
+    "stage": (lambda: Stage(8), 1, 1),
+    "relay": (lambda: Relay(8), 1, 2),
+    "skid": (lambda: Skid(8), 0, 1),
+    "register file": (lambda: Queue(8, depth=3), 1, 1),
+    "memory": (lambda: Queue(8, depth=40), 2, 1),
 }
 
 
@@ -28,10 +30,10 @@ def test_a_buffer_keeps_order_under_backpressure(open_bench, name):
 
 
 @pytest.mark.parametrize("name", BUFFERS)
-def test_a_buffer_takes_one_a_cycle(open_bench, name):
-    factory, latency = BUFFERS[name]
+def test_a_buffer_has_its_latency_and_throughput(open_bench, name):
+    factory, latency, period = BUFFERS[name]
     _, left = pass_through(open_bench(factory), 50, pause=0)
-    assert [transfer.cycle for transfer in left] == list(range(latency, latency + 50))
+    assert [transfer.cycle for transfer in left] == [latency + period * n for n in range(50)]
 
 
 @pytest.mark.parametrize("pause", [0, 0.7])

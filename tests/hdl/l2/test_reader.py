@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from anesim.hdl.config import PROFILES, Config
-from anesim.hdl.l2.memory import read_bytes
+from anesim.hdl.l2.memory import read_bytes, read_latency
 from anesim.hdl.l2.reader import RowReader
 from anesim.hdl.registers import Format, PaddingMode, Placement
 from anesim.testbench import Monitor, Sink, Source
@@ -28,7 +28,7 @@ def bench(open_bench, configure, serve_l2, config):
     bench = open_bench(lambda: RowReader(config, tag=8, elements=ELEMENTS, strided=ELEMENTS))
     extents = {"channels": CHANNELS, "height": HEIGHT, "width": WIDTH, "element": Format.FP16}
     configure(bench, source=extents | {"l2": {"base": BASE, "row": ROW, "channel": CHANNEL}})
-    serve_l2(bench, bench.dut.l2, L2, read_bytes(config))
+    serve_l2(bench, bench.dut.l2, L2, read_bytes(config), read_latency(config))
     return bench
 
 
@@ -73,7 +73,7 @@ def test_one_request_a_cycle_after_eight(bench, config):
     rows = Monitor(bench, bench.dut.o)
     read(bench, [{"count": 1, "tag": tag} for tag in range(20)])
     assert [(row.cycle, row.payload["tag"]) for row in rows.transfers] == [
-        (7 + 4 * config.short_paths + tag, tag) for tag in range(20)
+        (7 + 5 * config.short_paths + tag, tag) for tag in range(20)
     ]
 
 
