@@ -45,12 +45,18 @@ _LISTING = "\b\n" + "\n".join(f"{name:18}{title}" for name, title in EXPERIMENTS
     metavar="FOLDER",
     help="For latencies: Apple's own program, as examples/apple_resnet50.py --save writes it.",
 )
-def command(name: str, folder: Path, engine: str, apple: Path | None) -> None:
+@click.option(
+    "--model",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="MODEL",
+    help="For sum-width: a trained network, in place of ResNet-18 with seeded weights.",
+)
+def command(name: str, folder: Path, engine: str, apple: Path | None, model: Path | None) -> None:
     """Rerun one of the article's experiments on the RTL, and write a plot and a CSV."""
     theirs = (
         load_program(apple / "descriptors.bin", layout=apple / "layout.json") if apple else None
     )
-    lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs)
+    lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs, model)
     # A missing package or a bad folder shows now, rather than minutes later.
     modules = {each: load(each) for each in (EXPERIMENTS if name == "all" else [name])}
     with naming(folder):

@@ -9,6 +9,7 @@ from .doc import Doc
 
 __all__ = [
     "BIAS",
+    "BYTE_BITS",
     "EXPONENT_BITS",
     "FP16_BITS",
     "FRACTION_BITS",
@@ -27,6 +28,7 @@ BIAS = 15
 EXPONENT_BITS: Any = 5
 FRACTION_BITS: Any = 10
 FP16_BITS: Any = 1 + EXPONENT_BITS + FRACTION_BITS
+BYTE_BITS: Any = 8  # of the other two formats, INT8 and UINT8
 ONE = 0x3C00
 INFINITY = 0x7C00
 # An 8-bit integer travels as the subnormal with its sign and magnitude, which is 2^24 too small.
@@ -77,14 +79,15 @@ def rectify(words: Value) -> Value:
 
 def widen_byte(byte: Value, is_signed: Value) -> Value:
     """An 8-bit integer as the subnormal with its sign and magnitude, which the lanes multiply."""
-    negative = byte[7] & is_signed
-    return Cat(Mux(negative, -byte, byte)[:8], Const(0, FP16_BITS - 1 - 8), negative)
+    negative = byte[BYTE_BITS - 1] & is_signed
+    magnitude = Mux(negative, -byte, byte)[:BYTE_BITS]
+    return Cat(magnitude, Const(0, FP16_BITS - 1 - BYTE_BITS), negative)
 
 
 def byte_value(word: Value) -> Value:
     """The FP16 number that equals an integer from `widen_byte`."""
     number: Value = Const(0, FP16_BITS - 1)
-    for top in range(8):
+    for top in range(BYTE_BITS):
         fraction = Cat(Const(0, FRACTION_BITS - top), word[:top])
         number = Mux(word[top], Cat(fraction, Const(BIAS + top, EXPONENT_BITS)), number)
     return Cat(number, word[-1])

@@ -22,6 +22,7 @@ __all__ = ["EXPERIMENTS", "Lab", "load", "measure", "plot"]
 
 EXPERIMENTS = {
     "accumulator": "The accumulator saturates at ±32,768",
+    "sum-width": "What the accumulator's Q16.16 costs",
     "tanh": "tanh from a table of 33 entries",
     "impulse": "One non-zero entry shows the table's interpolation",
     "roofline": "Layers on the roofline",

@@ -1,6 +1,7 @@
 """Where the experiments run their programs."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
@@ -21,6 +22,7 @@ ARTICLE = PROFILES["article"]
 class Lab:
     engine: str = "auto"
     apple_resnet50: Program | None = None  # which is not ours to distribute
+    model: Path | None = None  # a trained network, in place of one with seeded weights
 
     def run(self, job: Program | Network, config: Config = ARTICLE) -> Run:
         """One job, on pseudo-random inputs that depend on nothing but their shapes."""

@@ -34,9 +34,9 @@ _SCOPES = {
     "setup": (f"{_CORE}.setup", "integer_input integer_sum"),
     "lane": (
         f"{_CORE}.lanes.lane0",
-        "step.enable step.index step.clear step.bypass step.gain step.pair step.short_shifter bank "
+        "step.enable step.index step.clear step.bypass step.gain step.pair step.short_shifter "
         "x chosen term out_of_range accumulator accumulator_overflows accumulator_stuck "
-        "read_bank read_index",
+        "step.bank read_bank read_index",
     ),
     "drain": (f"{_CORE}.drain.collector", "valid command.lane"),
     "element": (f"{_CORE}.drain.post.elements.element0", "rounded looked_up result"),
@@ -158,7 +158,7 @@ class Follower:
 
     def _look_at_lane(self) -> None:
         lane = partial(self._get, "lane")
-        bank, index = lane("bank"), lane("step.index")
+        bank, index = lane("step.bank"), lane("step.index")
         if lane("step.pair"):  # the neighbour takes a term through ports that are not read here
             self._summing.pop((bank, index | 1), None)
         if lane("step.clear"):

@@ -7,7 +7,7 @@ followed by `round_off` or `to_float16`.
 
 from amaranth.hdl import Cat, Const, Mux, Value, ValueLike, signed
 
-from ..fp16 import BIAS, FRACTION_BITS, INFINITY, Float16, unpack
+from ..fp16 import BIAS, EXPONENT_BITS, FP16_BITS, FRACTION_BITS, INFINITY, Float16, unpack
 from .pipeline import EXPONENT, Addends, Number, Pipeline
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "multiply",
     "normal_float16",
     "normalize",
+    "normalize_in_two",
     "order",
     "round_off",
     "select",
@@ -27,6 +28,8 @@ __all__ = [
 ]
 
 PRECISION = FRACTION_BITS + 1  # the significant bits of FP16
+_ALL_OUT = (1 << (PRECISION + 1).bit_length()) - 1  # a shift that leaves no bit of those
+_FINE_ZEROS = 7  # that the second half of `normalize_in_two` removes
 
 
 def clamp(value: Value, low: int, high: int) -> Value:
@@ -60,17 +63,17 @@ def to_float16(pipe: Pipeline, name: str, x: Number, *, rounds: Value | int = 1)
     subnormal = field[-1]
     shift = pipe.wire(
         f"{name}_shift",
-        Mux(subnormal, Mux(field < -15, 15, -field), 0),
-        4,
+        Mux(subnormal, Mux(field < -_ALL_OUT, _ALL_OUT, -field), 0),
+        range(_ALL_OUT + 1),
         meaning="into a subnormal",
     )
     halves = _resize(x.significand, PRECISION + 1) >> shift
     # The hidden bit, and a carry out of the rounding, add to the exponent field.
-    finite = (Mux(subnormal, 0, field[:5]).shift_left(PRECISION) + halves + rounds)[1:]
+    finite = (Mux(subnormal, 0, field[:EXPONENT_BITS]).shift_left(PRECISION) + halves + rounds)[1:]
     magnitude = pipe.wire(
         f"{name}_magnitude",
-        Mux(x.significand[-1], Mux(field >= 30, INFINITY, finite), 0),
-        15,
+        Mux(x.significand[-1], Mux(field >= 2 * BIAS, INFINITY, finite), 0),
+        FP16_BITS - 1,
         meaning="rounded",
     )
     return Cat(magnitude, x.sign & magnitude.any())
@@ -96,12 +99,15 @@ def select(pipe: Pipeline, name: str, condition: Value, a: Number, b: Number) ->
 
 
 def normalize(
-    pipe: Pipeline, name: str, x: Number, width: int, *, zeros: int | None = None
+    pipe: Pipeline, name: str, x: Number, width: int, *, zeros: int | None = None, leaves: int = 0
 ) -> Number:
-    """`x` made normal and truncated to `width` bits. It has at most `zeros` leading zeros."""
-    significand = x.significand
+    """`x` made normal and truncated to `width` bits. It has at most `zeros` leading zeros.
+
+    Without its last n steps it `leaves` up to 2^n - 1 of them.
+    """
+    significand, skipped = x.significand, leaves.bit_length()
     shifted: list[Value] = []
-    for level in reversed(range((x.width - 1 if zeros is None else zeros).bit_length())):
+    for level in reversed(range(skipped, (x.width - 1 if zeros is None else zeros).bit_length())):
         step = 1 << level
         empty = significand[-step:] == 0
         moved = Mux(empty, significand[:-step].shift_left(step), significand)
@@ -112,11 +118,17 @@ def normalize(
         shifted.insert(0, empty)
     exponent = pipe.wire(
         f"{name}_exponent",
-        x.exponent + (x.width - width) - Cat(shifted),
+        x.exponent + (x.width - width) - Cat(shifted).shift_left(skipped),
         EXPONENT,
         meaning="of the result's last bit",
     )
     return Number(x.sign, exponent, _resize(significand, width))
+
+
+def normalize_in_two(pipe: Pipeline, name: str, x: Number, width: int) -> Number:
+    """`normalize` for a wide number, with an extra cut ahead of the shorter steps."""
+    rough = normalize(pipe, f"{name}_rough", x, width + _FINE_ZEROS, leaves=_FINE_ZEROS)
+    return normalize(pipe, name, pipe.extra_cut(rough=rough).rough, width, zeros=_FINE_ZEROS)
 
 
 def round_off(pipe: Pipeline, name: str, x: Number) -> Number:

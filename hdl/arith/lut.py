@@ -7,9 +7,10 @@ from typing import Any
 from amaranth.hdl import Array, Const, Module, Mux, Value, signed
 from amaranth.lib import data, enum, wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from ..doc import Doc
-from ..fp16 import FP16_BITS, INFINITY, ONE, Float16
+from ..fp16 import BYTE_BITS, EXPONENT_BITS, FP16_BITS, INFINITY, ONE, Float16
 from ..logic import wrap
 from ..replicate import Replicated
 from .floats import (
@@ -25,15 +26,18 @@ from .floats import (
     split,
     to_float16,
 )
-from .pipeline import EXPONENT, Addends, Number, Pipeline, valid_chain
+from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
-__all__ = ["TABLE_LAYOUT", "TABLE_WORDS", "Lut", "Mode", "Symmetry"]
+__all__ = ["TABLE_LAYOUT", "TABLE_OK", "TABLE_WORDS", "Lut", "Mode", "Symmetry"]
 
 TABLE_WORDS = 43
 TABLE_LAYOUT = Doc(data.ArrayLayout(FP16_BITS, TABLE_WORDS), "the table, as the stream holds it")
+TABLE_OK = Doc(1, "the table's mode and symmetry are known")
 _SEGMENTS = 32
-_STAGES, _EXTRA_STAGES = 5, 6
+_STAGES, _EXTRA_STAGES = 5, 9
 _KNOT_BITS = (_SEGMENTS + 1).bit_length()
+_BINADE_BITS = EXPONENT_BITS + 1  # of any FP16 number's power of two, with its sign
+_BINADES = range(-(1 << _BINADE_BITS - 1), 1 << _BINADE_BITS - 1)
 
 
 class Mode(enum.IntEnum, shape=4):
@@ -88,7 +92,7 @@ class Table(data.Struct):
     mode: Doc(Mode, "how an input finds its knots")
     _reserved: 1
     symmetry: Doc(Symmetry, "what a negative input gives")
-    _padding: 8
+    _padding: BYTE_BITS
 
 
 class _Decoded(data.Struct):
@@ -96,13 +100,18 @@ class _Decoded(data.Struct):
 
     low_rank: Doc(signed(FP16_BITS), "`low_input` as an integer that keeps its order")
     high_rank: Doc(signed(FP16_BITS), "the same for `high_input`")
-    resolution: Doc(signed(6), "the table's, within the range in which it matters")
+    resolution: Doc(_BINADES, "the table's, within the range in which it matters")
     knot_of_one: Doc(_KNOT_BITS, "the knot for an input of 1")
 
 
 def _rank(word: Value, negative: Value) -> Value:
     """An integer that orders FP16 words as their values are ordered."""
     return Mux(word[:-1] > INFINITY, INFINITY, Mux(negative, -word[:-1], word[:-1]))
+
+
+def _scaling(s: SimpleNamespace) -> dict[str, Value]:
+    """What rides along until the result is known."""
+    return {"power": s.power, "flip": s.flip}
 
 
 class _LutElement(wiring.Component):
@@ -128,37 +137,37 @@ class _LutElement(wiring.Component):
         s = self._reduce_range(pipe)
         s = self._look_up(pipe, s)
 
-        near = from_float16(pipe, "near", s.near)
-        far = from_float16(pipe, "far", s.far)
-        offset = Number(
-            s.offset[-1],
-            Const(0),
-            pipe.wire("offset_size", abs(s.offset), 5, meaning="the offset's magnitude"),
-        )
-        offset = normalize(pipe, "offset", offset, offset.width)
+        size = pipe.wire("offset_size", abs(s.offset), _BINADE_BITS - 1, meaning="its magnitude")
         s = pipe.extra_cut(
-            slope=order(pipe, "slope", far, near._replace(sign=~near.sign), PRECISION + 1),
-            base=order(pipe, "sum", from_float16(pipe, "base", s.base), offset, PRECISION + 1),
-            factor=normalize(pipe, "normal", s.factor, PRECISION),
-            power=s.power,
-            flip=s.flip,
-        )
-
-        def rounded_sum(name: str, addends: Addends) -> Number:
-            exact = add_ordered(pipe, name, addends)
-            return round_off(pipe, name, normalize(pipe, name, exact, PRECISION + 1))
-
-        s = pipe.cut(
-            slope=rounded_sum("slope", s.slope),
-            base=rounded_sum("sum", s.base),
+            near=from_float16(pipe, "near", s.near),
+            far=from_float16(pipe, "far", s.far),
+            base=from_float16(pipe, "base", s.base),
+            offset=normalize(pipe, "offset", Number(s.offset[-1], Const(0), size), len(size)),
             factor=s.factor,
-            power=s.power,
-            flip=s.flip,
+            **_scaling(s),
+        )
+        s = pipe.extra_cut(
+            slope=order(pipe, "slope", s.far, s.near._replace(sign=~s.near.sign), PRECISION + 1),
+            base=order(pipe, "sum", s.base, s.offset, PRECISION + 1),
+            factor=normalize(pipe, "normal", s.factor, PRECISION),
+            **_scaling(s),
+        )
+        s = pipe.extra_cut(
+            slope=add_ordered(pipe, "slope", s.slope),
+            base=add_ordered(pipe, "sum", s.base),
+            factor=s.factor,
+            **_scaling(s),
+        )
+        s = pipe.cut(
+            slope=round_off(pipe, "slope", normalize(pipe, "slope", s.slope, PRECISION + 1)),
+            base=round_off(pipe, "sum", normalize(pipe, "sum", s.base, PRECISION + 1)),
+            factor=s.factor,
+            **_scaling(s),
         )
 
         rise = round_off(pipe, "rise", multiply(pipe, "rise", s.factor, s.slope, PRECISION + 1))
-        s = pipe.extra_cut(rise=rise, base=s.base, power=s.power, flip=s.flip)
-        s = pipe.cut(y=order(pipe, "y", s.base, s.rise, PRECISION + 1), power=s.power, flip=s.flip)
+        s = pipe.extra_cut(rise=rise, base=s.base, **_scaling(s))
+        s = pipe.cut(y=order(pipe, "y", s.base, s.rise, PRECISION + 1), **_scaling(s))
 
         y = add_ordered(pipe, "y", s.y)
         y = pipe.extra_cut(y=Number(y.sign ^ s.flip, y.exponent + s.power, y.significand)).y
@@ -184,16 +193,20 @@ class _LutElement(wiring.Component):
         )
         s = pipe.extra_cut(z=z, rank=rank, negative=negative, flip=flip)
 
+        # z = [0.5, 1) * 2^binade
+        binade = pipe.wire("binade", s.z.exponent + PRECISION, _BINADES, meaning="z's power of two")
+        whole, fraction = split(pipe, "z", s.z, _BINADE_BITS)
+        s = pipe.extra_cut(**vars(s), binade=binade, whole=whole, fraction=fraction)
+
         z, rank, negative, flip = s.z, s.rank, s.negative, s.flip
-        binade = pipe.wire(
-            "binade", z.exponent + PRECISION, signed(6), meaning="z's power of two"
-        )  # z = [0.5, 1) * 2^binade
-        whole, fraction = split(pipe, "z", z, 6)
+        binade, whole, fraction = s.binade, s.whole, s.fraction
 
         piece = pipe.signal("class", Piece, meaning="the part of the function that z falls on")
         origin = pipe.signal("origin", range(_SEGMENTS + 1), meaning="the knot to walk from")
-        power = pipe.signal("power", signed(7), meaning="of two that scales the result")
-        offset = pipe.signal("offset", signed(6), meaning="added to the knot")
+        power = pipe.signal(
+            "power", signed(_BINADE_BITS + 1), meaning="of two that scales the result"
+        )
+        offset = pipe.signal("offset", _BINADES, meaning="added to the knot")
         operand = pipe.signal("operand", PRECISION, meaning="z, or a part of it")
         walk = Number(
             pipe.signal("walk_down", 1, meaning="toward lower knots"),
@@ -210,7 +223,7 @@ class _LutElement(wiring.Component):
         with m.Switch(table.mode):
             with m.Case(Mode.FROM_ZERO, Mode.CENTRED, Mode.UP_TO_ZERO):
                 walk_by(*z)
-                m.d.comb += origin.eq(table.mode[:2].shift_left(4))
+                m.d.comb += wrap(origin, table.mode.shift_left(exact_log2(_SEGMENTS // 2)))
             with m.Case(Mode.FRACTION):
                 m.d.comb += [piece.eq(Piece.IDENTITY), operand.eq(fraction.significand)]
             with m.Case(Mode.WHOLE):
@@ -313,9 +326,7 @@ class _LutElement(wiring.Component):
 class Lut(wiring.Component):
     """Evaluates a piecewise-linear table, in any of its ten modes, for `width` FP16 inputs.
 
-    Ports: `table` holds the 43 words and must be stable while inputs are in flight; `table_ok`
-    tells, combinationally, that its mode and symmetry are known. `valid` marks a beat of `x`, and
-    `done` the matching beat of `y`, which stays until the next.
+    `table` holds the 43 words, and must be stable from a beat of `x` until its beat of `y`.
 
     Latency: `LATENCY` cycles, and more with `short_paths`. Throughput: one beat a cycle.
     """
@@ -332,11 +343,11 @@ class Lut(wiring.Component):
         super().__init__(
             {
                 "table": In(TABLE_LAYOUT),
-                "table_ok": Out(1),
-                "valid": In(1),
-                "x": In(data.ArrayLayout(Float16, width)),
-                "done": Out(1),
-                "y": Out(data.ArrayLayout(Float16, width)),
+                "table_ok": Out(TABLE_OK),
+                "valid": In(Doc(1, "marks a beat of `x`")),
+                "x": In(Doc(data.ArrayLayout(Float16, width), "the inputs")),
+                "done": Out(Doc(1, "marks the matching beat of `y`")),
+                "y": Out(Doc(data.ArrayLayout(Float16, width), "the values, held until the next")),
             }
         )
 
@@ -350,12 +361,15 @@ class Lut(wiring.Component):
         )
         table, decoded = Table(self.table.as_value()), elements.decoded
         mode, symmetry = Value.cast(table.mode), Value.cast(table.symmetry)
+        finest = exact_log2(_SEGMENTS)  # the resolution at which 1 is the last knot
         # The table is in place long before the first input, so registers here cost no cycle.
         m.d["sync" if self.short_paths else "comb"] += [
             decoded.low_rank.eq(_rank(table.low_input, table.low_input[-1])),
             decoded.high_rank.eq(_rank(table.high_input, table.high_input[-1])),
-            wrap(decoded.resolution, clamp(table.resolution, -32, 31)),
-            wrap(decoded.knot_of_one, 1 << clamp(table.resolution, 0, 5)[:3]),
+            wrap(decoded.resolution, clamp(table.resolution, _BINADES[0], _BINADES[-1])),
+            wrap(
+                decoded.knot_of_one, 1 << clamp(table.resolution, 0, finest)[: finest.bit_length()]
+            ),
         ]
         m.d.comb += [
             self.table_ok.eq(mode.matches(*Mode) & symmetry.matches(*Symmetry)),

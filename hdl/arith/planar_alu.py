@@ -25,7 +25,7 @@ from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 __all__ = ["TERM_PRECISION", "Operation", "PlanarAlu", "PlanarSetup", "Unrounded"]
 
 TERM_PRECISION = 24  # every step is exact, then truncated to this many bits (assumed)
-_STAGES, _EXTRA_STAGES = 7, 4
+_STAGES, _EXTRA_STAGES = 7, 5
 
 
 class Operation(enum.Enum, shape=3):
@@ -100,7 +100,8 @@ class _PlanarElement(wiring.Component):
         # The sign of a - b tells which is larger.
         compares, adds_bias = does(Operation.MAX, Operation.MIN), does(Operation.SCALE_BIAS)
         addend = select(pipe, "addend", adds_bias, s.bias, s.b._replace(sign=s.b.sign ^ compares))
-        s = pipe.extra_cut(sum=order(pipe, "sum", s.a, addend, TERM_PRECISION), a=s.a, b=s.b)
+        s = pipe.extra_cut(addend=addend, a=s.a, b=s.b)
+        s = pipe.extra_cut(sum=order(pipe, "sum", s.a, s.addend, TERM_PRECISION), a=s.a, b=s.b)
         total = add_ordered(pipe, "sum", s.sum)
         takes_b = pipe.wire(
             "takes_b",
@@ -145,9 +146,8 @@ class _PlanarElement(wiring.Component):
 class PlanarAlu(wiring.Component):
     """Applies one `PlanarSetup` to `width` pairs of FP16 elements a cycle.
 
-    Ports: `valid` marks a beat of `a`, `b` and `channel_bias`. `done` marks the matching beat of
-    `results`, and of `terms`, the same values unrounded for a `Reducer`; both stay until the
-    next. `setup` must be stable from a beat's `valid` until its `done`.
+    `setup` must be stable from a beat of `a` and `b` until its beat of `results` and `terms`, which
+    stay until the next.
 
     Latency: `latency` cycles. Throughput: one beat a cycle.
     """
@@ -162,13 +162,13 @@ class PlanarAlu(wiring.Component):
         super().__init__(
             {
                 "setup": In(PlanarSetup),
-                "valid": In(1),
-                "a": In(data.ArrayLayout(Float16, width)),
-                "b": In(data.ArrayLayout(Float16, width)),
-                "channel_bias": In(Float16),
-                "done": Out(1),
-                "results": Out(data.ArrayLayout(Float16, width)),
-                "terms": Out(data.ArrayLayout(Unrounded, width)),
+                "valid": In(Doc(1, "marks a beat of `a` and `b`")),
+                "a": In(Doc(data.ArrayLayout(Float16, width), "from source 1")),
+                "b": In(Doc(data.ArrayLayout(Float16, width), "from source 2")),
+                "channel_bias": In(Doc(Float16, "of that beat")),
+                "done": Out(Doc(1, "marks the matching beat of `results` and `terms`")),
+                "results": Out(Doc(data.ArrayLayout(Float16, width), "rounded")),
+                "terms": Out(Doc(data.ArrayLayout(Unrounded, width), "unrounded, for a reducer")),
             }
         )
 

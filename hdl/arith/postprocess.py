@@ -9,12 +9,12 @@ from amaranth.lib.wiring import In, Out
 
 from ..config import Config
 from ..doc import Doc
-from ..fp16 import BIAS, FP16_BITS, FRACTION_BITS, ONE, Float16
+from ..fp16 import BIAS, BYTE_BITS, FP16_BITS, FRACTION_BITS, ONE, Float16
 from ..logic import wrap
 from ..registers import Format, NonlinearMode, field
 from ..replicate import Replicated
-from .floats import PRECISION, exact_product, from_float16, normalize, to_float16
-from .lut import TABLE_LAYOUT, Lut
+from .floats import PRECISION, exact_product, from_float16, normalize_in_two, to_float16
+from .lut import TABLE_LAYOUT, TABLE_OK, Lut
 from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 
 __all__ = ["INTEGER_KERNEL_SHIFT", "PostProcessor", "PostSetup", "SumKind"]
@@ -22,7 +22,7 @@ __all__ = ["INTEGER_KERNEL_SHIFT", "PostProcessor", "PostSetup", "SumKind"]
 INTEGER_KERNEL_SHIFT = 6  # under BinaryPoint.INTEGER_KERNEL a sum has so many fewer fraction bits
 
 _M1 = Config()
-_SCALE_STAGES, _EXTRA_SCALE_STAGES = 2, 2
+_SCALE_STAGES, _EXTRA_SCALE_STAGES = 2, 3
 _BEYOND_ANY_SCALE = 64  # an exponent that two scales and a shift cannot bring back to FP16's range
 
 
@@ -86,7 +86,7 @@ class _PostElement(wiring.Component):
         s = pipe.cut(product=exact_product(s.sum, s.factor))
 
         # An integer result is rounded only once. Truncating to FP16 keeps the bit that decides.
-        s = pipe.extra_cut(normal=normalize(pipe, "normal", s.product, PRECISION + 1))
+        s = pipe.extra_cut(normal=normalize_in_two(pipe, "normal", s.product, PRECISION + 1))
         s = pipe.cut(word=to_float16(pipe, "word", s.normal, rounds=is_float | uses_table))
         m.d.comb += self.rounded.eq(s.word)
 
@@ -97,7 +97,8 @@ class _PostElement(wiring.Component):
         activated = pipe.wire(
             "activated", Mux(uses_table, self.looked_up, rectified), meaning="in FP16"
         )
-        s = pipe.cut(result=Mux(is_float, activated, self._to_byte(pipe, activated)))
+        s = pipe.extra_cut(word=activated)
+        s = pipe.cut(result=Mux(is_float, s.word, self._to_byte(pipe, s.word)))
         assert pipe.stage == len(self.loads)
         m.d.comb += self.result.eq(s.result)
         return m
@@ -113,7 +114,7 @@ class _PostElement(wiring.Component):
                 m.d.comb += [sign.eq(word.sign), exponent.eq(word.exponent)]
                 m.d.comb += magnitude.eq(word.significand)
             with m.Case(SumKind.BYTE):
-                m.d.comb += [sign.eq(self.sum[FP16_BITS - 1]), magnitude.eq(self.sum[:8])]
+                m.d.comb += [sign.eq(self.sum[FP16_BITS - 1]), magnitude.eq(self.sum[:BYTE_BITS])]
             with m.Default():
                 # An overflowed sum counts as twice the range: in Q16.16, FP16's infinity.
                 places = self.config.sum_fraction_bits
@@ -139,17 +140,17 @@ class _PostElement(wiring.Component):
         limit = pipe.wire(
             "limit", Mux(is_signed, 127 + sign, Mux(sign, 0, 255)), meaning="of the output's format"
         )
-        size = pipe.wire("size", Mux(whole > limit, limit, whole), 8, meaning="within that limit")
-        return Mux(sign, -size, size)[:8]
+        size = pipe.wire(
+            "size", Mux(whole > limit, limit, whole), BYTE_BITS, meaning="within that limit"
+        )
+        return Mux(sign, -size, size)[:BYTE_BITS]
 
 
 class PostProcessor(wiring.Component):
     """Turns `width` accumulators a cycle into output elements.
 
-    Ports: `valid` marks a beat of `sums`, their `overflows` flags and their `channel_scale`, and
-    `done` the matching beat of `results`, which stays until the next. An integer result is in the
-    low byte. `setup` and `table` must be stable from a beat's `valid` until its `done`.
-    `table_ok` tells, combinationally, that the table's mode and symmetry are known.
+    `setup` and `table` must be stable from a beat of `sums` until its beat of `results`, which
+    stays until the next.
 
     Latency: `latency` cycles, with or without the table. Throughput: one beat a cycle.
     """
@@ -161,7 +162,7 @@ class PostProcessor(wiring.Component):
 
     @staticmethod
     def latency(short_paths: bool) -> int:
-        return PostProcessor.scale_latency(short_paths) + Lut.latency(short_paths) + 1
+        return PostProcessor.scale_latency(short_paths) + Lut.latency(short_paths) + 1 + short_paths
 
     def __init__(self, width: int, config: Config = _M1) -> None:
         self.width, self.config = width, config
@@ -169,13 +170,13 @@ class PostProcessor(wiring.Component):
             {
                 "setup": In(PostSetup),
                 "table": In(TABLE_LAYOUT),
-                "table_ok": Out(1),
-                "valid": In(1),
-                "channel_scale": In(Float16),
-                "sums": In(data.ArrayLayout(signed(config.sum_bits), width)),
-                "overflows": In(width),
-                "done": Out(1),
-                "results": Out(data.ArrayLayout(Float16, width)),
+                "table_ok": Out(TABLE_OK),
+                "valid": In(Doc(1, "marks a beat of `sums`")),
+                "channel_scale": In(Doc(Float16, "of that beat")),
+                "sums": In(Doc(data.ArrayLayout(signed(config.sum_bits), width), "accumulators")),
+                "overflows": In(Doc(width, "their flags")),
+                "done": Out(Doc(1, "marks the matching beat of `results`")),
+                "results": Out(Doc(data.ArrayLayout(Float16, width), "an integer is the low byte")),
             }
         )
 

@@ -12,6 +12,7 @@ from amaranth.utils import ceil_log2
 from ..config import MAX_BEAT_ELEMENTS
 from ..doc import Doc
 from ..fp16 import INFINITY, Float16
+from ..geometry import EXTENT_BITS
 from ..logic import wrap
 from ..replicate import Replicated
 from ..widths import WORD_BITS
@@ -21,6 +22,7 @@ from .floats import (
     multiply,
     normal_float16,
     normalize,
+    normalize_in_two,
     order,
     select,
     to_float16,
@@ -32,12 +34,21 @@ __all__ = ["Reducer"]
 
 # Terms are summed exactly in fixed point, so that neither width nor order can change a result.
 _FRACTION_BITS = 30
-_MAGNITUDE_BITS = 32 + _FRACTION_BITS
-_TOTAL = signed(_MAGNITUDE_BITS + 1 + 30)  # a plane has under 2^30 elements
+_WHOLE_BITS = 32  # they hold the product of two FP16 numbers
+_MAGNITUDE_BITS = _WHOLE_BITS + _FRACTION_BITS
+_TOTAL = signed(_MAGNITUDE_BITS + 1 + 2 * EXTENT_BITS)  # with room for a whole plane
+_FP32_FRACTION_BITS, _FP32_BIAS = 23, 127
 
 _TREE_STAGES = 2
 _DIVIDE_STAGES, _QUOTIENT_BITS = 3, 12
-_FINISH_STAGES, _EXTRA_FINISH_STAGES = 4, 5  # without the division
+_FINISH_STAGES, _EXTRA_FINISH_STAGES = 4, 6  # without the division
+
+
+def _from_float32(word: Value) -> Number:
+    """A subnormal counts as zero."""
+    fraction, field = word[:_FP32_FRACTION_BITS], word[_FP32_FRACTION_BITS:-1]
+    exponent = field - (_FP32_BIAS + _FP32_FRACTION_BITS)
+    return Number(word[-1], exponent, Mux(field == 0, 0, Cat(fraction, 1)))
 
 
 class _Fixer(wiring.Component):
@@ -90,9 +101,8 @@ class Reducer(wiring.Component):
     With `reciprocal` the result is one over that value or, if `square_root` is set as well, one
     over the square root of its magnitude. One over zero is infinity.
 
-    Ports: `valid` marks a beat, whose first `count` `terms` take part; `last` ends the run.
-    `done` marks its `result`, which stays until the next. The other inputs must be stable from a
-    run's first beat until its `done`. `final_scale` is an FP32 word.
+    A run is the beats of `terms` up to the `last`. All other inputs but `valid` and `count` must be
+    stable from its first beat until its `done`.
 
     Latency: `latency` cycles from the last beat. Throughput: one beat a cycle, even if each is a
     run of its own. With `short_paths` one step of the division is built in place of twelve, and
@@ -111,17 +121,17 @@ class Reducer(wiring.Component):
         self.spacing = divide_stages + 1 if short_paths else 1
         super().__init__(
             {
-                "maximum": In(1),
-                "reciprocal": In(1),
-                "square_root": In(1),
-                "final_scale": In(WORD_BITS),
-                "epsilon": In(Float16),
-                "valid": In(1),
-                "terms": In(data.ArrayLayout(Unrounded, width)),
-                "count": In(range(width + 1)),
-                "last": In(1),
-                "done": Out(1),
-                "result": Out(Float16),
+                "maximum": In(Doc(1, "the largest term is sought, and not the sum")),
+                "reciprocal": In(Doc(1, "the result is one over the value")),
+                "square_root": In(Doc(1, "or one over its root")),
+                "final_scale": In(Doc(WORD_BITS, "an FP32 word that multiplies the value")),
+                "epsilon": In(Doc(Float16, "is added after that")),
+                "valid": In(Doc(1, "marks a beat of `terms`")),
+                "terms": In(Doc(data.ArrayLayout(Unrounded, width), "from the ALU")),
+                "count": In(Doc(range(width + 1), "so many of them take part")),
+                "last": In(Doc(1, "the beat ends its run")),
+                "done": Out(Doc(1, "marks the run's `result`")),
+                "result": Out(Doc(Float16, "stays until the next")),
             }
         )
 
@@ -149,9 +159,8 @@ class Reducer(wiring.Component):
             pipe.wire("size", abs(total)[:-1], meaning="in fixed point"),
         )
         exact = pipe.extra_cut(exact=exact).exact
-        fraction, field, sign = self.final_scale[:23], self.final_scale[23:31], self.final_scale[31]
-        scale = Number(sign, field - (127 + 23), Mux(field == 0, 0, Cat(fraction, 1)))
-        s = pipe.cut(total=normalize(pipe, "total", exact, TERM_PRECISION), scale=scale)
+        normal = normalize_in_two(pipe, "total", exact, TERM_PRECISION)
+        s = pipe.cut(total=normal, scale=_from_float32(self.final_scale))
 
         scaled = multiply(pipe, "scaled", s.total, s.scale, TERM_PRECISION)
         s = pipe.extra_cut(scaled=scaled, epsilon=normal_float16(pipe, "epsilon", self.epsilon))

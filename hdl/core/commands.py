@@ -15,7 +15,7 @@ from amaranth.utils import exact_log2
 from ..arith.postprocess import PostSetup
 from ..config import MAX_ACCUMULATORS, MAX_LANES, Config
 from ..doc import Doc
-from ..fp16 import FP16_BITS, Float16
+from ..fp16 import BYTE_BITS, FP16_BITS, Float16
 from ..registers import Format, field
 from ..widths import BEAT_COUNT, BLOCK_CHANNEL, BLOCK_CHANNELS, LANE_COUNT, MAX_BLOCK_CHANNELS
 
@@ -25,6 +25,7 @@ __all__ = [
     "COLUMNS",
     "MAX_SLICES",
     "SLICE",
+    "SUM_BANKS",
     "CoreSetup",
     "DrainCommand",
     "OperandTag",
@@ -36,13 +37,14 @@ __all__ = [
 ]
 
 MAX_SLICES = 4
+SUM_BANKS = 2  # of a lane's accumulators: one sums while the other drains
 _MAX_PHASES = 4  # two rows of two columns
 _BIAS_SHIFT: Any = range(max(field("NE.AccBias.AccBiasShift").legal) + 1)
 
 SLICE: Any = range(MAX_SLICES)
 COLUMN: Any = range(_MAX_PHASES * MAX_BLOCK_CHANNELS)  # of a block
 COLUMNS: Any = range(len(COLUMN) + 1)  # so many of them
-ACCUMULATOR: Any = range(2 * MAX_ACCUMULATORS)  # of a lane, in either bank
+ACCUMULATOR: Any = range(SUM_BANKS * MAX_ACCUMULATORS)  # of a lane, in either bank
 
 
 class CoreSetup(data.Struct):
@@ -60,7 +62,7 @@ class CoreSetup(data.Struct):
     maximum: Doc(1, "with `bypass`: keep the largest operand")
     pass_channels: Doc(BLOCK_CHANNELS, "the most that one pass sums")
     palettised: Doc(1, "the stream holds indices into a palette")
-    index_bits_log2: Doc(range(exact_log2(8) + 1), "log2 of an index's bits")
+    index_bits_log2: Doc(range(exact_log2(BYTE_BITS) + 1), "log2 of an index's bits")
     masks_only: Doc(1, "a set bit stands for the palette's first entry")
     slot_rounding: Doc(SLICE, "a compressed tap's slots are a multiple of this plus one")
     phases_log2: Doc(range(exact_log2(_MAX_PHASES) + 1), "log2 of the outputs of one step")
@@ -70,7 +72,7 @@ class CoreSetup(data.Struct):
 
 def coefficient_bits_log2(setup: CoreSetup) -> Value:
     """log2 of the bits that one coefficient takes in the stream."""
-    plain = Mux(setup.kernel_format == Format.FP16, exact_log2(FP16_BITS), exact_log2(8))
+    plain = Mux(setup.kernel_format == Format.FP16, exact_log2(FP16_BITS), exact_log2(BYTE_BITS))
     return Mux(setup.palettised, setup.index_bits_log2, plain)
 
 

@@ -12,12 +12,12 @@ from ..arith.postprocess import INTEGER_KERNEL_SHIFT
 from ..config import Config
 from ..counters import Counter, counts_layout, gather
 from ..doc import Doc
-from ..fp16 import INTEGER_EXPONENT, ONE, widen_byte
+from ..fp16 import BYTE_BITS, INTEGER_EXPONENT, ONE, widen_byte
 from ..logic import named, popcount, registered, total, wrap
 from ..registers import Format
 from ..replicate import Replicated
 from ..widths import BLOCK_CHANNELS
-from .commands import MAX_SLICES, CoreSetup, Term, drain_port, operand_layout
+from .commands import MAX_SLICES, SUM_BANKS, CoreSetup, Term, drain_port, operand_layout
 from .drain import Drain
 from .extractor import KernelExtractor
 from .kmem import KernelMemory, KmemFillPort, KmemPeekPort
@@ -33,8 +33,6 @@ _ZERO_MACS = Counter(
 _VANISHED = Counter(
     "Vanished", 10, "Products of non-zero operands that rounded to zero", per_core=True
 )
-
-_BANKS = 2
 
 
 class CoreStatus(data.Struct):
@@ -88,7 +86,7 @@ class Core(wiring.Component):
             partial(MacLane, config),
             config.lanes,
             name="lane",
-            shared=("step", "bank", "read", "read_bank", "read_index"),
+            shared=("step", "read", "read_bank", "read_index"),
         )
 
         connect(m, flipped(self.operand), l1.i)
@@ -97,12 +95,12 @@ class Core(wiring.Component):
         connect(m, flipped(self.peek), kmem.peek)
         connect(m, extractor.kmem, kmem.read)
         connect(m, flipped(self.drain), drain.collector)
-        coefficients = extractor.o
+        coefficients = extractor.o.coefficients
         m.d.comb += [
             l1.setup.eq(setup),
             l1.channels.eq(self.channels),
             l1.fetch.eq((coefficients.present != 0) & coefficients.opens_term),
-            l1.release.eq(extractor.term_done),
+            l1.release.eq(extractor.o.term_done),
             extractor.setup.eq(setup),
             lanes.x.eq(l1.vector.elements),
             lanes.read.eq(drain.read),
@@ -122,7 +120,7 @@ class Core(wiring.Component):
         sums = (coefficients.present != 0) & (coefficients.term != Term.SCALE)
         sums = named(m, "sums", sums, "the coefficients make a step")
         weights = self._make_step(m, step, lanes, coefficients, sums)
-        self._track_banks(m, step, lanes.bank, extractor, drain, sums)
+        self._track_banks(m, step, extractor.o, drain, sums)
         self._count_macs(m, coefficients, weights)
         self._count_vanished(m, step, lanes, l1)
         return ResetInserter(self.clear)(gather(m, platform, self.counts))
@@ -138,7 +136,7 @@ class Core(wiring.Component):
         weights = []
         for index, word in enumerate(coefficients.words):
             number = Mux(
-                integer_tap, widen_byte(word[:8], setup.kernel_format == Format.INT8), word
+                integer_tap, widen_byte(word[:BYTE_BITS], setup.kernel_format == Format.INT8), word
             )
             constant = Mux(term == Term.ACC_BIAS, setup.acc_bias, ONE)
             weight = Mux((term == Term.ACC_BIAS) | (term == Term.THROUGH), constant, number)
@@ -186,18 +184,20 @@ class Core(wiring.Component):
         m.d.comb += lanes.own.eq(segment.replicate(self.config.segments))
         return weights
 
-    def _track_banks(
-        self, m: Module, step: Step, bank: Signal, extractor: Any, drain: Drain, sums: Value
-    ) -> None:
+    def _track_banks(self, m: Module, step: Step, issuer: Any, drain: Drain, sums: Value) -> None:
         """Follows each bank from free, through summing and finished, back to free."""
-        per_bank, both, coefficients = self.config.accumulators, self.setup.both_banks, extractor.o
-        taken = Signal(Doc(range(_BANKS + 1), "passes that hold accumulators"))
+        per_bank, both, coefficients = (
+            self.config.accumulators,
+            self.setup.both_banks,
+            issuer.coefficients,
+        )
+        taken = Signal(Doc(range(SUM_BANKS + 1), "passes that hold accumulators"))
         opening_bank = Signal(Doc(1, "the next pass's"))
         summing_bank = Signal(Doc(1, "that of the pass whose coefficients arrive"))
-        m.d.comb += extractor.can_open.eq(taken + both < _BANKS)
+        m.d.comb += issuer.can_open.eq(taken + both < SUM_BANKS)
         m.d.sync += [
-            taken.eq(taken + extractor.opened - drain.frees),
-            opening_bank.eq(opening_bank ^ extractor.opened & ~both),
+            taken.eq(taken + issuer.opened - drain.frees),
+            opening_bank.eq(opening_bank ^ issuer.opened & ~both),
             summing_bank.eq(summing_bank ^ coefficients.closes_pass & ~both),
         ]
         closing = coefficients.closes_pass
@@ -205,7 +205,7 @@ class Core(wiring.Component):
             closing = registered(m, f"s{stage}_closing", closing, "holds the end of a pass")
         m.d.comb += drain.finishes.eq(closing)
 
-        index = Signal(Doc(range(_BANKS * per_bank), "the accumulator of the next step"))
+        index = Signal(Doc(range(SUM_BANKS * per_bank), "the accumulator of the next step"))
         m.d.comb += wrap(index, summing_bank * per_bank | coefficients.accumulator)
         with m.If(coefficients.term == Term.SCALE):
             m.d.comb += [
@@ -219,12 +219,12 @@ class Core(wiring.Component):
         pair = coefficients.present[1] & (self.setup.slices_log2 == 0)
         touching = Mux(sums, Cat(1, pair) << index, 0)
         lower = (1 << per_bank) - 1
-        opening = Mux(extractor.opened, Mux(both, -1, Mux(opening_bank, ~lower, lower)), 0)
+        opening = Mux(issuer.opened, Mux(both, -1, Mux(opening_bank, ~lower, lower)), 0)
         m.d.sync += wrap(touched, touched & ~opening | touching)
         with m.If(sums):
             m.d.sync += [
                 step.index.eq(index[:-1]),
-                bank.eq(index[-1]),
+                step.bank.eq(index[-1]),
                 step.clear.eq(~touched.bit_select(index, 1)),
                 step.pair_clear.eq(~touched.bit_select(index | 1, 1)),
             ]

@@ -12,12 +12,12 @@ from ..bus.ports import LINE_BITS
 from ..config import LINE_BYTES, Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS
 from ..doc import Doc
-from ..fp16 import FP16_BITS
+from ..fp16 import BYTE_BITS, FP16_BITS
 from ..logic import low_bits, minimum, named, registered, total, wrap
 from ..registers import Format, NonlinearMode
 from .commands import COLUMNS, CoreSetup, Seek, Term, coefficient_bits_log2
 from .l1 import TaggedBlock
-from .pointer import IN_LINE, POINTER_BITS, StreamPointer
+from .pointer import IN_BYTE, IN_LINE, POINTER_BITS, StreamPointer
 from .prefetcher import PrefetchPort
 from .runs import MASK_SLOTS, PALETTE_ENTRIES, PaletteEntry, run_layout, run_slots
 
@@ -25,8 +25,7 @@ __all__ = ["DecoderState", "KernelDecoder"]
 
 _TABLE_BITS = 2 * LINE_BITS  # with its padding
 _COUNT_BITS = 24  # the length in front of a compressed body
-_IN_BYTE = exact_log2(8)
-_BYTE_BITS = POINTER_BITS - _IN_BYTE  # of a position in bytes
+_PLACE_BITS = POINTER_BITS - IN_BYTE  # of a position in bytes
 
 
 class DecoderState(enum.Enum, shape=3):
@@ -67,9 +66,9 @@ class KernelDecoder(wiring.Component):
             }
         )
         self._state = Signal(Doc(DecoderState, "where in the stream it stands"), name="state")
-        self._block = Signal(Doc(_BYTE_BITS, "where the pass's block starts"), name="block")
-        self._group = Signal(Doc(_BYTE_BITS, "where its group starts"), name="group")
-        self._body_end = Signal(Doc(_BYTE_BITS + 1, "where its body ends"), name="body_end")
+        self._block = Signal(Doc(_PLACE_BITS, "where the pass's block starts"), name="block")
+        self._group = Signal(Doc(_PLACE_BITS, "where its group starts"), name="group")
+        self._body_end = Signal(Doc(_PLACE_BITS + 1, "where its body ends"), name="body_end")
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
@@ -81,7 +80,7 @@ class KernelDecoder(wiring.Component):
         uses_table = setup.post.nonlinear == NonlinearMode.TABLE
         in_prologue = state.as_value() < DecoderState.SEEK.value
         in_body = (state == DecoderState.BODY) | (state == DecoderState.LEAVE)
-        overran = in_body & (reader.pointer > self._body_end.shift_left(_IN_BYTE))
+        overran = in_body & (reader.pointer > self._body_end.shift_left(IN_BYTE))
         connect(m, reader.lines, flipped(self.lines))
         m.d.comb += [
             self.has_table.eq(uses_table & (state != DecoderState.TABLE)),
@@ -121,7 +120,7 @@ class KernelDecoder(wiring.Component):
 
     def _jump(self, m: Module, byte: Value) -> None:
         jump = self._reader.jump
-        m.d.comb += [jump.valid.eq(1), wrap(jump.payload, byte.shift_left(_IN_BYTE))]
+        m.d.comb += [jump.valid.eq(1), wrap(jump.payload, byte.shift_left(IN_BYTE))]
 
     def _load_table(self, m: Module, table: Signal) -> None:
         bits = run_slots(self.config) * FP16_BITS
@@ -134,10 +133,10 @@ class KernelDecoder(wiring.Component):
         setup = self.setup
         index = Signal(Doc(range(PALETTE_ENTRIES + 1), "entries so far"), name="palette_index")
         with m.If(index == 1 << (1 << setup.index_bits_log2)):
-            self._jump(m, _whole_lines(self._reader.pointer[_IN_BYTE:]))
+            self._jump(m, _whole_lines(self._reader.pointer[IN_BYTE:]))
             m.d.sync += self._state.eq(DecoderState.SEEK)
         with m.Else():
-            taken = self._take(m, Mux(setup.kernel_format == Format.FP16, FP16_BITS, 8))
+            taken = self._take(m, Mux(setup.kernel_format == Format.FP16, FP16_BITS, BYTE_BITS))
             m.d.comb += [
                 self.palette.valid.eq(taken),
                 wrap(self.palette.index, index),
@@ -147,8 +146,8 @@ class KernelDecoder(wiring.Component):
 
     def _open_pass(self, m: Module, opens: Value) -> Value:
         """Moves to the start of the pass's block. Returns whether the pointer is in the pass."""
-        here = self._reader.pointer[_IN_BYTE:]
-        start = Signal(Doc(_BYTE_BITS, "of the pass that opens"), name="pass_start")
+        here = self._reader.pointer[IN_BYTE:]
+        start = Signal(Doc(_PLACE_BITS, "of the pass that opens"), name="pass_start")
         stays = Signal(Doc(1, "the pointer is there already"))
         with m.If(opens):
             with m.Switch(self.i.payload.tag.seek):
@@ -170,7 +169,7 @@ class KernelDecoder(wiring.Component):
 
     def _open_body(self, m: Module) -> None:
         with m.If(self._take(m, _COUNT_BITS)):
-            body = self._reader.pointer[_IN_BYTE:] + _COUNT_BITS // 8
+            body = self._reader.pointer[IN_BYTE:] + _COUNT_BITS // BYTE_BITS
             m.d.sync += [
                 self._body_end.eq(body + self._reader.front[:_COUNT_BITS]),
                 self._state.eq(DecoderState.BODY),

@@ -7,14 +7,14 @@ from amaranth.lib import data, memory, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..arith.lut import TABLE_LAYOUT
+from ..arith.lut import TABLE_LAYOUT, TABLE_OK
 from ..arith.postprocess import PostProcessor
 from ..config import Config
 from ..counters import Counter
 from ..doc import Doc
 from ..fp16 import FP16_BITS
 from ..logic import low_bits, popcount, wrap
-from .commands import ACCUMULATOR, MAX_SLICES, CoreSetup, drain_port
+from .commands import ACCUMULATOR, MAX_SLICES, SUM_BANKS, CoreSetup, drain_port
 
 __all__ = ["Drain", "drain_latency"]
 
@@ -50,18 +50,18 @@ class Drain(wiring.Component):
                 "setup": In(CoreSetup),
                 "scales": In(_Scales),
                 "table": In(TABLE_LAYOUT),
-                "table_ok": Out(1),
+                "table_ok": Out(TABLE_OK),
                 "collector": In(drain_port(config)),
                 "finishes": In(Doc(1, "the last step of a pass reaches its accumulator")),
                 "frees": Out(Doc(1, "the last beat of a pass is read")),
                 "touched": In(
-                    Doc(2 * config.accumulators, "clear for a sum of skipped zeros, which reads 0")
+                    Doc(SUM_BANKS * config.accumulators, "clear for a sum of skipped zeros")
                 ),
-                "read": Out(1),
-                "read_bank": Out(1),
-                "read_index": Out(range(config.accumulators)),
-                "sums": In(data.ArrayLayout(signed(config.sum_bits), config.lanes)),
-                "overflows": In(config.lanes),
+                "read": Out(Doc(1, "the lanes are to show an accumulator")),
+                "read_bank": Out(Doc(1, "its bank")),
+                "read_index": Out(Doc(range(config.accumulators), "its place there")),
+                "sums": In(Doc(data.ArrayLayout(signed(config.sum_bits), config.lanes), "as read")),
+                "overflows": In(Doc(config.lanes, "their flags")),
             }
         )
 
@@ -71,7 +71,7 @@ class Drain(wiring.Component):
         width, command = int(config.bus_elements), port.command
         m.submodules.post = post = PostProcessor(width, config)
 
-        finished = Signal(Doc(range(3), "passes that wait to be drained"))
+        finished = Signal(Doc(range(SUM_BANKS + 1), "passes that wait to be drained"))
         bank = Signal(Doc(1, "the oldest one's"))
         index = Signal(Doc(range(len(self.touched)), "the command's accumulator"))
         m.d.comb += [

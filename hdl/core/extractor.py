@@ -12,7 +12,7 @@ from ..doc import Doc
 from ..streams import Queue
 from .commands import CoreSetup
 from .decoder import KernelDecoder
-from .issuer import CoefficientIssuer, Coefficients
+from .issuer import CoefficientIssuer, IssuePort
 from .kmem import KmemReadPort
 from .l1 import TaggedBlock
 from .prefetcher import KernelPrefetcher
@@ -27,7 +27,7 @@ class KernelExtractor(wiring.Component):
         kmem -> prefetcher -> decoder -> queue of runs -> issuer
 
     Registers part each block from the next, so the decoder skips and jumps while the issuer
-    still feeds the lanes. `starved` is set only when the issuer has run dry too.
+    still feeds the lanes.
 
     Latency: two cycles, or six with `config.short_paths`. Throughput: one step a cycle.
     """
@@ -38,14 +38,11 @@ class KernelExtractor(wiring.Component):
             {
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(TaggedBlock)),
-                "o": Out(Coefficients),
-                "can_open": In(Doc(1, "accumulators are free for another pass")),
-                "opened": Out(Doc(1, "a pass starts")),
-                "term_done": Out(Doc(1, "an operand's last step reaches `o` in the next cycle")),
+                "o": Out(IssuePort),
                 "kmem": Out(KmemReadPort),
                 "table": Out(TABLE_LAYOUT),
                 "has_table": Out(Doc(1, "the table is loaded")),
-                "starved": Out(1),
+                "starved": Out(Doc(1, "a line is missing, and the issuer has run dry")),
                 "short": Out(Doc(1, "the stream ends before its last coefficient")),
             }
         )
@@ -61,14 +58,11 @@ class KernelExtractor(wiring.Component):
         connect(m, flipped(self.i), decoder.i)
         connect(m, decoder.o, runs.i)
         connect(m, runs.o, issuer.i)
+        connect(m, issuer.o, flipped(self.o))
         m.d.comb += [
             decoder.setup.eq(self.setup),
             issuer.setup.eq(self.setup),
             issuer.palette.eq(decoder.palette),
-            issuer.can_open.eq(self.can_open),
-            self.o.eq(issuer.o),
-            self.opened.eq(issuer.opened),
-            self.term_done.eq(issuer.term_done),
             self.table.eq(decoder.table),
             self.has_table.eq(decoder.has_table),
             self.starved.eq(decoder.starved & ~runs.o.valid),

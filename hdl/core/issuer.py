@@ -17,7 +17,7 @@ from ..widths import LANE_COUNT
 from .commands import ACCUMULATOR, MAX_SLICES, CoreSetup, Term
 from .runs import PALETTE_ENTRIES, PaletteEntry, run_layout
 
-__all__ = ["CoefficientIssuer", "Coefficients"]
+__all__ = ["CoefficientIssuer", "IssuePort"]
 
 
 class Coefficients(data.Struct):
@@ -31,6 +31,17 @@ class Coefficients(data.Struct):
     closes_pass: Doc(1, "the pass ends here, with or without a coefficient")
     pixels: Doc(LANE_COUNT, "lanes of a slice that hold an output")
     zero_pixels: Doc(LANE_COUNT, "those whose operand is zero")
+
+
+# As the issuer sees it.
+IssuePort = wiring.Signature(
+    {
+        "coefficients": Out(Coefficients),
+        "can_open": In(Doc(1, "accumulators are free for another pass")),
+        "opened": Out(Doc(1, "a pass starts")),
+        "term_done": Out(Doc(1, "the next cycle's coefficients are an operand's last")),
+    }
+)
 
 
 class CoefficientIssuer(wiring.Component):
@@ -47,10 +58,7 @@ class CoefficientIssuer(wiring.Component):
                 "setup": In(CoreSetup),
                 "palette": In(PaletteEntry),
                 "i": In(stream.Signature(run_layout(config))),
-                "o": Out(Coefficients),
-                "can_open": In(Doc(1, "accumulators are free for another pass")),
-                "opened": Out(Doc(1, "a pass starts")),
-                "term_done": Out(Doc(1, "an operand's last step reaches `o` in the next cycle")),
+                "o": Out(IssuePort),
             }
         )
 
@@ -61,7 +69,7 @@ class CoefficientIssuer(wiring.Component):
         in_term = Signal(Doc(1, "the operand has had a step"))
         issued = Signal(Doc(slots, "the run's slots that have had theirs"))
         used_values = Signal(Doc(range(slots), "how many those are"))
-        steps = named(m, "steps", self.i.valid & (in_pass | self.can_open), "a step is chosen")
+        steps = named(m, "steps", self.i.valid & (in_pass | self.o.can_open), "a step is chosen")
         pairs = (run.term == Term.TAP) & setup.integer_sum & (setup.slices_log2 == 0)
         span_log2 = named(m, "span_log2", setup.slices_log2 | pairs, "log2 of a step's columns")
 
@@ -76,7 +84,7 @@ class CoefficientIssuer(wiring.Component):
         present = named(m, "present", present, "slices that get a coefficient")
         covered = named(m, "covered", (present >> lead << slot)[:slots], "their slots")
         closes_term = self.i.ready & run.closes_term
-        m.d.comb += [self.i.ready.eq(steps & (covered == left)), self.opened.eq(steps & ~in_pass)]
+        m.d.comb += [self.i.ready.eq(steps & (covered == left)), self.o.opened.eq(steps & ~in_pass)]
         with m.If(steps):
             m.d.sync += [
                 in_pass.eq(~(self.i.ready & run.closes_pass)),
@@ -96,7 +104,7 @@ class CoefficientIssuer(wiring.Component):
         )
         if self.config.short_paths:
             steps = registered(m, "s1_steps", steps, "a step was chosen")
-        m.d.comb += self.term_done.eq(steps & s.closes_run & s.run.closes_term)
+        m.d.comb += self.o.term_done.eq(steps & s.closes_run & s.run.closes_term)
         self._unpack(m, steps, s)
         return m
 
@@ -104,7 +112,7 @@ class CoefficientIssuer(wiring.Component):
         setup, run, is_tap = self.setup, s.run, s.run.term == Term.TAP
         o = Signal(Doc(Coefficients, "before the palette"), name="issued_coefficients")
         looked_up = Signal(Doc(1, "the words are indices, and the palette answers"))
-        m.d.comb += self.o.eq(o)
+        m.d.comb += self.o.coefficients.eq(o)
         m.d.sync += [o.present.eq(0), o.closes_pass.eq(steps & s.closes_run & run.closes_pass)]
         with m.If(steps):
             m.d.sync += [
@@ -137,4 +145,4 @@ class CoefficientIssuer(wiring.Component):
                     m.d.comb += palette.read_enable.eq(is_tap)
                     m.d.comb += palette.read_address.eq(Mux(setup.masks_only, 0, entry))
             with m.If(looked_up):
-                m.d.comb += self.o.words[index].eq(palette.read_data)
+                m.d.comb += self.o.coefficients.words[index].eq(palette.read_data)

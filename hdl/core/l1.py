@@ -32,8 +32,7 @@ class TaggedBlock(data.Struct):
 class L1(wiring.Component):
     """A FIFO whose tags run ahead of their vectors.
 
-    Operands enter on `i`, with the block's `channels` beside them. `o` gives the tags. `fetch`
-    puts on `vector` the one that was oldest in the cycle before, and `release` drops the oldest.
+    Operands enter on `i`. Their tags leave on `o`, and their vectors later, on `vector`.
 
     Latency: one cycle to the tag, and one from `fetch`. Throughput: one vector a cycle.
     """
@@ -44,11 +43,11 @@ class L1(wiring.Component):
             {
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(self.layout)),
-                "channels": In(BLOCK_CHANNELS),
+                "channels": In(Doc(BLOCK_CHANNELS, "of this core's block, with each operand")),
                 "o": Out(stream.Signature(TaggedBlock)),
-                "fetch": In(1),
-                "release": In(1),
-                "vector": Out(self.layout["vector"].shape),
+                "fetch": In(Doc(1, "puts on `vector` the one that was oldest a cycle ago")),
+                "release": In(Doc(1, "drops the oldest vector")),
+                "vector": Out(Doc(self.layout["vector"].shape, "the lanes' operands")),
             }
         )
 

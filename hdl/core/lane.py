@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..arith.pipeline import Pipeline
 from ..config import MAX_ACCUMULATORS, Config
 from ..doc import Doc
-from ..fp16 import BIAS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack
+from ..fp16 import BIAS, BYTE_BITS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack
 from ..logic import named, registered, wrap
 from .accumulators import Accumulators, Addend
 
@@ -26,6 +26,7 @@ class Step(data.Struct):
 
     enable: Doc(1, "add x * weight to the accumulator at `index`")
     index: Doc(range(MAX_ACCUMULATORS), "the accumulator, within its bank")
+    bank: Doc(1, "that bank")
     clear: Doc(1, "start that accumulator from zero")
     bypass: Doc(1, "store the bits of x in place of a sum")
     maximum: Doc(1, "a bypass keeps the larger of x and the stored word")
@@ -65,7 +66,6 @@ class MacLane(wiring.Component):
                 "x": In(Doc(Float16, "this lane's operand")),
                 "step": In(Doc(Step, "the core's command")),
                 "own": In(Doc(SliceWeight, "counts in a sliced step, which a pair never is")),
-                "bank": In(Doc(1, "the bank of accumulators that the step adds to")),
                 "read": In(Doc(1, "copies an accumulator to `sum` and `overflow`")),
                 "read_bank": In(Doc(1, "the bank to read")),
                 "read_index": In(Doc(range(config.accumulators), "the accumulator to read")),
@@ -96,7 +96,6 @@ class MacLane(wiring.Component):
         w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
         return {
             "step": step,
-            "bank": self.bank,
             # A NaN loses its sign under a maximum, and so is larger than any number.
             "word": Float16(Cat(x.as_value()[:-1], Mux(step.maximum, x_sign, x.sign))),
             "x_significand": x_significand,
@@ -116,10 +115,9 @@ class MacLane(wiring.Component):
         right = Signal(Doc(range(unshifted - smallest_kept + 1), "places that a product moves"))
         left = Signal(Doc(range(_LARGEST_EXPONENT - unshifted + 1), "or a large one"))
         m.d.comb += [wrap(right, unshifted - s.exponent), wrap(left, s.exponent - unshifted)]
-        bytes_ = s.word.fraction[:8], s.step.pair_weight.fraction[:8]
+        bytes_ = s.word.fraction[:BYTE_BITS], s.step.pair_weight.fraction[:BYTE_BITS]
         return {
             "step": s.step,
-            "bank": s.bank,
             "word": s.word,
             "negative": s.negative,
             "product": named(m, "product", s.x_significand * s.weight_significand, "unsigned"),
@@ -156,7 +154,6 @@ class MacLane(wiring.Component):
         negative, pair_negative = s.negative & ~step.bypass, s.word.sign ^ step.pair_weight.sign
         return {
             "step": step,
-            "bank": s.bank,
             "word": s.word,
             "negative": negative,
             "bits": size ^ negative.replicate(bits),
@@ -169,7 +166,7 @@ class MacLane(wiring.Component):
 
     def _accumulate(self, m: Module, s: SimpleNamespace, enable: Value) -> None:
         step = s.step
-        banks = Accumulators(m, self.config, bank=s.bank, index=step.index)
+        banks = Accumulators(m, self.config, bank=step.bank, index=step.index)
         too_big = named(m, "out_of_range", s.too_big, "the product alone overflows")
         term = Addend(s.bits, s.carry, s.negative, too_big)
         pair_term = Addend(s.pair_bits, s.pair_negative, s.pair_negative, 0)

@@ -11,14 +11,15 @@ from ..bus.ports import LINE_BITS
 from ..config import Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS
 from ..doc import Doc
-from ..fp16 import FP16_BITS
+from ..fp16 import BYTE_BITS, FP16_BITS
 from ..logic import bits_from, named, wrap
 from .kmem import BANKS
 from .prefetcher import PrefetchPort
 from .runs import MASK_SLOTS, run_slots
 
-__all__ = ["IN_LINE", "POINTER_BITS", "StreamPointer"]
+__all__ = ["IN_BYTE", "IN_LINE", "POINTER_BITS", "StreamPointer"]
 
+IN_BYTE = exact_log2(BYTE_BITS)
 IN_LINE = exact_log2(LINE_BITS)  # bits of a position that lie within its line
 POINTER_BITS = STREAM_LINE_BITS + IN_LINE
 
@@ -96,12 +97,14 @@ class StreamPointer(wiring.Component):
         with m.If(tries | ~self.stride.valid):
             m.d.sync += [self.starved.eq(missing), self.short.eq(past_end.any())]
 
-        spare = named(m, "spare", stride.aligns.replicate(3), "rounds up to a byte")
+        spare = named(m, "spare", stride.aligns.replicate(IN_BYTE), "rounds up to a byte")
         end = named(m, "end", (start + spare + stride.bits)[: IN_LINE + 1], "before the rounding")
         with m.If(self.jump.valid):
             m.d.sync += pointer.eq(self.jump.payload)
         with m.Elif(self.stride.ready):
-            reached = Cat(end[:3] & ~spare, end[3:IN_LINE], Mux(end[-1], line + 1, line))
+            reached = Cat(
+                end[:IN_BYTE] & ~spare, end[IN_BYTE:IN_LINE], Mux(end[-1], line + 1, line)
+            )
             m.d.sync += wrap(pointer, reached)
         return m
 

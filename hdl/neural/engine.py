@@ -40,6 +40,8 @@ _INFINITIES = Counter("Infinities", 41, "Results of the cores that are infinite"
 
 
 class _Status(data.Struct):
+    """What the engine did in one cycle, and what stops it."""
+
     stepped: Doc(MAX_CORES, "a bit for each core that took a step")
     draining: Doc(1, "the collector has sums to drain")
     starved: Doc(1, "of input rows")
@@ -64,7 +66,7 @@ class NeuralEngine(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "run": In(1),
+                "run": In(Doc(1, "while it is clear, the engine is held in reset")),
                 "sweep": In(Sweep),
                 "source": In(Source),
                 "convolution": In(Convolution),
@@ -73,7 +75,7 @@ class NeuralEngine(wiring.Component):
                 "kernel": In(kernel_port(config)),
                 "o": Out(stream.Signature(beat_layout(config.bus_elements))),
                 "peek": In(stream.Signature(DebugRead, always_ready=True)),
-                "peeked": Out(WORD_BITS),
+                "peeked": Out(Doc(WORD_BITS, "the word of KMem that was asked for a cycle ago")),
                 "status": Out(_Status),
             }
         )

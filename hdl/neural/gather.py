@@ -36,6 +36,20 @@ class _Window(data.Struct):
     closes: Doc(1, "the last window of its pass")
 
 
+class _Placed(data.Struct):
+    """A window, and the part of the source that it covers."""
+
+    channel: Doc(CHANNEL_BITS + 1, "of the source")
+    ky: Doc(TAP_BITS, "the kernel's row")
+    kx: Doc(TAP_BITS, "its first column")
+    start: Segment
+    segments: Doc(SEGMENTS, "of the work unit")
+    strip: Strip
+    oldest_row: Doc(EXTENT_BITS, "output rows above it are finished")
+    last: Doc(1, "the task's last window")
+    window: _Window
+
+
 class Load(data.Struct):
     """Tells the shifter where a row of elements goes."""
 
@@ -68,10 +82,7 @@ class Gather(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        placed = {"channel": CHANNEL_BITS + 1, "ky": TAP_BITS, "kx": TAP_BITS, "start": Segment}
-        placed |= {"segments": SEGMENTS, "strip": Strip, "oldest_row": EXTENT_BITS}
-        placed |= {"last": 1, "window": _Window}
-        m.submodules.windows = windows = Stage(data.StructLayout(placed))
+        m.submodules.windows = windows = Stage(_Placed)
         m.submodules.requests = requests = Stage(row_request_layout(Load))
         self._walk_kernel(m, windows.i)
         self._walk_segments(m, windows.o, requests.i)

@@ -40,7 +40,7 @@ class Shifter(wiring.Component):
                 "passes": In(stream.Signature(pass_layout(config))),
                 "i": In(stream.Signature(row_layout(Load, load_elements(config)))),
                 "o": Out(stream.Signature(operand_layout(config))),
-                "blocks": Out(data.ArrayLayout(BLOCK_CHANNELS, config.cores)),
+                "blocks": Out(Doc(data.ArrayLayout(BLOCK_CHANNELS, config.cores), "in channels")),
             }
         )
 
@@ -57,11 +57,9 @@ class Shifter(wiring.Component):
         )
 
         loaded = Signal(Doc(1, "a window waits in the filling set"))
-        waiting = Signal.like(load.window, name="waiting")
-        window, tap = (
-            Signal.like(load.window, name="window"),
-            Signal.like(load.window.taps, name="tap"),
-        )
+        waiting = Signal(Doc(load.window.shape(), "the window in the filling set"))
+        window = Signal(Doc(load.window.shape(), "the one in the shifting set"))
+        tap = Signal(Doc(window.taps.shape(), "the one of its operands that is on `o`"))
         last_tap = named(m, "last_tap", tap + 1 == window.taps, "of the window")
         swaps = named(
             m,
@@ -116,7 +114,7 @@ class Shifter(wiring.Component):
         is_padding = ((window.term == Term.TAP) | (window.term == Term.THROUGH)) & (
             tap >= window.real_taps
         )
-        elements = Signal.like(self.o.payload.vector.elements, name="elements")
+        elements = Signal(Doc(self.o.payload.vector.elements.shape(), "each lane's operand"))
         zeros = Cat(each.as_value()[:-1] == 0 for each in elements) & one.unit.occupied
         zero_lanes = popcount(
             m, named(m, "zeros", zeros, "a bit for each such operand"), name="zeros"

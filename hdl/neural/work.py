@@ -61,17 +61,20 @@ class Segment(data.Struct):
 
 
 def segment_after(
-    m: Module, lanes: Value | int, strip: Strip, segment: Segment, *, name: str
+    m: Module, lanes: Value | int, strip: Strip, segment: Segment, *, name: str, keep: Any = named
 ) -> tuple[Value, Segment]:
-    """The pixels that so many `lanes` hold from `segment` on, and the segment that follows."""
+    """The pixels that so many `lanes` hold from `segment` on, and the segment that follows.
+
+    `keep` makes their signals: it is `named`, or `registered` to give them a cycle later.
+    """
     left = (strip.stop - segment.x)[:EXTENT_BITS]
     left = named(m, f"{name}_columns_left", left, "in the strip's row")
     wraps = left <= lanes
-    y = named(m, f"{name}_next_y", (segment.y + wraps)[:EXTENT_BITS], "the following row")
+    y = keep(m, f"{name}_next_y", (segment.y + wraps)[:EXTENT_BITS], "the following row")
     x = Mux(wraps, strip.start, segment.x + lanes)[:EXTENT_BITS]
-    x = named(m, f"{name}_next_x", x, "the following column")
+    x = keep(m, f"{name}_next_x", x, "the following column")
     pixels = minimum(left, lanes)[: len(Value.cast(lanes))]
-    return named(m, f"{name}_pixels", pixels, "that the lanes hold"), Segment(Cat(y, x))
+    return keep(m, f"{name}_pixels", pixels, "that the lanes hold"), Segment(Cat(y, x))
 
 
 def in_slices(segment: Value, slices_log2: Value) -> Value:

@@ -27,12 +27,14 @@ class Zipper(wiring.Component):
     def __init__(self, config: Config) -> None:
         self.width = int(config.bus_elements)
         beats = stream.Signature(beat_layout(config.bus_elements))
-        super().__init__({"enable": In(1), "i": In(beats), "o": Out(beats)})
+        super().__init__(
+            {"enable": In(Doc(1, "a step gives two columns")), "i": In(beats), "o": Out(beats)}
+        )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         odd, at, width = self.i.payload.answer, self.i.payload.tag, self.width
-        even = Signal.like(odd, name="even", reset_less=True)
+        even = Signal(Doc(odd.shape(), "the even columns of the pair"), reset_less=True)
         has_even = Signal(Doc(1, "the even columns are held"))
         upper = Signal(Doc(1, "the second beat leaves"))
         connect(m, flipped(self.i), flipped(self.o))

@@ -21,7 +21,7 @@ from ..logic import minimum, named, registered, wrap
 from ..streams import Queue, Rejoin, Stage, fires
 from ..widths import BEAT_COUNT
 from .pool import WindowMaximum, read_elements
-from .walker import Chunk, PlanarTask, PlanarWalker
+from .walker import SOURCES, Chunk, PlanarTask, PlanarWalker
 
 __all__ = ["PlanarEngine"]
 
@@ -37,6 +37,8 @@ class _Extent(data.Struct):
 
 
 class _Status(data.Struct):
+    """What the engine did in one cycle."""
+
     stepped: Doc(1, "a beat entered the ALU")
     starved: Doc(1, "of input rows")
 
@@ -56,12 +58,12 @@ class PlanarEngine(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "run": In(1),
+                "run": In(Doc(1, "while it is clear, the engine is held in reset")),
                 "sweep": In(Sweep),
                 "task": In(PlanarTask),
-                "sources": In(Source).array(2),
-                "l2": Out(l2_read_port(config)).array(2),
-                "rings": In(RingPort).array(2),
+                "sources": In(Source).array(SOURCES),
+                "l2": Out(l2_read_port(config)).array(SOURCES),
+                "rings": In(RingPort).array(SOURCES),
                 "o": Out(stream.Signature(beat_layout(config.planar_elements))),
                 "status": Out(_Status),
             }

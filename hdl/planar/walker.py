@@ -26,7 +26,9 @@ from ..logic import minimum, named, nest, wrap
 from ..streams import Stage, fires
 from ..widths import CHUNK_COUNT, KERNEL_BITS, WORD_BITS
 
-__all__ = ["Chunk", "PlanarTask", "PlanarWalker"]
+__all__ = ["SOURCES", "Chunk", "PlanarTask", "PlanarWalker"]
+
+SOURCES = 2
 
 
 class PlanarTask(data.Struct):
@@ -43,7 +45,7 @@ class PlanarTask(data.Struct):
     square_root: Doc(1, "or one over its root")
     epsilon: Doc(FP16_BITS, "is added ahead of the reciprocal")
     negates_bias: Doc(1, "each channel's bias is subtracted")
-    source_relus: Doc(2, "a bit for each source whose negative elements count as zero")
+    source_relus: Doc(SOURCES, "a bit for each source whose negative elements count as zero")
     one_by_one: Doc(1, "a transposed source has no two of a row's elements side by side")
     follows_turns: Doc(
         1, "its source is chained from the cores, so it takes `turn`'s channels alone"
@@ -55,7 +57,7 @@ class PlanarTask(data.Struct):
 class Chunk(data.Struct):
     """Up to two beats of one row. `at` describes the whole chunk, but for its count."""
 
-    at: Position
+    at: Doc(Position, "where its first beat belongs")
     count: Doc(CHUNK_COUNT, "its elements")
     taps: Doc(KERNEL_BITS, "columns of a pooling window that it covers")
     closes_window: Doc(1, "the last tap of a pooling window")
@@ -79,7 +81,7 @@ class PlanarWalker(wiring.Component):
             {
                 "sweep": In(Sweep),
                 "task": In(PlanarTask),
-                "sources": In(Source).array(2),
+                "sources": In(Source).array(SOURCES),
                 "first": Out(stream.Signature(row_request_layout(Chunk))),
                 "second": Out(stream.Signature(row_request_layout(1))),
             }

@@ -30,7 +30,7 @@ def build(h: Harness, config: Config = _M1) -> None:
     def earlier(value):  # a step shows on the read port two cycles later
         return h.past(h.past(value))
 
-    steps = step.enable & (lane.bank == bank)
+    steps = step.enable & (step.bank == bank)
     first, second = steps & (step.index == watched), steps & step.pair & (step.index + 1 == watched)
     stepped = earlier(first | second)
     cleared = earlier(first & (step.clear | step.bypass) | second & step.pair_clear)

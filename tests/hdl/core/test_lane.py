@@ -226,8 +226,7 @@ def test_two_banks_keep_their_sums_apart():
     with open_engine("native", MacLane) as engine:
         lane = Bench(engine, Config())
         for row in range(16):
-            engine.set("bank", row // 8)
-            lane.step(*encode([row, 1]), index=row % 8, clear=1)
+            lane.step(*encode([row, 1]), bank=row // 8, index=row % 8, clear=1)
         for row in range(16):
             engine.set("read_bank", row // 8)
             assert lane.read(row % 8) == (row << 16, 0)
