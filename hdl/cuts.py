@@ -1,5 +1,6 @@
 """Registers that a chip with `short_paths` has, and another does without."""
 
+from collections.abc import Callable
 from typing import Any
 
 from amaranth.hdl import Const, Module, Mux, ShapeLike, Signal, Value, ValueLike
@@ -7,6 +8,7 @@ from amaranth.lib import data, stream
 
 from .config import Config
 from .doc import Doc
+from .logic import named, registered
 from .streams import Relay, Skid, Stage
 
 __all__ = ["Cuts", "buffered", "onward", "stage_for"]
@@ -33,6 +35,11 @@ class Cuts:
             self._m.d["sync" if self._enabled else "comb"] += signal.eq(value)
             signals.append(signal)
         return signals if signals[1:] else signals[0]
+
+    def rank(self) -> Callable[..., Signal]:
+        """One more rank, as a stand-in for `named`, so that each value keeps its meaning."""
+        self._ranks += 1
+        return registered if self._enabled else named
 
     def settled(self, steady: Value) -> Value:
         """Whether the cuts so far have caught up. `steady` promises the same inputs next cycle."""

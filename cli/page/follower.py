@@ -102,9 +102,10 @@ class Follower:
 
     def __init__(self, config: Config) -> None:
         self._config, latency = config, drain_latency(config)
+        looked_up = latency - 1 - config.short_paths
         self._post_processing = {  # cycles from the command that drains a sum
-            "rounded": latency - 1 - Lut.latency(config.short_paths),
-            "looked_up": latency - 1,
+            "rounded": looked_up - Lut.latency(config.short_paths),
+            "looked_up": looked_up,
             "result": latency,
         }
         self.writes: dict[int, dict[int, Write]] = defaultdict(dict)  # by task and register

@@ -230,13 +230,17 @@ class Core(wiring.Component):
             ]
 
     def _count_macs(self, m: Module, coefficients: Any, weights: list[Value]) -> None:
-        with m.If((coefficients.present != 0) & (coefficients.term == Term.TAP)):
-            pixels, zeros = coefficients.pixels, coefficients.zero_pixels
-            columns = list(zip(coefficients.present, weights, strict=True))
-            _MACS.add(m, total([Mux(present, pixels, 0) for present, _ in columns]))
-            _ZERO_MACS.add(
-                m, total([Mux(there, Mux(w[:-1], zeros, pixels), 0) for there, w in columns])
-            )
+        taps = Mux(coefficients.term == Term.TAP, coefficients.present, 0)
+        early = registered if self.config.short_paths else named
+        taps = early(m, "counted_slices", taps, "a bit for each that multiplies by a coefficient")
+        nonzero = Cat(weight[:-1].any() for weight in weights)
+        nonzero = early(m, "counted_weights", nonzero, "a bit for each that is not zero")
+        pixels = early(m, "counted_pixels", coefficients.pixels, "in each slice")
+        zeros = early(m, "counted_zeros", coefficients.zero_pixels, "those whose operand is zero")
+        with m.If(taps != 0):
+            _MACS.add(m, total([Mux(tap, pixels, 0) for tap in taps]))
+            slices = zip(taps, nonzero, strict=True)
+            _ZERO_MACS.add(m, total([Mux(tap, Mux(w, zeros, pixels), 0) for tap, w in slices]))
 
     def _count_vanished(self, m: Module, step: Step, lanes: Any, l1: L1) -> None:
         """A lane that holds no output multiplies whatever it is given, and does not count."""

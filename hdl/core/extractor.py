@@ -8,8 +8,9 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..arith.lut import TABLE_LAYOUT
 from ..config import Config
+from ..cuts import buffered
 from ..doc import Doc
-from ..streams import Queue
+from ..streams import Queue, Stage
 from .commands import CoreSetup
 from .decoder import KernelDecoder
 from .issuer import CoefficientIssuer, IssuePort
@@ -29,7 +30,7 @@ class KernelExtractor(wiring.Component):
     Registers part each block from the next, so the decoder skips and jumps while the issuer
     still feeds the lanes.
 
-    Latency: two cycles, or six with `config.short_paths`. Throughput: one step a cycle.
+    Latency: two cycles, or eight with `config.short_paths`. Throughput: one step a cycle.
     """
 
     def __init__(self, config: Config) -> None:
@@ -55,9 +56,9 @@ class KernelExtractor(wiring.Component):
         m.submodules.issuer = issuer = CoefficientIssuer(self.config)
         connect(m, prefetcher.kmem, flipped(self.kmem))
         connect(m, decoder.lines, prefetcher.decoder)
-        connect(m, flipped(self.i), decoder.i)
+        connect(m, buffered(m, "tag", flipped(self.i), Stage, self.config), decoder.i)
         connect(m, decoder.o, runs.i)
-        connect(m, runs.o, issuer.i)
+        connect(m, buffered(m, "run", runs.o, Stage, self.config), issuer.i)
         connect(m, issuer.o, flipped(self.o))
         m.d.comb += [
             decoder.setup.eq(self.setup),
@@ -65,7 +66,7 @@ class KernelExtractor(wiring.Component):
             issuer.palette.eq(decoder.palette),
             self.table.eq(decoder.table),
             self.has_table.eq(decoder.has_table),
-            self.starved.eq(decoder.starved & ~runs.o.valid),
+            self.starved.eq(decoder.starved & ~issuer.i.valid),
             self.short.eq(decoder.short),
         ]
         return m

@@ -10,13 +10,14 @@ from amaranth.utils import exact_log2
 from ..config import MAX_CORES, Config
 from ..core.commands import COLUMN, MAX_SLICES, drain_port
 from ..core.drain import drain_latency
+from ..cuts import Cuts
 from ..doc import Doc
 from ..fp16 import Float16
 from ..l2.beats import Position, beat_layout
 from ..logic import low_bits, lowest_set, minimum, named, nest, wrap
 from ..streams import Rejoin, fires
 from ..widths import CORE, MAX_BLOCK_CHANNELS
-from .work import SEGMENT, Convolution, Segment, pass_layout, segment_after
+from .work import Convolution, Segment, pass_layout, segment_after
 from .zipper import Zipper
 
 __all__ = ["Collector"]
@@ -29,7 +30,8 @@ class Collector(wiring.Component):
     wider than a segment takes neighbouring segments of one row, and ends at a multiple of its
     width from the start of the strip.
 
-    Latency: one cycle more than the drain's. Throughput: one beat a cycle.
+    Latency: one cycle more than the drain's. Throughput: one beat a cycle. With
+    `config.short_paths` a cycle is lost at each move to another segment, core or pass.
     """
 
     def __init__(self, config: Config) -> None:
@@ -64,14 +66,16 @@ class Collector(wiring.Component):
         cores_done = Signal(Doc(CORE, "that this pass has drained"))
         dealt = Signal(Doc(range(MAX_CORES * MAX_BLOCK_CHANNELS), "the channels of their blocks"))
         column = Signal(Doc(COLUMN, "within the pass"))
-        index = Signal(Doc(SEGMENT, "the segment of lanes"))
+        index = Signal(Doc(range(config.segments), "the segment of lanes"))
         pixel = Signal(Doc(range(config.segment_lanes), "the beat's first, within the segment"))
         second = Signal(Doc(1, "the odd column of a pair to be zipped"))
         cursor = Signal(Doc(Segment, "the next segment"))
         segment = Signal(Doc(Segment, "the one that is drained"))
         m.d.comb += segment.eq(Mux(index == 0, unit.start, cursor))
         lanes = self._reach(m, segment, index)
-        pixels, following = segment_after(m, lanes, unit.strip, segment, name="segment")
+        cuts = Cuts(m, "segment", enabled=config.short_paths)
+        early = cuts.rank()
+        pixels, following = segment_after(m, lanes, unit.strip, segment, name="segment", keep=early)
         spans = width > config.segment_lanes
         segments = (
             (pixels + config.segment_lanes - 1)[exact_log2(config.segment_lanes) :] if spans else 1
@@ -81,19 +85,23 @@ class Collector(wiring.Component):
         blocks, block_bits = one.blocks.as_value(), len(one.blocks[0])
         block = named(m, "block", blocks.word_select(core, block_bits), "its channels")
         columns = minimum(block - one.offset, setup.pass_channels)[:block_bits] << setup.phases_log2
+        columns = early(m, "columns", columns, "that the pass has in this core")
+        last_core = blocks.word_select(core + 1, block_bits) == 0
+        last_core = early(m, "last_core", last_core, "of those in the pass")
         step = 1 + conv.two_columns
         loops = [
             (second, 1, second == conv.two_columns),
             (pixel, width, pixel + width >= pixels),
             (index, segments, index + segments == unit.segments),
             (column, step, column + step == columns),
-            (cores_done, 1, blocks.word_select(core + 1, block_bits) == 0),
+            (cores_done, 1, last_core),
         ]
         _, closes_segment, _, closes_core, closes_pass = nest(m, loops, advance=fires(beats.issue))
         with m.If(fires(beats.issue) & closes_segment):
             m.d.sync += cursor.eq(following)
         with m.If(fires(beats.issue) & closes_core):
             m.d.sync += dealt.eq(Mux(closes_pass, 0, dealt + block))
+        moves = fires(beats.issue) & (closes_segment if config.segments > 1 else closes_core)
 
         summed = named(m, "summed_column", column | second, "the one that is read")
         piece = named(
@@ -110,7 +118,7 @@ class Collector(wiring.Component):
         at, command = beats.issue.payload, self.cores.command
         m.d.comb += [
             self.busy.eq(self.i.valid & self.cores.finished.as_value().bit_select(core, 1)),
-            beats.issue.valid.eq(self.busy),
+            beats.issue.valid.eq(self.busy & cuts.settled(self.i.valid & ~moves)),
             self.i.ready.eq(fires(beats.issue) & closes_pass),
             wrap(self.cores.valid, Mux(fires(beats.issue), 1 << core, 0)),
             wrap(command.accumulator, summed >> setup.slices_log2),

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import Config
 from ..core.commands import Term
+from ..cuts import stage_for
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, TAP_BITS, Strip, Sweep, window_start
 from ..l2.reader import row_request_layout
@@ -66,7 +67,8 @@ class Gather(wiring.Component):
     channel, row phase, column phase, kernel row within the phase, and up to nine kernel columns of
     the phase.
 
-    Latency: two cycles. Throughput: one request a cycle.
+    Latency: two cycles. Throughput: one request a cycle. With `config.short_paths` a window takes
+    at least two.
     """
 
     def __init__(self, config: Config) -> None:
@@ -82,7 +84,7 @@ class Gather(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.windows = windows = Stage(_Placed)
+        m.submodules.windows = windows = stage_for(self.config, _Placed)
         m.submodules.requests = requests = Stage(row_request_layout(Load))
         self._walk_kernel(m, windows.i)
         self._walk_segments(m, windows.o, requests.i)
@@ -152,7 +154,7 @@ class Gather(wiring.Component):
 
     def _walk_segments(self, m: Module, windows: Any, requests: Any) -> None:
         config, sweep, placed, request = self.config, self.sweep, windows.payload, requests.payload
-        index = Signal(Doc(SEGMENT, "of the segment"))
+        index = Signal(Doc(range(config.segments), "of the segment"))
         cursor = Signal(Doc(Segment, "the next segment"))
         segment = Signal(Doc(Segment, "the one to load"))
         m.d.comb += segment.eq(Mux(index == 0, placed.start, cursor))
@@ -163,7 +165,8 @@ class Gather(wiring.Component):
 
         empty = placed.window.real_taps == 0
         neighbours = (second.y == segment.y) & (index + 1 < placed.segments)
-        pair = named(m, "pair", neighbours & ~sweep.x.stride2, "one read fills two")
+        pair = neighbours & ~sweep.x.stride2 if config.segments > 1 else 0
+        pair = named(m, "pair", pair, "one read fills two")
         following = named(m, "following", index + 1 + pair, "the next index")
         completes = named(m, "completes", empty | (following == placed.segments), "the window")
         count = pixels + Mux(pair, second_pixels, 0) + placed.window.real_taps - 1

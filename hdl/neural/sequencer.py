@@ -8,10 +8,11 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from ..config import MAX_CORES, Config
 from ..core.commands import Seek
+from ..cuts import Cuts, stage_for
 from ..doc import Doc
 from ..geometry import CHANNEL_BITS, EXTENT_BITS, StripWalker, Sweep
 from ..logic import low_bits, minimum, named, wrap
-from ..streams import Stage, fires
+from ..streams import fires
 from ..widths import BLOCK_CHANNEL, CORE, LANE_COUNT, MAX_BLOCK_CHANNELS
 from .work import Convolution, Segment, in_slices, pass_layout, segment_after, unit_layout
 
@@ -24,7 +25,7 @@ class Sequencer(wiring.Component):
     """Lists a task's passes on `o`. It starts when it leaves reset.
 
     Latency: three cycles and one for each segment of the first unit. Throughput: one segment and
-    one pass a cycle.
+    one pass a cycle, or in two with `config.short_paths`.
     """
 
     def __init__(self, config: Config) -> None:
@@ -40,8 +41,8 @@ class Sequencer(wiring.Component):
     def elaborate(self, platform: Any) -> Module:
         m = Module()
         m.submodules.strips = strips = StripWalker(self.config)
-        m.submodules.units = units = Stage(unit_layout(self.config))
-        m.submodules.passes = passes = Stage(pass_layout(self.config))
+        m.submodules.units = units = stage_for(self.config, unit_layout(self.config))
+        m.submodules.passes = passes = stage_for(self.config, pass_layout(self.config))
         m.d.comb += strips.sweep.eq(self.sweep)
         self._walk_units(m, strips.o, units.i)
         self._split_passes(m, units.o, passes.i)
@@ -66,15 +67,18 @@ class Sequencer(wiring.Component):
             segment.y.eq(Mux(resumes, cursor.y, tile)),
             segment.x.eq(Mux(resumes, cursor.x, strip.start)),
         ]
-        count, following = segment_after(m, config.segment_lanes, strip, segment, name="segment")
-
-        tile_end = named(
+        cuts = Cuts(m, "segment", enabled=config.short_paths)
+        early = cuts.rank()
+        count, following = segment_after(
+            m, config.segment_lanes, strip, segment, name="segment", keep=early
+        )
+        tile_end = early(
             m, "tile_end", minimum(tile + self.sweep.tile_rows, height), "the row after the tile"
         )
-        left = named(
+        left = early(
             m, "channels_left", (conv.out_channels - channel)[:CHANNEL_BITS], "in the group"
         )
-        full_round = named(
+        full_round = early(
             m, "full_round", 1 << conv.block_log2 << conv.cores_log2, "its channels"
         )[:_ROUND_BITS]
         last_round = named(m, "last_round", left <= full_round + conv.first_core, "of the tile")
@@ -89,6 +93,9 @@ class Sequencer(wiring.Component):
         closes_strip = closes_round & last_round & last_tile
         lanes = self._in_every_slice(m, count) << (segments * config.segment_lanes)
 
+        moves = Signal(Doc(1, "the segment is added"))
+        valid = strips.valid & cuts.settled(strips.valid & ~moves)
+        m.d.comb += moves.eq(valid & (~closes_unit | units.ready))
         with m.If(later_unit):
             m.d.comb += unit.seek.eq(Seek.SAME_BLOCK)
         with m.Elif(channel != 0):
@@ -98,8 +105,8 @@ class Sequencer(wiring.Component):
         with m.Else():
             m.d.comb += unit.seek.eq(Seek.NEXT_GROUP)
         m.d.comb += [
-            units.valid.eq(strips.valid & closes_unit),
-            strips.ready.eq(units.ready & closes_strip),
+            units.valid.eq(valid & closes_unit),
+            strips.ready.eq(moves & closes_strip),
             unit.occupied.eq(occupied | lanes),
             wrap(unit.pixels, pixels + count),
             unit.strip.eq(strip),
@@ -115,7 +122,7 @@ class Sequencer(wiring.Component):
             unit.last.eq(closes_strip & strip.last),
         ]
 
-        with m.If(strips.valid & ~closes_unit):
+        with m.If(valid & ~closes_unit):
             m.d.sync += [
                 resumes.eq(1),
                 cursor.eq(following),
@@ -161,7 +168,9 @@ class Sequencer(wiring.Component):
             m.d.comb += block.eq(Mux(chosen & (channels > offset), channels, 0))
 
         stands_for = conv.first_core | core
-        position = named(
+        cuts = Cuts(m, "pass", enabled=self.config.short_paths)
+        early = cuts.rank()
+        position = early(
             m,
             "position",
             stands_for * unit.share + minimum(stands_for, unit.extra) + offset,
@@ -170,15 +179,15 @@ class Sequencer(wiring.Component):
         more_cores = (
             conv.unicast & ((core + 1) >> conv.cores_log2 == 0) & (core != self.config.cores - 1)
         )
-        more_cores = named(
+        more_cores = early(
             m, "more_cores", more_cores & (channels_of(core + 1) > offset), "take a turn"
         )
-        following = named(
+        following = early(
             m, "following_offset", offset + conv.core.pass_channels, "of the next pass"
         )
         m.d.comb += [
-            passes.valid.eq(units.valid),
-            units.ready.eq(passes.ready & one.closes_unit),
+            passes.valid.eq(units.valid & cuts.settled(units.valid & ~fires(passes))),
+            units.ready.eq(fires(passes) & one.closes_unit),
             one.unit.eq(unit),
             one.core.eq(core),
             wrap(one.channel, unit.channel + position),

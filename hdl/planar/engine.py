@@ -10,6 +10,7 @@ from ..arith.planar_alu import PlanarAlu
 from ..arith.reducer import Reducer
 from ..config import Config
 from ..counters import Counter
+from ..cuts import buffered
 from ..doc import Doc
 from ..fp16 import FP16_BITS, INFINITY, Float16, byte_value, rectify
 from ..geometry import Source, Sweep, size_shift
@@ -96,9 +97,8 @@ class PlanarEngine(wiring.Component):
             ]
         connect(m, walker.first, reader1.i)
         connect(m, walker.second, reader2.i)
-        first, second = reader1.o, reader2.o
-        if config.short_paths:
-            first, second = _staged(m, "read1", first), _staged(m, "read2", second)
+        first = buffered(m, "read1", reader1.o, Stage, config)
+        second = buffered(m, "read2", reader2.o, Stage, config)
         connect(m, first, pool.i)
         connect(m, beats.o, flipped(self.o))
         m.d.comb += [
@@ -220,9 +220,3 @@ class PlanarEngine(wiring.Component):
                 alu.channel_bias.eq(channel_bias),
                 b.eq(Mux(task.has_source2, operand("second", second, 1), 0)),
             ]
-
-
-def _staged(m: Module, name: str, rows: Any) -> Any:
-    m.submodules[name] = stage = Stage(rows.payload.shape())
-    connect(m, rows, stage.i)
-    return stage.o
