@@ -33,13 +33,12 @@ def host_reasons(network: Network) -> dict[Value, str]:
     """The results that the host computes, each with its reason."""
     given = {terminal.value for terminal in network.inputs}
     moved = {value for value in given if value.dtype == op.FLOAT}  # inputs, at most rearranged
-    clerical = given - moved  # stems from integers and booleans alone, and from no table
+    clerical = given - moved  # stems from integers and booleans alone, by no real work
     reasons: dict[Value, str] = {}
     early = set(given)  # the host could have these ahead of any job
     for node in filter(suits_host, network.nodes):
         operator, result, operands = node.operator, node.output, set(operands_of(node))
-        computed = operator.opaque or (isinstance(operator, op.Gather) and result.dtype == op.FLOAT)
-        if is_integer(result) or (operands and operands <= clerical and not computed):
+        if is_integer(result) or (operands and operands <= clerical and not _is_real_work(node)):
             clerical.add(result)
         elif operator.moves and operands and operands <= moved:
             moved.add(result)
@@ -59,6 +58,14 @@ def host_reasons(network: Network) -> dict[Value, str]:
         if result in reasons and (pulled or result in early or not node.operator.moves):
             needed.update(node.inputs)
     return reasons | dict.fromkeys(_idle_moves(network, reasons), _BEHIND)
+
+
+def _is_real_work(node: Node) -> bool:
+    """What follows it is a network's own arithmetic, even if its inputs were integers."""
+    if node.operator.opaque or node.output.dtype != op.FLOAT:
+        return node.operator.opaque
+    outer = isinstance(node.operator, op.MatMul) and node.inputs[0].shape[-1] == 1
+    return isinstance(node.operator, op.Gather) or (node.operator.sums and not outer)
 
 
 def _own_reason(node: Node, on_host: Collection[Value], known: bool) -> str | None:

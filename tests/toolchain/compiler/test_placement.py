@@ -106,6 +106,14 @@ def test_integers_and_booleans_cross_in_both_directions(net):
     net.agrees(net.Mul(best, chosen), counts)
 
 
+def test_products_of_integer_inputs_stay_on_the_chip(net):
+    table = net.rng.integers(0, 255, (9, 8), np.uint8)
+    x = net.DequantizeLinear(net.Gather(table, net.input(values=np.array([3, 5]))), 0.01)
+    x = net.Softmax(net.MatMul(x, net.weights(8, 8)))
+    net.Atan(net.MatMul(x, net.weights(8, 8)))
+    assert set(net.on_host().values()) == {"Gather", "Atan"}
+
+
 def test_shapes_follow_the_data_from_run_to_run(net):
     x = net.Relu(net.input(6))
     found = net.NonZero(x)

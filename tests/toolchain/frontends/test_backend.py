@@ -23,9 +23,9 @@ WIDER = {"Elu": 0.012} | dict.fromkeys(
 # Their inputs, 10000 to 10003, are one and the same number in FP16.
 NEED_ROUNDED_INPUTS = ("test_softmax_large_number", "test_logsoftmax_large_number")
 ON_THE_CHIP = """
-    Abs Add And Attention AveragePool BatchNormalization Cast Clip Concat Conv
+    Abs Add And Attention AveragePool BatchNormalization Cast Celu Clip Concat Conv
     ConvTranspose CumSum DepthToSpace DequantizeLinear Div Dropout Einsum Elu Erf Exp Expand
-    Flatten Gather GatherElements GatherND Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
+    Flatten Gelu Gemm GlobalAveragePool GlobalMaxPool Greater
     GreaterOrEqual GroupNormalization HardSigmoid HardSwish Identity If InstanceNormalization
     LRN LayerNormalization LeakyRelu Less LessOrEqual Log LogSoftmax LpNormalization MatMul
     Max MaxPool Mean Min Mish Mul Neg Not Or PRelu Pad Pow QuantizeLinear RMSNormalization
@@ -35,8 +35,8 @@ ON_THE_CHIP = """
     Unsqueeze Upsample Where Xor
 """
 WITH_THE_HOST = """
-    ArgMax Cos GRU GridSample IsNaN LSTM Loop NonMaxSuppression NonZero RNN RoiAlign STFT Scan Sin
-    TopK Unique
+    ArgMax Cos GRU Gather GatherElements GatherND GridSample IsNaN LSTM Loop NonMaxSuppression
+    NonZero RNN RoiAlign STFT Scan Sin TopK Unique
 """
 
 

@@ -168,7 +168,10 @@ def _integer_product(
         if rest.size != channels or channels not in (1, weights.shape[axes[0]]):
             return None
         rest = along(call, weights, b.reshape(rest, (channels,)), axes[0])
-        return multiply(real, dequantized(call, weights, rest, zero_points[1]))
+        product = multiply(real, dequantized(call, weights, rest, zero_points[1]))
+        if product.node and sums.node:  # it does the work of both layers
+            product.node.origins += sums.node.origins
+        return product
 
     sums = b.cast(sums, "int32")
     call.context.sums[b.cast(sums, "float32")] = scaled

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from ....network import Value, composite
+from ....network import FP16_LEAST, Value, composite
 from ....network.builder import axis_of
 from ....network.operators import require
 from ... import composites
@@ -106,9 +106,16 @@ def _rms_norm(call: Call, x: Value, scale: Value, axis: int = -1, epsilon: float
 
 
 @converts("MeanVarianceNormalization")
-def _standardize(call: Call, x: Value, axes: Sequence[int] = (0, 2, 3)) -> Value:
+def _standardize(
+    call: Call, x: Value, axes: Sequence[int] = (0, 2, 3), epsilon: float = 1e-9
+) -> Value:
     """onnx defines it by a difference of squares, which overflow and cancel."""
-    return composite.layer_norm(call.b, x, axes, 1e-18)
+    b, axes = call.b, axes or range(x.rank)
+    if epsilon < FP16_LEAST:  # so it may as well go under the root
+        return composite.layer_norm(b, x, axes, epsilon**2)
+    centred = b.sub(x, b.reduce("mean", x, axes))
+    variance = b.reduce("mean", b.mul(centred, centred), axes)
+    return b.div(centred, b.add(b.unary("reciprocal", b.unary("rsqrt", variance)), epsilon))
 
 
 @converts("InstanceNormalization")
