@@ -1,4 +1,4 @@
-"""The pytest plugin: `--waves`, `--rtl-engine`, and the fixtures that open benches.
+"""The pytest plugin: `--waves`, `--rtl-engine`, `--rtl-coverage`, and fixtures that open benches.
 
 pytest loads this for every project in the environment, so the simulator is imported late.
 """
@@ -16,7 +16,13 @@ if TYPE_CHECKING:
     from ..sim.simulator.engines.recording import History
     from .bench import Bench
 
-__all__ = ["open_bench", "pytest_addoption", "pytest_generate_tests", "pytest_runtest_call"]
+__all__ = [
+    "open_bench",
+    "pytest_addoption",
+    "pytest_configure",
+    "pytest_generate_tests",
+    "pytest_runtest_call",
+]
 
 _REMEMBERED_CYCLES = 1000
 _OPENED = pytest.StashKey[list[tuple["Bench", "History | None"]]]()
@@ -31,6 +37,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="run benches on this engine (repeatable; default: on each one)",
     )
+    group.addoption(
+        "--rtl-coverage",
+        action="store_true",
+        help="measure the RTL on the native engine, into ANESIM_COVERAGE or else build/coverage/",
+    )
+    group.addoption(
+        "--rtl-coverage-append", action="store_true", help="the same, adding to earlier runs"
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    append = config.getoption("--rtl-coverage-append")
+    if append or config.getoption("--rtl-coverage"):
+        from .coverage.session import CoverageSession
+
+        config.pluginmanager.register(CoverageSession(config, append=append))
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

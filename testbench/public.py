@@ -7,6 +7,7 @@ from ..sim.system.engines import open_engine
 from .axi import AxiLiteManager, AxiMemory
 from .axi_monitor import AxiMonitor
 from .bench import Bench
+from .coverage.bins import Covergroup
 from .mismatch import Mismatch
 from .scheduler import BenchTimeout
 from .scoreboard import Scoreboard
@@ -21,6 +22,7 @@ __all__ = [
     "AxiMonitor",
     "Bench",
     "BenchTimeout",
+    "Covergroup",
     "Event",
     "First",
     "Mismatch",

@@ -8,6 +8,7 @@ from amaranth.lib import wiring
 from ... import hdl
 from ...hdl.config import Config
 from ..simulator import design as naming
+from ..simulator.coverage.counts import chosen_folder
 from ..simulator.design.catalogue import Catalogue
 from ..simulator.engines import Engine, Factory, catalogue_of, simulate
 from ..simulator.engines.cache import edited_since_start, source_digest
@@ -23,6 +24,13 @@ def open_engine(name: str, design: Config | Factory, *, watch: Iterable[str] = (
     `design` is a function that makes a component, or a `Config` for the chip in its memory
     system. Ports are always visible, and so are the inner signals that match a glob in `watch`.
     """
+    if (folder := chosen_folder()) and name in ("auto", "native"):
+        from ..simulator.coverage.engine import CoveredEngine
+
+        factory, key = (
+            (_system(design), _key(design)) if isinstance(design, Config) else (design, None)
+        )
+        return CoveredEngine(factory, watch, key=key, folder=folder)
     if isinstance(design, Config):
         return simulate(name, _system(design), watch=watch, key=_key(design), sharing=True)
     return simulate(name, design, watch=watch)

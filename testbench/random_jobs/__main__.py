@@ -14,6 +14,7 @@ import click
 from ...hdl.errors import InputError
 from ...sim.system.engines import open_engine
 from . import SMALL_CHIP, Difference, RandomJob, compare, draw_chip, draw_job, features, summary
+from .gaps import Gaps
 
 _FAILURES_SHOWN = 4
 _SUSPECTS_SHOWN = 6
@@ -69,11 +70,13 @@ def main(
 ) -> None:
     """Compare the RTL with the reference model on random jobs.
 
-    It shows the simplest jobs that differ, and the features whose jobs differ most often.
+    It shows the simplest jobs that differ, and the features whose jobs differ most often. If none
+    does, it shows the features that were drawn, and the values and pairs of modes that were not.
     """
     failures: list[_Failure] = []
     drawn: Counter[str] = Counter()
     failed: Counter[str] = Counter()
+    gaps = Gaps()
     jobs = done = skipped = 0
     try:
         config = (SMALL_CHIP if chip is None else draw_chip(Random(chip))).with_settings(settings)
@@ -91,6 +94,7 @@ def main(
                         raise InputError("hardly any job suits --with and --without")
                     continue
                 drawn.update(names)
+                gaps.note(job)
                 jobs, done = jobs + 1, done + len(job.tasks)
                 if difference := compare(job, simulation):
                     failures.append(_Failure(seed, job, difference))
@@ -110,6 +114,9 @@ def main(
         click.echo(f"Suspects: {', '.join(shares)}")
     else:
         click.echo(", ".join(f"{name} {count}" for name, count in drawn.most_common()))
+        for title, lines in {"Values": gaps.values(), "Pairs of modes": gaps.pairs()}.items():
+            listed = textwrap.indent("\n".join(lines) or "none", "  ")
+            click.echo(f"{title} never drawn:\n{listed}")
     click.echo(f"{done} tasks in {jobs} jobs, {cycles:,} cycles: {len(failures)} jobs differ")
     sys.exit(1 if failures else 0)
 

@@ -1,14 +1,23 @@
 """Names for what a random task exercises, to measure coverage and to group failures."""
 
 import math
+import re
 
 from ...hdl.config import Config
-from ...hdl.registers import BinaryPoint, Format, PaddingMode, Placement, TaskType
+from ...hdl.registers import BinaryPoint, Format, PaddingMode, Placement, PlanarOpMode, TaskType
 from ...toolchain.assembly.tasks import NeuralTask, Operand, PlanarTask, Task
 from .dice import DTYPES
 from .geometry import reduces
 
-__all__ = ["features", "summary"]
+__all__ = ["are_alternatives", "features", "summary"]
+
+# Of the features that match one of these, a task has at most one.
+_ALTERNATIVES = [
+    *(f"{word} [A-Z]+" for word in ("from", "to", "second", "padding", "reduce")),
+    *("|".join(kind.__members__) for kind in (TaskType, PlanarOpMode)),
+    *("dense|unicast|no weights", "maximum|unit weights", "integer MAC|integer operand"),
+    *(".-bit palette", "masks only|sparse", "rsqrt|reciprocal"),
+]
 
 
 def features(task: Task, config: Config) -> list[str]:
@@ -40,6 +49,10 @@ def features(task: Task, config: Config) -> list[str]:
     elif isinstance(task, PlanarTask):
         found = _planar(task) | found
     return [name for name, present in found.items() if present]
+
+
+def are_alternatives(first: str, second: str) -> bool:
+    return any(re.fullmatch(each, first) and re.fullmatch(each, second) for each in _ALTERNATIVES)
 
 
 def _ring_row_bytes(source: Operand) -> float:

@@ -17,7 +17,7 @@ from .geometry import reduces
 from .layout import FILL_STAGING, Layout, Region
 from .tasks import TaskDealer, copy_lines
 
-__all__ = ["L2_AFTER_BAR", "RandomJob", "draw_job"]
+__all__ = ["L2_AFTER_BAR", "RandomJob", "draw_job", "ignored"]
 
 _L2_BEFORE_BAR, L2_AFTER_BAR = 8, 9
 _L2_BASES = ("L2.SourceBase.Addr", "L2.Src2Base.Addr", "L2.ResultBase.Addr")
@@ -121,9 +121,9 @@ def _one_later(task: Task) -> Task:
 
 def _scramble(descriptor: Descriptor, task: Task, dice: Dice) -> None:
     """Fills what the task should ignore with noise."""
-    ignored = tuple(_ignored(task))
+    unused = tuple(ignored(task))
     for path, field in FIELDS.items():
-        if path.startswith(ignored):
+        if path.startswith(unused):
             descriptor[path] = dice.bits(field.width) * field.step
     for register in REGISTERS:
         if register.endswith(("Addr", "Base", "Stride")):
@@ -131,7 +131,7 @@ def _scramble(descriptor: Descriptor, task: Task, dice: Dice) -> None:
             descriptor[register] |= dice.bits(6) % step
 
 
-def _ignored(task: Task) -> Iterator[str]:
+def ignored(task: Task) -> Iterator[str]:
     """How the paths start of the fields that have no bearing on `task`."""
     yield from ("Common.Cfg.Sh", "Common.Cfg.SourceSelect", "Common.PatchCfg", "Common.TaskInfo")
     yield from ("L2.SourceCfg.Alias", "L2.SourceCfg.Dependent", "L2.ResultCfg.Alias")

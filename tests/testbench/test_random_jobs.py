@@ -8,6 +8,7 @@ import pytest
 from anesim.hdl.registers import PaddingMode, Placement, PlanarOpMode, Reduction, TaskType
 from anesim.testbench.random_jobs import SMALL_CHIP, draw_job, features
 from anesim.testbench.random_jobs.compare import differences, run_on_reference
+from anesim.testbench.random_jobs.gaps import Gaps
 from anesim.testbench.random_jobs.job import L2_AFTER_BAR
 
 FEATURES = {
@@ -62,3 +63,23 @@ def test_a_wrong_count_is_found():
     got, expected = run_on_reference(job), run_on_reference(job)
     got.counters[job.first].vanished += 1
     assert [(d.kind, d.task) for d in differences(job, got, expected)] == [("vanished", 0)]
+
+
+def test_gaps_name_what_was_never_drawn_and_close_with_more_jobs():
+    gaps, drawn = Gaps(), jobs()
+    first = next(job for job in drawn if len(job.tasks) == 1 and "dense" in modes(job))
+    gaps.note(first)
+    kinds = ", ".join(kind.name for kind in TaskType if kind != TaskType.NEURAL)
+    assert {f"Common.Cfg.TaskType: {kinds}", "PE.Cfg.OpMode: any"} < set(gaps.values())
+    assert list(gaps.pairs()) == []
+
+    for job in itertools.islice(drawn, 40):
+        gaps.note(job)
+    assert not any(line.startswith("Common.Cfg.TaskType") for line in gaps.values())
+    never = {line.split(": ")[0]: line.split(": ")[1].split(", ") for line in gaps.pairs()}
+    assert "to CHAINED" in never["from CHAINED"]  # a chain has two tasks
+    assert not {"from DMA", "to DMA"} & set(never["from CHAINED"])
+
+
+def modes(job):
+    return features(job.tasks[0], job.config)

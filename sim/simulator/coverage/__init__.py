@@ -1,0 +1,1 @@
+"""Measures which branches, states and port bits of a design its simulations exercise."""
