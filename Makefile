@@ -6,7 +6,7 @@ export OPENBLAS_NUM_THREADS ?= 1
 # The tests start many Pythons, and without cached bytecode each compiles the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-all networks lint silicon bench synth mutants clean
+.PHONY: demo test test-slow test-all coverage networks lint silicon bench synth mutants clean
 
 demo: .venv/.base
 	$(BIN)/anesim demo
@@ -15,9 +15,14 @@ test: .venv/.test
 	$(BIN)/pytest -n auto --dist worksteal -m "not slow" $(PYTEST_FLAGS)
 
 test-slow: .venv/.dev
-	$(BIN)/pytest -n auto --dist worksteal -m slow $(PYTEST_FLAGS)
+	$(BIN)/pytest -n auto --dist worksteal -m "slow and not covers" $(PYTEST_FLAGS)
 
-test-all: test test-slow
+test-all: test test-slow coverage
+
+coverage: .venv/.test
+	ANESIM_COVERAGE=build/coverage $(BIN)/pytest -n auto --dist worksteal -m covers tests/chip \
+		--rtl-coverage $(PYTEST_FLAGS)
+	$(BIN)/python -m anesim.testbench.coverage build/coverage --source hdl --floor 98
 
 networks: .venv/.networks
 	$(BIN)/pytest -s tools/networks $(PYTEST_FLAGS)

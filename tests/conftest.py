@@ -42,6 +42,7 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "cases(where, slow): the corpus cases that `case` takes, and which are slow"
     )
+    config.addinivalue_line("markers", "covers: `make coverage` runs it, in place of `test-slow`")
 
 
 def pytest_generate_tests(metafunc):

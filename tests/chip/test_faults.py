@@ -96,9 +96,12 @@ FAULTS = {
 }
 ENGINES = pytest.mark.parametrize("engine", ["reference", "native"])
 
-pytestmark = pytest.mark.filterwarnings(
-    "ignore:(input|output) .* tasks? (read|write)", "ignore:the tasks read BAR"
-)
+pytestmark = [
+    pytest.mark.covers,
+    pytest.mark.filterwarnings(
+        "ignore:(input|output) .* tasks? (read|write)", "ignore:the tasks read BAR"
+    ),
+]
 
 
 def fault_of(program, engine):

@@ -8,6 +8,7 @@ from anesim.testbench.random_jobs.field_sweep import sweep
 
 
 @pytest.mark.slow
+@pytest.mark.covers
 def test_the_same_cause_task_and_field_are_blamed():
     with open_engine("native", Config()) as engine:
         trials = list(sweep(engine, Config(), seed=0))

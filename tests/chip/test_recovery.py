@@ -12,6 +12,8 @@ from anesim.sim.errors import JobFault
 from anesim.sim.system.engines import open_engine
 from anesim.toolchain.builder import Affine, Conv, build_program
 
+pytestmark = pytest.mark.covers
+
 CONFIG = Config()
 RNG = np.random.default_rng(5)
 X = RNG.integers(-4, 5, (3, 6, 40))

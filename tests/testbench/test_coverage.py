@@ -139,9 +139,14 @@ def test_bins_take_values_ranges_functions_and_enumerations():
         group.sample(format=format, size=size)
     group.sample(size=0)
     assert {name: count for name, count in group.hits.items() if count} == {
-        **{"format=UINT8": 1, "format=FP16": 2},
-        **{"size=none": 1, "size=few": 1, "size=odd": 1, "size=round": 1},
-        **{"format=FP16, size=few": 1, "format=FP16, size=round": 1},
+        "format=UINT8": 1,
+        "format=FP16": 2,
+        "size=none": 1,
+        "size=few": 1,
+        "size=odd": 1,
+        "size=round": 1,
+        "format=FP16, size=few": 1,
+        "format=FP16, size=round": 1,
     }
     with pytest.raises(AssertionError, match=r"in: format=INT8; format=FP16, size=none$"):
         group.assert_covered()

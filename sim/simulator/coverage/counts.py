@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ....hdl.errors import InputError
 from ....toolchain.formats.files import naming, read_file, replacing
+from ..design.clocking import no_collection
 
 __all__ = [
     "COUNTS_FILE",
@@ -120,7 +121,7 @@ def recording(folder: Path) -> Iterator[Counts]:
     with naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
         lock = filelock.FileLock(folder / "counts.lock").acquire()
-    with lock:
+    with lock, no_collection():  # the collector may close an engine, which would wait for us
         counts = Counts.load(folder) if (folder / COUNTS_FILE).exists() else Counts()
         yield counts
         counts.save(folder)

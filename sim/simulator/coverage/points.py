@@ -52,8 +52,7 @@ def _arms(switch: Any, remaining: Value) -> Iterator[tuple[Any, str, str, Value,
             yield location, "branch", "Else" if is_if else "Default", remaining, body
             return
         matches = test.matches(*patterns)
-        values = [each if "-" in each else int(each or "0", 2) for each in patterns]
-        label = ", ".join(str(names.get(value, value)) for value in values)
+        label = ", ".join(_pattern_name(each, names) for each in patterns)
         label = (
             ("Elif" if number else "If") if is_if else f"{'State' if is_fsm else 'Case'} {label}"
         )
@@ -61,6 +60,13 @@ def _arms(switch: Any, remaining: Value) -> Iterator[tuple[Any, str, str, Value,
         remaining &= ~matches
     if is_if:
         yield location, "branch", f"{label} {NOT_TAKEN}", remaining, []
+
+
+def _pattern_name(pattern: str, names: dict[int, str]) -> str:
+    if "-" in pattern:
+        return pattern
+    value = int(pattern or "0", 2)
+    return names.get(value, str(value) if value < 256 else hex(value))
 
 
 def states(module: Fragment) -> Iterator[tuple[Point, Value]]:

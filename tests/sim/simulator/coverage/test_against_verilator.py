@@ -80,7 +80,7 @@ def measured(tmp_path_factory):
     options = "--cc --exe --coverage-line --coverage-toggle -Wno-fatal -Wno-lint --top-module top"
     for command in (
         ["verilator", *options.split(), *sources],
-        "make -C obj_dir -f Vtop.mk CXX=c++ LINK=c++ OPT_FAST=-O0 OPT_GLOBAL=-O0".split(),
+        ["make", "-Cobj_dir", "-fVtop.mk", "CXX=c++", "LINK=c++", "OPT_FAST=", "OPT_GLOBAL="],
         ["obj_dir/Vtop"],
     ):
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
