@@ -1,7 +1,7 @@
 """Keeps a quantised network's tensors as 8-bit codes, and its products on the integer lanes.
 
     quantize -> conv -> quantize   one `Weighted`, from codes to codes
-    quantize, quantize -> add -> quantize   a `Blend` of the codes, and a `Narrow`
+    quantize, quantize -> add -> quantize   a `Blend` of the codes, and a `Recode`
 
 The chip has no zero point. So codes are unsigned if the grid starts at zero, and else centred,
 with an offset that goes into a bias. Whatever cannot work on codes reads the numbers in FP16.
@@ -16,10 +16,10 @@ import numpy as np
 from ..network import FP16_LEAST_NORMAL, Builder, Network, Node, Value, Weights, rewrite
 from ..network import operators as op
 from ..network.windows import Pool
-from .activations import RELU
-from .fused import Affine, Combine, Fold, Weighted
+from .activations import RELU, Activation
+from .fused import Activate, Affine, Combine, Fold, Weighted
 
-__all__ = ["Blend", "Coded", "Narrow", "hold_grids", "use_codes"]
+__all__ = ["Blend", "Coded", "Recode", "hold_grids", "use_codes"]
 
 _STEPS = 255
 _SCALES = (FP16_LEAST_NORMAL, 2.0**8)  # of a grid whose numbers FP16 holds well
@@ -27,11 +27,16 @@ _RATIOS = (2.0**-10, 2.0**6)  # between two grids, if a planar task is to take i
 
 
 @dataclass(frozen=True)
-class Narrow(op.Operator):
-    """`scale` times the operand, rounded and clamped to the 8-bit `dtype`. Ties go away from 0."""
+class Recode(op.Operator):
+    """`activation(scale * (x - offset))` as `dtype`, in one task of the cores.
+
+    An 8-bit result is clamped, and its ties go away from 0. Only codes can take an `offset`.
+    """
 
     dtype: str
     scale: float = 1.0
+    offset: int = 0
+    activation: Activation | None = None
 
 
 @dataclass(frozen=True)
@@ -122,10 +127,13 @@ def use_codes(network: Network) -> tuple[Network, Mapping[Value, Value], Mapping
             made = known._replace(codes=b.apply(operator, known.codes), dtype=whole)
         elif known and isinstance(operator, Weighted) and (layer := _on_codes(operator, known)):
             return b.apply(layer, known.codes)
+        elif known and isinstance(operator, Activate) and _takes_codes(operator, known):
+            recode = Recode("float16", known.scale, known.offset, operator.activation)
+            return b.apply(recode, known.codes)
         else:
             return None
         if isinstance(operator, Pool) and made.dtype:  # the planar engine writes only FP16
-            made = made._replace(codes=b.apply(Narrow(made.dtype), made.codes))
+            made = made._replace(codes=b.apply(Recode(made.dtype), made.codes))
         if made.offset:
             real = b.apply(Blend(made.scale), made.codes, np.float32(-made.offset))
         else:
@@ -147,6 +155,12 @@ def _commutes(operator: op.Operator) -> bool:
     if isinstance(operator, Pool):
         return operator.function == "max"
     return isinstance(operator, op.Reshape | op.Transpose | op.Slice)
+
+
+def _takes_codes(activate: Activate, x: Coded) -> bool:
+    """The cores hold the scale in FP16, which could move a number across a jump."""
+    scale = x.scale * activate.activation.scale
+    return bool(x.dtype) and not activate.jumps and _SCALES[0] <= scale <= _SCALES[1]
 
 
 def _on_codes(layer: Weighted, x: Coded) -> Weighted | None:
@@ -179,9 +193,10 @@ class _Encoder:
         ratio = scale / self._scale
         if (ratio, offset, dtype) == (1, self._offset, self._dtype):
             return codes
-        if (bias := self._offset - ratio * offset) or not _SCALES[0] <= ratio <= 1 / _SCALES[0]:
-            codes, ratio = self._b.apply(Affine(), codes, ratio, bias), 1.0
-        return self._b.apply(Narrow(self._dtype, ratio), codes)
+        if self._offset or (offset and not dtype) or not _SCALES[0] <= ratio <= 1 / _SCALES[0]:
+            codes = self._b.apply(Affine(), codes, ratio, self._offset - ratio * offset)
+            ratio, offset = 1.0, 0
+        return self._b.apply(Recode(self._dtype, ratio, offset), codes)
 
     def _merged(self, maker: Node) -> Value | None:
         b, known = self._b, [self._coded.get(value) for value in maker.inputs]
@@ -201,7 +216,11 @@ class _Encoder:
                 scale, pre_scale = (float(np.float16(ratio)) for ratio in ratios)
                 bias = self._offset - scale * (pre_scale * p.offset + q.offset)
                 first = b.apply(Blend(scale, pre_scale, bias, relu), p.codes, q.codes)
-                made = b.apply(Narrow(self._dtype), first)
+                made = b.apply(Recode(self._dtype), first)
+            case Recode("float16", scale, offset, activation), _ if activation == RELU:
+                if self._offset or not _RATIOS[0] <= (ratio := scale / self._scale) <= _RATIOS[1]:
+                    return None
+                made = first = b.apply(Recode(self._dtype, ratio, offset, RELU), *maker.inputs)
             case op.Concat() as concat, _ if all(known):
                 made = first = b.apply(concat, *map(self._rescaled, maker.inputs))
             case _:

@@ -13,7 +13,7 @@ from ..network import Network, Node, Value
 from ..network import operators as op
 from ..network.windows import Pool
 from .fused import POINTWISE, Fold, Product, Standardize, Weighted
-from .integers import Blend, Narrow
+from .integers import Blend, Recode
 from .views import LINE, matching_runs
 
 __all__ = ["MANY_ROWS", "Preference", "choose_layouts"]
@@ -63,7 +63,7 @@ def _ties(node: Node) -> Iterator[tuple[Axis, Axis]]:
     elif isinstance(operator, op.Slice | op.Concat | op.Pad | op.Update | op.Softmax):
         parts = (part for part in node.inputs if part.rank == y.rank)
         yield from (((part, axis), (y, axis)) for part in parts for axis in range(y.rank))
-    elif isinstance(operator, (*POINTWISE, Standardize, Blend, Narrow)):
+    elif isinstance(operator, (*POINTWISE, Standardize, Blend, Recode)):
         for whole in (operand for operand in node.inputs if operand.size == y.size):
             yield from (((whole, a), (y, a + y.rank - whole.rank)) for a in range(whole.rank))
 

@@ -38,7 +38,7 @@ class Quantised:
         """No result is more than `steps` from the model's, and most are the same."""
         program = self.b.compile(y)
         with Model(program, engine) as model:
-            (got,) = model.predict(self.b.arrays)
+            *_, got = model.predict(self.b.arrays)
         missed = np.rint(abs(got - self.b.network.evaluate(self.b.arrays)[y]) / self.step)
         assert missed.max() <= steps and missed.mean() < 0.15 * steps**2
         return program
@@ -74,6 +74,18 @@ def test_a_bias_of_a_million_steps_of_the_sum(b, q):
     x = q.grid(b.given(values=abs(b.random(1, 512, 2, 8))))
     program = q.agrees(q.conv(x, 8, bias=12), engine="native")
     assert max(task["NE.AccBias.AccBiasShift"] for task in program.tasks()) >= 5
+
+
+@pytest.mark.parametrize(("function", "tasks"), [("relu", 1), ("hard_swish", 3)])
+def test_an_activation_reads_the_codes(b, q, function, tasks):
+    x = q.grid(b.given(1, 8, 6, 20))
+    b.output("sums", q.conv(x, 8))  # only a network with integer weights keeps codes
+    with b.source("activation", "Activation"):
+        y = b.unary(function, x)
+        q.step = float(b.network.evaluate(b.arrays)[y].max()) / 127
+        y = b.apply(Quantize(q.step, 0, -128, 127), y) if function == "relu" else q.grid(y)
+    program = q.agrees(y, engine="native")
+    assert program.metadata["operators"].count("Activation") == tasks + 1  # and back to FP16
 
 
 def block(b, q):

@@ -1,7 +1,9 @@
 """The two operators that only a quantised network has."""
 
 from ...assembly.tasks import NeuralTask
-from ..integers import Blend, Narrow
+from ...formats.kernel import Kernel, table_kernel
+from ..activations import RELU
+from ..integers import Blend, Recode
 from ..moves import Moves, Tensor
 from ..views import View
 from .registry import lower_operator
@@ -10,12 +12,19 @@ __all__: list[str] = []
 
 
 @lower_operator.register
-def _narrow(narrow: Narrow, s: Moves, x: Tensor) -> View:
+def _recode(recode: Recode, s: Moves, x: Tensor) -> View:
     """Only the cores write integers."""
     view = s.view(x)
     source = s.solid(view, view.inner)
-    result = View.dense(source.shape, source.inner, narrow.dtype)
-    s.pointwise(NeuralTask(post_scale=narrow.scale), [source], result)
+    result = View.dense(source.shape, source.inner, recode.dtype)
+    table, gain = recode.activation or (None, 1.0)
+    operation = NeuralTask(
+        kernel=table_kernel(table) if table else Kernel(),
+        accumulator_bias=-recode.offset,
+        post_scale=recode.scale * gain,
+        relu=recode.activation == RELU,
+    )
+    s.pointwise(operation, [source], result)
     return result
 
 
