@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
+from ...hdl.l2.beats import aligned_elements
 from ...hdl.l2.corner_turn import LINE_CHANNELS, TURN_TILES
 from ...hdl.l2.memory import read_bytes
 from ...hdl.neural.gather import HALO, load_elements
@@ -114,6 +115,9 @@ class _Passes:
             neural = neural._replace(cores=config.cores, block=LINE_CHANNELS // config.cores)
         if neural.cores > config.cores:  # it runs in turns, which come to as many more rounds
             neural = neural._replace(cores=config.cores)
+        self.beat = config.bus_elements
+        if turns:  # the corner turn is narrower than the bus
+            self.beat = min(self.beat, aligned_elements(config))
         self.turnaround = _TURNAROUND + config.lane_stages - 1
         self.work, self.neural, self.config = work, neural, config
         self.phases = math.prod(neural.phases)
@@ -204,9 +208,9 @@ class _Passes:
             if (part := read_bytes(config) // 4) < config.segment_lanes + HALO:
                 run = min(columns, load_elements(config) - HALO) + work.window.size[1] - 1
                 loads *= ceil(run, part)  # a narrow port takes a run in parts
-            row_beats = ceil(columns, config.bus_elements)
+            row_beats = ceil(columns, self.beat)
             if work.result.transposed:  # a beat leaves for each pixel
-                across_rounds = sum(n * ceil(dealt, config.bus_elements) for n, dealt in rounds)
+                across_rounds = sum(n * ceil(dealt, self.beat) for n, dealt in rounds)
                 row_beats = max(row_beats, columns * across_rounds / channels)
             beats += strips * row_beats * height * channels * self.phases
             for tiles, tile_rows in pieces(height, rows):
