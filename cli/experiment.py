@@ -51,12 +51,20 @@ _LISTING = "\b\n" + "\n".join(f"{name:18}{title}" for name, title in EXPERIMENTS
     metavar="MODEL",
     help="For sum-width: a trained network, in place of ResNet-18 with seeded weights.",
 )
-def command(name: str, folder: Path, engine: str, apple: Path | None, model: Path | None) -> None:
+@click.option(
+    "--timm",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="For latencies: timm's networks, as tools/networks/timm_export.py writes them.",
+)
+def command(
+    name: str, folder: Path, engine: str, apple: Path | None, model: Path | None, timm: Path | None
+) -> None:
     """Rerun one of the article's experiments on the RTL, and write a plot and a CSV."""
     theirs = (
         load_program(apple / "descriptors.bin", layout=apple / "layout.json") if apple else None
     )
-    lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs, model)
+    lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs, model, timm)
     # A missing package or a bad folder shows now, rather than minutes later.
     modules = {each: load(each) for each in (EXPERIMENTS if name == "all" else [name])}
     with naming(folder):
@@ -84,9 +92,10 @@ def _print_findings(findings: Sequence[Row]) -> None:
     headings = ["", "", "published", "simulated"]
     rows = [[r.quantity, r.unit, _figure(r.published), _figure(r.simulated)] for r in findings]
     if any(row.role for row in findings):
-        headings += ["error", "role", "the chip's cycles went on"]
+        headings += ["error", "stated", "role", "the chip's cycles went on"]
         for cells, row in zip(rows, findings, strict=True):
-            cells += [f"{row.error:+.0%}" if row.published else "", row.role, row.note]
+            stated = "" if row.stated is None else f"{row.stated:.0%}"
+            cells += [f"{row.error:+.0%}" if row.published else "", stated, row.role, row.note]
     print_table(headings, rows, labels=2)
 
 

@@ -206,8 +206,8 @@ PROFILES = {
     "m1": Config(),
     # The bandwidths in Eileen Yoon's article, which are almost certainly an M3's.
     "article": Config(profile="article", memory_latency=280, kernel_in_flight=4),
-    # Fitted to two networks. The A14's DRAM gives 34 GB/s, and a system cache adds to that.
-    "a14": Config(profile="a14", memory_gbps=42.0, dispatch_us=460.0),
+    # Fitted to eight networks. The A14's DRAM gives 34 GB/s, and a system cache adds to that.
+    "a14": Config(profile="a14", memory_gbps=42.0, dispatch_us=434.0),
     # The same RTL, small enough for an ECP5-85F.
     "fpga": Config(
         profile="fpga",

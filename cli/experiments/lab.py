@@ -23,6 +23,7 @@ class Lab:
     engine: str = "auto"
     apple_resnet50: Program | None = None  # which is not ours to distribute
     model: Path | None = None  # a trained network, in place of one with seeded weights
+    timm: Path | None = None  # a folder of networks that were exported from timm
 
     def run(self, job: Program | Network, config: Config = ARTICLE) -> Run:
         """One job, on pseudo-random inputs that depend on nothing but their shapes."""

@@ -3,17 +3,31 @@
 A row is either one to fit settings to, or a check, by which nothing may be chosen.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from ...hdl.config import PROFILES
 from ...sim.energy import AWAKE_WATTS
 from ...sim.report import Report
 from ...toolchain.network import Network
 from . import networks
 from .lab import seconds
 
-__all__ = ["CHECK", "COUNTERS", "FIT", "LATENCIES", "POWERS", "WORKLOADS", "Latency", "Power"]
+__all__ = [
+    "ANEFORGE",
+    "CHECK",
+    "COUNTERS",
+    "FIT",
+    "LATENCIES",
+    "POWERS",
+    "TIMM",
+    "WORKLOADS",
+    "Host",
+    "Latency",
+    "Power",
+]
 
 FIT, CHECK = "fit", "check"
 
@@ -40,38 +54,95 @@ WORKLOADS: dict[str, Callable[[], Network]] = {
 }
 
 
+# timm's models, and the size of their images. tools/networks/timm_export.py writes their files.
+TIMM = {
+    "mobilenetv3_large_100": 224,
+    "efficientnet_b0": 224,
+    "semnasnet_100": 224,
+    "fastvit_t8": 256,
+    "fastvit_sa12": 256,
+    "repvit_m0_9": 224,
+    "repvit_m1_5": 224,
+    "swiftformer_xs": 224,
+    "resnet18": 512,
+    "efficientformer_l1": 224,
+    "efficientformerv2_s0": 224,
+    "nextvit_small": 224,
+}
+
+
+class Host(NamedTuple):
+    """The software that timed a call, on the chip of `profile`, with its own stated costs."""
+
+    name: str
+    profile: str
+    dispatch_us: float
+    copy_gbps: float
+
+    @classmethod
+    def of_profile(cls, name: str, profile: str) -> Self:
+        return cls(name, profile, PROFILES[profile].dispatch_us, PROFILES[profile].copy_gbps)
+
+    def ms(self, copied_bytes: int) -> float:
+        return self.dispatch_us / 1e3 + copied_bytes / self.copy_gbps / 1e6
+
+
+# tools/calibration/hosts.py fits the numbers.
+ANEFORGE = Host.of_profile("ANEForge", "m1")
+PROFILER = Host("ane_pmu_profiler", "m1", 462, math.inf)  # it copies nothing
+WHISPER = Host.of_profile("allbilly/ane", "m1")  # no row fits it
+MOBILEONE = Host("MobileOne's app", "a14", 556, ANEFORGE.copy_gbps)
+FASTVIT = Host("FastViT's app", "a14", 287, ANEFORGE.copy_gbps)
+XCODE = Host("Xcode", "a14", 164, 1.0)
+APP = Host.of_profile("EfficientFormer's app", "a14")  # no row fits it
+
+
 class Latency(NamedTuple):
-    """The host's wall-clock time for one call. It includes `copies` unless its source says not."""
+    """The host's wall-clock time for one call."""
 
     workload: str
-    profile: str
+    host: Host
     ms: float
     role: str
-    copies: bool = True
 
     def predicted_ms(self, report: Report) -> float:
-        host = report.host_dispatch_seconds + self.copies * report.host_copy_seconds
-        return (seconds(report) + host) * 1e3
+        return seconds(report) * 1e3 + self.host.ms(report.host_copy_bytes)
+
+    def host_share(self, report: Report) -> float:
+        """The part of the measurement that the stated costs explain, whatever the chip does."""
+        return self.host.ms(report.host_copy_bytes) / self.ms
 
 
 LATENCIES = (
-    Latency("GEMM 64×256×256", "m1", 0.164, FIT),  # the dispatch floor
-    Latency("16 layers of 3×3", "m1", 1.918, CHECK),
-    Latency("GEMM 128×1024×1024", "m1", 0.405, CHECK),
-    Latency("3×3, 16 to 64 channels", "m1", 0.191, CHECK),
-    Latency("ResNet-50", "m1", 2.068, CHECK, copies=False),
-    Latency("MobileNetV2", "m1", 0.876, CHECK, copies=False),
-    Latency("Whisper tiny's encoder", "m1", 10.89, CHECK),
-    Latency("self-attention", "m1", 0.613, CHECK),
-    Latency("layer norm", "m1", 0.321, CHECK),
-    Latency("MobileOne-S0", "a14", 0.79, FIT),
-    Latency("RepVGG-B1", "a14", 3.73, FIT),
-    Latency("MobileOne-S1", "a14", 0.89, CHECK),
-    Latency("RepVGG-A0", "a14", 1.23, CHECK),
-    Latency("RepVGG-A1", "a14", 1.68, CHECK),
-    Latency("MobileNetV1", "a14", 0.95, CHECK),
-    Latency("MobileNetV2", "a14", 0.98, CHECK),
-    Latency("ResNet-50", "a14", 2.69, CHECK),
+    Latency("GEMM 64×256×256", ANEFORGE, 0.164, FIT),  # the dispatch floor
+    Latency("16 layers of 3×3", ANEFORGE, 1.918, CHECK),
+    Latency("GEMM 128×1024×1024", ANEFORGE, 0.405, CHECK),
+    Latency("3×3, 16 to 64 channels", ANEFORGE, 0.191, CHECK),
+    Latency("self-attention", ANEFORGE, 0.613, CHECK),
+    Latency("layer norm", ANEFORGE, 0.321, CHECK),
+    Latency("ResNet-50", PROFILER, 2.068, FIT),
+    Latency("MobileNetV2", PROFILER, 0.876, FIT),
+    Latency("Whisper tiny's encoder", WHISPER, 10.89, CHECK),
+    Latency("MobileOne-S0", MOBILEONE, 0.79, FIT),
+    Latency("RepVGG-B1", MOBILEONE, 3.73, FIT),
+    Latency("mobilenetv3_large_100", MOBILEONE, 1.09, FIT),
+    Latency("efficientnet_b0", MOBILEONE, 1.72, FIT),
+    Latency("fastvit_t8", FASTVIT, 0.815, FIT),
+    Latency("MobileOne-S1", MOBILEONE, 0.89, CHECK),
+    Latency("RepVGG-A0", MOBILEONE, 1.23, CHECK),
+    Latency("RepVGG-A1", MOBILEONE, 1.68, CHECK),
+    Latency("MobileNetV1", MOBILEONE, 0.95, CHECK),
+    Latency("MobileNetV2", MOBILEONE, 0.98, CHECK),
+    Latency("ResNet-50", MOBILEONE, 2.69, CHECK),
+    Latency("semnasnet_100", MOBILEONE, 1.00, CHECK),
+    Latency("fastvit_sa12", FASTVIT, 1.60, CHECK),
+    Latency("repvit_m0_9", XCODE, 0.87, FIT),
+    Latency("resnet18", XCODE, 4.4, FIT),
+    Latency("efficientformerv2_s0", XCODE, 0.9, FIT),
+    Latency("repvit_m1_5", XCODE, 1.5, CHECK),
+    Latency("swiftformer_xs", XCODE, 1.0, CHECK),
+    Latency("nextvit_small", XCODE, 3.5, CHECK),
+    Latency("efficientformer_l1", APP, 1.6, CHECK),
 )
 
 
@@ -87,10 +158,10 @@ class Power(NamedTuple):
     def millijoules(self) -> float:
         return self.loop_ms * self.milliwatts / 1e3
 
-    def predicted_millijoules(self, report: Report) -> float:
-        """The job's energy, and that of staying awake for the rest of the loop."""
-        assert report.energy_joules is not None
-        return report.energy_joules * 1e3 + AWAKE_WATTS * (self.loop_ms - seconds(report) * 1e3)
+    @property
+    def awake_millijoules(self) -> float:
+        """What the loop takes whatever the job does. It comes from the measured time."""
+        return AWAKE_WATTS * self.loop_ms
 
 
 POWERS = (

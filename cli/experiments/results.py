@@ -18,6 +18,7 @@ class Row(NamedTuple):
     unit: str
     role: str = ""  # "fit" if the published value chose a setting, and "check" if it may not
     note: str = ""
+    stated: float | None = None  # the share of the published value that is stated, not simulated
 
     @property
     def error(self) -> float:
@@ -46,8 +47,9 @@ class Results:
         at: tuple[float | None, str] = (None, ""),
         role: str = "",
         note: str = "",
+        stated: float | None = None,
     ) -> None:
-        self.rows.append(Row(quantity, *at, published, float(simulated), unit, role, note))
+        self.rows.append(Row(quantity, *at, published, float(simulated), unit, role, note, stated))
 
     @property
     def findings(self) -> list[Row]:

@@ -1,4 +1,4 @@
-"""The changes that the article wishes for, each alone and all together, on three workloads."""
+"""The changes that the article wishes for, each alone and all together, on four workloads."""
 
 from collections.abc import Callable
 from dataclasses import replace

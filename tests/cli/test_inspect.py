@@ -65,7 +65,7 @@ def test_each_layer_on_the_host_is_listed_with_its_reason(anesim):
     report = json.loads(Path("r.json").read_bytes())
     assert [row["on"] for row in report["placement"]] == ["host", "chip", "host", "host"]
     assert report["weights"] == {"float32": {"tensors": 2, "elements": 43200, "bytes": 172800}}
-    assert report["host_dispatch_seconds"] == pytest.approx(460e-6)
+    assert report["host_dispatch_seconds"] == pytest.approx(434e-6)
 
 
 def test_it_answers_for_a_mac(anesim):

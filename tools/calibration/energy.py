@@ -7,11 +7,12 @@ fit finds one factor for all of them and the least further change to each that m
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.optimize import least_squares
 
 from anesim.cli.experiments.lab import Lab
 from anesim.cli.experiments.latencies import simulate
 from anesim.cli.experiments.measured import FIT, POWERS, Power
-from anesim.sim.energy import AWAKE_WATTS, events
+from anesim.sim.energy import events
 from anesim.sim.report import Report
 
 # Picojoules at 7 nm from Jouppi et al., ISCA 2021: an FP16 product takes 0.34 and a sum 0.03, and
@@ -32,20 +33,19 @@ _COST_SPREAD = 1.0  # and a starting cost, as a natural logarithm
 
 
 def fit(reports: Mapping[Power, Report]) -> dict[str, float]:
-    """Least squares on the logarithms of the costs, by damped Gauss-Newton steps."""
+    """Least squares on the logarithms of the costs."""
     counted = [events(report.as_counts(), report.config) for report in reports.values()]
     measured = np.array([row.millijoules for row in reports])
-    awake = np.array([AWAKE_WATTS * row.loop_ms for row in reports])
+    awake = np.array([row.awake_millijoules for row in reports])
     counts = np.array([[each[name] for name in _STARTS] for each in counted]) / 1e9
     starts, size = np.array(list(_STARTS.values())), len(_STARTS)
     spread = (np.eye(size) - 1 / size) / _COST_SPREAD  # a factor common to all is free
-    shifts = np.zeros(size)
-    for _ in range(500):
-        parts = counts * starts * np.exp(shifts) / (measured * _ROW_SPREAD)[:, None]
-        misses = parts.sum(axis=1) + (awake / measured - 1) / _ROW_SPREAD
-        step = np.linalg.lstsq(np.vstack([parts, spread]), -np.append(misses, spread @ shifts))[0]
-        shifts += 0.2 * step.clip(-1, 1)
-    costs = starts * np.exp(shifts)
+
+    def misses(shifts: np.ndarray) -> np.ndarray:
+        predicted = counts @ (starts * np.exp(shifts)) + awake
+        return np.append((predicted / measured - 1) / _ROW_SPREAD, spread @ shifts)
+
+    costs = starts * np.exp(least_squares(misses, np.zeros(size)).x)
     return {name: float(f"{cost:.3g}") for name, cost in zip(_STARTS, costs, strict=True)}
 
 

@@ -1,12 +1,19 @@
-"""Exports timm's networks as a user would, with seeded weights."""
+"""Exports timm's networks as a user would: python -m tools.networks.timm_export FOLDER
 
+They are those that others have timed, with seeded weights.
+"""
+
+import sys
 import warnings
 from pathlib import Path
 
 import timm
+import timm.utils
 import torch
 
-__all__ = ["export"]
+from anesim.cli.experiments.measured import TIMM
+
+__all__ = ["export", "export_all"]
 
 
 def _seeded(name: str, image: torch.Tensor) -> torch.nn.Module:
@@ -41,3 +48,14 @@ def export(name: str, size: int, folder: Path, *, dynamo: bool = False) -> Path:
                 external_data=False,
             )
     return path
+
+
+def export_all(folder: Path) -> Path:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, size in TIMM.items():
+        export(name, size, folder)
+    return folder
+
+
+if __name__ == "__main__":
+    export_all(Path(sys.argv[1]))

@@ -83,11 +83,14 @@ def test_short_jobs_stand_beside_their_measurements(monkeypatch):
     monkeypatch.setattr(latencies, "COUNTERS", {})
     results = measure(latencies)
     rows = [row for row in results.findings if row.role]
-    assert [row.role for row in rows] == ["fit", "check", "check", "fit", "check"]
+    assert [row.role for row in rows] == ["fit", "check", "check", "fit", "check", "check"]
     assert [row.published for row in rows[:3]] == [0.164, 0.405, 0.191]
-    assert all(abs(row.error) < 0.35 for row in rows)
+    assert all(abs(row.error) < 0.35 for row in rows[:5])
     worst = max(abs(row.error) for row in rows[1:3])
-    assert results["time: worst error of the checks"].simulated == 100 * worst
+    everything = "time, with the rows that are mostly the host's"
+    assert results[f"{everything}: worst error"].simulated == 100 * worst
+    assert all(row.stated > 0.5 for row in rows[:3])
+    assert not any(row.quantity.startswith("time: ") for row in results.findings)
 
 
 def test_decoding_is_bound_by_the_memorys_bandwidth(monkeypatch):
