@@ -54,9 +54,9 @@ class Core(wiring.Component):
     accumulators form two banks: a pass sums into one while the collector empties the other through
     `drain`. `peek` reads KMem for the host. No output depends on an input in the same cycle.
 
-    Latency: four cycles and `config.lane_stages` from a pass's only operand to `drain.finished`,
-    and the drain's from a command to its result. Throughput: one MAC for each lane a cycle, or two
-    on integers.
+    Latency: two cycles, the extractor's and the lanes' from a pass's only operand to
+    `drain.finished`, and the drain's from a command to its result. Throughput: one MAC for each
+    lane a cycle, or two on integers.
     """
 
     def __init__(self, config: Config) -> None:
@@ -171,7 +171,8 @@ class Core(wiring.Component):
                 m.d.sync += step.pair_weight.eq(weights[1])
 
         # Each quarter of every segment belongs to one slice.
-        quarters = [Signal(SliceWeight, name=f"quarter{index}") for index in range(MAX_SLICES)]
+        shape = Doc(SliceWeight, "for a quarter of each segment")
+        quarters = [Signal(shape, name=f"quarter{index}") for index in range(MAX_SLICES)]
         with m.If(sums & sliced):
             for index, quarter in enumerate(quarters):
                 in_halves = setup.slices_log2 == 1

@@ -59,7 +59,7 @@ class StreamPointer(wiring.Component):
                 "keep": In(Doc(STREAM_LINE_BITS, "is passed on to the prefetcher")),
                 "pointer": Out(Doc(POINTER_BITS, "in bits from the start of the stream")),
                 "front": Out(Doc(MASK_SLOTS + run_slots(config) * FP16_BITS, "the bits there")),
-                "mask": Out(Doc(MASK_SLOTS, "their first byte, or zero if its line is missing")),
+                "mask": Out(Doc(MASK_SLOTS, "the byte there, or zero if its line is missing")),
                 "starved": Out(Doc(1, "a line under the stride is missing")),
                 "short": Out(Doc(1, "it lies past the end of the stream")),
             }
@@ -73,18 +73,25 @@ class StreamPointer(wiring.Component):
         m.d.comb += [self.lines.position.eq(line), self.lines.keep.eq(self.keep)]
 
         bank = named(m, "bank", line[0] ^ window.origin[0], "that holds the pointer's line")
-        ring = Cat(held[0].data, held[1].data, held[0].data[: len(self.front)])
-        shown = bits_from(ring, Cat(offset, bank), len(self.front), staged=self.config.short_paths)
+        # A mask starts on a byte, so the selector's last steps can wait until it has been counted.
+        late = IN_BYTE if self.config.short_paths else 0
+        shown = Signal(Doc(len(self.front) + (1 << late) - 1, "the bits from about the pointer on"))
+        ring = Cat(held[0].data, held[1].data, held[0].data[: len(shown)])
+        place = Cat(offset[late:], bank).shift_left(late)
+        selected = bits_from(ring, place, len(shown), staged=self.config.short_paths)
         found = Cat(Cat(each.valid & (each.number == n) for each in held).any() for n in numbers)
         there = Signal(Doc(BANKS, "a bit for the pointer's line and the next, if they are held"))
         stride = Signal(Doc(_Stride, "the one that is tried"), name="tried")
         tries = Signal(Doc(1, "the pointer moves if it can"))
-        shows = [self.front.eq(shown), there.eq(found)]
+        shows = [shown.eq(selected), there.eq(found)]
         if self.config.short_paths:
             m.d.comb += tries.eq(self._in_beats(m, shows, stride.eq(self.stride.payload)))
         else:
             m.d.comb += [*shows, stride.eq(self.stride.payload), tries.eq(self.stride.valid)]
-        m.d.comb += self.mask.eq(Mux(there[0], self.front[:MASK_SLOTS], 0))
+        m.d.comb += [
+            wrap(self.front, shown >> offset[:late] if late else shown),
+            self.mask.eq(Mux(there[0], shown[:MASK_SLOTS], 0)),
+        ]
 
         # The stride's bits are the last thing to settle, so they go through one adder only.
         start = named(m, "start", offset + MASK_SLOTS * stride.mask, "of the bits, in the line")

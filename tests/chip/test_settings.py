@@ -46,6 +46,12 @@ def test_more_fraction_bits_keep_small_products(engine):
     assert total(*terms, engine, WIDEST) == 2**-12
 
 
+def test_a_product_is_still_rounded_to_the_widest_sum_s_last_place():
+    """Even attention over 4,096 values of 0.0005: each product is 2.048 places, and counts 2."""
+    config = Config(sum_fraction_bits=24)
+    assert total(0.0005, 2**-12, 4096, "reference", config) == 4096 * 2 * 2**-24
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("config", [WIDEST, draw_chip(Random(0))], ids=["widest", "drawn"])
 def test_random_jobs_equal_the_reference(config):
