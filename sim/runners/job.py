@@ -15,6 +15,7 @@ from ...toolchain.formats.descriptor import Descriptor
 from ...toolchain.formats.host import Cursor, Port
 from ...toolchain.formats.program import KERNEL_BAR, SCRATCH_BAR, Program
 from ...toolchain.formats.tensor import Tensor
+from ...toolchain.network import MASK
 from ..errors import JobFault
 from ..report import Report
 from .arrays import convert, take
@@ -139,4 +140,5 @@ def _for_device(arrays: Mapping[str, np.ndarray], tensor: Tensor, given: bool) -
         return array
     if array.dtype.kind == "f" and not given:  # the model made it, and may well test for it
         array = np.where(np.isnan(array), np.inf, array)  # as the chip would read it
+        array = np.where(array < np.float64(MASK), -np.inf, array)  # as the compiler reads a mask
     return convert(Port(tensor.name, tensor.shape, tensor.dtype), array)

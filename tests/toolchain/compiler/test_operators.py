@@ -84,6 +84,7 @@ def test_squares_beyond_fp16_stay_inside_a_mean(net):
     net.agrees()
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_mask_of_minus_flt_max_removes_its_tokens(net):
     mask = net.Cast(net.input(values=np.array([[1, 1, 0, 1, 0]])), to=1)
     net.Softmax(net.Add(net.input(3, 5), net.Mul(net.Sub(1.0, mask), -3.4e38)))
