@@ -128,7 +128,8 @@ class Graph:
         return values
 
     def translate(self, operation: str, operands: Mapping[str, Any]) -> list[Value]:
-        tensors = {name: self.tensor(x) for name, x in operands.items()}
+        # Protobuf orders a map anew in each process, and a program's bytes must not follow that.
+        tensors = {name: self.tensor(operands[name]) for name in sorted(operands)}
         return [self.tensor(y) for y in listed(ON_HOST.lower(self, operation, tensors))]
 
     def _graph(self, inputs: Sequence[Value], outputs: Sequence[Any], constants: list[Any]) -> Any:
