@@ -8,9 +8,10 @@ from .baseline import baseline
 from .decoding import decoding
 from .engines import scaling, start, verilator
 from .networks import compiler, resnet
+from .verdict import verdict
 
 # `verilator` runs in this process and so comes last: a child's peak memory starts at its parent's.
-_ALL = (baseline, start, scaling, resnet, compiler, decoding, verilator)
+_ALL = (baseline, start, scaling, resnet, verdict, compiler, decoding, verilator)
 BENCHMARKS = {each.__name__: each for each in _ALL}
 
 

@@ -34,6 +34,10 @@ def share_on_chip(path, inputs, report):
 def _foreign_macs(graph, given_shapes, result):
     known = {port.name: shape for port, shape in zip(graph.input, given_shapes, strict=True)}
     known |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+    if any(node.op_type == "Scan" for node in graph.node):  # a recurrent layer of Core ML
+        ((steps, batch, _),) = (shape for shape in given_shapes if len(shape) == 3)
+        matrices = (shape for shape in given_shapes if len(shape) == 2 and shape[0] != batch)
+        return steps * batch * sum(map(math.prod, matrices))
     node = graph.node[-1]
     match node.op_type, [known.get(name, ()) for name in node.input]:
         case "Conv", [_, weights, *_]:

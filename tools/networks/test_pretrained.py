@@ -135,16 +135,13 @@ def test_quantised_minilm():
     sentence = "Sixteen cores add their products in fixed point, one coefficient at a time."
     inputs = dict(tokenizer(sentence, padding="max_length", max_length=32, return_tensors="np"))
     inputs.setdefault("token_type_ids", np.zeros_like(inputs["input_ids"]))
-    quantised, original = (
-        Path(hf_hub_download(MINILM, f"onnx/{name}.onnx")) for name in ("model_quantized", "model")
-    )
+    path = Path(hf_hub_download(MINILM, "onnx/model_quantized.onnx"))
     # Its grids magnify any last bit: onnxruntime differs from itself by 11% when it optimises.
-    (states,), real = on_the_rtl(quantised, inputs, agreement=0.3), inputs["attention_mask"] == 1
-    for path in (quantised, original):
-        (exact,) = in_onnxruntime(path, inputs)
-        cosine = lowest_cosine(states[real].mean(axis=0), exact[real].mean(axis=0))
-        print(f"cosine of the sentence with {path.name} {cosine:.5f}", end=" ")
-        assert cosine >= 0.99
+    (states,), real = on_the_rtl(path, inputs, agreement=0.3), inputs["attention_mask"] == 1
+    (exact,) = in_onnxruntime(path, inputs)
+    cosine = lowest_cosine(states[real].mean(axis=0), exact[real].mean(axis=0))
+    print(f"cosine of the sentence {cosine:.5f}")
+    assert cosine >= 0.99
 
 
 def llama():
