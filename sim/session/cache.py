@@ -206,7 +206,7 @@ class Cache:
         shown = self._shown(block.inputs[self._ports.mask][..., -block.size :])
         if self._ports.has_square_mask:
             shown = shown.diagonal(axis1=-2, axis2=-1)
-        return shown.reshape(len(shown), -1, block.size).any(1)
+        return np.asarray(shown.reshape(len(shown), -1, block.size).any(1))
 
     def _looks_ahead(self, arrays: Named, length: int) -> bool:
         """Whether the caller's own mask shows a token one that comes after it."""

@@ -87,7 +87,8 @@ def not_worth_a_job(network: Network, config: Config) -> dict[Origin, str]:
 
     We take that to mean no product, and results that could be copied within one dispatch.
     """
-    on_host, stretch, reasons = host_reasons(network), dict[Value, list[Node]](), {}
+    on_host, stretch = host_reasons(network), dict[Value, list[Node]]()
+    reasons: dict[Origin, str] = {}
     for node in (node for node in network.nodes if node.output not in on_host):
         joined = {id(s): s for v in node.inputs if (s := stretch.get(v))}
         whole, *others = sorted(joined.values(), key=len, reverse=True) or [[]]

@@ -75,7 +75,7 @@ class Hoster:
         for (name, kind), value in zip(tensors.items(), outputs, strict=True):
             made[name] = Tensor(value, kind.dtype)
             if value.node:
-                value.node.origins = tuple(reversed(whole.nodes))
+                value.node.origins = tuple(whole.nodes)[::-1]
             if value.is_open:
                 self._context.open_shapes[value] = kind.shape
         return [made.get(prefix + name) for name in node.output]

@@ -43,13 +43,13 @@ def _by_onnx(model: onnx.ModelProto) -> dict[str, Kind | None]:
         model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     graph, found = model.graph, dict[str, Kind | None]()
     for tensor in graph.initializer:
-        dtype = helper.tensor_dtype_to_np_dtype(tensor.data_type)
-        found[tensor.name] = Kind(dtype, tuple(tensor.dims))
+        stored = helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        found[tensor.name] = Kind(stored, tuple(tensor.dims))
     for value in (*graph.input, *graph.value_info, *graph.output):
         name, dtype, shape = declaration(value)
         if dtype is not None and dtype.kind != "O":
-            sizes = shape and tuple(size if isinstance(size, int) else None for size in shape)
-            found[name] = Kind(dtype, sizes)
+            sizes = tuple(size if isinstance(size, int) else None for size in shape or ())
+            found[name] = Kind(dtype, None if shape is None else sizes)
         elif dtype is not None or value.type.WhichOneof("value") not in (None, "tensor_type"):
             found[name] = None
     return found
@@ -109,7 +109,7 @@ def _turns(model: onnx.ModelProto, loop: onnx.NodeProto, body: onnx.GraphProto) 
         array = np.empty(0) if tensor is None else numpy_helper.to_array(tensor)
         return int(array.item()) if array.size == 1 else None
 
-    limit, start, going = *loop.input[:2], body.output[0].name
+    (limit, start), going = loop.input[:2], body.output[0].name
     stays = copies.get(going, going) == body.input[1].name or number(going)
     turns = number(limit) if stays and (not start or number(start)) else None
     return turns if turns is not None and turns > 0 else None
