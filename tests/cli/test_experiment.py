@@ -5,10 +5,11 @@ from importlib import import_module
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from matplotlib.image import imread
 
-from anesim.cli.experiments import EXPERIMENTS, accumulator, impulse, tanh
+from anesim.cli.experiments import EXPERIMENTS, accumulator, impulse, sum_width, tanh
 from anesim.cli.experiments.lab import Lab
 from anesim.cli.main import main
 
@@ -25,6 +26,23 @@ def test_the_articles_numeric_probes_come_out_exactly(engine):
     assert 0.001 < results["largest error"].simulated < 0.0017
     x, _, y = impulse.measure(lab).series("output")
     assert np.array_equal(y, np.maximum(0, 1 - 8 * np.abs(x - 1)))
+
+
+@pytest.mark.slow
+def test_each_side_of_the_accumulator_mends_its_own_error(tmp_path):
+    model = tmp_path / "square.onnx"
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        square (float[1, 8] x) => (float[1, 8] y) { y = Mul(x, x) }"""
+    onnx.save(onnx.parser.parse_model(text), model)
+    results = sum_width.measure(Lab(model=model))
+
+    def errors(case):
+        forms = "Q16.16", "Q24.16", "Q16.24"
+        return [round(results[f"error of {case} in {form}"].simulated, 2) for form in forms]
+
+    assert errors("33 × 1000") == [100, 0.02, 100]
+    assert errors("even attention") == [100, 100, 2.34]
+    assert 0 < max(errors("square")) < 0.1
 
 
 @pytest.mark.slow
