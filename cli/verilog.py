@@ -1,5 +1,6 @@
 """`anesim verilog`: the chip or one block as Verilog, and the registers as a C header."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -7,10 +8,10 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.simulator.verilog.names import snake_case
-from ..sim.verilog import export
+from ..sim.verilog import export_modules
 from ..sim.verilog.blocks import blocks
 from ..sim.verilog.header import c_header
-from ..toolchain.formats.files import check_writable, identity, replacing
+from ..toolchain.formats.files import check_writable, identity, naming, replacing
 from .options import FILE, config_options
 
 __all__ = ["command"]
@@ -28,27 +29,54 @@ __all__ = ["command"]
     "--split-structs", is_flag=True, help="Give each field of a struct port a port of its own."
 )
 @click.option("-o", "--output", type=FILE, metavar="FILE.v", help="Where to write the Verilog.")
+@click.option(
+    "--folder",
+    type=FILE,
+    metavar="FOLDER",
+    help="Where to write a file for each module, and their list.",
+)
 @click.option("--header", type=FILE, metavar="FILE.h", help="Where to write the C header.")
 @config_options
 def command(
-    block: str, split_structs: bool, output: Path | None, header: Path | None, config: Config
+    block: str,
+    split_structs: bool,
+    output: Path | None,
+    folder: Path | None,
+    header: Path | None,
+    config: Config,
 ) -> None:
     """Export the chip or one block as Verilog, and its registers as a C header."""
     choices = blocks(config)
     if (name := snake_case(block)) not in choices:
         raise InputError(f"unknown block {block!r}; choose from {', '.join(choices)}")
-    paths = [path for path in (output, header) if path is not None]
-    if not paths:
-        raise InputError("give -o FILE.v, --header FILE.h or both")
-    if len({identity(path) for path in paths}) < len(paths):
+    if not (output or folder or header):
+        raise InputError("give -o FILE.v, --folder FOLDER or --header FILE.h")
+    if output and header and identity(output) == identity(header):
         raise InputError(f"-o and --header both name {output}")
-    for path in paths:
+    for path in filter(None, (output, header)):
+        if not folder or identity(path.parent) != identity(folder):
+            check_writable(path)
+
+    files = {header: c_header()} if header else {}
+    if output or folder:
+        modules = export_modules(choices[name](), split_structs=split_structs)
+        files |= {output: "\n".join(modules.values())} if output else {}
+        if folder:
+            files |= _one_file_each(modules, folder, taken=files)
+            with naming(folder):
+                folder.mkdir(parents=True, exist_ok=True)
+    for path in files:
         check_writable(path)
+    for path, text in files.items():
+        with replacing(path) as file:
+            file.write(text.encode())
 
-    def verilog() -> str:
-        return export(choices[name](), split_structs=split_structs)
 
-    for target, text in (output, verilog), (header, c_header):
-        if target is not None:
-            with replacing(target) as file:
-                file.write(text().encode())
+def _one_file_each(modules: dict[str, str], folder: Path, taken: Iterable[Path]) -> dict[Path, str]:
+    """The file list is named after the top, and its paths are relative to itself."""
+    files = {folder / f"{name}.v": text for name, text in modules.items()}
+    files[folder / f"{[*modules][-1]}.f"] = "".join(f"{path.name}\n" for path in files)
+    for path in taken:
+        if identity(path) in map(identity, files):
+            raise InputError(f"{path} is also one of the files of --folder")
+    return files

@@ -1,7 +1,8 @@
 """Runs the article's descriptor on the exported Verilog, with tools that are not ours.
 
 Icarus Verilog simulates the chip. cocotbext-axi's manager writes its registers and cocotbext-axi's
-RAM is its memory, both with random pauses. No output may ever be X or Z after reset.
+RAM is its memory, both with random pauses. Every register and memory of the chip starts as X, and
+after one cycle of reset no output may ever be X or Z.
 
     pip install cocotb cocotbext-axi
     python examples/integration/article_on_icarus.py [BUILD_FOLDER]
@@ -70,7 +71,7 @@ async def article_descriptor(dut):
 
     dut.rst.value = 1
     Clock(dut.clk, 10, "ns").start(start_high=False)
-    await ClockCycles(dut.clk, 2)
+    await RisingEdge(dut.clk)
     dut.rst.value = 0
     cocotb.start_soon(forbid_unknowns(dut))
 
@@ -114,7 +115,7 @@ def main(folder):
     runner.build(
         sources=[folder / "anesim.v"],
         hdl_toplevel="anesim_chip",
-        build_args=["-g2005"],  # as SystemVerilog, `always @*` blocks do not run at time zero
+        defines={"ANESIM_NO_INITIAL_VALUES": 1, "ANESIM_ASSERTIONS": 1},
         build_dir=folder,
         timescale=("1ns", "1ps"),
         always=True,

@@ -1,5 +1,5 @@
 """The design as Verilog."""
 
-from ..simulator.verilog.export import export
+from ..simulator.verilog.export import export, export_modules
 
-__all__ = ["export"]
+__all__ = ["export", "export_modules"]

@@ -36,9 +36,6 @@ def c_header() -> str:
         lines.append(_define(name, value))
     for block in MAPPED_BLOCKS:
         lines += _block(block, block.address)
-    lines += ["", _comment("Older names for the fields of TM.EventJob, which apply to that word")]
-    for name in ("Queue.Mask", "Queue.Shift", "Slot.Mask", "Slot.Shift"):
-        lines.append(f"#define {_macro(f'TM.EventInfo.{name}')} {_macro(f'TM.EventJob.{name}')}")
     lines += ["", "/* ---- A descriptor's header, as offsets from its start ---- */"]
     lines += _block(HEADER, 0)
     lines += ["", "/* ---- Registers that a descriptor's packets write ---- */"]

@@ -15,12 +15,23 @@ def test_a_block_follows_the_settings(tmp_path):
 def test_a_struct_port_is_split_only_on_request(tmp_path):
     def ports(*options):
         assert main(["verilog", "--block", "mac_lane", "-o", str(tmp_path / "a.v"), *options]) == 0
-        top = re.search(r"module anesim_mac_lane\((.*?)\);", (tmp_path / "a.v").read_text(), re.S)
-        return set(re.findall(r"\w+", top[1]))
+        top = (tmp_path / "a.v").read_text().partition("module anesim_mac_lane (")[2]
+        return set(re.findall(r"(?m)^  (?:in|out)put \w+ (?:\S+\] )?(\w+)", top))
 
     whole, split = ports(), ports("--split-structs")
     assert {"step", "x", "clk"} <= whole
     assert {"step_weight", "step_enable", "x", "clk"} <= split and "step" not in split
+
+
+def test_a_folder_has_a_file_for_each_module_and_a_list(tmp_path):
+    folder, whole = tmp_path / "new" / "rtl", tmp_path / "a.v"
+    options = ["--folder", str(folder), "-o", str(whole), "--header", str(folder / "a.h")]
+    assert main(["verilog", "--block", "kernel_memory", *options]) == 0
+    names = (folder / "anesim_kernel_memory.f").read_text().split()
+    assert sorted(names) == sorted(path.name for path in folder.glob("*.v")) and len(names) > 1
+    texts = [(folder / name).read_text() for name in names]
+    assert [re.findall(r"(?m)^module (\w+)", text) for text in texts] == [[n[:-2]] for n in names]
+    assert "\n".join(texts) == whole.read_text()
 
 
 @pytest.mark.parametrize(
@@ -30,6 +41,7 @@ def test_a_struct_port_is_split_only_on_request(tmp_path):
         (["--set", "lanes=3", "-o", "a.v"], "lanes must be"),
         (["-o", "a.v", "--header", "absent/a.h"], "its folder does not exist"),
         (["-o", "a.v", "--header", "./a.v"], "both name a.v"),
+        (["--block", "mac_lane", "--folder", ".", "-o", "anesim_mac_lane.v"], "is also one of"),
         ([], "give -o"),
     ],
 )

@@ -5,12 +5,20 @@ an elaborated design. No other module may import or touch a name of Amaranth's t
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from amaranth._toolchain.yosys import find_yosys
 from amaranth.hdl import Const, Elaboratable, Format, MemoryData, Signal, Value
 from amaranth.hdl import _nir as nir
-from amaranth.hdl._ast import Assign, Property, SignalDict, Slice, Switch
+from amaranth.hdl._ast import (
+    Assign,
+    Concat,
+    Operator,
+    Part,
+    Property,
+    Slice,
+    Switch,
+    SwitchValue,
+)
 from amaranth.hdl._ir import NetlistEmitter, PortDirection, build_netlist
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.sim._pyeval import eval_assign, eval_value
@@ -20,21 +28,23 @@ from amaranth.utils import ceil_log2
 
 __all__ = [
     "Assign",
+    "Concat",
     "EngineState",
     "FragmentCompiler",
     "MemoryInstance",
     "NetlistEmitter",
+    "Operator",
+    "Part",
     "PortDirection",
     "Property",
-    "SignalDict",
     "Slice",
     "Switch",
+    "SwitchValue",
     "assigned",
     "build_netlist",
     "eval_assign",
     "eval_value",
     "exempt_from_reset",
-    "find_yosys",
     "format_of",
     "formatted_fields",
     "formatted_value",
@@ -42,6 +52,8 @@ __all__ = [
     "initial_rows",
     "mark_used",
     "memory_data",
+    "memory_parts",
+    "message_chunks",
     "nir",
     "read_signals",
     "tap_row",
@@ -64,6 +76,33 @@ def exempt_from_reset(signal: Signal) -> None:
 
 def memory_data(memory: MemoryInstance) -> MemoryData:
     return memory._data
+
+
+class MemoryPort(NamedTuple):
+    domain: str
+    address: Value
+    data: Value
+    enable: Value
+    transparent_for: tuple[int, ...]  # the write ports whose data a read port sees at once
+
+
+def memory_parts(memory: MemoryInstance) -> tuple[dict, list[MemoryPort], list[MemoryPort]]:
+    """A memory's attributes, its write ports and its read ports."""
+    writes = [MemoryPort(p._domain, p._addr, p._data, p._en, ()) for p in memory._write_ports]
+    reads = [
+        MemoryPort(p._domain, p._addr, p._data, p._en, p._transparent_for)
+        for p in memory._read_ports
+    ]
+    return memory._attrs, writes, reads
+
+
+def message_chunks(message: Format | None) -> Iterator[str | tuple[Value, dict[str, Any]]]:
+    """The text of a `Print` or an `Assert`, and its values with their parsed formats."""
+    for chunk in () if message is None else message._chunks:
+        if isinstance(chunk, str):
+            yield chunk
+        else:
+            yield chunk[0], Format._parse_format_spec(chunk[1], chunk[0].shape())
 
 
 def initial_rows(memory: MemoryData) -> list[int]:

@@ -8,8 +8,8 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from ..verilog.export import to_verilog
 from ..verilog.hierarchy import Hierarchy
+from ..verilog.writer import ASSERTIONS
 from .base import Factory
 from .cache import cached, source_digest
 from .compiled import RUNNER, THIS_MACHINE, CompiledEngine, manifest, run_tool
@@ -54,14 +54,14 @@ class VerilatorEngine(CompiledEngine):
     def fetch(cls, factory: Factory, watch: list[str], key: str | None) -> Path:
         if key is None:
             hierarchy = Hierarchy(factory(), exposed=True)
-            key = manifest(hierarchy.expose(watch)) + hierarchy.rtlil("top", checks=True)
+            key = manifest(hierarchy.expose(watch)) + _verilog(hierarchy)
         return cached(cls.cache_key(key, *watch), lambda folder: cls._build(factory, watch, folder))
 
     @classmethod
     def _build(cls, factory: Factory, watch: list[str], folder: Path) -> None:
         hierarchy = Hierarchy(factory(), exposed=True)
         selection = hierarchy.expose(watch)
-        verilog = to_verilog(hierarchy.rtlil("top", checks=True))
+        verilog = _verilog(hierarchy)
         blocks = {
             unit.name
             for array, unit in hierarchy.units.items()
@@ -84,6 +84,10 @@ class VerilatorEngine(CompiledEngine):
         built = cached(key, lambda folder: _compile(files, options, folder / "model.so"))
         shutil.copy(built / "model.so", folder)
         (folder / "signals.json").write_text(manifest(selection))
+
+
+def _verilog(hierarchy: Hierarchy) -> str:
+    return "\n".join([f"`define {ASSERTIONS}", *hierarchy.modules("top").values()])
 
 
 def _copies(unit: Hierarchy) -> int:

@@ -25,7 +25,7 @@ static int hold(const char *format, ...) {
 
 // A failed assertion must not end the process. Verilator's own complaint follows the design's.
 void vl_stop(const char *, int, const char *) {
-    std::string message = anesim_printed.substr(0, anesim_printed.rfind("[0] %Error"));
+    std::string message = anesim_printed.substr(0, anesim_printed.rfind("\n[0] %"));
     if (anesim_failure.empty()) anesim_failure = "Assertion violated: " + message;
 }
 

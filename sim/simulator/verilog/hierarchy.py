@@ -1,24 +1,26 @@
 """A design with one module for each replicated unit and for each shape of SRAM."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import count
 
-from amaranth.hdl import ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
+from amaranth.hdl import ClockDomain, ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
 from amaranth.lib import wiring
 
 from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from ....hdl.sram import Sram
-from ..design.clocking import elaborate
+from ..design.clocking import elaborate, no_collection
 from ..design.internals import tap_row
 from ..design.signals import Copies, Selection, origin, ports, select
 from .names import snake_case
-from .rtlil import Port, sram_rtlil, to_rtlil
+from .scopes import Design, Port, Scope
+from .writer import ModuleWriter
 
 __all__ = ["SRAM_PREFIX", "Hierarchy", "module_name"]
 
 SRAM_PREFIX = "anesim_sram_"
 
-_UNNAMED = "anesim$unnamed"  # a definition is compared with the others before it gets a name
+_UNNAMED = "\0"  # a module is compared with the others before it gets a name
 
 
 def module_name(component: wiring.Component) -> str:
@@ -36,6 +38,7 @@ class Hierarchy:
         self.component = component
         self.units: dict[Replicated, Hierarchy] = {}
         self.name = module_name(component)
+        self._exposed = exposed
         self._srams: dict[str, Sram] = {}
         self._fragment, self._domain = elaborate(component, platform=self)
         self._instances = dict(_instances(self._fragment))
@@ -103,25 +106,19 @@ class Hierarchy:
                 self._ports[f"slot{number}"] = Port(signal, slot.writable)
         return selection
 
-    def rtlil(self, name: str, *, checks: bool) -> str:
-        """Every module, with this one called `name`. `checks` keeps `Assert` and `Print`."""
-        names: dict[str, str] = {}  # by text, so that equal units share a module
+    def modules(self, name: str) -> dict[str, str]:
+        """The Verilog of every module by its name, ending with this one, which is called `name`."""
+        library = _Library(reserved=name, checks_in_reset=self._exposed)
+        srams = {name: sram for each in self._walk() for name, sram in each._srams.items()}
+        for shape in sorted(srams):
+            library.add_sram(srams[shape], shape)
         for each in self._walk():
             for array, unit in each.units.items():
                 for instance in each._instances[array]:
                     instance.type = unit.name
-            text = to_rtlil(each._fragment, each._ports, _UNNAMED, checks=checks)
-            if text not in names:
-                stem = name if each is self else each.name
-                taken = {*names.values(), *([] if each is self else [name])}
-                choices = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 2)))
-                names[text] = next(choice for choice in choices if choice not in taken)
-            each.name = names[text]
-        srams = {name: sram for each in self._walk() for name, sram in each._srams.items()}
-        return "".join(
-            [text.replace(_UNNAMED, name) for text, name in names.items()]
-            + [sram_rtlil(srams[name], name) for name in sorted(srams)]
-        )
+            stem = name if each is self else module_name(each.component)
+            each.name = library.add(each._fragment, each._ports, stem, is_top=each is self)
+        return library.modules
 
     def _walk(self) -> Iterator["Hierarchy"]:
         """All definitions, each after those that it uses."""
@@ -142,6 +139,61 @@ class Hierarchy:
             taps[key] = Signal(len(signal), name="")
             self._instances[array][index].ports[port] = (taps[key], "o")
         return taps[key]
+
+
+class _Library:
+    """Modules by name, of which no two have the same text."""
+
+    def __init__(self, *, reserved: str, checks_in_reset: bool) -> None:
+        self.modules: dict[str, str] = {}
+        self._reserved, self._checks_in_reset = reserved, checks_in_reset
+        self._names: dict[str, str] = {}  # by text
+
+    def add(
+        self,
+        fragment: Fragment,
+        pins: Mapping[str, Port],
+        stem: str,
+        *,
+        is_top: bool,
+        is_sram: bool = False,
+    ) -> str:
+        """Adds a definition, and names the modules inside it `<stem>__<class>`."""
+        with no_collection():
+            design = Design(fragment, pins)
+            written: dict[Scope, tuple[str, ModuleWriter]] = {}
+            for scope in design.top.walk():
+                writer = ModuleWriter(
+                    design,
+                    scope,
+                    written,
+                    blank_memories=is_sram,
+                    checks_in_reset=self._checks_in_reset,
+                )
+                text, kind = writer.write(_UNNAMED), snake_case(type(scope.source).__name__)
+                if scope is not design.top:
+                    name = self._name(text, f"{stem}__{kind}")
+                elif is_top:
+                    self.modules[name := stem] = text.replace(_UNNAMED, stem)
+                else:
+                    name = self._name(text, stem)
+                written[scope] = name, writer
+        return name
+
+    def add_sram(self, like: Sram, name: str) -> None:
+        """An SRAM of the same shape, with no reset and no contents at power-up."""
+        sram = Sram(width=like.width, depth=like.depth, granularity=like.granularity)
+        fragment = Fragment.get(sram, platform=None)
+        fragment.add_domains(domain := ClockDomain("sync", reset_less=True))
+        pins = {pin: Port(signal, is_input) for pin, signal, is_input in ports(sram) if len(signal)}
+        self.add(fragment, {"clk": Port(domain.clk, True)} | pins, name, is_top=True, is_sram=True)
+
+    def _name(self, text: str, stem: str) -> str:
+        if text not in self._names:
+            choices = (stem if number == 1 else f"{stem}_{number}" for number in count(1))
+            name = next(n for n in choices if n not in self.modules and n != self._reserved)
+            self._names[text], self.modules[name] = name, text.replace(_UNNAMED, name)
+        return self._names[text]
 
 
 def _instances(fragment: Fragment) -> Iterator[tuple[Replicated, list[Instance]]]:

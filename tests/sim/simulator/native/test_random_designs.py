@@ -24,6 +24,7 @@ from anesim.sim.simulator.engines.compiled import RUNNER
 from anesim.sim.simulator.engines.native import NATIVE_FLAGS, NativeEngine
 from anesim.sim.simulator.engines.verilator import VerilatorEngine
 from anesim.sim.simulator.native import translate
+from anesim.sim.simulator.verilog.hierarchy import Hierarchy
 
 SEEDS = 24
 TARGET_SEEDS = (0, 2, 3)
@@ -297,6 +298,34 @@ def test_the_amaranth_engine_agrees_with_amaranths_own_simulator(seed):
 @pytest.mark.parametrize("seed", [5])
 def test_verilator_agrees_with_amaranth(seed):
     assert_agrees(history(VerilatorEngine, seed), seed)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
+@pytest.mark.parametrize("seed", [1, 2, 5])
+def test_icarus_agrees_with_amaranth_and_shows_no_x(seed, tmp_path):
+    hierarchy = Hierarchy(design(seed)(), exposed=True)
+    selection = hierarchy.expose(WATCH)
+    probes = selection.probes
+    slots = {f"slot{at}": slot for at, slot in enumerate(selection.slots) if len(slot.signal)}
+    lines = [*hierarchy.modules("top").values(), "module bench; reg clk = 0;"]
+    for name, slot in slots.items():
+        net = f"[{len(slot.signal) - 1}:0] {name}"
+        lines.append(f"reg {net} = 0;" if slot.writable else f"wire {net};")
+    lines.append(f"top dut(.clk(clk){''.join(f', .{name}({name})' for name in slots)});")
+    lines.append("initial begin")
+    for changes in stimulus(probes, seed):
+        given = [(probes[name], bits) for name, bits in changes.items() if probes[name].width]
+        lines += [f"slot{probe.slot} = {probe.width}'h{bits:x};" for probe, bits in given]
+        lines.append(f'#1 $display("{"%h " * len(slots)}", {", ".join(slots)});')
+        lines.append("clk = 1; #1 clk = 0;")
+    (tmp_path / "bench.v").write_text("\n".join([*lines, "end endmodule"]))
+    subprocess.run(["iverilog", "-g2005", "bench.v"], cwd=tmp_path, check=True)
+    cycles = []
+    for line in subprocess.check_output(["vvp", "a.out"], cwd=tmp_path, text=True).splitlines():
+        words = {name: int(word, 16) for name, word in zip(slots, line.split(), strict=True)}
+        cycles.append({n: p.extract(words.get(f"slot{p.slot}", 0)) for n, p in probes.items()})
+    assert_agrees(cycles, seed)
 
 
 @cache
