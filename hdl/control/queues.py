@@ -1,5 +1,6 @@
 """The eight task queues' registers."""
 
+from itertools import product
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal
@@ -23,7 +24,8 @@ class TaskQueues(wiring.Component):
 
     `start` fetches the `nid` of the `current` slot. `bar_read` fetches one of its BARs, which is
     in `bar` for the next cycle only. Both go ahead of the host, so that reading registers never
-    delays a job. A reset clears `priorities` and leaves the memory alone.
+    delays a job. A reset clears `priorities` and leaves the memory alone; a job whose NID has
+    not been written since has a `nid` of zero.
 
     Latency: one cycle for a BAR or a host read, three for the NID.
     """
@@ -74,8 +76,14 @@ class TaskQueues(wiring.Component):
 
         nid_word = register("TQ.NID1", name="nid_word")
         m.d.comb += nid_word.eq(read.data)
+        has_nid = Signal(Doc(QUEUES * SLOTS, "a bit for each slot whose NID has been written"))
+        for slot, queue in product(range(SLOTS), range(QUEUES)):
+            nid_address = HOST_REGISTERS[f"TQ.NID{slot + 1}"] + queue * QUEUE_BYTES
+            with m.If(host.write & (host.write_address == nid_address)):
+                m.d.sync += has_nid[slot * QUEUES + queue].eq(1)
         with m.If(nid_arrives):
-            m.d.sync += self.nid.eq(nid_word.NID)
+            written = has_nid.bit_select(Cat(self.current.queue, self.current.slot), 1)
+            m.d.sync += self.nid.eq(Mux(written, nid_word.NID, 0))
 
         m.d.comb += [host.read_done.eq(host_served), host.read_data.eq(read.data)]
         for queue in range(QUEUES):
