@@ -10,7 +10,7 @@ import pytest
 
 from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
-from anesim.sim.verilog import export
+from anesim.sim.verilog import export, export_modules
 
 pytestmark = pytest.mark.slow
 needs_verilator = pytest.mark.skipif(not shutil.which("verilator"), reason="needs Verilator")
@@ -26,16 +26,30 @@ def lint(verilog, folder):
 
 
 @needs_verilator
-def test_the_smallest_chip_passes_lint(tmp_path):
-    done = lint(export(Chip(SMALLEST)), tmp_path)
-    assert done.returncode == 0, done.stderr
+def test_the_smallest_chip_is_readable_and_its_files_need_one_waiver(tmp_path):
+    modules = export_modules(Chip(SMALLEST))
+    for name, text in modules.items():
+        (tmp_path / f"{name}.v").write_text(text)
+        assert re.match(r"(`ifndef.*\n)?// \w", text), f"{name} has no docstring"
+    command = ["verilator", "--lint-only", "-Wall", "-Wno-UNUSEDSIGNAL", "-DANESIM_ASSERTIONS"]
+    subprocess.run([*command, *(f"{name}.v" for name in modules)], cwd=tmp_path, check=True)
+
+    # Ports, and wires that only stand for a field or for another net, would flatter the share.
+    named = unnamed = 0
+    for text in modules.values():
+        copies = re.findall(r"assign (\w+) = \w+;", text) + re.findall(r"\.\w+\((\w+)\)", text)
+        nets = set(re.findall(r"(?m)^ +(?:wire|reg) (?:\S+ )?(\w+);", text))
+        numbered = {net for net in nets if re.fullmatch(r"_\d+_", net)}
+        named, unnamed = named + len(nets - numbered - {*copies}), unnamed + len(numbered)
+    print(f"{unnamed} of {named + unnamed} nets have no name")
+    assert 0 < unnamed <= 0.2 * (named + unnamed)
 
 
 @needs_verilator
 def test_the_full_chip_is_compact_and_passes_lint(tmp_path):
     verilog = export(Chip(Config()))
     assert len(verilog) < 2_000_000
-    units = re.findall(r"^module (anesim_(?:core|mac_lane)(?:_\d+)?)\(", verilog, re.MULTILINE)
+    units = re.findall(r"^module (anesim_(?:core|mac_lane)(?:_\d+)?) \(", verilog, re.MULTILINE)
     assert sorted(units) == ["anesim_core", "anesim_mac_lane"]
     assert (verilog.count("  anesim_core "), verilog.count("  anesim_mac_lane ")) == (16, 128)
     done = lint(verilog, tmp_path)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from .statements import Net
 from .symbols import Symbols, literal, selected, vector
-from .terms import COMPARISONS, Term, common_shape
+from .terms import COMPARISONS, Term, common_shape, take
 
 __all__ = ["Expressions", "Place", "folded", "place"]
 
@@ -129,7 +129,7 @@ class Expressions:
     def _net(self, term: Term, needed: int) -> Term:
         """A net that holds at least the lowest `needed` bits of a term."""
         if holder := self._holders.get(term):
-            return holder.term
+            return take(holder.term, 0, term.width, term.signed)
         narrows = term.op in _UPWARD and not self._is_shared(term)
         key = term, min(needed, term.width) if narrows else term.width
         if key not in self._nets:

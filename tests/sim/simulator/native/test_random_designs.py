@@ -27,6 +27,7 @@ from anesim.sim.simulator.native import translate
 from anesim.sim.simulator.verilog.hierarchy import Hierarchy
 
 SEEDS = 24
+NESTED = 100  # the first seed of a `NestedDesign`
 TARGET_SEEDS = (0, 2, 3)
 CYCLES = 60
 WATCH = ["*"]
@@ -211,6 +212,25 @@ class RandomDesign(wiring.Component):
         return m
 
 
+class NestedDesign(RandomDesign):
+    """Expressions inside others and in several places, where Verilog's rules of size matter."""
+
+    def elaborate(self, platform):
+        self.earlier = []
+        return super().elaborate(platform)
+
+    def value(self, pool):
+        if self.earlier and self.rng.random() < 0.6:
+            return self.earlier.pop() if self.rng.random() < 0.5 else self.earlier[-1]
+        return super().value(pool)
+
+    def expression(self, pool):
+        for _ in range(2):
+            value = super().expression(pool)
+            self.earlier += [value] * (len(repr(value)) < 400 and len(value) <= 100)
+        return value
+
+
 def stimulus(probes, seed):
     """For each cycle, the inputs that change. Quiet stretches let blocks fall asleep."""
     rng = random.Random(seed)
@@ -222,6 +242,8 @@ def stimulus(probes, seed):
 
 
 def design(seed):
+    if seed >= NESTED:
+        return partial(NestedDesign, seed, widths=(NARROW, WORDS)[seed % 2], size=16)
     return partial(RandomDesign, seed, depth=(1, 0, 1, 2)[seed % 4], size=16)
 
 
@@ -302,7 +324,7 @@ def test_verilator_agrees_with_amaranth(seed):
 
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("iverilog"), reason="needs Icarus Verilog")
-@pytest.mark.parametrize("seed", [1, 2, 5])
+@pytest.mark.parametrize("seed", [2, *range(NESTED, NESTED + 4)])
 def test_icarus_agrees_with_amaranth_and_shows_no_x(seed, tmp_path):
     hierarchy = Hierarchy(design(seed)(), exposed=True)
     selection = hierarchy.expose(WATCH)
