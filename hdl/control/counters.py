@@ -59,6 +59,9 @@ _DESCRIPTOR_LINES = _lines("DescriptorLines", 12, "Lines that ControlDMA read", 
 _KERNEL_LINES = _lines("KernelLines", 13, "Lines that KernelDMA read from DRAM", "kernel_bytes")
 _SOURCE_LINES = _lines("SourceLines", 14, "Lines that TileDMASrc read", "source_bytes")
 _RESULT_LINES = _lines("ResultLines", 15, "Lines that TileDMADst wrote", "dram_write_bytes")
+_EARLY_LINES = _lines(
+    "EarlyLines", 43, "Kernel and source lines that arrived before their task began", "early_bytes"
+)
 _PLANAR_BUSY = Counter(
     "PlanarBusy",
     16,
@@ -191,7 +194,8 @@ class JobCounters(wiring.Component):
 
     def _increments(self, m: Module, next_task_begins: Value) -> dict[Counter, ValueLike]:
         activity = self.activity
-        charge = next_task_begins | (self.state == JobState.REPORT)
+        # The second task of a chained pair ends as it begins, so what came early is the next one's.
+        charge = next_task_begins & ~self.task_ends | (self.state == JobState.REPORT)
 
         def for_next_task(name: str, line: Value) -> Value:
             lines = Signal(
@@ -200,14 +204,15 @@ class JobCounters(wiring.Component):
             m.d.sync += lines.eq(Mux(charge, 0, lines) + line)
             return Mux(charge, lines, 0)
 
+        prefetched = for_next_task("prefetched", activity.prefetch_line)
+        loaded_early = for_next_task("loaded_early", activity.early_line)
         return {
             _CYCLES: 1,
             **{counter: activity.phase == phase for phase, counter in _PHASE_CYCLES.items()},
             _DESCRIPTOR_LINES: self.descriptor_line,
-            _KERNEL_LINES: activity.kernel_line
-            + for_next_task("prefetched", activity.prefetch_line),
-            _SOURCE_LINES: activity.source_line
-            + for_next_task("loaded_early", activity.early_line),
+            _KERNEL_LINES: activity.kernel_line + prefetched,
+            _SOURCE_LINES: activity.source_line + loaded_early,
+            _EARLY_LINES: prefetched + loaded_early,
             _RESULT_LINES: activity.result_line,
             _PLANAR_BUSY: activity.planar,
             **dict(zip(_CORE_BUSY, activity.cores, strict=True)),
