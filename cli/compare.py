@@ -8,6 +8,7 @@ from ..hdl.config import Config
 from ..sim.compare import side_by_side
 from ..sim.compiled import Compiled
 from ..sim.model import Model
+from ..sim.page import comparison_page
 from ..toolchain.frontends import is_model, open_model
 from . import display
 from .array_files import input_paths
@@ -25,6 +26,7 @@ __all__ = ["command"]
 @config_options
 @shape_option
 @click.option("--report", type=FILE, metavar="FILE.json", help="Save the comparison.")
+@click.option("--html", type=FILE, metavar="FILE.html", help="Write a page that shows it.")
 def command(
     first: Path,
     second: Path,
@@ -34,13 +36,14 @@ def command(
     config: Config,
     shapes: dict[str, tuple[int, ...]],
     report: Path | None,
+    html: Path | None,
 ) -> None:
     """Run the models or programs A and B on the same inputs, and compare costs and outputs.
 
     Inputs and --shape go by A's names. If B has others, it takes the inputs in A's order.
     """
     for path in (first, second):
-        check_destinations([report], path, input_paths(input_files))
+        check_destinations([report, html], path, input_paths(input_files))
     a, inputs = load_job(first, input_files, config=config, seed=seed, shapes=shapes)
     in_order = [inputs[port.name] for port in a.program.plan.inputs]
     if is_model(second):
@@ -60,4 +63,7 @@ def command(
     comparison = side_by_side(*runs)
     if report:
         save_json(report, comparison.as_json())
+    if html:
+        names = (first.name, second.name) if first.name != second.name else (first, second)
+        comparison_page(comparison, names=(str(names[0]), str(names[1]))).write(html)
     print(comparison)

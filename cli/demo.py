@@ -8,11 +8,11 @@ import numpy as np
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.model import Model
+from ..sim.page import Recorder, run_page
 from ..toolchain.assembly.article import article_program
 from ..toolchain.formats.files import check_writable, identity
 from . import display
 from .options import FILE
-from .page import Page
 
 __all__ = ["command"]
 
@@ -60,8 +60,8 @@ def command(engine: str, lanes: int, vcd: Path, html: Path | None) -> None:
     if lanes != Config().lanes:
         print(f"The M1 has {Config().lanes} lanes a core. Their number changes cycles, never bits.")
     with model, display.showing_progress(model.engine) as progress:
-        page = Page(model.program, config, lambda done: progress(done, max(done, _ROUGH_CYCLES)))
-        run = model.run([x], vcd=vcd, observer=page)
+        recorder = Recorder(model.program, config, lambda n: progress(n, max(n, _ROUGH_CYCLES)))
+        run = model.run([x], vcd=vcd, observer=recorder)
 
     got, wanted = run.outputs["y"].reshape(3, 4), weights @ x
     print()
@@ -74,7 +74,7 @@ def command(engine: str, lanes: int, vcd: Path, html: Path | None) -> None:
     display.print_table(["phase", "", "cycles"], phases, labels=2)
     print(f"\nWaveform: {vcd}")
     if html:
-        page.write(html, run, title="The article's 1×1 convolution")
+        run_page(run.report, recorder, title="The article's 1×1 convolution").write(html)
         print(f"Page: {html}")
     if not np.array_equal(got, wanted):
         raise click.ClickException("the chip's result differs from NumPy's")

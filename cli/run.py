@@ -12,7 +12,6 @@ from ..sim.system.engines import list_signals
 from ..sim.verdict import Verdict
 from ..toolchain.analysis.accuracy import TOLERANCE
 from ..toolchain.containers.bare import Layout
-from ..toolchain.formats.split import one_job
 from ..toolchain.frontends import is_model
 from . import display
 from .array_files import check_saveable, input_paths, save_arrays
@@ -149,11 +148,11 @@ def command(
         check_saveable([port.name for port in program.plan.outputs])
     for patch in patches:
         program = apply_patch(program, patch)
-    page = None
+    recorder = None
     if html:
-        from .page import Page  # loads parts of the RTL, which a cached build does without
+        from ..sim.page import Recorder, run_page  # loads parts of the RTL, so not for every run
 
-        page = Page(one_job(program, "--html"), config)
+        recorder = Recorder(program, config)
 
     allowed = TOLERANCE if tolerance is None else tolerance
     with (
@@ -169,7 +168,7 @@ def command(
             "resume": resume,
             "timeline": timeline,
             "progress": progress,
-            "observer": page,
+            "observer": recorder,
         }
         with tracing_failure(model, inputs, options):
             run = model.run(inputs, check=check, **options)
@@ -177,8 +176,8 @@ def command(
         save_arrays(output, run.outputs)
     if report:
         save_json(report, run.report.as_json())
-    if page and html:
-        page.write(html, run, title=path.name)
+    if html:
+        run_page(run.report, recorder, title=path.name).write(html)
     print(summary(run.report, full=full))
     if trigger and trigger.cycle is not None:
         print(f"The trigger held in cycle {trigger.cycle}.")

@@ -37,6 +37,11 @@ class SideBySide:
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         printer.text(str(self))
 
+    def _repr_html_(self) -> str:
+        from .page import comparison_page  # which imports this module
+
+        return comparison_page(self)._repr_html_()
+
     def as_json(self) -> dict[str, Any]:
         def named(pair: Any) -> dict[str, Any]:
             return dict(zip("ab", pair, strict=True))

@@ -1,15 +1,17 @@
 """What a run counted. Every cycle and byte is read from the chip's counter registers."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Self
+from dataclasses import asdict, dataclass, field, fields, replace
+from itertools import accumulate
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from ..hdl.config import Config
 from ..hdl.interface import Phase
-from ..hdl.registers import NeuralOpMode, TaskType
+from ..hdl.registers import NeuralOpMode, Placement, TaskType
 from ..toolchain.analysis.review import Review
 from ..toolchain.formats.descriptor import Descriptor
 from ..toolchain.formats.host import LayerPlace
+from ..toolchain.formats.split import AnyProgram
 from .energy import dram_joules, engine_joules
 from .verdict import Judgement, Verdict
 
@@ -18,15 +20,27 @@ if TYPE_CHECKING:
 
 __all__ = [
     "CAUSES",
+    "CAUSE_WORDS",
     "Counters",
+    "HostSegment",
     "Report",
     "TaskReport",
+    "host_segments",
     "summarise",
     "task_operators",
     "task_reports",
 ]
 
 CAUSES = tuple(phase.name.lower() for phase in Phase)
+CAUSE_WORDS = {
+    "compute": "computing",
+    "descriptor": "starting tasks",
+    "kernel": "reading weights",
+    "source": "reading inputs",
+    "operand": "reading L2",
+    "drain": "draining sums",
+    "write": "writing results",
+}
 
 _PLANAR_OPERATORS: dict[int, str] = {
     TaskType.POOL: "pooling",
@@ -64,6 +78,11 @@ class Counters:
         causes = self.cycles_by_cause or {}
         return max(causes, key=causes.__getitem__, default=None)
 
+    @property
+    def early_bytes(self) -> int:
+        """The kernel and source bytes that arrived before the task that uses them began."""
+        return (self.activity or {}).get("early_bytes", 0)
+
     def as_counts(self) -> dict[str, int]:
         """The raw counts, as `summarise` takes them."""
         counts = {name: n for name in _COUNTER_NAMES if isinstance(n := getattr(self, name), int)}
@@ -79,6 +98,15 @@ class TaskReport(Counters):
     index: int
     layer: str | None
     operator: str | None = None
+    chained: bool = False  # it runs at once with the task before, which counts the work of both
+
+
+class HostSegment(NamedTuple):
+    """The host's turn before a job, or after the last. It may have nothing to compute."""
+
+    tasks_before: int
+    steps: tuple[str, ...]
+    layers: tuple[str, ...]  # those that the steps compute, if the compiler noted them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +123,7 @@ class Report(Counters):
     host_copy_bytes: int = 0  # the inputs and outputs that the host moved for this job
     jobs: int = 1  # each costs a dispatch
     placement: tuple[LayerPlace, ...] = ()  # if the compiler noted it
+    host_segments: tuple[HostSegment, ...] = ()
     judgement: Judgement = field(default_factory=Judgement)
 
     @classmethod
@@ -107,9 +136,13 @@ class Report(Counters):
     ) -> Self:
         """From the raw `counts` of each task. `others` are attributes, such as `engine`."""
         program, plan = review.program, review.program.plan
+        tasks = list(task_reports(counts, program.layers, config, task_operators(review)))
+        for index, before in enumerate(review.tasks[: len(tasks) - 1], 1):
+            if before["L2.ResultCfg.ResultType"] == Placement.CHAINED:
+                tasks[index] = replace(tasks[index], chained=True)
         attributes: dict[str, Any] = {
             "config": config,
-            "tasks": task_reports(counts, program.layers, config, task_operators(review)),
+            "tasks": tuple(tasks),
             "host_steps": tuple(map(str, (*plan.before, *plan.after))),
             "host_copy_bytes": program.copied_bytes,
             "unknown_bits": review.unknown_bits(),
@@ -124,6 +157,12 @@ class Report(Counters):
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
         """How IPython shows it."""
         printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        """How a notebook shows it."""
+        from .page import run_page  # which imports this module
+
+        return run_page(self)._repr_html_()
 
     @property
     def verdict(self) -> Verdict:
@@ -191,6 +230,7 @@ class Report(Counters):
             "config": asdict(self.config),
             "placement": [place._asdict() for place in self.placement],
             "host_steps": list(self.host_steps),
+            "host_segments": [segment._asdict() for segment in self.host_segments],
             "assumptions": [
                 {"assumption": text, "tasks": list(tasks)}
                 for text, tasks in self.assumptions.items()
@@ -239,6 +279,20 @@ def task_reports(
             **summarise([counts], config),
         )
         for index, counts in enumerate(tasks)
+    )
+
+
+def host_segments(program: AnyProgram) -> tuple[HostSegment, ...]:
+    turns = [segment for segment in program.segments if isinstance(segment, tuple)]
+    if not program.jobs:
+        turns = [sum(turns, ())]
+    noted = program.metadata.get("host_layers")
+    if not isinstance(noted, list) or [type(names) for names in noted] != [list] * len(turns):
+        noted = [[]] * len(turns)
+    firsts = accumulate((job.task_count for job in program.jobs), initial=0)
+    return tuple(
+        HostSegment(first, tuple(map(str, steps)), tuple(map(str, names)))
+        for first, steps, names in zip(firsts, turns, noted, strict=True)
     )
 
 

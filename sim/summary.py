@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from .host_layers import host_lines
-from .report import Counters, Report
+from .report import CAUSE_WORDS, Counters, Report
 from .text import counted, printable, quantity, table
 from .verdict import Output
 
@@ -16,15 +16,6 @@ _OUTPUTS = 2
 _VALUES = 6
 _ASSUMPTIONS = 3
 _HOST_REASONS = 5
-_BOUNDS = {
-    "compute": "computing",
-    "descriptor": "starting tasks",
-    "kernel": "reading weights",
-    "source": "reading inputs",
-    "operand": "reading L2",
-    "drain": "draining sums",
-    "write": "writing results",
-}
 
 
 def summary(report: Report, *, full: bool = False) -> str:
@@ -113,7 +104,7 @@ def _cells(counters: Counters, job_cycles: int) -> list[str]:
     cycles, cause = counters.cycles or 0, counters.bound or "compute"
     held = (counters.cycles_by_cause or {}).get(cause, 0) / max(cycles, 1)
     return [
-        f"{_BOUNDS[cause]}, {held:.0%}",
+        f"{CAUSE_WORDS[cause]}, {held:.0%}",
         quantity(counters.device_seconds, "s"),
         f"{cycles / job_cycles:.1%}",
         f"{counters.utilisation or 0:.1%}",

@@ -93,9 +93,9 @@ def modules_of(imports, names):
     return found & set(imports)
 
 
-@pytest.mark.parametrize("package", ["experiments", "page", "sweeps"])
+@pytest.mark.parametrize("package", ["cli.experiments", "cli.sweeps", "sim.page"])
 def test_logic_that_is_no_command_needs_no_click(imports, package):
-    reached, todo = set(), {name for _, name in imported_by(imports, f"anesim.cli.{package}")}
+    reached, todo = set(), {name for _, name in imported_by(imports, f"anesim.{package}")}
     while todo:
         reached |= todo
         todo = {name for module in modules_of(imports, todo) for name in imports[module]} - reached

@@ -11,7 +11,7 @@ from ...hdl.errors import InputError
 from ...toolchain.formats.host import Steps, layer_places_in
 from ...toolchain.formats.split import AnyProgram, SplitProgram, host_steps, one_job
 from ...toolchain.formats.tensor import BAR_COUNT
-from ..report import Report
+from ..report import Report, host_segments
 from .arrays import Inputs, bind, take
 from .base import Runner, RunOptions
 from .job import Job, position
@@ -23,7 +23,9 @@ from .totals import joined
 
 __all__ = ["Installed", "Run", "open_runner"]
 
-_FOR_MANY_JOBS = ("max_cycles", "progress", "vcd", "trace", "window", "checkpoints", "resume")
+_FOR_MANY_JOBS = (
+    *("max_cycles", "progress", "vcd", "trace", "window", "checkpoints", "resume", "observer"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Run:
     outputs: dict[str, np.ndarray]  # by name, in the program's order and logical shapes
     report: Report
     buffers: dict[int, np.ndarray]
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
 
 def open_runner(engine: str, config: Config | None) -> Runner:
@@ -57,6 +62,7 @@ class Installed:
         ]
         self._spent = _last_uses(program)
         self._placement = layer_places_in(program.metadata)
+        self._host_segments = host_segments(program)
 
     def prepare(self, inputs: Inputs) -> dict[str, np.ndarray]:
         """Checks the inputs and takes the host's steps ahead of the first job. Gives its arrays."""
@@ -97,6 +103,7 @@ class Installed:
             joined(reports, self._runner.name, self._runner.config),
             host_steps=tuple(map(str, host_steps(program))),
             placement=self._placement,
+            host_segments=self._host_segments,
         )
         outputs = {port.name: take(held, port).copy() for port in program.plan.outputs}
         return Run(outputs, report, buffers)
@@ -135,8 +142,8 @@ def _options_by_job(program: AnyProgram, options: RunOptions) -> list[RunOptions
     count = len(program.jobs)
     if not isinstance(options.window, int | str):
         return [replace(options, is_first=at == 0, is_last=at == count - 1) for at in range(count)]
-    if options.checkpoints or options.resume:
-        one_job(program, "with a task or a layer as the window, a checkpoint")
+    if options.checkpoints or options.resume or options.observer:
+        one_job(program, "with a task or a layer as the window, a checkpoint or a page")
     first, *_ = tasks_of(options.window, program.task_count, program.layers)
     index, task = program.locate(first)
     window = task if isinstance(options.window, int) else options.window

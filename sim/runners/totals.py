@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...hdl.config import Config
-from ..report import CAUSES, Report, summarise
+from ..report import CAUSES, HostSegment, Report, summarise
 
 __all__ = ["joined"]
 
@@ -21,9 +21,11 @@ def joined(reports: Sequence[Report], engine: str, config: Config) -> Report:
     if not reports:
         return _idle(engine, config)
     tasks, assumptions, unknown_bits = [], dict[Any, list[int]](), dict[Any, list[int]]()
+    segments: list[HostSegment] = []
     for report in reports:
         first = len(tasks)
         tasks += [replace(t, index=first + t.index) if first else t for t in report.tasks]
+        segments += [s._replace(tasks_before=first + s.tasks_before) for s in report.host_segments]
         _unite(assumptions, report.assumptions, first)
         _unite(unknown_bits, report.unknown_bits, first)
     return replace(
@@ -33,6 +35,7 @@ def joined(reports: Sequence[Report], engine: str, config: Config) -> Report:
         sim_seconds=sum(report.sim_seconds for report in reports),
         host_copy_bytes=sum(report.host_copy_bytes for report in reports),
         tasks=tuple(tasks),
+        host_segments=tuple(segments),
         assumptions=assumptions,
         unknown_bits=unknown_bits,
     )

@@ -65,9 +65,8 @@ def test_the_limit_of_cycles_holds_for_all_jobs_together(anesim):
     assert anesim(f"run m.onnx --random 0 --max-cycles {first + second // 2}")[0] == 1
 
 
-@pytest.mark.parametrize("option", ["--timeline out.json", "--html out.html"])
-def test_what_follows_one_job_refuses_several(anesim, option):
-    status, _, err = anesim(f"run m.onnx --random 0 {option}")
+def test_what_follows_one_job_refuses_several(anesim):
+    status, _, err = anesim("run m.onnx --random 0 --timeline out.json")
     assert status == 2 and err.count("\n") == 1 and "one job on the chip, and this has 2" in err
     assert not list(Path().glob("out.*"))
 

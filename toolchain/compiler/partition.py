@@ -77,6 +77,10 @@ class Partition:
             host.add(op.Cast(dtype), [held], name, exact=True)
 
         self.between = tuple(ahead[1:])
+        self.host_layers = [  # the names of those that each turn of the host works on
+            list(dict.fromkeys(name for node in self._nodes[stage] for name, _ in node.origins))
+            for stage in range(0, 2 * jobs + 1, 2)
+        ]
         inputs, outputs = (
             tuple(Port(name, v.shape, dtype, v.is_open) for name, v, dtype in terminals)
             for terminals in (network.inputs, network.outputs)

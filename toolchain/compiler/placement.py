@@ -96,6 +96,7 @@ class Placed:
         metadata = {
             "notes": list(dict.fromkeys(notes)),
             "placement": [place._asdict() for place in self.places],
+            "host_layers": self._partition.host_layers,
         }
         if len(jobs) != 1:
             plain = tuple(replace(job, host=None) for job in jobs)

@@ -9,6 +9,7 @@ import struct
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from math import inf
+from typing import Self
 
 import numpy as np
 
@@ -61,6 +62,24 @@ class Table:
     def is_straight(self) -> bool:
         """Whether it is made of its two lines alone, as a clip is."""
         return self.resolution == _POINT
+
+    @property
+    def positions(self) -> np.ndarray:
+        return _positions(self.mode, self.resolution)
+
+    @classmethod
+    def decode(cls, block: bytes) -> Self:
+        *numbers, resolution, settings = struct.unpack_from("<41ehH", block)
+        return cls(
+            mode=Mode(settings & 15),
+            symmetry=Symmetry(settings >> 5 & 7),
+            resolution=resolution,
+            knots=tuple(numbers[4:37]),
+            limits=(numbers[0], numbers[1]),
+            at_limits=(numbers[2], numbers[3]),
+            low_line=(numbers[37], numbers[38]),
+            high_line=(numbers[39], numbers[40]),
+        )
 
     def encode(self) -> bytes:
         numbers = (*self.limits, *self.at_limits, *self.knots, *self.low_line, *self.high_line)

@@ -7,15 +7,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...hdl.arith.lut import Lut
+from ...hdl.arith.lut import TABLE_WORDS, Lut, Piece
 from ...hdl.arith.postprocess import INTEGER_KERNEL_SHIFT
 from ...hdl.config import LINE_BYTES, Config
 from ...hdl.core.drain import drain_latency
 from ...hdl.fp16 import INTEGER_EXPONENT
 from ...hdl.registers import Format, Placement
-from ...sim.simulator.engines import Engine
+from ...toolchain.formats.tables import Table
+from ..simulator.engines import Engine
 
-__all__ = ["FOLLOWED_CYCLES", "Addend", "Followed", "Follower", "Reading", "Write", "as_float"]
+__all__ = [
+    "FOLLOWED_CYCLES",
+    "Addend",
+    "Followed",
+    "Follower",
+    "Lookup",
+    "Reading",
+    "Write",
+    "as_float",
+    "table_delay",
+]
 
 FOLLOWED_CYCLES = 10_000  # from power-up
 
@@ -40,11 +51,17 @@ _SCOPES = {
     ),
     "drain": (f"{_CORE}.drain.collector", "valid command.lane"),
     "element": (f"{_CORE}.drain.post.elements.element0", "rounded looked_up result"),
+    "lut": (f"{_CORE}.drain.post.lut", "valid table"),
     "collector": (f"{_NEURAL}.collector", "summed_column convolution.two_columns"),
     "neural_at": (f"{_NEURAL}.collector.beats.issue.payload", _POSITION),
     "planar": ("chip.datapath.planar.o", "valid payload.answer.0"),
     "planar_at": ("chip.datapath.planar.o.payload.tag", _POSITION),
 }
+
+# In the table's element: the wires of the stage that picks the knots, and the next one's registers.
+_LUT_ELEMENT = f"{_CORE}.drain.post.lut.elements.element0"
+_PICKING = "final_piece left walk_sign"
+_PICKED = "near far base factor_exponent factor_significand power offset flip"
 
 
 class Reading(NamedTuple):
@@ -70,6 +87,23 @@ class Addend(NamedTuple):
     overflows: bool  # in this step, for the first time
 
 
+class Lookup(NamedTuple):
+    """A number in the table, which gives `±(base + offset + weight * (far - near)) * 2^power`."""
+
+    cycle: int
+    table: Table
+    piece: Piece
+    left: int  # the lower of the two knots
+    downwards: bool  # it is the far one
+    near: float
+    far: float
+    base: float
+    weight: float
+    power: int
+    offset: int
+    negated: bool
+
+
 @dataclass
 class Followed:
     """One result. It has no `addends` if the planar engine made it."""
@@ -81,6 +115,7 @@ class Followed:
     position: tuple[int, ...] = ()  # group, channel, row and column
     drained: int = 0
     stages: dict[str, Reading] = field(default_factory=dict)  # post-processing's, and "stored"
+    lookup: Lookup | None = None
     address: int | None = None  # in DRAM, if it goes there
     size: int = 2
 
@@ -93,21 +128,28 @@ def as_float(bits: int) -> float:
     return float(np.uint16(bits).view(np.float16))
 
 
-class Follower:
-    """Reads the parser, the lane, its post-processing and the memory in every cycle."""
+def table_delay(config: Config) -> int:
+    """Cycles from the command that drains a sum until that enters the table."""
+    return drain_latency(config) - 1 - config.short_paths - Lut.latency(config.short_paths)
 
-    signals = tuple(
-        f"{scope}.{name}" for scope, names in _SCOPES.values() for name in names.split()
-    )
+
+class Follower:
+    """Reads the parser, the lane, its post-processing and the memory in the first job's cycles."""
 
     def __init__(self, config: Config) -> None:
         self._config, latency = config, drain_latency(config)
-        looked_up = latency - 1 - config.short_paths
         self._post_processing = {  # cycles from the command that drains a sum
-            "rounded": looked_up - Lut.latency(config.short_paths),
-            "looked_up": looked_up,
+            "rounded": table_delay(config),
+            "looked_up": table_delay(config) + Lut.latency(config.short_paths),
             "result": latency,
         }
+        self._picking_stage = stage = 1 + 3 * config.short_paths
+        self._in_table = {name: f"{_LUT_ELEMENT}.s{stage}_{name}" for name in _PICKING.split()}
+        self._in_table |= {name: f"{_LUT_ELEMENT}.s{stage + 1}_{name}" for name in _PICKED.split()}
+        self.signals = [
+            *(f"{scope}.{name}" for scope, names in _SCOPES.values() for name in names.split()),
+            *self._in_table.values(),
+        ]
         self.writes: dict[int, dict[int, Write]] = defaultdict(dict)  # by task and register
         self._packet: Reading | None = None
         self._summing: dict[tuple[int, int], Followed] = {}  # by bank and accumulator
@@ -216,6 +258,31 @@ class Follower:
 
     def _read_stage(self, total: Followed, name: str) -> None:
         total.stages[name] = Reading(self._engine.cycle, self._get("element", name))
+        if name == "rounded" and self._get("lut", "valid"):
+            picks = self._engine.cycle + self._picking_stage
+            self._engine.call_at(picks, partial(self._look_at_picking, total))
+
+    def _look_at_picking(self, total: Followed) -> None:
+        engine = self._engine
+        picking = [engine.get(self._in_table[name]) for name in _PICKING.split()]
+        engine.call_at(engine.cycle + 1, partial(self._look_at_knots, total, *picking))
+
+    def _look_at_knots(self, total: Followed, piece: int, left: int, downwards: int) -> None:
+        picked = {name: self._engine.get(self._in_table[name]) for name in _PICKED.split()}
+        total.lookup = Lookup(
+            cycle=self._engine.cycle,
+            table=Table.decode(self._get("lut", "table").to_bytes(2 * TABLE_WORDS, "little")),
+            piece=Piece(piece),
+            left=left,
+            downwards=bool(downwards),
+            near=as_float(picked["near"]),
+            far=as_float(picked["far"]),
+            base=as_float(picked["base"]),
+            weight=picked["factor_significand"] * 2.0 ** picked["factor_exponent"],
+            power=picked["power"],
+            offset=picked["offset"],
+            negated=bool(picked["flip"]),
+        )
 
     def _look_at_planar(self) -> None:
         if (task := self._get("planar_plan", "index")) not in self._planar_tasks:

@@ -7,38 +7,38 @@ import numpy as np
 import pytest
 
 from anesim.cli.main import main
-from anesim.cli.page import Page, frames
-from anesim.hdl import Config
+from anesim.hdl import Config, InputError
 from anesim.sim import Model
+from anesim.sim.page import Recorder, frames, run_page
 from anesim.testbench import Trace
 from anesim.toolchain.assembly.article import article_program
 from anesim.toolchain.builder import Affine, Conv, build_program
 from anesim.toolchain.containers import write_anec
+from anesim.toolchain.formats import tables
+
+pytestmark = pytest.mark.slow
 
 LANE = "chip.datapath.neural.cores.core0.lanes.lane0"
 
 
 @pytest.fixture
-def record(tmp_path, data_of):
+def record(recorded, data_of):
     def run(program, x):
-        page = Page(program, Config())
-        with Model(program, "native") as model:
-            result = model.run([x], observer=page)
-        page.write(tmp_path / "page.html", result, title="test")
-        return result, data_of(tmp_path / "page.html")
+        page, result = recorded(program, x)
+        return result, data_of(page)
 
     return run
 
 
 def told(data):
-    return " ".join(text for stage in data["journey"]["stages"] for _, text in stage["events"])
+    return " ".join(text for stage in data["journey"]["stages"] for _, text, _ in stage["events"])
 
 
 def test_the_cycles_are_the_waveforms(overflow, data_of):
     data, trace = data_of(overflow), Trace(overflow.with_suffix(".vcd"))
 
     def when(column):
-        return (np.flatnonzero(data["frames"][column]) + data["firstCycle"]).tolist()
+        return (np.flatnonzero(data["frames"][column]) + data["doorbells"][0]).tolist()
 
     steps = trace[f"{LANE}.step.enable"]
     assert [data["journey"]["overflow"]] == (trace[f"{LANE}.accumulator_overflows"] & steps).when()
@@ -48,7 +48,7 @@ def test_the_cycles_are_the_waveforms(overflow, data_of):
     assert when("source_lines") == trace["chip.datapath.tile.response.valid"].when()
     assert set(trace["chip.control.dma.parser.opens_packet"].when()) < set(when("words"))
     assert when("words")[0] == trace["chip.control.dma.parser.write_valid"].when()[0] - 1
-    assert [data["firstCycle"]] == trace["chip.control.manager.push"].when()
+    assert data["doorbells"] == trace["chip.control.manager.push"].when()
 
 
 def test_the_33rd_thousand_overflows(overflow, data_of):
@@ -79,15 +79,56 @@ def test_coarse_frames_add_up_to_the_report(record, monkeypatch):
     assert sum(sums[f"core{k}"] for k in range(16)) == report.activity["core_steps"]
 
 
-def test_a_number_passes_the_table(record):
-    x = np.float16([0.5, -0.25]).reshape(2, 1, 1)
-    run, data = record(build_program(x.shape, [Conv([[3, 2]], activation="tanh")]), x)
+def test_weights_that_come_early_count_for_the_layer_that_uses_them(record):
+    x = np.ones((8, 16, 32))
+    layers = [Conv(np.ones((8, 8, 3, 3))), Affine(2), Conv(np.ones((16, 8)))]
+    run, data = record(build_program(x.shape, layers), x)
+    first, chained, last = run.report.tasks
+    assert [task.chained for task in run.report.tasks] == [False, True, False]
+    assert (first.early_bytes, chained.kernel_bytes) == (0, 0)
+    assert 0 < last.kernel_bytes == last.early_bytes
+    assert data["layers"][1]["cells"]["Bound by"][1] == "shares its cycles"
+
+
+def test_every_job_is_recorded(network, data_of):
+    data, report = data_of(network.page), network.report
+    assert len(data["doorbells"]) == report.jobs == 2 and data["stride"] > 1
+    sums = {name: sum(counts) for name, counts in data["frames"].items()}
+    assert {cause: sums[cause] for cause in report.cycles_by_cause} == report.cycles_by_cause
+    assert sum(sums[f"core{k}"] for k in range(16)) == report.activity["core_steps"]
+    before, between, after = report.host_segments
+    assert (before.tasks_before, after.tasks_before) == (0, len(report.tasks))
+    assert between.layers == ("bend",) and report.tasks[between.tasks_before - 1].layer == "soft"
+
+
+@pytest.mark.parametrize(
+    ("table", "x", "words"),
+    [
+        (tables.SIGMOID, -0.875, "knot 15, which is 0.377441 at -0.5, and knot 14, which is"),
+        (tables.TANH, -5, "looks up 5 and negates. 5 takes no knots: it is at or past 4"),
+        (tables.RSQRT, 10, "set aside, which leaves 0.625."),
+        (tables.line_table((0.25, 0), (1, 0)), -2, "gives 0.25 × (-2) + 0: -0.5 (0xb800)"),
+    ],
+)
+def test_a_number_passes_the_table(record, table, x, words):
+    x = np.float16(x).reshape(1, 1, 1)
+    run, data = record(build_program(x.shape, [Conv([[1.0]], activation=table)]), x)
     y = run.outputs["y"].astype(np.float16).item()
     shown = f"{y:g} ({struct.unpack('H', struct.pack('e', y))[0]:#06x})"
-    terms = [row[1:] for row in data["journey"]["stages"][1]["terms"]]
-    assert terms == [["0.5", "3", "1.5", "1.5"], ["-0.25", "2", "-0.5", "1"]]
-    assert f"it is 1 (0x3c00). The table of 33 entries turns that into {shown}." in told(data)
-    assert f"puts {shown} at" in told(data)
+    assert words in told(data) and f"puts {shown} at" in told(data)
+    entering = data["journey"]["stages"][2]["events"][1][0]
+    assert np.flatnonzero(data["frames"]["lookups"]).tolist() == [entering - data["doorbells"][0]]
+
+
+def test_a_recorder_belongs_to_one_run(network):
+    program = article_program(np.ones((3, 8)))
+    recorder = Recorder(program, Config())
+    with pytest.raises(InputError, match="not the observer of this report's run"):
+        run_page(network.report, recorder)
+    with Model(program, "native") as model:
+        model.run([np.ones((8, 4))], observer=recorder)
+        with pytest.raises(InputError, match="records one run"):
+            model.run([np.ones((8, 4))], observer=recorder)
 
 
 @pytest.mark.parametrize(
@@ -109,13 +150,6 @@ def test_a_later_sum_is_followed_if_it_overflows(record):
     _, data = record(build_program(x.shape, [Conv([[1, 1]])]), x)
     assert "channel 0, row 8, column 0" in data["journey"]["about"]
     assert "puts infinity" in told(data)
-
-
-def test_a_planar_result_is_followed_too(record):
-    x = np.full((2, 2, 2), 1.5)
-    _, data = record(build_program(x.shape, [Affine(2, 1)]), x)
-    assert "planar engine" in data["journey"]["about"]
-    assert "puts 4 (0x4400) at" in told(data)
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,27 @@
 """Tells the way of one followed sum in sentences, each with its cycle."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...hdl.registers import PACKET_LAYOUT, Format, NonlinearMode, field
-from ...sim.text import counted
 from ...toolchain.analysis.disasm import format_value
 from ...toolchain.formats.descriptor import Descriptor
+from ..text import counted
 from .follower import Addend, Followed, Write, as_float
+from .lookup import knot_plot, lookup_sentences
 
 __all__ = ["journey"]
 
-Event = tuple[int, str]
 
+class Event(NamedTuple):
+    cycle: int
+    text: str
+    block: str  # of the diagram, in which it happens
+
+
+_CORE = "core0"
 _PLANAR_FIELDS = {"Common.Cfg.TaskType": "the kind of task"}
 _NEURAL_FIELDS = {
     "Common.Cin.Cin": "the number of input channels",
@@ -38,15 +45,20 @@ def journey(total: Followed, task: Descriptor, writes: Mapping[int, Write]) -> d
         maker = "the planar engine"
         events = {
             "The descriptor and the packet parser": _parsing(writes, _PLANAR_FIELDS),
-            "The planar engine": iter([(made.cycle, f"It gives {result}, without the lanes.")]),
+            "The planar engine": iter(
+                [Event(made.cycle, f"The planar engine gives {result}, without lanes.", "planar")]
+            ),
         }
-    events["DRAM"] = _storing(total, task)
+    events["L2" if total.address is None else "DRAM"] = _storing(total, task)
     stages: list[dict[str, Any]] = [
         {"title": title, "events": list(each)} for title, each in events.items()
     ]
     if total.addends and not total.bypass:
         stages[1]["terms"] = list(map(_row, total.addends))
+    if total.lookup:
+        stages[2]["plot"] = knot_plot(total.lookup)
     return {
+        "task": total.task,
         "about": f"This is task {total.task}'s result at {place}. It comes from {maker}.",
         "overflow": total.overflow and total.overflow.cycle,
         "stages": stages,
@@ -60,12 +72,14 @@ def _parsing(writes: Mapping[int, Write], roles: Mapping[str, str]) -> Iterator[
             continue
         packet = PACKET_LAYOUT.from_bits(write.packet.bits)
         span = f"{counted(packet.last + 1, 'register')} from {4 * packet.word_address:#x} on"
-        yield write.packet.cycle, f"The word {write.packet.bits:#010x} opens a packet for {span}."
+        text = f"The word {write.packet.bits:#010x} opens a packet for {span}."
+        yield Event(write.packet.cycle, text, "control")
         value = format_value(described, described.extract(write.value.bits))
-        yield (
+        yield Event(
             write.value.cycle,
             f"The parser writes {write.value.bits:#010x} to register {described.address:#x}. "
             f"That sets {role}, {path}, to {value}.",
+            "registers",
         )
 
 
@@ -73,20 +87,23 @@ def _summing(total: Followed) -> Iterator[Event]:
     first, last = total.addends[0], total.addends[-1]
     if total.bypass:
         seen = counted(len(total.addends), "operand")
-        yield first.cycle, f"This task multiplies nothing. The lane takes {seen} and keeps one."
+        text = f"This task multiplies nothing. The lane takes {seen} and keeps one."
+        yield Event(first.cycle, text, _CORE)
         return
     bits = total.fraction_bits
     kind = f"a 32-bit number with {bits} fraction bits" if bits else "a 32-bit integer"
     terms = counted(len(total.addends), "product")
-    yield first.cycle, f"The lane starts to add {terms} in its accumulator, which is {kind}."
+    text = f"The lane starts to add {terms} in its accumulator, which is {kind}."
+    yield Event(first.cycle, text, _CORE)
     if overflow := total.overflow:
-        yield (
+        yield Event(
             overflow.cycle,
             f"Term {total.addends.index(overflow) + 1} would take the sum beyond "
             f"±{1 << 31 - bits:,}. The accumulator overflows, and keeps a flag that says so.",
+            _CORE,
         )
     else:
-        yield last.cycle, f"The sum is complete: {_exact(last.total)}."
+        yield Event(last.cycle, f"The sum is complete: {_exact(last.total)}.", _CORE)
 
 
 def _row(addend: Addend) -> list[Any]:
@@ -95,28 +112,33 @@ def _row(addend: Addend) -> list[Any]:
 
 
 def _post_processing(total: Followed, task: Descriptor) -> Iterator[Event]:
-    yield total.drained, "The accumulator is read out."
+    yield Event(total.drained, "The accumulator is read out.", _CORE)
     rounded, looked_up, result = (total.stages[n] for n in ("rounded", "looked_up", "result"))
     flagged = "The flag makes the sum count as twice the limit. " * bool(total.overflow)
-    yield rounded.cycle, f"{flagged}Scaled and rounded to FP16, it is {_fp16(rounded.bits)}."
+    text = f"{flagged}Scaled and rounded to FP16, it is {_fp16(rounded.bits)}."
+    yield Event(rounded.cycle, text, _CORE)
+    if total.lookup:
+        found, how = lookup_sentences(total.lookup, as_float(rounded.bits))
+        yield Event(total.lookup.cycle, found, "table")
+        yield Event(looked_up.cycle, f"The table gives {how}: {_fp16(looked_up.bits)}.", "table")
     mode = task["NE.MACCfg.NonlinearMode"]
-    if mode == NonlinearMode.TABLE:
-        yield looked_up.cycle, f"The table of 33 entries turns that into {_fp16(looked_up.bits)}."
     how = {
         NonlinearMode.TABLE: "It",
         NonlinearMode.RELU: "The task asks for ReLU, which needs no table. The result",
     }.get(NonlinearMode(mode), "The task has no activation, so the number passes the table by. It")
-    yield result.cycle, f"{how} leaves the core as {_result(result.bits, task)}."
+    yield Event(result.cycle, f"{how} leaves the core as {_result(result.bits, task)}.", _CORE)
 
 
 def _storing(total: Followed, task: Descriptor) -> Iterator[Event]:
+    made = total.stages["result"].cycle
     if stored := total.stages.get("stored"):
         what = _result(stored.bits, task)
-        yield stored.cycle, f"TileDMADst's write puts {what} at address {total.address:#x}."
+        text = f"TileDMADst's write puts {what} at address {total.address:#x}."
+        yield Event(stored.cycle, text, "dram")
     elif total.address is None:
-        yield total.stages["result"].cycle, "This result stays in L2, for a later task to read."
+        yield Event(made, "This result stays in L2, for a later task to read.", "l2")
     else:
-        yield total.stages["result"].cycle, "It sets out for DRAM, and is followed no further."
+        yield Event(made, "It sets out for DRAM, and is followed no further.", "result")
 
 
 def _result(bits: int, task: Descriptor) -> str:
