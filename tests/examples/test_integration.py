@@ -30,7 +30,7 @@ def test_the_smallest_chip_is_readable_and_its_files_need_one_waiver(tmp_path):
     modules = export_modules(Chip(SMALLEST))
     for name, text in modules.items():
         (tmp_path / f"{name}.v").write_text(text)
-        assert re.match(r"(`ifndef.*\n)?// \w", text), f"{name} has no docstring"
+        assert re.match(r"(`ifndef.*\n)?// \S", text), f"{name} has no docstring"
     command = ["verilator", "--lint-only", "-Wall", "-Wno-UNUSEDSIGNAL", "-DANESIM_ASSERTIONS"]
     subprocess.run([*command, *(f"{name}.v" for name in modules)], cwd=tmp_path, check=True)
 

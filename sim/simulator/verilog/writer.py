@@ -69,7 +69,7 @@ class ModuleWriter:
         self._blank_memories, self._checks_in_reset = blank_memories, checks_in_reset
         self._pins = design.pins if scope is design.top else {}
         inputs_first = sorted(self._pins.items(), key=lambda pin: not pin[1][1])
-        self.symbols = Symbols(
+        self.symbols: Symbols = Symbols(
             scope,
             {name: net for name, (net, _) in inputs_first},
             {child: inner[child][1].symbols for child in scope.children},
