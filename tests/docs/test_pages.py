@@ -31,4 +31,4 @@ def test_the_benches_of_the_manual(tmp_path):
         (tmp_path / f"test_{number}.py").write_text(code, encoding="utf-8")
     command = [sys.executable, "-m", "pytest", "--rtl-engine", "native"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
+    assert (done.returncode, "2 passed" in done.stdout) == (0, True), done.stdout
