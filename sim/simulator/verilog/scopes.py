@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from amaranth.hdl import Elaboratable, Fragment, Instance, Signal
+from amaranth.hdl import Fragment, Instance, Signal
 from amaranth.lib import fifo, wiring
 
 from ....hdl.errors import InputError
@@ -44,7 +44,7 @@ class Scope:
 
     def __init__(self, name: str, fragment: Fragment, parent: "Scope | None") -> None:
         self.name = name
-        self.source = origin(fragment, Elaboratable)
+        self.source = _source(fragment)
         self.path: tuple[Scope, ...] = (*(parent.path if parent else ()), self)
         self.children: list[Scope] = []
         self.comb: list[Statement] = []
@@ -96,7 +96,7 @@ class Design:
         scope.sync = lowering.statements(fragment.statements.get("sync", ()))
         children = [(fragment, "macro")] if _is_primitive(fragment) else fragment.subfragments
         for child, name, *_ in children:
-            name = name or type(origin(child, Elaboratable) or child).__name__.lower()
+            name = name or type(_source(child)).__name__.lower()
             if isinstance(child, internals.MemoryInstance):
                 self._add_memory(scope, name, child)
             elif isinstance(child, Instance):
@@ -248,6 +248,12 @@ def _may_loop(top: Scope) -> bool:
     except CycleError:
         return True
     return False
+
+
+def _source(fragment: Fragment) -> object:
+    """What a fragment was made from, looking through a wrapper such as `ResetInserter`."""
+    made = [*(fragment.origins or ())] or [fragment]
+    return next((o for o in made if not type(o).__module__.startswith("amaranth.hdl")), made[-1])
 
 
 def _is_primitive(fragment: Fragment) -> bool:

@@ -249,7 +249,7 @@ class Choice(NamedTuple):
 def choice(test: Term, arms: Sequence[Sequence[str] | None]) -> Choice:
     """Each arm is its patterns, such as "1-0", or None for the default."""
     test = take(test, 0, test.width)
-    exact = test.width > 1 and not any("-" in each for arm in arms for each in arm or ())
+    exact = not any("-" in each for arm in arms for each in arm or ())
     conditions: dict[int, Term] = {}
     keys: dict[int, list[int]] = {}
     seen: set[str] = set()
@@ -266,7 +266,7 @@ def choice(test: Term, arms: Sequence[Sequence[str] | None]) -> Choice:
                 keys[number] = [int(pattern, 2) for pattern in fresh]
         if complete := condition.equals(1) or (exact and len(seen) == 1 << test.width):
             break
-    return Choice(test, conditions, keys if exact else None, complete)
+    return Choice(test, conditions, keys if exact and test.width > 1 else None, complete)
 
 
 def _matches(test: Term, pattern: str) -> Term:
