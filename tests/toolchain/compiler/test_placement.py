@@ -79,6 +79,14 @@ def test_a_layer_that_is_folded_has_a_place_too(net):
     assert places["shape"].why == places["same"].why == "it needs no work at run time"
 
 
+def test_nodes_of_one_name_are_placed_apart(net):
+    net.Atan(net.Tanh(net.Tanh(net.input(4))))
+    for node in net.nodes:
+        node.name = "same"
+    places = [(place.layer, place.on) for place in net.run().report.placement]
+    assert places == [("same", "chip"), ("same (2)", "chip"), ("same (3)", "host")]
+
+
 def test_independent_layers_share_a_hand_over(net):
     x = net.Relu(net.input(8))
     net.Add(net.Neg(net.Atan(x)), net.Mul(net.Tan(net.Mul(x, 0.25)), x))

@@ -46,6 +46,7 @@ class Reader:
         self._b, self._hoster = self._context.b, Hoster(file, self._context)
         self._functions = {(domain_of(f), f.name, f.overload): f for f in file.model.functions}
         self._stranded: dict[Value, None] = {}  # read by refused nodes
+        self._namesakes: dict[str, int] = {}
 
     def read(self, inputs: Sequence[Declaration], arrays: Mapping[str, np.ndarray]) -> Network:
         """The shapes of `inputs` are settled. `arrays` are samples of some."""
@@ -122,6 +123,8 @@ class Reader:
 
     def _users_node(self, node: onnx.NodeProto, scope: Scope, needed: Collection[str]) -> Results:
         name, results = f"{scope.prefix}{node.name or next(filter(None, node.output))}", None
+        self._namesakes[name] = number = self._namesakes.get(name, 0) + 1
+        name += f" ({number})" * (number > 1)  # or they would be placed and counted as one layer
         if node.op_type != "Constant" and _callee(node) not in self._functions:
             self._b.network.layers.append(Origin(name, node.op_type))
         with self._b.source(name, node.op_type), suppress(BehindRefusal):
