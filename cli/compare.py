@@ -9,6 +9,7 @@ from ..sim.compare import side_by_side
 from ..sim.compiled import Compiled
 from ..sim.model import Model
 from ..sim.page import comparison_page
+from ..toolchain.formats.files import naming
 from ..toolchain.frontends import is_model, open_model
 from . import display
 from .array_files import input_paths
@@ -49,7 +50,8 @@ def command(
     if is_model(second):
         model = open_model(second)
         others = inputs if inputs.keys() >= {each.name for each in model.inputs} else in_order
-        b = Compiled.of(model, config, None, others)
+        with naming(second):
+            b = Compiled.of(model, config, None, others)
     else:
         b = Compiled.load(second)
         others = inputs if inputs.keys() == {p.name for p in b.program.plan.inputs} else in_order

@@ -43,3 +43,11 @@ def test_a_program_does_not_drift_from_its_model():
     comparison = compare_models(model, program, inputs, engine="reference")
     assert comparison.drift == {"y": 0} and "counts no time" in str(comparison)
     assert comparison.as_json()["verdict"] == {"a": "done", "b": "not compared"}
+
+
+def test_inputs_that_do_not_fit_b_are_refused_with_its_name(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    onnx.save(model_of(PLAIN), "a.onnx")
+    onnx.save(model_of(PLAIN.replace("[4,", "[2,")), "b.onnx")
+    assert main(["compare", "a.onnx", "b.onnx", "--random", "0"]) == 2
+    assert "error: b.onnx: input 'x' must have shape [2, 16]" in capsys.readouterr().err
