@@ -1,5 +1,6 @@
 """What a run counted. Every cycle and byte is read from the chip's counter registers."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from itertools import accumulate
@@ -25,6 +26,8 @@ __all__ = [
     "HostSegment",
     "Report",
     "TaskReport",
+    "Totals",
+    "dram_gbps",
     "host_segments",
     "summarise",
     "task_operators",
@@ -41,6 +44,8 @@ CAUSE_WORDS = {
     "drain": "draining sums",
     "write": "writing results",
 }
+
+_NEARLY_FULL = 0.9  # of a channel to DRAM, which also idles while a task starts and ends
 
 _PLANAR_OPERATORS: dict[int, str] = {
     TaskType.POOL: "pooling",
@@ -83,6 +88,16 @@ class Counters:
         """The kernel and source bytes that arrived before the task that uses them began."""
         return (self.activity or {}).get("early_bytes", 0)
 
+    @property
+    def dram_bytes(self) -> int:
+        """Those read and those written."""
+        return (self.dram_read_bytes or 0) + (self.dram_write_bytes or 0)
+
+    @property
+    def total_joules(self) -> float:
+        """The engine's energy and DRAM's."""
+        return (self.energy_joules or 0) + (self.dram_energy_joules or 0)
+
     def as_counts(self) -> dict[str, int]:
         """The raw counts, as `summarise` takes them."""
         counts = {name: n for name in _COUNTER_NAMES if isinstance(n := getattr(self, name), int)}
@@ -99,6 +114,63 @@ class TaskReport(Counters):
     layer: str | None
     operator: str | None = None
     chained: bool = False  # it runs at once with the task before, which counts the work of both
+
+    @property
+    def name(self) -> str:
+        """That of its layer. An unnamed task is a layer."""
+        return self.layer or f"task {self.index}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Totals(Counters):
+    """The sums over the tasks of one layer or operator."""
+
+    config: Config
+    chained: bool  # all of them are, so other tasks count their work
+    bytes_before: int  # the `early_bytes` that arrived in the time of other tasks than these
+
+    @property
+    def bytes_in_time(self) -> dict[str, int]:
+        """What DRAM's two channels carried for these tasks while they ran."""
+        reads = (self.dram_read_bytes or 0) - self.bytes_before
+        return {"reads": reads, "writes": self.dram_write_bytes or 0}
+
+    @property
+    def limiting_channel(self) -> tuple[str, float] | None:
+        """The channel to DRAM that limits their speed, if one does, and how full it is.
+
+        The chip calls a cycle computing if any one core steps, even while the others wait for DRAM.
+        So a channel is the limit if it is busier than the commonest cause, or if it is nearly full
+        and busier than the average core and the planar engine.
+        """
+        if not (self.device_seconds and self.activity):
+            return None
+        way, moved = max(self.bytes_in_time.items(), key=lambda channel: channel[1])
+        load = min(moved / (dram_gbps(self.config) * 1e9 * self.device_seconds), 1)
+        rival = max((self.cycles_by_cause or {}).values())
+        if self.bound == "compute" and load >= _NEARLY_FULL:
+            steps = self.activity["core_steps"] // self.config.cores
+            rival = max(steps, self.activity["planar_steps"])
+        return (way, load) if load * (self.cycles or 0) > rival else None
+
+    @property
+    def bound_by(self) -> str:
+        """What limits their speed, in words, and the share of their time for which it is busy."""
+        if self.chained:
+            return "shares its cycles"
+        if channel := self.limiting_channel:
+            way, load = channel
+            return f"{CAUSE_WORDS['write' if way == 'writes' else self._main_read()]}, {load:.0%}"
+        if not (self.cycles and self.cycles_by_cause and self.bound):
+            return ""
+        return f"{CAUSE_WORDS[self.bound]}, {self.cycles_by_cause[self.bound] / self.cycles:.0%}"
+
+    def _main_read(self) -> str:
+        """Bytes decide, or else stalls, as those that came before may have been of either kind."""
+        lead, stalls = (self.kernel_bytes or 0) - (self.source_bytes or 0), self.cycles_by_cause
+        if stalls and abs(lead) <= self.bytes_before:
+            lead = stalls["kernel"] - stalls["source"]
+        return "kernel" if lead > 0 else "source"
 
 
 class HostSegment(NamedTuple):
@@ -201,18 +273,29 @@ class Report(Counters):
             return None
         return self.device_seconds + self.host_dispatch_seconds + self.host_copy_seconds
 
-    def by_layer(self) -> dict[str, Counters]:
-        """The totals of each layer, in the order of the job. An unnamed task is a layer."""
-        return self._totals(lambda task: task.layer or f"task {task.index}")
+    def by_layer(self) -> dict[str, Totals]:
+        """The totals of each layer, in the order of the job."""
+        return self._totals(lambda task: task.name)
 
-    def by_operator(self) -> dict[str, Counters]:
+    def by_operator(self) -> dict[str, Totals]:
         return self._totals(lambda task: task.operator or "")
 
-    def _totals(self, key: Callable[[TaskReport], str]) -> dict[str, Counters]:
-        groups: dict[str, list[dict[str, int]]] = {}
+    def _totals(self, key: Callable[[TaskReport], str]) -> dict[str, Totals]:
+        groups: dict[str, list[TaskReport]] = {}
+        before, running = Counter[str](), None
         for task in self.tasks:
-            groups.setdefault(key(task), []).append(task.as_counts())
-        return {name: Counters(**summarise(tasks, self.config)) for name, tasks in groups.items()}
+            groups.setdefault(name := key(task), []).append(task)
+            before[name] += task.early_bytes * (name != running)
+            running = running if task.chained else name
+        return {
+            name: Totals(
+                **summarise([task.as_counts() for task in tasks], self.config),
+                config=self.config,
+                chained=all(task.chained for task in tasks),
+                bytes_before=before[name],
+            )
+            for name, tasks in groups.items()
+        }
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -241,6 +324,11 @@ class Report(Counters):
             ],
             "tasks": [{"index": t.index, "layer": t.layer} | asdict(t) for t in self.tasks],
         }
+
+
+def dram_gbps(config: Config) -> float:
+    """The bandwidth of reads, and that of writes, which have a channel of their own."""
+    return min(config.memory_gbps, config.port_bytes * config.clock_ghz)
 
 
 def summarise(tasks: Sequence[Mapping[str, int]], config: Config) -> dict[str, Any]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ..energy import engine_joules
-from ..report import CAUSE_WORDS, Counters, Report
+from ..report import CAUSE_WORDS, Counters, Report, Totals
 from ..text import counted, percent, quantity
-from .layers import Layer, joules, traffic
+from .layers import Layer
 
 __all__ = ["layer_card", "run_card"]
 
@@ -80,10 +80,17 @@ def _costs(totals: Counters, report: Report) -> Iterator[Part]:
     causes = Counter(totals.cycles_by_cause).most_common()
     cores = (totals.activity or {}).get("core_steps", 0) / totals.cycles
     working = f", in which {cores:.1f} of {report.config.cores} cores work on average"
+    notes = [f"{counted(totals.cycles, 'cycle')}{working * bool(cores)}."]
+    if isinstance(totals, Totals) and (channel := totals.limiting_channel):
+        way, load = channel
+        notes.append(
+            f"DRAM is the limit: its {way} take {load:.0%} of the bandwidth. They go on while it "
+            "computes, and a cycle counts as computing if just one core steps."
+        )
     yield _part(
         "Time",
         quantity(totals.device_seconds, "s"),
-        [f"{counted(totals.cycles, 'cycle')}{working * bool(cores)}."],
+        notes,
         [(CAUSE_WORDS[c], n, f"{n / totals.cycles:.1%}", c) for c, n in causes if n],
     )
 
@@ -91,7 +98,7 @@ def _costs(totals: Counters, report: Report) -> Iterator[Part]:
     for event, energy in engine_joules(totals.as_counts(), report.config).items():
         parts[_CONSUMERS.get(event, event)] += energy
     about = "Counted events, at costs that are fitted or, for DRAM, assumed."
-    yield _part("Energy", quantity(joules(totals), "J"), [about], _bars(parts, "J"))
+    yield _part("Energy", quantity(totals.total_joules, "J"), [about], _bars(parts, "J"))
 
     moved = {
         "weights read": totals.kernel_bytes,
@@ -102,7 +109,7 @@ def _costs(totals: Counters, report: Report) -> Iterator[Part]:
     notes = [] if totals.dram_write_bytes else ["Its results stay on the chip."]
     if totals.early_bytes:
         notes.append(f"{quantity(totals.early_bytes, 'B')} came early, while an earlier task ran.")
-    yield _part("DRAM traffic", quantity(traffic(totals), "B"), notes, _bars(moved, "B"))
+    yield _part("DRAM traffic", quantity(totals.dram_bytes, "B"), notes, _bars(moved, "B"))
 
 
 def _bars(amounts: Mapping[str, float | None], unit: str) -> list[tuple[str, float, str]]:

@@ -4,19 +4,10 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from ...toolchain.formats.host import NO_WORK
-from ..report import CAUSE_WORDS, Counters, Report, TaskReport
+from ..report import Report, Totals
 from ..text import percent, printable, quantity
 
-__all__ = [
-    "Cell",
-    "Layer",
-    "joules",
-    "layer_name",
-    "layers_of",
-    "row",
-    "traffic",
-    "without_tasks",
-]
+__all__ = ["Cell", "Layer", "layers_of", "row", "without_tasks"]
 
 Cell = tuple[float | str, str]  # what to sort by, and what to show
 
@@ -30,21 +21,17 @@ class Layer(NamedTuple):
     name: str
     operator: str
     tasks: list[int]
-    totals: Counters | None
+    totals: Totals | None
     counted_in: str  # the layer whose tasks run at once with all of its own, and count for both
     why: str  # the host does it, or a part of it
     error: float | None  # against FP32, if the run was checked
-
-
-def layer_name(task: TaskReport) -> str:
-    return task.layer or f"task {task.index}"
 
 
 def layers_of(report: Report) -> list[Layer]:
     """In the order in which they begin."""
     members = defaultdict(list)
     for task in report.tasks:
-        members[layer_name(task)].append(task)
+        members[task.name].append(task)
     check, why = report.judgement.check, {place.layer: place.why for place in report.placement}
     errors = {**{c.name: c.error for c in check.layers}, **check.layer_errors} if check else {}
     begins: dict[str, tuple[int, bool]] = {}
@@ -58,8 +45,7 @@ def layers_of(report: Report) -> list[Layer]:
         tasks = [task.index for task in members[name]]
         operator = ", ".join(dict.fromkeys(task.operator or "" for task in members[name]))
         reason = why.get(name, "").replace(NO_WORK, "")
-        chained = all(task.chained for task in members[name])
-        partner = layer_name(report.tasks[tasks[0] - 1]) if chained else ""
+        partner = report.tasks[tasks[0] - 1].name if totals.chained else ""
         layers[name] = Layer(name, operator, tasks, totals, partner, reason, errors.get(name))
         begins[name] = tasks[0], True
     last = len(report.tasks), False
@@ -85,14 +71,13 @@ def row(layer: Layer, report: Report) -> dict[str, Any]:
         cells |= {"Time": (-1, "on the host"), "Bound by": ("", "")}
     else:
         share = (totals.cycles or 0) / report.cycles
-        bound = "shares its cycles" if layer.counted_in else _bound_by(totals)
         cells = {
             "Time": (totals.device_seconds or 0, quantity(totals.device_seconds, "s")),
             "Share": (share, f"{share:.1%}"),
-            "Bound by": (bound, bound),
+            "Bound by": (totals.bound_by, totals.bound_by),
             "Lanes busy": (totals.utilisation or 0, f"{totals.utilisation:.1%}"),
-            "DRAM": (traffic(totals), quantity(traffic(totals), "B")),
-            "Energy": (joules(totals), quantity(joules(totals), "J")),
+            "DRAM": (totals.dram_bytes, quantity(totals.dram_bytes, "B")),
+            "Energy": (totals.total_joules, quantity(totals.total_joules, "J")),
         }
     if report.judgement.check:
         error = layer.error
@@ -104,17 +89,3 @@ def row(layer: Layer, report: Report) -> dict[str, Any]:
         "tasks": layer.tasks,
         "causes": totals and totals.cycles_by_cause,
     }
-
-
-def _bound_by(totals: Counters) -> str:
-    cause = totals.bound or "compute"
-    share = (totals.cycles_by_cause or {})[cause] / (totals.cycles or 1)
-    return f"{CAUSE_WORDS[cause]}, {share:.0%}"
-
-
-def traffic(totals: Counters) -> int:
-    return (totals.dram_read_bytes or 0) + (totals.dram_write_bytes or 0)
-
-
-def joules(totals: Counters) -> float:
-    return (totals.energy_joules or 0) + (totals.dram_energy_joules or 0)

@@ -9,7 +9,7 @@ from ..report import CAUSE_WORDS, Report
 from ..text import counted, percent, quantity
 from .cards import layer_card, run_card
 from .document import Page
-from .layers import Cell, Layer, joules, layer_name, layers_of, row, traffic, without_tasks
+from .layers import Cell, Layer, layers_of, row, without_tasks
 from .recorder import Recorder
 from .roofline import point, roof
 
@@ -40,7 +40,7 @@ def run_page(report: Report, recorder: Recorder | None = None, *, title: str = "
         ],
         "withoutTasks": without_tasks(report),
         "roof": roof(report.config),
-        "tasks": [{"layer": numbers[layer_name(t)], "cycles": t.cycles} for t in report.tasks],
+        "tasks": [{"layer": numbers[t.name], "cycles": t.cycles} for t in report.tasks],
         "turns": list(_turns(report, numbers)),
         "frames": _task_frames(report) if report.cycles else None,
         "assumptions": list(report.assumptions),
@@ -78,12 +78,13 @@ def comparison_page(comparison: "SideBySide", *, names: Sequence[str] = ("A", "B
 def _heading(report: Report) -> dict[str, str]:
     config = report.config
     changes = "".join(f", {name}={value}" for name, value in config.departures().items())
-    origin = (
-        "Computed by the reference engine, which counts no time, bytes or energy"
-        if report.cycles is None
-        else f"Counted on the RTL of {config.cores} cores × {config.lanes} lanes, on the "
-        f"{report.engine} engine"
-    )
+    if not report.tasks:
+        origin = "Computed by the host alone, since no layer runs on the chip"
+    elif report.cycles is None:
+        origin = "Computed by the reference engine, which counts no time, bytes or energy"
+    else:
+        size = f"{config.cores} cores × {config.lanes} lanes"
+        origin = f"Counted on the RTL of {size}, on the {report.engine} engine"
     return {
         "origin": f"{origin} (profile {report.profile}{changes}).",
         "verdict": report.verdict.value,
@@ -100,8 +101,8 @@ def _figures(report: Report) -> dict[str, str]:
         "Dispatch and copies": quantity(host, "s"),
         "Cycles": f"{report.cycles:,}",
         "Lanes busy": f"{report.utilisation:.1%}",
-        "DRAM traffic": quantity(traffic(report), "B"),
-        "Energy, with DRAM": quantity(joules(report), "J"),
+        "DRAM traffic": quantity(report.dram_bytes, "B"),
+        "Energy, with DRAM": quantity(report.total_joules, "J"),
     }
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...hdl.config import LINE_BYTES, Config
-from ..report import Report
+from ..report import Report, dram_gbps
 from ..text import quantity
 from .layers import Layer
 
@@ -13,21 +13,15 @@ __all__ = ["point", "roof"]
 def roof(config: Config) -> dict[str, float]:
     """A product and its addition are two operations. A lane takes two INT8 products at once."""
     tops = 2 * config.cores * config.lanes * config.clock_ghz / 1000
-    gbps = min(config.memory_gbps, config.port_bytes * config.clock_ghz)
-    return {"tops": tops, "integerTops": 2 * tops, "gbps": gbps}
+    return {"tops": tops, "integerTops": 2 * tops, "gbps": dram_gbps(config)}
 
 
 def point(layer: Layer, report: Report) -> dict[str, Any] | None:
-    """A layer that multiplies nothing has none.
-
-    Its bytes are those that the roof limits in its time. What arrived during the task before took
-    none of that time, and reads and writes each have a channel with the roof's bandwidth.
-    """
+    """A layer that multiplies nothing has none. Its bytes are those of its busier channel."""
     if not (totals := layer.totals) or not totals.macs or not totals.device_seconds:
         return None
-    read = (totals.dram_read_bytes or 0) - totals.early_bytes
-    moved = max(read, totals.dram_write_bytes or 0, LINE_BYTES)
-    moves, peak = "writes" if moved == totals.dram_write_bytes else "reads", roof(report.config)
+    moves, moved = max(totals.bytes_in_time.items(), key=lambda channel: channel[1])
+    moved, peak = max(moved, LINE_BYTES), roof(report.config)
     # Lines count whole when they arrive, though a task's first may have begun to move before it.
     room = peak["gbps"] * 1e9 * totals.device_seconds
     in_time = room if room < moved <= room + LINE_BYTES * len(layer.tasks) else moved

@@ -90,6 +90,24 @@ def test_weights_that_come_early_count_for_the_layer_that_uses_them(record):
     assert data["layers"][1]["cells"]["Bound by"][1] == "shares its cycles"
 
 
+def test_a_layer_that_fills_drams_write_channel_is_bound_by_it(record):
+    x = np.ones((16, 40, 64))
+    run, data = record(build_program(x.shape, [Conv(np.ones((96, 16)))]), x)
+    load = run.report.dram_write_bytes / run.report.device_seconds / 68e9
+    assert run.report.bound == "compute"
+    assert data["layers"][0]["cells"]["Bound by"][1] == f"writing results, {load:.0%}"
+    assert f"its writes take {load:.0%} of the bandwidth" in str(data["layers"][0]["card"])
+
+
+def test_a_model_that_the_host_runs_alone_is_not_called_counted(record):
+    onnx = pytest.importorskip("onnx", reason="needs the onnx extra")
+    graph = "g (float[1, 4] x) => (float[1, 4] y) { [bend] y = Atan(x) }"
+    model = onnx.parser.parse_model('<ir_version: 8, opset_import: ["": 17]>' + graph)
+    _, data = record(model, np.ones((1, 4)))
+    assert data["origin"].startswith("Computed by the host alone")
+    assert [layer["name"] for layer in data["layers"]] == ["bend"]
+
+
 def test_every_job_is_recorded(network, data_of):
     data, report = data_of(network.page), network.report
     assert len(data["doorbells"]) == report.jobs == 2 and data["stride"] > 1
