@@ -64,9 +64,8 @@ class SideBySide:
             yield "the reference engine counts no time, energy or bytes"
             return
         headings = [
-            f"{title}{tail}" for title, _ in _MEASURES.values() for tail in (" A", " B", "")
+            h for name, _ in _MEASURES.values() for h in (f"{name} A", f"{name} B", "change")
         ]
-        headings = [h if h[-2:] in (" A", " B") else "change" for h in headings]
         rows = [["total, with the host", *_cells(*self.total)]]
         rows += [[printable(kind, 24), *_cells(*pair)] for kind, pair in self.by_operator.items()]
         yield from table(["", *headings], rows)
@@ -126,8 +125,8 @@ def _costs(counters: Counters) -> Costs:
         return dict.fromkeys(_MEASURES)
     return {
         "seconds": counters.device_seconds,
-        "joules": (counters.energy_joules or 0) + (counters.dram_energy_joules or 0),
-        "bytes": (counters.dram_read_bytes or 0) + (counters.dram_write_bytes or 0),
+        "joules": counters.total_joules,
+        "bytes": counters.dram_bytes,
     }
 
 

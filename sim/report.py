@@ -136,8 +136,8 @@ class Totals(Counters):
         return {"reads": reads, "writes": self.dram_write_bytes or 0}
 
     @property
-    def limiting_channel(self) -> tuple[str, float] | None:
-        """The channel to DRAM that limits their speed, if one does, and how full it is.
+    def hidden_limit(self) -> tuple[str, float] | None:
+        """The channel to DRAM that limits them although `bound` hides it, and how full it is.
 
         The chip calls a cycle computing if any one core steps, even while the others wait for DRAM.
         So a channel is the limit if it is busier than the commonest cause, or if it is nearly full
@@ -146,6 +146,8 @@ class Totals(Counters):
         if not (self.device_seconds and self.activity):
             return None
         way, moved = max(self.bytes_in_time.items(), key=lambda channel: channel[1])
+        if self.bound in (("write",) if way == "writes" else ("kernel", "source")):
+            return None
         load = min(moved / (dram_gbps(self.config) * 1e9 * self.device_seconds), 1)
         rival = max((self.cycles_by_cause or {}).values())
         if self.bound == "compute" and load >= _NEARLY_FULL:
@@ -158,19 +160,12 @@ class Totals(Counters):
         """What limits their speed, in words, and the share of their time for which it is busy."""
         if self.chained:
             return "shares its cycles"
-        if channel := self.limiting_channel:
+        if channel := self.hidden_limit:
             way, load = channel
-            return f"{CAUSE_WORDS['write' if way == 'writes' else self._main_read()]}, {load:.0%}"
+            return f"{CAUSE_WORDS['write'] if way == 'writes' else 'reading DRAM'}, {load:.0%}"
         if not (self.cycles and self.cycles_by_cause and self.bound):
             return ""
         return f"{CAUSE_WORDS[self.bound]}, {self.cycles_by_cause[self.bound] / self.cycles:.0%}"
-
-    def _main_read(self) -> str:
-        """Bytes decide, or else stalls, as those that came before may have been of either kind."""
-        lead, stalls = (self.kernel_bytes or 0) - (self.source_bytes or 0), self.cycles_by_cause
-        if stalls and abs(lead) <= self.bytes_before:
-            lead = stalls["kernel"] - stalls["source"]
-        return "kernel" if lead > 0 else "source"
 
 
 class HostSegment(NamedTuple):

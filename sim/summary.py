@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 
 from .host_layers import host_lines
-from .report import CAUSE_WORDS, Counters, Report
+from .report import Report, Totals
 from .text import counted, printable, quantity, table
 from .verdict import Output
 
@@ -84,7 +84,7 @@ def _totals(report: Report, full: bool) -> Iterator[str]:
         yield f"cycles by cause: {causes}"
 
 
-def _table(title: str, totals: Mapping[str, Counters], job_cycles: int, full: bool) -> list[str]:
+def _table(title: str, totals: Mapping[str, Totals], job_cycles: int, full: bool) -> list[str]:
     """The costliest first; in full, the layers keep the order of the job."""
     entries = list(totals.items())
     if not (full and title == "layer"):
@@ -100,15 +100,14 @@ def _table(title: str, totals: Mapping[str, Counters], job_cycles: int, full: bo
     return table(headings, rows, labels=2)
 
 
-def _cells(counters: Counters, job_cycles: int) -> list[str]:
-    cycles, cause = counters.cycles or 0, counters.bound or "compute"
-    held = (counters.cycles_by_cause or {}).get(cause, 0) / max(cycles, 1)
+def _cells(counters: Totals, job_cycles: int) -> list[str]:
+    cycles = counters.cycles or 0
     return [
-        f"{CAUSE_WORDS[cause]}, {held:.0%}",
+        counters.bound_by,
         quantity(counters.device_seconds, "s"),
         f"{cycles / job_cycles:.1%}",
         f"{counters.utilisation or 0:.1%}",
-        quantity(counters.energy_joules, "J"),
+        quantity(counters.total_joules, "J"),
         *(f"{n or 0:,}" for n in (cycles, counters.dram_read_bytes, counters.dram_write_bytes)),
     ]
 

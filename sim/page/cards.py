@@ -81,7 +81,7 @@ def _costs(totals: Counters, report: Report) -> Iterator[Part]:
     cores = (totals.activity or {}).get("core_steps", 0) / totals.cycles
     working = f", in which {cores:.1f} of {report.config.cores} cores work on average"
     notes = [f"{counted(totals.cycles, 'cycle')}{working * bool(cores)}."]
-    if isinstance(totals, Totals) and (channel := totals.limiting_channel):
+    if isinstance(totals, Totals) and (channel := totals.hidden_limit):
         way, load = channel
         notes.append(
             f"DRAM is the limit: its {way} take {load:.0%} of the bandwidth. They go on while it "

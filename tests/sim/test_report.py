@@ -46,14 +46,17 @@ def layers(monkeypatch):
         ({"dram_write_bytes": 9300, "core_steps": 15_500}, "computing, 98%"),
         ({"dram_write_bytes": 9300, "planar_steps": 980}, "computing, 98%"),
         ({"dram_write_bytes": 5000, "core_steps": 980}, "computing, 98%"),  # one core's work
-        ({"kernel_bytes": 9000, "source_bytes": 500}, "reading weights, 95%"),
-        ({"kernel_bytes": 500, "source_bytes": 9000}, "reading inputs, 95%"),
+        ({"kernel_bytes": 9000, "source_bytes": 500}, "reading DRAM, 95%"),
         ({"kernel_bytes": 9500, "early_bytes": 9500}, "computing, 98%"),
-        ({"kernel_bytes": 9900, "early_bytes": 9900, "source_bytes": 9500}, "reading inputs, 95%"),
     ],
 )
 def test_a_full_channel_to_dram_is_the_bound_though_some_core_steps(layers, counts, words):
     assert layers("a", [task({"compute": 980, "source": 20}, **counts)])["a"].bound_by == words
+
+
+def test_a_stall_on_the_full_channel_keeps_its_name(layers):
+    stalled = task({"kernel": 600, "compute": 400}, kernel_bytes=4000, source_bytes=5000)
+    assert layers("a", [stalled])["a"].bound_by == "reading weights, 60%"
 
 
 def test_only_bytes_that_came_during_another_layer_are_outside_its_time(layers):

@@ -88,6 +88,7 @@ def test_weights_that_come_early_count_for_the_layer_that_uses_them(record):
     assert (first.early_bytes, chained.kernel_bytes) == (0, 0)
     assert 0 < last.kernel_bytes == last.early_bytes
     assert data["layers"][1]["cells"]["Bound by"][1] == "shares its cycles"
+    assert "shares its cycles" in str(run.report)
 
 
 def test_a_layer_that_fills_drams_write_channel_is_bound_by_it(record):
