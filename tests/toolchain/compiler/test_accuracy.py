@@ -119,6 +119,22 @@ def test_nan_behind_a_product_is_found_on_the_chip(net):
     holds(net, *(guarded(net, p) for p in (net.Div(x, net.Abs(x)), net.Sqrt(x))), ulps=2)
 
 
+def test_infinity_from_inputs_is_found(net):
+    x, y = (net.input(values=np.float32(each)) for each in ([1e-9, 0, 12, 100], [0, 0, 1, 0]))
+    holds(net, *map(net.IsInf, (net.Div(x, y), net.Exp(x))), on_host=["Div", "Exp", "IsInf"])
+
+
+def test_a_pole_behind_a_product_is_found_on_the_chip(net):
+    x, y = (
+        net.MatMul(net.input(values=np.float32([each])), np.eye(4))
+        for each in ([2**-14, -(2**-12), 0, 1], [0, 0, 0, 2])
+    )
+    ratio = net.Div(x, y)
+    poles = ratio, net.Log(y), net.Transpose(net.Mul(net.Reciprocal(y), 0.5)), net.Mul(ratio, y)
+    masked = net.Add(x, [0, -np.inf, np.inf, 65000])
+    holds(net, *map(net.IsInf, (*poles, masked)), net.IsInf(ratio, detect_positive=0))
+
+
 @pytest.mark.parametrize(
     ("numbers", "function", "constant"),
     [([100000], "Mul", 0.001), ([2049, 2051], "Sub", 2048.0), ([2**30], "Div", 2.0**31)],

@@ -141,7 +141,7 @@ def test_windows_in_three_dimensions(b):
     )
 
 
-@pytest.mark.parametrize("function", ["floor", "ceil", "round", "trunc", "sign", "is_inf"])
+@pytest.mark.parametrize("function", ["floor", "ceil", "round", "trunc", "sign"])
 def test_rounding_is_exact_for_every_fp16_number(b, function):
     numbers = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     numbers = numbers[np.isfinite(numbers)].astype(np.float32)

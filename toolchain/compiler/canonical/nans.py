@@ -3,12 +3,13 @@
     is_nan(softmax(scores + mask))  ->  all(mask == -∞) along the softmax's axis
 
 The conditions read small tensors, or fold away. The result of a product counts as finite, and
-NaN among the model's inputs is followed no further than the first product.
+NaN among the model's inputs is followed no further than the first product. The chip's infinity is
+65536 to its arithmetic, so IsInf also gets the condition under which a pole would make one.
 """
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 
 import numpy as np
 
@@ -23,6 +24,10 @@ __all__ = ["trace_nans"]
 Flag = Value | None  # booleans that broadcast against a tensor, or None if all are false
 
 _WHY = "it leads to a test for NaN, which the chip does not have"
+_WHY_INFINITY = "it leads to a test for infinity, and the chip's is not FP32's"
+_IS_INF = op.Unary("is_inf")
+_POLE_AT_ZERO = ("log", "reciprocal", "rsqrt")
+_KEEP_INFINITY = ("abs", "add", "div", "log", "mul", "neg", "sqrt", "sub")
 _LEAST_OPERAND = {"acosh": 1.0, "log": 0.0, "rsqrt": 0.0, "sqrt": 0.0}
 _WITHIN_ONE = ("acos", "asin", "atanh")
 _NEVER_NEGATIVE = ("abs", "cosh", "exp", "relu", "rsqrt", "sigmoid", "softplus", "sqrt")
@@ -37,15 +42,22 @@ def trace_nans(network: Network) -> tuple[Network, Mapping[Value, Value]]:
     for node in network.nodes:
         if node.operator.sums or not behind_product.isdisjoint(node.inputs):
             behind_product.add(node.output)
-    direct, on_host = tested - behind_product, {}
+    direct = {
+        node.output: _WHY_INFINITY if node.operator == _IS_INF else _WHY
+        for node in network.nodes
+        if node.output in tested and node.output not in behind_product
+    }
+    on_host = {}
     for node in reversed(network.nodes):
-        if node.output in direct:  # with no product on the way, it is little work for the host
-            direct.update(node.inputs)
-            on_host[node.origins[0]] = _WHY
+        if why := direct.get(node.output):  # with no product on the way, it is little work
+            direct |= dict.fromkeys(node.inputs, why)
+            on_host[node.origins[0]] = why
     nans: dict[Value, Flag] = {}
     masks: dict[Value, Flag] = {}
 
     def rule(b: Builder, node: Node, operands: list[Value]) -> Value | None:
+        if node.operator == _IS_INF and node.output in tested:
+            return _Tracer(b, nans, masks).infinite(operands[0])
         if node.output in tested:
             found = _Tracer(b, nans, masks).nan(operands[0]) or b.constant(False)
             negated = node.operator == op.Binary("equal")
@@ -61,10 +73,10 @@ def trace_nans(network: Network) -> tuple[Network, Mapping[Value, Value]]:
 
 
 def _is_test(node: Node) -> bool:
-    """IsNaN, or a comparison of a tensor with itself."""
+    """IsNaN, IsInf, or a comparison of a tensor with itself."""
     compares = node.operator in (op.Binary("equal"), op.Binary("not_equal"))
     with_itself = compares and node.inputs[0] is node.inputs[1] and node.inputs[0].dtype == op.FLOAT
-    return with_itself or node.operator == op.Unary("is_nan")
+    return with_itself or node.operator in (op.Unary("is_nan"), _IS_INF)
 
 
 class _Tracer:
@@ -72,6 +84,7 @@ class _Tracer:
 
     def __init__(self, b: Builder, known: dict[Value, Flag], masks: dict[Value, Flag]) -> None:
         self._b, self._known, self._masks = b, known, masks
+        self._pole = cache(self._find_pole)
 
     def nan(self, value: Value) -> Flag:
         waiting = [value]
@@ -83,6 +96,32 @@ class _Tracer:
             elif waiting.pop() not in self._known:
                 self._known[x] = self._flag(self._made(x)) if x.dtype == op.FLOAT else None
         return self._known[value]
+
+    def infinite(self, x: Value) -> Value:
+        b, found = self._b, self._b.unary("is_inf", x)
+        if not (pole := self._pole(x)):
+            return found
+        found, nan = b.binary("or", found, pole), self.nan(x)
+        return b.binary("and", found, b.unary("not", nan)) if nan else found
+
+    def _find_pole(self, x: Value, depth: int = _DEPTH) -> Flag:
+        """Where a division by 0 or the like makes `x` infinite, unless it makes a NaN."""
+        b, node = self._b, x.node
+        if node is None or x.dtype != op.FLOAT or not depth:
+            return None
+        if node.operator.moves:
+            return self._moved(node, [self._pole(operand, depth - 1) for operand in node.inputs])
+        function, last = getattr(node.operator, "function", ""), node.inputs[-1]
+        kept = node.inputs[: 1 if function == "div" else 2] if function in _KEEP_INFINITY else ()
+        flags = [self._pole(operand, depth - 1) for operand in kept]
+        if function == "mul":  # infinity times 0 is NaN
+            sides = zip(flags, node.inputs[::-1], strict=True)
+            flags = [
+                flag and b.binary("and", flag, b.binary("not_equal", y, 0.0)) for flag, y in sides
+            ]
+        if function in ("div", *_POLE_AT_ZERO) and _least(last) <= 0:
+            flags.append(b.binary("equal", last, 0.0))
+        return self._any(flags)
 
     def _flag(self, condition: Flag) -> Flag:
         never = condition and condition.is_constant and not distinct(condition.data).any()
