@@ -44,6 +44,10 @@ def as_input(
 ) -> np.ndarray:
     """Pixels from 0 to 255 in the input's size. An input that `is_image` scales them itself."""
     sizes = [size if isinstance(size, int) else None for size in shape or ()]
+    area = picture.width * picture.height
+    if picture.height > 1 and sizes in ([1, area], [None, area]):
+        sizes = [picture.height, picture.width]  # a dense layer's input, which is one long row
+        return as_input(picture, name, sizes, is_image=is_image).reshape(1, -1)
     sizes = [1, *sizes] if len(sizes) == 2 else sizes
     planar = len(sizes) > 2 and sizes[-3] in (1, 3)
     if not (planar or (len(sizes) > 2 and sizes[-1] in (1, 3))) or {*sizes[:-3]} - {1, None}:

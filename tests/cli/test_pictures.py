@@ -50,6 +50,11 @@ def test_a_picture_is_read_as_a_viewer_shows_it(run):
     assert np.array_equal(run(copying("[4, 6]"), "deep.png"), PIXELS[..., 0])
 
 
+def test_a_flat_input_gets_the_rows_one_after_another(run):
+    Image.fromarray(PIXELS[..., 0]).save("p.png")
+    assert np.array_equal(run(copying("[1, 24]"), "p.png"), PIXELS[..., 0].reshape(1, 24))
+
+
 def test_a_bad_picture_is_refused(run, capsys):
     Image.fromarray(PIXELS).save("p.png")
     assert run(copying("[72]"), "p.png") == 2 and "takes no picture" in capsys.readouterr().err
