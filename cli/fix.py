@@ -7,7 +7,7 @@ import click
 from ..hdl.config import Config
 from ..hdl.errors import InputError
 from ..sim.fix import fix_model
-from ..sim.text import percent, printable
+from ..sim.text import counted, percent, printable
 from ..toolchain.formats.strangers import refuse_strangers
 from ..toolchain.frontends import is_model
 from . import display
@@ -55,5 +55,6 @@ def command(
     if report:
         save_json(report, fix.as_json())
     print(fix, f"wrote {printable(str(output))}", sep="\n")
-    if tolerance is not None and fix.error_after > tolerance:
-        raise click.ClickException(f"the outputs' error is still {percent(fix.error_after)}")
+    if tolerance is not None and not fix.is_within(tolerance):
+        nans = f", apart from {counted(fix.nans, 'NaN')}" * bool(fix.nans)
+        raise click.ClickException(f"the outputs' error is still {percent(fix.error_after)}{nans}")

@@ -12,7 +12,13 @@ import numpy as np
 
 from ..hdl.config import Config
 from ..hdl.errors import InputError
-from ..toolchain.analysis.accuracy import TOLERANCE, check_tolerance, exact_outputs, measure
+from ..toolchain.analysis.accuracy import (
+    TOLERANCE,
+    Accuracy,
+    check_tolerance,
+    exact_outputs,
+    measure,
+)
 from ..toolchain.editing import Change, Unwritable, open_editor, splices
 from ..toolchain.frontends import Arrays, Shapes, open_model
 from ..toolchain.frontends.signature import by_name
@@ -41,6 +47,10 @@ class Fix:
     error_before: float
     error_after: float
     drift: float  # of the fixed model from the original, both in FP32
+    nans: int = 0  # output values that are NaN in FP32 and numbers on the chip
+
+    def is_within(self, tolerance: float) -> bool:
+        return self.error_after <= tolerance and not self.nans
 
     def __str__(self) -> str:
         before, after = percent(self.error_before), percent(self.error_after)
@@ -48,7 +58,7 @@ class Fix:
             word = "not fixed" if self.left else "nothing to fix"
             lines = [f"{word}: the outputs' error against FP32 is {before}"]
         else:
-            word = "fixed" if self.error_after <= TOLERANCE else "still wrong"
+            word = "fixed" if self.is_within(TOLERANCE) else "still wrong"
             edits = counted(sum(len(finding.steps) for finding in self.applied), "edit")
             lines = [
                 f"{word}: with {edits}, the outputs' error goes from {before} to {after}",
@@ -70,9 +80,13 @@ class Fix:
 class _Version(NamedTuple):
     path: Path
     network: Network
-    error: float
+    accuracy: Accuracy
     drift: float = 0.0
     fixes_a_shape: bool = False
+
+    @property
+    def error(self) -> float:
+        return self.accuracy.error
 
 
 def fix_model(
@@ -111,9 +125,8 @@ def fix_model(
     if fixer.is_flexible and any(version.fixes_a_shape for version in versions[: best + 1]):
         warnings.warn("the fixed model may hold only for the shapes of these inputs", stacklevel=2)
     applied = [found[-1] for found in findings[:best]]
-    return Fix(
-        applied, findings[best], versions[0].error, versions[best].error, versions[best].drift
-    )
+    first, last = versions[0], versions[best]
+    return Fix(applied, findings[best], first.error, last.error, last.drift, last.accuracy.nans)
 
 
 class _Fixer:
@@ -129,7 +142,7 @@ class _Fixer:
         open_editor(source)  # which refuses what it cannot rewrite, before the long part
         assert compiled.network
         self._truth = compiled.network
-        self.original = _Version(source, self._truth, self._error(compiled))
+        self.original = _Version(source, self._truth, self._accuracy(compiled))
 
     def improved(
         self, version: _Version, tolerance: float, path: Path | None
@@ -161,14 +174,16 @@ class _Fixer:
         editor.save(path)
         with warnings.catch_warnings(action="ignore"):  # the original's have been heard
             compiled = Compiled.of(open_model(path), self.config, self._shapes, self.arrays)
-            error = self._error(compiled)
+            accuracy = self._accuracy(compiled)
         assert compiled.network
         exact = measure(self._truth, self.arrays, exact_outputs(compiled.network, self.arrays))
         if exact.error > _MAX_DRIFT:
             raise Unwritable(f"it would change the outputs in FP32 by {percent(exact.error)}")
         rigid = any(step.fixes_a_shape for splice in edits for step in splice)
-        return _Version(path, compiled.network, error, exact.error, rigid)
+        return _Version(path, compiled.network, accuracy, exact.error, rigid)
 
-    def _error(self, compiled: Compiled) -> float:
+    def _accuracy(self, compiled: Compiled) -> Accuracy:
         with Model(compiled._replace(network=self._truth), "reference", self.config) as chip:
-            return chip.run(self.arrays).report.error or 0.0
+            accuracy = chip.run(self.arrays).report.judgement.accuracy
+        assert accuracy
+        return accuracy

@@ -111,7 +111,8 @@ class Model:
             run, difference = run_in_lockstep(self._runner, program, prepared, watching)
         else:
             run = installed.run(prepared, watching)
-        accuracy = measure(network, named, run.outputs) if network else None
+        on_chip = {place.layer for place in run.report.placement if place.on == "chip"}
+        accuracy = measure(network, named, run.outputs, on_chip) if network else None
         if check and network and accuracy:
             from .check.examination import examine
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from ..toolchain.analysis.accuracy import TOLERANCE, Accuracy
-from .text import counted, percent
+from .text import counted, percent, printable
 
 if TYPE_CHECKING:
     from .check import Check
@@ -18,6 +18,7 @@ __all__ = ["Judgement", "Output", "Verdict", "json_error"]
 
 _FIRST_VALUES = 16
 _TOP_LABELS = 5
+_NAME_WIDTH = 32
 
 
 class Verdict(StrEnum):
@@ -73,6 +74,9 @@ class Judgement:
             return Verdict.WRONG, f"the RTL differs from the reference; {self._error()}"
         if self.accuracy and (self.accuracy.error > self.tolerance or self.accuracy.nans):
             hint = "" if self.check else "; --check finds the cause"
+            if layer := self.accuracy.rounds_integers:
+                name = printable(repr(layer), _NAME_WIDTH)
+                hint = f"; FP16 rounds the large integers that {name} reads{hint}"
             return Verdict.WRONG, self._error() + hint
         facts = self._error() if self.accuracy else self._values()
         if unknown_bits:
@@ -98,8 +102,9 @@ class Judgement:
     def _error(self) -> str:
         assert self.accuracy
         text = f"the outputs' error against FP32 is {percent(self.accuracy.error)}"
-        nans = self.accuracy.nans
-        return f"{text}, apart from {counted(nans, 'NaN')}" if nans else text
+        counts = (self.accuracy.nans, "NaN"), (self.accuracy.masks, "infinite mask value")
+        left_out = " and ".join(counted(count, kind) for count, kind in counts if count)
+        return f"{text}, apart from {left_out}" if left_out else text
 
     def _values(self, caveat: str = ", not compared") -> str:
         if not (count := sum(output.size for output in self.outputs)):

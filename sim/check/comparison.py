@@ -8,9 +8,10 @@ import numpy as np
 
 from ...hdl.config import Config
 from ...toolchain.analysis.masks import Masks
-from ...toolchain.analysis.structure import Tensors, forward, given, is_product
+from ...toolchain.analysis.structure import Tensors, casts_integers, forward, given, is_product
 from ...toolchain.compiler.observe import ObservedProgram
 from ...toolchain.network import Network, Node, Value
+from ...toolchain.network.precision import loses_whole_numbers
 from ..model import Model
 
 __all__ = ["Comparison", "Layer", "LayerCheck"]
@@ -68,6 +69,7 @@ class Comparison:
         self.peaks = {value: self.masks.peak(value, array) for value, array in self.given.items()}
         self.nans = {value for value, array in self.given.items() if np.isnan(array).any()}
         self.sum_bounds: dict[Node, float] = {}  # on the running sums of layers that saturated
+        self.integers: dict[Value, np.ndarray] = {}  # that were cast, and that FP16 cannot hold
         judged = self._judged() if truth is None else [v for v in truth if self._can_read(v)]
         saturating = zip(observed.layers, counts[:, 0], strict=False)
         self._evaluate({*judged}, {node for layer, n in saturating if n for node in layer.nodes})
@@ -120,6 +122,8 @@ class Comparison:
             self.peaks[value] = self.masks.peak(value, result)
             if np.isnan(result).any():
                 self.nans.add(value)
+            if casts_integers(node) and loses_whole_numbers(result):
+                self.integers[value] = result
             if node in saturating and is_product(node):
                 sizes = (
                     abs(v.data if v.is_constant else live[v]).astype(np.float32)

@@ -9,6 +9,7 @@ from ...toolchain.analysis.masks import ROUNDS_TO_INFINITY
 from ...toolchain.analysis.structure import is_product
 from ...toolchain.network import FP16_MAX, Node, Value
 from ...toolchain.network import operators as op
+from ...toolchain.network.precision import WHOLE_NUMBERS
 from .attribution import Source, main_sources
 from .comparison import Comparison, Layer, LayerCheck
 
@@ -88,9 +89,10 @@ def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterato
 
 
 def _beyond_fp16(comparison: Comparison, layer: Layer) -> str:
+    given = comparison.given | comparison.integers
     for node in layer.nodes:
         for value in node.inputs:
-            array = value.data if value.is_constant else comparison.given.get(value)
+            array = value.data if value.is_constant else given.get(value)
             if array is None or (peak := comparison.masks.peak(value, array)) < ROUNDS_TO_INFINITY:
                 continue
             name = value.name
@@ -132,6 +134,8 @@ def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | No
         problem = f"the table for {worst.kind} is off by up to {abs(misses).max():.2g}"
         if abs(mean) > size / 2:
             problem += f", and mostly too {'high' if mean > 0 else 'low'}, which adds up"
+    elif cast := [v for n in worst.layer.nodes for v in n.inputs if v in comparison.integers]:
+        problem = f"FP16 holds whole numbers up to {WHOLE_NUMBERS:,}, and rounds {cast[0].name!r}"
     elif worst.kind == "sums":
         count = sum(layer.check.vanished for layer in {source.layer for source in blamed})
         step = f"2^-{comparison.config.sum_fraction_bits}"

@@ -180,7 +180,8 @@ class Session:
             joined([run.report for run in runs], self.engine, self.config),
             runs[-1].buffers,
         )
-        return run, max(accuracies, key=lambda accuracy: accuracy.error), length
+        worst = max(accuracies, key=lambda accuracy: accuracy.error)
+        return run, replace(worst, nans=sum(accuracy.nans for accuracy in accuracies)), length
 
     def _program_for(self, cache: Cache, block: Block) -> Installed:
         return self._programs.get(block.inputs, partial(cache.network, block), block.past)

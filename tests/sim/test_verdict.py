@@ -80,6 +80,33 @@ def test_an_overflow_on_the_way_to_a_softmax_is_no_mask():
     assert report.overflowed and "mask" not in str(report)
 
 
+@pytest.mark.parametrize(("a", "reader"), [(-300, "Softmax"), (30000, "Sigmoid"), (-300, "Exp")])
+def test_an_output_that_overflowed_is_no_mask_whatever_else_reads_it(a, reader):
+    graph = "(float[2] a, float[2] b) => (float[2] s, float[2] y) { s = Mul(a, b) y = %s(s) }"
+    assert report_of(graph % reader, [a, 1], [30000, 1]).verdict == "wrong"
+
+
+def test_masks_in_an_output_are_counted():
+    report = report_of(MASKED.replace("] y)", "] y, float[2, 2] scores)"), np.ones((2, 2)))
+    assert report.verdict == "done" and "apart from 1 infinite mask value" in report.headline
+
+
+@pytest.mark.parametrize(
+    ("numbers", "factors", "problem"),
+    [([2049, 2048], [1, -1], "whole numbers up to 2,048"), ([10**5, 0], [1e-3, 0], "beyond 65504")],
+)
+@pytest.mark.filterwarnings("ignore:input")
+def test_integers_that_the_chip_rounds_are_named(numbers, factors, problem):
+    graph = """(int64[1, 2] n, float[2, 1] w) => (float[1, 1] y) {
+        x = Cast<to = 1>(n) y = MatMul(x, w)
+    }"""
+    model = Model(parsed(graph), "reference")
+    report = model.run([numbers, np.float32(factors)], check=True).report
+    assert "large integers that 'y' reads" in report.headline
+    assert problem in report.findings[0].problem
+    assert "integers" not in model.run([[2000, 2000], [100.0, 100.0]]).report.headline
+
+
 def test_a_tolerance_turns_a_miss_into_a_status(run):
     assert run(THIRDS, "--tolerance", "0.01")[0] == 0
     status, (out, err), report = run(THIRDS, "--tolerance", "1e-6")
@@ -99,6 +126,12 @@ def test_an_infinite_error_and_its_findings_are_plain_json(run):
 
 def test_a_nan_that_became_a_number_is_wrong():
     assert report_of("(float[2] x) => (float[2] y) { y = Sqrt(x) }", [-1, 4]).verdict == "wrong"
+
+
+def test_a_nan_is_not_fixed(tmp_path, capsys):
+    onnx.save(parsed("(float[1] x) => (float[1] y) { y = Sqrt(x) }"), path := tmp_path / "m.onnx")
+    words = ["fix", str(path), "-i", "x=-1", "-o", str(tmp_path / "f.onnx"), "--tolerance", "0.1"]
+    assert main(words) == 1 and "1 NaN" in capsys.readouterr().err
 
 
 def test_a_neighbouring_class_is_as_wrong_as_any():

@@ -1,7 +1,7 @@
 """How far a run's outputs are from the FP32 evaluation of the model as it was written."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from numbers import Real
 
@@ -9,8 +9,9 @@ import numpy as np
 
 from ...hdl.errors import InputError
 from ..network import Network, Node, Terminal, Value
+from ..network.precision import loses_whole_numbers
 from .masks import ROUNDS_TO_INFINITY, Masks
-from .structure import Tensors, forward, given
+from .structure import Tensors, casts_integers, forward, given
 
 __all__ = ["TOLERANCE", "Accuracy", "check_tolerance", "drift", "exact_outputs", "measure"]
 
@@ -22,6 +23,8 @@ class Accuracy:
     errors: Mapping[str, float]  # by output
     nans: int  # values that are NaN in FP32 and numbers in the run, which `errors` leave out
     mask_layers: frozenset[str]  # those whose infinities a mask makes
+    masks: int = 0  # output values that are huge in FP32 and infinite in the run, also left out
+    rounds_integers: str = ""  # the first layer on the chip to get integers that FP16 lacks
 
     @property
     def error(self) -> float:
@@ -34,18 +37,28 @@ def check_tolerance(tolerance: object) -> None:
 
 
 def measure(
-    network: Network, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]
+    network: Network,
+    inputs: Mapping[str, np.ndarray],
+    outputs: Mapping[str, np.ndarray],
+    on_chip: Collection[str] = (),
 ) -> Accuracy:
+    """`on_chip` names the layers that the chip ran."""
     start = given(network, inputs)
     masks, results = Masks(network, start), {output.value for output in network.outputs}
     exact = start | {value: value.data for value in results if value.is_constant}
     overflowing: set[Value] = set()
+    integers: dict[Value, bool] = {}  # and what the host makes of them; whether FP16 loses any
+    rounding: list[str] = []
 
     def record(node: Node, live: Tensors, result: np.ndarray) -> np.ndarray:
         if (value := node.output) in results:
             exact[value] = result
         if value in masks.carriers and masks.peak(value, result) >= ROUNDS_TO_INFINITY:
             overflowing.add(value)
+        if node.name in on_chip and any(integers.get(operand) for operand in node.inputs):
+            rounding.append(node.name)
+        elif casts_integers(node) or (node.name not in on_chip and integers.keys() & node.inputs):
+            integers[value] = result.dtype.kind == "f" and loses_whole_numbers(result)
         return result
 
     forward(network, start, record)
@@ -56,7 +69,13 @@ def measure(
         if got.shape == wanted.shape
     )
     errors = {output.name: _error(masks, output, *pair) for output, pair in pairs.items()}
-    return Accuracy(errors, int(nans), frozenset(masks.layers(overflowing)))
+    excused = sum(
+        np.count_nonzero(np.isinf(got) & np.isfinite(wanted) & masks.masked(output.value, wanted))
+        for output, (got, wanted) in pairs.items()
+        if got.shape == wanted.shape and got.dtype.kind == "f" and np.isinf(got).any()
+    )
+    layers = frozenset(masks.layers(overflowing))
+    return Accuracy(errors, int(nans), layers, int(excused), next(iter(rounding), ""))
 
 
 def exact_outputs(network: Network, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

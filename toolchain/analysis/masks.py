@@ -36,7 +36,7 @@ class Masks:
 
     def masked(self, value: Value, array: np.ndarray) -> np.ndarray:
         """The elements that stand for infinity, so that only their sign and great size matter."""
-        if value in self.carriers:
+        if value in self.carriers and value not in self._unmasked_results:
             return (array < _MASK) | (array > _HUGE)
         huge = array < -_HUGE
         return huge & (huge.any() and value in self._huge_by_design)
@@ -88,15 +88,27 @@ class Masks:
     @cached_property
     def _huge_by_design(self) -> set[Value]:
         """The values that a huge constant or input reaches. In others, a huge number overflowed."""
+        return self._reached_by(_HUGE)
+
+    @cached_property
+    def _unmasked_results(self) -> set[Value]:
+        """The user reads these too, so a softmax behind them excuses only a constant mask."""
+        results = self.carriers.intersection(self._network.results())
+        return results and results - self._reached_by(-_MASK, by_inputs=False)
+
+    def _reached_by(self, size: float, *, by_inputs: bool = True) -> set[Value]:
         reached: set[Value] = set()
         for node in self._network.nodes:
-            if not is_product(node) and (reached & {*node.inputs} or self._states(node, _HUGE)):
+            if not is_product(node) and (
+                reached & {*node.inputs} or self._states(node, size, by_inputs=by_inputs)
+            ):
                 reached.add(node.output)
         return reached
 
-    def _states(self, node: Node, size: float) -> bool:
+    def _states(self, node: Node, size: float, *, by_inputs: bool = True) -> bool:
         """Whether a constant or an input of `node` has a number past `size`."""
-        stated: list[object] = [self._given.get(value, value.stored) for value in node.inputs]
+        given = self._given if by_inputs else {}
+        stated: list[object] = [given.get(value, value.stored) for value in node.inputs]
         stated += [node.operator.value] if isinstance(node.operator, op.Pad) else []
         return any(_passes(each, size) for each in stated)
 

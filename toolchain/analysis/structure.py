@@ -8,7 +8,16 @@ from ..network import Network, Node, Value, evaluate
 from ..network import operators as op
 from ..network.windows import Conv
 
-__all__ = ["Tensors", "Visitor", "downstream", "forward", "function_of", "given", "is_product"]
+__all__ = [
+    "Tensors",
+    "Visitor",
+    "casts_integers",
+    "downstream",
+    "forward",
+    "function_of",
+    "given",
+    "is_product",
+]
 
 Tensors = Mapping[Value, np.ndarray]
 Visitor = Callable[[Node, Tensors, np.ndarray], np.ndarray]
@@ -22,6 +31,12 @@ def function_of(node: Node) -> str:
 def is_product(node: Node) -> bool:
     """Whether it sums products in the cores' accumulators."""
     return isinstance(node.operator, op.MatMul | Conv)
+
+
+def casts_integers(node: Node) -> bool:
+    """Whether it turns integers into floating-point numbers."""
+    is_cast = isinstance(node.operator, op.Cast) and node.output.dtype == op.FLOAT
+    return is_cast and node.inputs[0].dtype.kind in "iu"
 
 
 def given(network: Network, arrays: Mapping[str, np.ndarray]) -> dict[Value, np.ndarray]:

@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .builder import Builder
-from .graph import Value
+from .graph import MASK, Value
 
-__all__ = ["in_full_range", "rounded", "two_factors"]
+__all__ = ["WHOLE_NUMBERS", "in_full_range", "loses_whole_numbers", "rounded", "two_factors"]
+
+WHOLE_NUMBERS = 2048  # up to which FP16 holds every one
 
 _SIGNIFICANDS = np.arange(1024, 2048) / 1024
 _SUM_END = 2.0**15  # of the accumulator
@@ -22,6 +24,12 @@ def rounded(values: ArrayLike) -> np.ndarray:
     """The nearest FP16 numbers, as FP64."""
     with np.errstate(over="ignore"):
         return np.asarray(values).astype(np.float16).astype(float)
+
+
+def loses_whole_numbers(values: np.ndarray) -> bool:
+    """Whether FP16 changes any of the large `values`, masks apart."""
+    large = values[(abs(values) > WHOLE_NUMBERS) & (values > MASK)]
+    return bool((rounded(large) != large).any())
 
 
 @lru_cache(maxsize=4096)

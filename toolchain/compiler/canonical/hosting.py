@@ -9,12 +9,11 @@ from ...network import FP16_MAX, MASK, Network, Node, Value
 from ...network import operators as op
 from ...network.folding import distinct, number
 from ...network.functions import COMPARISONS
-from ...network.precision import rounded
+from ...network.precision import WHOLE_NUMBERS, rounded
 from ..sharpness import sharp_values, truncated_values
 
 __all__ = ["mark_for_host"]
 
-_WHOLE_NUMBERS = 2048  # up to which FP16 holds every one
 _NO_TABLE = {
     "cos": "the chip cannot take the whole turns out of an angle exactly",
     "sin": "the chip cannot take the whole turns out of an angle exactly",
@@ -109,7 +108,7 @@ def _holds_integers(node: Node) -> bool:
             return node.inputs[0].dtype.kind in "iu" and node.inputs[0].dtype.itemsize > 1
         case op.Unary("clip", (low, high)) if node.inputs[0].node:  # the codes of a fine grid
             made_here = node.inputs[0].node.origins == node.origins
-            return made_here and _WHOLE_NUMBERS < high - low < np.inf
+            return made_here and WHOLE_NUMBERS < high - low < np.inf
     return False
 
 
