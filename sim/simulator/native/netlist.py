@@ -1,7 +1,9 @@
 """Amaranth's netlist of one unit, in which an instance stands for each `Replicated`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 from amaranth.hdl import Fragment, Instance, MemoryData, Module, Signal
@@ -72,20 +74,44 @@ def place(origin: Any) -> str:
 
 
 class _Netlist(nir.Netlist):
+    """A chip has a million nets, so none of this runs a line of Python for each."""
+
+    def add_value_cell(self, width: int, cell: Any) -> Any:
+        if width > 1 << 16:
+            raise InputError(f"a value of {width} bits is too wide for a netlist{place(cell)}")
+        return nir.Value(map(nir.Net, nets_of(self.add_cell(cell), 0, width)))
+
     def resolve_value(self, value: Any) -> Any:
-        return tuple(net if net >= 0 else self.resolve_net(net) for net in value)
+        return tuple(map(self.connections.get, value, value))
 
     def resolve_net(self, net: Any) -> Any:
-        """Follows wires to their driver. Amaranth's search for loops is too slow to run first."""
-        chain: dict[int, None] = {}
-        while net < 0:
-            if net in chain:
-                signal, _ = self.late_to_signal[net]
-                raise InputError(f"the design has a combinational loop{place(signal)}")
-            chain[net] = None
-            net = self.connections[net]
-        self.connections.update(dict.fromkeys(chain, net))
-        return net
+        return self.connections.get(net, net)
+
+    def resolve_all_nets(self) -> None:
+        """Follows wires to their drivers, twice as far in each round."""
+        wires = list(self.connections)
+        for _ in range(len(wires).bit_length() + 1):
+            drivers = self.resolve_value(self.resolve_value(wires))
+            self.connections.update(zip(wires, drivers, strict=True))
+            wires = list(compress(wires, map((0).__gt__, drivers)))
+        if wires:
+            signal, _ = self.late_to_signal[self.connections[wires[0]]]
+            raise InputError(f"the design has a combinational loop{place(signal)}")
+        super().resolve_all_nets()
+
+
+@contextmanager
+def _unchecked_values() -> Iterator[None]:
+    """Amaranth checks the type of each net whenever it copies a value, which takes seconds."""
+
+    def new(cls: type, nets: Any = ()) -> Any:
+        return tuple.__new__(cls, (nets,) if isinstance(nets, int) else nets)
+
+    checked, nir.Value.__new__ = vars(nir.Value)["__new__"], staticmethod(new)
+    try:
+        yield
+    finally:
+        nir.Value.__new__ = checked
 
 
 class _Emitter(NetlistEmitter):
@@ -132,7 +158,8 @@ class Definition:
         design = self.fragment.prepare([*pins, ("clk", domain.clk, direction[True])])
         self.netlist = _Netlist()
         emitter = _Emitter(self.netlist, design)
-        emitter.emit_fragment(design.fragment, None)
+        with _unchecked_values():
+            emitter.emit_fragment(design.fragment, None)
         self.memories = emitter.memory_cells
         self.cells = self.netlist.cells
         self._inputs: dict[Piece, list[int]] = {}
