@@ -93,7 +93,8 @@ class NativeEngine(CompiledEngine):
     def _deposit(self, entry: Entry, bits: int) -> None:
         low = entry.probe.lsb
         addresses = self._observer.addresses(entry.whole, range(low, low + entry.width))
-        changes = np.array([2 * at + (bits >> k & 1) for k, at in enumerate(addresses)], np.uint64)
+        pairs = ((at, bits >> k & 1) for k, each in enumerate(addresses) for at in each)
+        changes = np.array([2 * at + bit for at, bit in pairs], np.uint64)
         model = ctypes.c_void_p(self._runner.model)
         self._library.model_deposit(model, changes.ctypes, len(changes))
 

@@ -37,6 +37,8 @@ class Wiring:
     def bits(self, node: Node, width: int) -> Bits:
         if node.op == "const":
             return constant_bits(node.detail, width)
+        if origins := self.graph.origins.get(node):
+            return resized(list(origins), width)
         first = node.args[0].id * WORD + node.detail if node.op == "slice" else node.id * WORD
         return resized(list(range(first, first + node.width)), width)
 
@@ -49,7 +51,9 @@ class Wiring:
     def word(self, bits: Sequence[int]) -> Node:
         key = tuple(bits)
         if key not in self._gathered:
-            self._gathered[key] = self._byte_mask(key) or self._gather(key)
+            node = self._gathered[key] = self._byte_mask(key) or self._gather(key)
+            if node.op == "or" and node.id > max(key) // WORD:
+                self.graph.origins.setdefault(node, key)
         return self._gathered[key]
 
     def matches(self, bits: Bits, wanted: Bits) -> Node:

@@ -43,11 +43,12 @@ def partition(unit: Unit) -> list[Block]:
     """The blocks of a unit, in the order in which they run."""
     blocks: list[Block] = []
     for phase in Phase:
-        groups: dict[str, list[Effect]] = {}
+        groups: dict[tuple[bool, str], list[Effect]] = {}
         for effect in unit.effects:
             if effect.phase is phase:
                 single = effect.across and phase is not Phase.OUTPUT
-                groups.setdefault("" if single else effect.group, []).append(effect)
+                key = effect.across, "" if single else effect.group
+                groups.setdefault(key, []).append(effect)
         found = [Block(phase, effects) for effects in groups.values()]
         blocks += found if phase is Phase.WIRE else _ordered(found)
     return blocks

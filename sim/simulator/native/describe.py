@@ -70,5 +70,6 @@ def _address(unit: Unit, layout: Layout, word: Word) -> dict[str, Any]:
         "start": WORD * (home.start + (word.row * columns + word.column) * run),
         "instance" if home.own or word.child else "parent": WORD * home.stride,
         "copy": unit.pitch(word.array) if word.varying else 0,
+        **({"mask": 1} if word.array.holds_masks else {}),
         "row": WORD * columns * run,
     }

@@ -15,6 +15,8 @@ from .unit import Check, Face, Phase, Unit
 
 __all__ = ["Code", "UnitSource"]
 
+_BYTE = 8
+
 
 class Code(NamedTuple):
     """`blocks` need only `body` and the faces of the unit and its children. `glue` needs all."""
@@ -49,7 +51,7 @@ class UnitSource:
             name: [sorted(flag[1:] for flag in self.flags.readers([word])) for word in port.inner]
             for name, port in ports
         }
-        shapes = {name: (port.name, port.width, port.count, port.vector) for name, port in ports}
+        shapes = {name: (p.name, p.width, p.count, p.vector, p.size) for name, p in ports}
         return Face(unit.name, unit.vector, self.flags.words, shapes, readers)
 
     def code(self) -> Code:
@@ -126,8 +128,8 @@ class UnitSource:
     def _run(self, phase: Phase) -> Iterator[str]:
         """Calls the blocks of a phase that are awake, which then sleep until they are woken.
 
-        A wire wakes the wires behind it in the same cycle. Any other block wakes those of its own
-        phase for the next.
+        A wire wakes the wires behind it, which all come later, in the same cycle. Any other block
+        wakes those of its own phase for the next.
         """
         blocks = [block for block in self.blocks if block.phase is phase]
         words = {at: list(each) for at, each in groupby(blocks, lambda b: self.flags.of[b].word)}
@@ -141,7 +143,8 @@ class UnitSource:
             log = f"struct update first[{writes * span(self.unit)}], *log = first;"
             lines = [log, *lines, "commit(first, log);"]
         if lines:
-            yield from [f"for (u64 g = 0; g < {groups(self.unit)}; g++) {{", *indented(lines), "}"]
+            yield f"for (u64 g = 0; g < {groups(self.unit)}; g++) {{"
+            yield from [*indented(["u64 todo;", *lines]), "}"]
 
     def _pass_gates(self, at: int, blocks: list[Block]) -> Iterator[str]:
         """Wakes the blocks of one word for changes behind open gates, and shuts the gates again."""
@@ -154,22 +157,23 @@ class UnitSource:
             yield from (f"{word} &= ~{awake};" for word in opened)
 
     def _dispatch(self, awake: str, blocks: list[Block]) -> list[str]:
-        """For the blocks of one word. A jump to each that is awake beats a test of them all."""
-        size, cases = span(self.unit), []
-        for block in blocks:
-            arguments = ", ".join(each.split()[-1].lstrip("*") for each in self._parameters(block))
-            call = f"{'log = ' * bool(block.deferred)}{self.names[block]}({arguments})"
-            cases.append(f"case {self.flags.of[block].bit // size}: {call}; break;")
-        return [
-            f"while ({awake}) {{",
-            f"    u64 block = __builtin_ctzll({awake}) / {size};",
-            f"    u64 todo = {awake} >> block * {size} & {ones(size):#x};",
-            f"    {awake} {f'^= todo << block * {size}' if size > 1 else f'&= {awake} - 1'};",
-            "    switch (block) {",
-            *indented([*cases, "default: __builtin_unreachable();"]),
-            "    }",
-            "}",
-        ]
+        """For the blocks of one word. Tests are easier to predict than a jump through a table."""
+        size, lines = span(self.unit), []
+        for first in range(0, len(blocks), _BYTE):
+            tests = []
+            for block in blocks[first : first + _BYTE]:
+                bit, names = self.flags.of[block].bit, self._parameters(block)
+                arguments = ", ".join(each.split()[-1].lstrip("*") for each in names)
+                call = f"{'log = ' * bool(block.deferred)}{self.names[block]}({arguments});"
+                if block.phase is Phase.WIRE:
+                    call = f"{awake} &= ~{number(ones(size) << bit)}; {call}"
+                alone = f"element8(&{awake}, {bit // _BYTE}) & {1 << bit % _BYTE}"
+                group = f"(todo = element{size}(&{awake}, {bit // size}))"
+                tests.append(f"if ({group if size > 1 else alone}) {{ {call} }}")
+            if size == 1:  # one test skips eight that are all asleep
+                tests = [f"if (element8(&{awake}, {first // _BYTE})) {{", *indented(tests), "}"]
+            lines += tests
+        return lines
 
     def _edge(self) -> Iterator[str]:
         for phase in Phase.WIRE, Phase.GANG, Phase.EDGE:
@@ -201,6 +205,7 @@ class UnitSource:
             column = f"{target}[w / {columns}][w % {columns}]"
             yield f"    for (int w = 0; w < {len(words)}; w++)"
             yield f"        for (int copy = 0; copy < {unit.count}; copy++)"
-            yield f"            set_element{unit.pitch(array)}({column}, copy, {name}[w]);"
+            value = f"{'-' * array.holds_masks}{name}[w]"
+            yield f"            set_element{unit.pitch(array)}({column}, copy, {value});"
         else:
             yield f"    memcpy({target}, {name}, sizeof {name});"

@@ -2,10 +2,10 @@
 
 from .layout import Layout
 from .nodes import Node
-from .storage import WORD, Word, ones
+from .storage import HALF, WORD, Word, ones
 from .unit import Unit
 
-__all__ = ["Expressions", "is_mask", "number"]
+__all__ = ["Expressions", "is_mask", "number", "stores_masks"]
 
 _INFIX = {
     "add": "+",
@@ -34,10 +34,15 @@ def is_mask(width: int) -> bool:
     return width == 1
 
 
+def stores_masks(word: Word) -> bool:
+    return word.array.holds_masks or word.array.pitch == 1
+
+
 class Expressions:
     """In a block, `f` and `d` are the unit's face and body, `k` the instance, `q`, `p` and `s` its
     structures, `copy` its number among its siblings and `i` the number of a vector of copies.
     `splats` collects the uniform values that vectors use, and `constants` the numbers.
+    Nodes in `inlined` have no variable, and are spelt out wherever they are used.
     """
 
     def __init__(self, unit: Unit, layout: Layout) -> None:
@@ -45,6 +50,7 @@ class Expressions:
         self.bits = unit.element_bits
         self.splats: dict[Node, set[str]] = {}
         self.constants: dict[int, str] = {}
+        self.inlined: set[Node] = set()
         self._homes = layout.homes
         self._ports = set(unit.port_arrays)
 
@@ -63,17 +69,32 @@ class Expressions:
     def read(self, word: Word, row: Node | None = None) -> str:
         """One copy's value."""
         if word.varying:
-            return f"element{self.unit.pitch(word.array)}({self.location(word, row)}, copy)"
+            return f"element{self._element(word, row)}){' & 1' * word.array.holds_masks}"
         return self.location(word, row)
 
+    def write(self, word: Word, row: Node | None, value: str) -> str:
+        """Sets one copy's value in a varying word, and tells whether that changed it."""
+        return f"set_element{self._element(word, row)}, {'-' * word.array.holds_masks}{value})"
+
+    def _element(self, word: Word, row: Node | None) -> str:
+        if word.half is None:
+            return f"{self.unit.pitch(word.array)}({self.location(word, row)}, copy"
+        return f"{HALF}({self.location(word, row)}, 2 * copy + {word.half}"
+
+    def access(self, word: Word, row: Node | None) -> str:
+        """What follows `load` or `store` in the call that moves a vector of copies' values."""
+        form: str | int = "mask" if word.array.holds_masks else self.unit.pitch(word.array)
+        form = form if word.half is None else ("low", "high")[word.half]
+        return f"{self.bits}_{form}({self.location(word, row)}, i"
+
     def load(self, word: Word, row: Node | None = None) -> str:
-        """A vector of copies' values."""
-        pitch = self.unit.pitch(word.array)
-        loaded = f"load{self.bits}_{pitch}({self.location(word, row)}, i)"
-        is_converted = is_mask(word.width) and not is_mask(pitch)
-        return f"test{self.bits}({loaded}, {self._constant(1)})" if is_converted else loaded
+        loaded = f"load{self.access(word, row)})"
+        is_converted = is_mask(word.width) and not stores_masks(word)
+        return self._bit(loaded, 0) if is_converted else loaded
 
     def scalar(self, node: Node) -> str:
+        if node in self.inlined:
+            return f"(u64)({self.uniform(node)})"
         return number(node.detail) if node.op == "const" else f"n{node.id}"
 
     def value(self, node: Node) -> str:
@@ -101,6 +122,12 @@ class Expressions:
 
     def where(self, mask: str, value: int) -> str:
         return f"keep{self.bits}({mask}, {self._constant(value)})"
+
+    def _bit(self, vector: str, place: int) -> str:
+        """The mask of the copies in which one bit of a value is set."""
+        if place == self.bits - 1:
+            return f"negative{self.bits}({vector})"
+        return f"has{self.bits}({vector}, {self._constant(1 << place)})"
 
     def _constant(self, value: int) -> str:
         value &= ones(self.bits)
@@ -142,6 +169,8 @@ class Expressions:
             case "not":
                 return f"~{self.mask(first)}"
             case "fill":
+                if node.width == bits:
+                    return f"filled{bits}({self.mask(first)})"
                 return self.where(self.mask(first), ones(node.width))
             case "mux":
                 return self._mux(node)
@@ -150,13 +179,16 @@ class Expressions:
                 test = "equal" if node.op == "eq" else "less_small" if small else "less"
                 return f"{test}{bits}({', '.join(map(self.value, node.args))})"
             case "slice" if is_mask(node.width):
-                return f"test{bits}({self.value(first)}, {self._constant(1 << node.detail)})"
+                return self._bit(self.value(first), node.detail)
             case op if op in _BITWISE and all(is_mask(arg.width) for arg in node.args):
                 return f" {_INFIX[op]} ".join(map(self.mask, node.args))
             case "shl" if is_mask(first.width) and node.width - 1 == node.args[1].constant != 0:
                 return self.where(self.mask(first), 1 << node.width - 1)
             case "sub" if top := self._signed_top(node):
                 return f"(v{bits})((s{bits}){self.value(top.args[0])} >> {top.detail})"
+            case "add" if node.args[1].varying and is_mask(node.args[1].width):
+                text = f"{self.value(first)} - filled{bits}({self.mask(node.args[1])})"
+                text = self._truncated(node, text) if node.detail else text
             case "slice":
                 text = self._slice(node, self.value(first))
             case "field":
@@ -164,11 +196,16 @@ class Expressions:
                 text = self._truncated(node, f"gather{bits}({table}, {offset})")
             case "shl" | "shr" if node.args[1].op == "const":
                 text = self._infix(node, [self.value(first), str(node.args[1].detail)])
-            case "mul" if not node.detail and all(arg.width <= _SHORT for arg in node.args):
+            case "shl" | "shr" if bits == HALF:
+                text = f"{node.op}{bits}({', '.join(map(self.value, node.args))})"
+                text = self._truncated(node, text) if node.detail else text
+            case "mul" if (
+                bits > HALF and not node.detail and all(arg.width <= _SHORT for arg in node.args)
+            ):
                 text = f"multiply_short{bits}({', '.join(map(self.value, node.args))})"
             case _:
                 text = self._infix(node, [self.value(arg) for arg in node.args])
-        return f"test{bits}({text}, {self._constant(1)})" if is_mask(node.width) else text
+        return self._bit(text, 0) if is_mask(node.width) else text
 
     def _signed_top(self, node: Node) -> Node | None:
         """The slice from the top of an element that `node` extends by its sign, as bits.py does."""

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Iterator
 
 from .blocks import Block
-from .expressions import Expressions, is_mask, number
+from .expressions import Expressions, is_mask, number, stores_masks
 from .flags import Flags, span
 from .nodes import Node, walk
 from .schedule import Branch, Scope, Statement
 from .storage import GROUP, WORD, Word, ones, padded
-from .unit import Check, Effect, Move, Phase, Write, cone
-from .versions import versions
+from .unit import Check, Effect, Move, Phase, Write
+from .versions import Versions, loops, versions
 
 __all__ = ["BlockFunction", "indented"]
 
@@ -62,33 +62,38 @@ class BlockFunction:
 
         if not self.unit.is_long or self.block.phase is not Phase.EDGE:
             return self._version(self.block)
-        graph, lines = self.unit.graph, []
+        return [line for each in loops(effects) for line in self._versions(each)]
+
+    def _versions(self, effects: list[Effect]) -> list[str]:
+        """Runs the version of a long loop that fits its modes, or else the one that tests them."""
+        c, tested = self.c, []
+
+        def lines(tree: Versions) -> Iterator[str]:
+            if isinstance(tree, list):
+                yield from self._version(Block(Phase.EDGE, tree)) if tree else ()
+                yield "break;"
+            elif tree:
+                tested.append(tree.bit)
+                yield f"if ({c.scalar(tree.bit)}) {{"
+                yield from [*indented(lines(tree.on)), "} else {", *indented(lines(tree.off)), "}"]
+
+        chosen = list(lines(versions(self.unit.graph, effects)))
+        general = self._version(Block(Phase.EDGE, effects))
         c.splats.clear()
-        settings = list(versions(graph, effects))
-        tested = walk((bit for known, _ in settings for bit, _ in known), lambda node: node.args)
-        for node in (node for node in tested if node.op != "const"):
-            lines += [self._declaration(node), *self._compute(node)]
-        names = dict.fromkeys(bit for known, _ in settings for bit, _ in known)
-        places = {bit: at for at, bit in enumerate(names)}
-        setting = " | ".join(f"{c.scalar(bit)} << {at}" for bit, at in places.items())
-        lines.append(f"u64 setting = {setting or 0};")
-        for known, left in sorted(settings, key=lambda each: -len(cone(each[1]))):
-            cared, wanted = (sum(1 << places[b] for b, v in known if v or x) for x in (True, False))
-            version = self._version(Block(Phase.EDGE, left)) if left else []
-            lines += [
-                f"if ((setting & {cared:#x}) == {wanted:#x}) {{",
-                *indented(version),
-                "} else",
-            ]
-        return [*lines, "{", *indented(self._version(self.block)), "}"]
+        nodes = [node for node in walk(tested, lambda node: node.args) if node.op != "const"]
+        tests = [line for n in nodes for line in (self._declaration(n), *self._compute(n))]
+        body = [*tests, "{", *indented(chosen), "}", "{", *indented(general), "}"]
+        return ["do {", *indented(body), "} while (0);"]
 
     def _version(self, block: Block) -> list[str]:
         c, schedule = self.c, block.schedule(self.unit.graph)
-        self._speculated, self._changes, self._stored = schedule.speculated, {}, {}
+        self._changes, self._stored = {}, {}
         c.splats.clear()
+        c.inlined = set() if block.across else _trivial(schedule.scopes, block)
+        self._speculated = set(walk(schedule.speculated, lambda n: n.args * (n in c.inlined)))
         loop = list(self._steps(schedule.varying))  # first, to learn which splats it needs
         once = list(self._steps(schedule.uniform))
-        nodes = [item for item in schedule.scopes if isinstance(item, Node)]
+        nodes = [x for x in schedule.scopes if isinstance(x, Node) and x not in c.inlined]
         return [
             *(self._declaration(node) for node in nodes if not node.varying),
             *(
@@ -104,8 +109,9 @@ class BlockFunction:
         """Whether a varying output is a register as it stands."""
         load, pitch = write.value, self.unit.pitch
         is_register = load.varying and load.op == "load" and not load.args
-        is_output = self.block.phase is Phase.OUTPUT
-        return is_output and is_register and pitch(load.detail.array) == pitch(write.word.array)
+        if self.block.phase is not Phase.OUTPUT or not is_register or load.detail.array.holds_masks:
+            return False
+        return write.word.half is None and pitch(load.detail.array) == pitch(write.word.array)
 
     def _loop(self, nodes: list[Node], steps: list[str]) -> list[str]:
         """A gang wakes each copy for its own changes. A vector unit wakes as a whole."""
@@ -115,14 +121,12 @@ class BlockFunction:
         declarations, wakes = [], []
         for (kind, wake), name in self._changes.items():
             declarations.append(f"{kind}{bits} {name} = {{0}};")
-            changed = f"test{bits}({name}, {name})" if kind == "v" else name
+            changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
             if self._ganged:
-                copies = f"copies{bits}({changed}, i, {count}) << i * {size} % {GROUP}"
-                wakes.append(f"{{ u64 bit = {copies}; if (bit) {{{wake} }} }}")
-            else:
-                wakes.append(
-                    f"if ({changed if kind == 'u' else f'any{bits}({changed})'}) {{{wake} }}"
-                )
+                mask = f"nonzero{bits}({name})" if kind == "v" else name
+                copies = f"copies{bits}({mask}, i, {count}) << i * {size} % {GROUP}"
+                wake = f" u64 bit = {copies};{f' if (bit) {{{wake} }}' if count % GROUP else wake}"
+            wakes.append(f"if ({changed}) {{{wake} }}")
         if self._ganged:
             ends = f"i * {size} < {count} && i * {size} < {GROUP} * (g + 1)"
             head = f"for (u64 i = g * {GROUP} / {size}; {ends}; i++) {{"
@@ -162,14 +166,15 @@ class BlockFunction:
                 bit, value = step.condition
                 if bit.varying:
                     met = f"any{c.bits}({'' if value else '~'}{c.mask(bit)})"
-                    yield f"if (RARELY({met})) {{" if self.unit.is_long else f"if ({met}) {{"
+                    is_rare = self.unit.is_long and value
+                    yield f"if (RARELY({met})) {{" if is_rare else f"if ({met}) {{"
                 else:
                     yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
                 scope = (*outer, step.condition)
                 yield from indented([*self._open_gate(scope), *self._steps(step.steps, scope)])
                 yield "}"
             elif isinstance(step, Node):
-                yield from self._compute(step)
+                yield from () if step in c.inlined else self._compute(step)
             elif isinstance(step, Write):
                 yield self._write_vector(step) if step.varying else self._write(step)
             elif isinstance(step, Move):
@@ -215,8 +220,9 @@ class BlockFunction:
         c, wake = self.c, self.flags.wake(write.writes)
         word, value = c.location(write.word, write.row), c.scalar(write.value)
         if write.word.varying:
-            changes = f"set_element{self.unit.pitch(write.word.array)}({word}, copy, {value})"
-            return f"if ({changes}) {{{wake} }}"
+            changed, words = self._together.setdefault(wake, (f"differs{len(self._together)}", []))
+            words.append(write.word)
+            return f"{changed} |= {c.write(write.word, write.row, value)};"
         mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
         merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
         is_reset = write.value.op == "const" and len(write.guard) == write.resets > 0
@@ -225,6 +231,8 @@ class BlockFunction:
             key = str([bit.id for bit, _ in write.guard]) if is_reset else wake
             changed, words = self._together.setdefault(key, (f"differs{len(self._together)}", []))
             words.append(write.word)
+            if write.row and len(write.guard) > write.resets:  # it all but always changes the row
+                return f"{word} = {merged}; {changed} = 1;"
             if write.word.child and self._stored.setdefault((value, wake), word) != word:
                 return f"{word} = {value};"  # an input that always equals an earlier one
             return f"{{ u64 new = {merged}; {changed} |= {word} ^ new; {word} = new; }}"
@@ -235,20 +243,20 @@ class BlockFunction:
         return f"if ({changes}) {{ {logged}{wake} }}"
 
     def _write_vector(self, write: Write) -> str:
-        c, word, pitch = self.c, write.word, self.unit.pitch(write.word.array)
-        kind, place = "m" if is_mask(pitch) else "v", c.location(word, write.row)
-        value = c.vector(write.value, pitch)
+        c, word = self.c, write.word
+        kind, width = ("m", 1) if stores_masks(word) else ("v", c.bits)
+        value, place = c.vector(write.value, width), c.access(word, write.row)
         if write.mask:
-            value = f"(old ^ (old ^ {value}) & {c.vector(write.mask, pitch)})"
+            value = f"(old ^ (old ^ {value}) & {c.vector(write.mask, width)})"
         if chosen := self._chosen(write):
-            value = c.blend(chosen, value, "old", pitch)
+            value = c.blend(chosen, value, "old", width)
         # In a vector unit, under an enable or for a wire, comparing costs more than it saves.
         if self.unit.vector and (word in self._enabled or write.phase is Phase.WIRE):
             noted = f"{self._change('u', write)} = 1"
         else:
             noted = f"{self._change(kind, write)} |= old ^ new"
-        loaded = f"{kind}{c.bits} old = load{c.bits}_{pitch}({place}, i), new = {value}"
-        return f"{{ {loaded}; store{c.bits}_{pitch}({place}, i, new); {noted}; }}"
+        loaded = f"{kind}{c.bits} old = load{place}), new = {value}"
+        return f"{{ {loaded}; store{place}, new); {noted}; }}"
 
     def _chosen(self, effect: Effect) -> str:
         """The mask of the copies that meet an effect's varying conditions, if it has any."""
@@ -276,6 +284,19 @@ class BlockFunction:
         chosen = self._chosen(check) or c.mask(self.unit.graph.one)
         failed = f"copies{c.bits}({chosen}, i, {self.unit.count})"
         return f"{{ u64 failed = {failed}; if (RARELY(failed)) {{ {report} }} }}"
+
+
+def _trivial(items: Iterable[Node | Effect], block: Block) -> set[Node]:
+    """Values that cost less to make again than to keep, since few uses of them are ever reached."""
+    overwritten = block.writes - block.deferred
+
+    def is_trivial(node: Node) -> bool:
+        if node.op == "load":
+            return not node.args and node.detail not in overwritten
+        compares = node.op in ("eq", "lt") and any(arg.op == "const" for arg in node.args)
+        return compares or node.op in ("slice", "not")
+
+    return {item for item in items if isinstance(item, Node) and is_trivial(item)}
 
 
 def _length(node: Node) -> int:

@@ -16,13 +16,14 @@ from .blocks import merge_groups
 from .graph import Graph
 from .nodes import Node, walk
 from .simplify import Uses, with_new_roots
-from .storage import NARROW, Array, Word
+from .storage import HALF, Array, Word
 from .unit import Effect, Phase, Unit, Write, cone
 
 __all__ = ["MOST_GANG_BITS", "MOST_GANG_ROWS", "form_gang"]
 
-MOST_GANG_BITS = 6 * NARROW  # a value up to this long is cut into narrow words, and so can join
+MOST_GANG_BITS = 192  # a value up to this long is cut into narrow words, and so can join
 MOST_GANG_ROWS = 8  # of a memory in the gang, where a read costs an operation for each row
+_COSTLY = 32  # operations
 _VECTOR_OPS = {"slice", "fill", "not", "add", "sub", "mul", "shl", "shr", "and", "or", "xor"}
 _VECTOR_OPS |= {"eq", "lt", "mux"}
 
@@ -30,14 +31,14 @@ _VECTOR_OPS |= {"eq", "lt", "mux"}
 def form_gang(unit: Unit) -> None:
     """Moves what it can of a unit's effects to a graph across its copies."""
     for array in unit.arrays:
-        array.varying = array.width <= NARROW and array.rows <= MOST_GANG_ROWS
+        array.varying = array.width <= HALF and array.rows <= MOST_GANG_ROWS
     _Gang(unit).form()
 
 
 class _Gang:
     def __init__(self, unit: Unit) -> None:
         self.unit = unit
-        self.graph = Graph(across=True)
+        self.graph = Graph(across=True, size=HALF)
         ports = (port for port in unit.ports.values() if port.count == 1)
         shared = {word for port in ports for word in port.inner}
         self.uniform: set[Node] = set()  # the same in every copy
@@ -66,11 +67,11 @@ class _Gang:
 
     def _is_vector_op(self, node: Node) -> bool:
         is_op = node.op in _VECTOR_OPS or (node.op == "load" and node.detail.varying)
-        return is_op and node.reach <= NARROW
+        return is_op and node.reach <= HALF
 
     def _vectors(self, effects: list[Effect]) -> set[Node]:
         """The nodes behind some effects that the gang can compute from what it has."""
-        found = {node for node in self.uniform if node.width <= NARROW} | set(self.imports)
+        found = {node for node in self.uniform if node.width <= HALF} | set(self.imports)
         for node in cone(effects):
             if self._is_vector_op(node) and found.issuperset(node.args):
                 found.add(node)
@@ -167,11 +168,11 @@ class _Gang:
 def _is_narrow(effect: Effect) -> bool:
     if effect.writes:
         return effect.writes[0].varying
-    return all(arg.width <= NARROW for arg in effect.args)
+    return all(arg.width <= HALF for arg in effect.args)
 
 
 def _is_costly(node: Node) -> bool:
-    return len(walk([node], lambda each: each.args)) > NARROW
+    return len(walk([node], lambda each: each.args)) > _COSTLY
 
 
 def _behind(effects: list[Effect], is_leaf: Callable[[Node], bool]) -> list[Node]:

@@ -1,10 +1,9 @@
 """Builds the word-level graph. Nodes are shared and simplified as they are made."""
 
-from collections.abc import Callable
 from typing import Any
 
 from .nodes import Node
-from .storage import WORD, Word, ones
+from .storage import NARROW, WORD, Word, ones
 
 __all__ = ["Graph"]
 
@@ -12,12 +11,15 @@ __all__ = ["Graph"]
 class Graph:
     """Equal requests give the same node, and constants fold.
 
-    A graph `across` the copies of a unit loads their varying words as vectors.
+    A graph `across` the copies of a unit loads their varying words as vectors. No
+    simplification makes an operation on words of `size` bits wider than that.
     """
 
-    def __init__(self, *, across: bool = False) -> None:
+    def __init__(self, *, across: bool = False, size: int = NARROW) -> None:
         self.across = across
+        self.size = size
         self.nodes: list[Node] = []
+        self.origins: dict[Node, tuple[int, ...]] = {}  # the bits of those that only gather some
         self._known: dict[tuple[Any, ...], Node] = {}
         self.zero = self.const(0)
         self.one = self.const(1)
@@ -95,7 +97,7 @@ class Graph:
             return a
         if _opposite(a, b) or (b is self.one and a.width == 1):
             return self.one
-        return self._switched(self.or_, a, b) or self.node("or", (a, b), max(a.width, b.width))
+        return self.node("or", (a, b), max(a.width, b.width))
 
     def xor(self, a: Node, b: Node) -> Node:
         a, b = _constant_last(a, b)
@@ -105,14 +107,7 @@ class Graph:
             return a
         if b is self.one and a.width == 1:
             return self.not_(a)
-        return self._switched(self.xor, a, b) or self.node("xor", (a, b), max(a.width, b.width))
-
-    def _switched(self, operation: Callable[[Node, Node], Node], a: Node, b: Node) -> Node | None:
-        """A vector does an operation under a mask sooner than it makes a number of the mask."""
-        is_switch = b.op == "fill" or (b.op == "shl" and b.args[1].op == "const" and not b.detail)
-        if is_switch and b.varying and b.args[0].width == 1 and a.width > 1:
-            return self.mux(b.args[0], operation(a, self.const(b.limit)), a)
-        return None
+        return self.node("xor", (a, b), max(a.width, b.width))
 
     def either(self, bit: Node, a: Node, b: Node) -> Node:
         """`mux` for bits, in plain logic where that is simpler."""
@@ -161,7 +156,7 @@ class Graph:
         """`limit` is the largest result, were it not cut to `width`."""
         natural = limit.bit_length()
         if natural > width and op != "shl":
-            a, b = _uncut(a, width), _uncut(b, width)
+            a, b = _uncut(a, width, self.size), _uncut(b, width, self.size)
         return _at_most(self.node(op, (a, b), min(natural, width), natural > width), limit)
 
     def eq(self, a: Node, b: Node) -> Node:
@@ -221,7 +216,7 @@ def _at_most(node: Node, limit: int) -> Node:
     return node
 
 
-def _uncut(a: Node, width: int) -> Node:
+def _uncut(a: Node, width: int, size: int) -> Node:
     """An operand whose bits from `width` up do not matter need not have them cleared."""
     is_cut = a.op == "slice" and a.detail == 0 and a.width >= width
-    return a.args[0] if is_cut and a.args[0].width <= WORD // 2 else a
+    return a.args[0] if is_cut and a.args[0].width <= size else a

@@ -12,7 +12,7 @@ from .graph import Graph
 from .netlist import Definition, Piece
 from .nodes import Literal, Node
 from .operators import Operators
-from .storage import NARROW, Word
+from .storage import Word
 
 __all__ = ["Choice", "Logic"]
 
@@ -22,7 +22,7 @@ Choice = tuple[Sequence[Literal], Node]  # a value, and the conditions for assig
 class Logic:
     """The value of each net of a definition. Those of ports and registers are given by `drive`.
 
-    Values of up to `narrow_up_to` bits are computed and stored in words that fit a gang's vectors.
+    Values of up to `narrow_up_to` bits are computed and stored in words of the graph's `size`.
     """
 
     def __init__(self, definition: Definition, graph: Graph, *, narrow_up_to: int = 0) -> None:
@@ -30,7 +30,7 @@ class Logic:
         self.graph = graph
         self.operators = Operators(self.graph)
         self.narrow_up_to = narrow_up_to
-        self._narrow = Operators(self.graph, NARROW)
+        self._narrow = Operators(self.graph, graph.size)
         self.memories: dict[int, list[Word]] = {}  # the columns of each, by its cell
         self._bits = {0: 0, 1: 1}
         self._translated: set[Piece] = set()

@@ -13,13 +13,14 @@ from .logic import Logic
 from .netlist import Definition, nets_of
 from .simplify import simplify
 from .state import State, split
-from .storage import Port, Word, identifier
+from .storage import HALF, NARROW, WORD, Port, Word, identifier
 from .unit import Child, Face, Phase, Unit, Write, cone
 from .wires import cut_input_wires, cut_wires
 
 __all__ = ["lower"]
 
 _FEWEST_COPIES = 4  # in a vector: fewer are faster one at a time
+_WORTH_CUTTING = 0.8  # of the work, which narrower elements may leave
 _PROPERTIES = (nir.SyncProperty, nir.AsyncProperty)
 _SINKS = (nir.FlipFlop, nir.SyncReadPort, nir.SyncWritePort, nir.Instance, *_PROPERTIES)
 
@@ -33,33 +34,51 @@ def lower(
 ) -> Unit:
     """The unit for the top of a design, or for the copies in `array`."""
 
-    def lowered(*, vector: bool, ganged: bool = False, varying: Collection[str] = ()) -> Unit:
-        logic = Logic(definition, Graph(across=vector), narrow_up_to=MOST_GANG_BITS * ganged)
+    def lowered(size: int, *, vector: bool, varying: Collection[str] = ()) -> Unit:
+        """With values cut into words of `size` bits."""
+        graph = Graph(across=vector, size=min(size, NARROW))
+        logic = Logic(definition, graph, narrow_up_to=MOST_GANG_BITS * (size < WORD))
         unit = Unit(name, array, parents, vector, logic)
         _Lowering(unit, children).run(varying)
         return unit
 
-    many = array is not None and array.count >= _FEWEST_COPIES
-    if many and not children:
-        # State is uniform until something varying is found to be written to it.
+    def vectors(size: int) -> Unit | None:
+        """State is uniform until something varying is found to be written to it."""
         varying: set[str] = set()
         while True:
-            unit = lowered(vector=True, varying=varying)
+            unit = lowered(size, vector=True, varying=varying)
             writers = (e for e in unit.effects if any(root.varying for root in e.roots))
             found = {word.array.name for effect in writers for word in effect.writes}
             if found <= varying:
                 break
             varying |= found
-        if _shares_addresses(unit):
-            simplify(unit)
-            if unit.is_long:
-                cut_input_wires(unit)
-            return unit
+        if not _shares_addresses(unit):
+            return None
+        simplify(unit)
+        return unit
+
+    many = array is not None and array.count >= _FEWEST_COPIES
+    if many and not children and (unit := vectors(WORD)):
+        # A few wide values should not make every vector hold half as many copies.
+        while unit.element_bits > HALF:
+            narrower = vectors(unit.element_bits // 2)
+            if not narrower or _work(narrower) >= _WORTH_CUTTING * _work(unit):
+                break
+            unit = narrower
+        if unit.is_long:
+            cut_input_wires(unit)
+        return unit
     ganged = many and parents == 1
-    unit = lowered(vector=False, ganged=ganged)
+    unit = lowered(HALF if ganged else WORD, vector=False)
     simplify(unit)
     (form_gang if ganged else cut_wires)(unit)
     return unit
+
+
+def _work(unit: Unit) -> int:
+    """The operations of a cycle, on vectors of 256 bits."""
+    vectors = -(-unit.count * unit.element_bits // 256)
+    return vectors * sum(node.varying for node in cone(unit.effects))
 
 
 def _shares_addresses(unit: Unit) -> bool:
@@ -109,7 +128,8 @@ class _Lowering:
             shared = unit.origin is None or name == RESET or name in unit.origin.shared
             vector = not shared and (unit.vector or len(signal) <= self.logic.narrow_up_to)
             label, count = identifier(f"p{len(unit.ports)}_{name}"), 1 if shared else unit.count
-            port = unit.ports[name] = Port(unit.name, label, len(signal), count, vector=vector)
+            port = Port(unit.name, label, len(signal), count, vector, unit.graph.size)
+            unit.ports[name] = port
             nets = self.definition.nets(signal)
             if inward:
                 self.logic.drive(nets, [b for word in port.inner for b in self.logic.load(word)])
@@ -120,8 +140,7 @@ class _Lowering:
     def _declare_child(self, index: int, cell: Any) -> Child:
         array, face = self.children[cell.parameters["unit"]]
         child = Child(face.name, array, self.unit.instances, face.vector, face)
-        for name, (label, width, count, vector) in face.ports.items():
-            child.ports[name] = Port(face.name, label, width, count, vector=vector)
+        child.ports = {name: Port(face.name, *shape) for name, shape in face.ports.items()}
         for port, (start, width) in cell.ports_o.items():
             nets = nets_of(index, start, start + width)
             for word, places in child.ports[port].outer:

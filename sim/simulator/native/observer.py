@@ -175,8 +175,8 @@ class Observer:
             memory, _, row = name.rpartition(".")
             return *self._top.find(memory, "memories"), int(row)
 
-    def addresses(self, name: str, bits: range) -> list[int]:
-        """Where some bits of a register, or of a row of a memory, lie in the state."""
+    def addresses(self, name: str, bits: range) -> list[range]:
+        """The bits of the state that hold each of some bits of a register or of a memory's row."""
         copy, signal, row = self._locate(name)
         if row is None:
             entries = [(copy.entry(signal[at] // WORD), signal[at] % WORD) for at in bits]
@@ -191,7 +191,8 @@ class Observer:
                 f"the native engine keeps one {name} for all the copies, in which it is always "
                 "equal; the amaranth engine can deposit there"
             )
-        return [copy.address(place) + (row or 0) * place["row"] + at for place, at in places]
+        starts = ((copy.address(p) + (row or 0) * p["row"] + at, p) for p, at in places)
+        return [range(at, at + (place["copy"] if "mask" in place else 1)) for at, place in starts]
 
 
 def _is_logic(words: list[Node]) -> bool:

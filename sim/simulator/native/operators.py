@@ -94,8 +94,11 @@ class Operators(Wiring):
         for span, x, y in zip(chunks(len(a), self.size), self.words(a), self.words(b), strict=True):
             partial = g.add(x, y, len(span))
             words.append(g.add(partial, carry, len(span)))
-            carry = g.or_(g.lt(partial, x), g.lt(words[-1], carry))
+            carry = g.or_(self._carry(partial, x, y), self._carry(words[-1], carry, partial))
         return self.join(words, len(a))
+
+    def _carry(self, total: Node, a: Node, b: Node) -> Node:
+        return self.graph.lt(total, a) if a.limit + b.limit >> self.size else self.graph.zero
 
     def subtract(self, a: Bits, b: Bits) -> Bits:
         g = self.graph

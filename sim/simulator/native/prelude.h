@@ -77,7 +77,7 @@ INLINE u64 at_bit(const u64 *table, u64 bit) {
     INLINE u64 set_element##pitch(u64 *array, u64 copy, u64 value) {                               \
         u64 old = element##pitch(array, copy);                                                     \
         ((alias##pitch *)array)[copy] = value;                                                     \
-        return old ^ value;                                                                        \
+        return old ^ (u##pitch)value;                                                              \
     }
 
 ELEMENTS(8)

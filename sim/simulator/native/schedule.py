@@ -1,7 +1,7 @@
 """Orders a block's work, and nests it under the conditions that make it necessary.
 
-A value that is only used when an enable is set, or by one side of a multiplexer, is only computed
-then. Under a varying condition, a vector of copies is computed if any one of them meets it.
+A value that is only used when an enable is set, or by one side of a multiplexer or of an `and`, is
+only computed then. Under a varying condition, a vector is computed if any of its copies meets it.
 """
 
 from collections import Counter, defaultdict
@@ -17,7 +17,7 @@ __all__ = ["Branch", "Schedule", "Scope", "Statement"]
 _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What
 # a condition switches on tends to be the exception, and what it switches off the rule.
-_WORTH_A_VARYING_BRANCH = {True: 12, False: 48}
+_WORTH_A_VARYING_BRANCH = {True: 16, False: 96}
 _WORTH_A_BRANCH_IN_A_GANG = 64  # its copies seldom all agree
 _WORTH_REOPENING = 5  # for each separate piece of a branch
 _MOST_TESTS = 4
@@ -53,7 +53,7 @@ class Schedule:
 
         self.speculated: set[Node] = set()  # may be read where they were not computed
         for node in self._nodes:
-            if node.op == "mux" and node.args[0].varying and node in self.scopes:
+            if (_blends(node) or _short_circuits(node)) and node in self.scopes:
                 depth = len(self.scopes[node])
                 self.speculated.update(a for a in node.args if len(self.scopes.get(a, ())) > depth)
         self._needs = self._dependencies()
@@ -99,6 +99,11 @@ class Schedule:
                         use(arm, scope)
                     elif arm.op != "const":
                         use(arm, enter(scope, list(filter(worthwhile, _tests(bit, side)))))
+            elif _short_circuits(node):
+                first, second = node.args
+                use(first, scope)
+                tests = _tests(first, node.op == "and")
+                use(second, enter(scope, list(filter(worthwhile, tests))))
             else:
                 for arg in node.args:
                     use(arg, scope)
@@ -118,7 +123,7 @@ class Schedule:
                 needs[item] += earlier[word]
                 earlier[word].append(item)
         for node in self._nodes:  # so that a branch comes right before the blends that end it
-            if node.op == "mux" and node.args[1] in self.speculated and node in needs:
+            if _blends(node) and node.args[1] in self.speculated and node in needs:
                 _, then, otherwise = node.args
                 if otherwise in needs and otherwise.id < then.id:
                     needs[then].append(otherwise)
@@ -168,6 +173,16 @@ def _price(literal: Literal, ganged: bool) -> int:
     if bit.varying and ganged:
         return _WORTH_A_BRANCH_IN_A_GANG
     return _WORTH_A_VARYING_BRANCH[value] if bit.varying else _WORTH_A_BRANCH
+
+
+def _blends(node: Node) -> bool:
+    return node.op == "mux" and node.args[0].varying
+
+
+def _short_circuits(node: Node) -> bool:
+    """Whether its second operand matters only for one value of its first."""
+    is_logic = node.op in ("and", "or") and not node.varying
+    return is_logic and all(arg.width == 1 and arg.op != "const" for arg in node.args)
 
 
 def _inputs(item: Item) -> tuple[Node, ...]:

@@ -10,7 +10,7 @@ from .gang import MOST_GANG_ROWS
 from .logic import Logic
 from .netlist import Piece, fields, nets_of
 from .nodes import Literal, Node, literals, walk
-from .storage import NARROW, WORD, Array, Word, chunks, identifier, ones
+from .storage import WORD, Array, Word, chunks, identifier, ones
 from .unit import Phase, Unit, Write
 
 __all__ = ["State", "split"]
@@ -62,10 +62,10 @@ class State:
                 self._write_memory(cell)
 
     def _allocate(self, name: str, rows: int, width: int, init: Sequence[int]) -> list[Word]:
-        if NARROW < width <= self.logic.narrow_up_to and rows <= MOST_GANG_ROWS:
+        if self.graph.size < width <= self.logic.narrow_up_to and rows <= MOST_GANG_ROWS:
             return [
                 word
-                for bits in chunks(width, NARROW)
+                for bits in chunks(width, self.graph.size)
                 for word in self._allocate(
                     f"x{bits.start}_{name}", rows, len(bits), [row >> bits.start for row in init]
                 )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 __all__ = [
     "GROUP",
+    "HALF",
     "NARROW",
     "WORD",
     "Array",
@@ -19,7 +20,8 @@ __all__ = [
 
 WORD = 64
 NARROW = 32  # bits in the elements of most vectors
-GROUP = 16  # copies in the widest vector: 32-bit elements in 512 bits
+HALF = 16  # in those of control logic
+GROUP = 16  # the most copies in a vector
 _PITCHES = (1, 8, 16, 32)  # element sizes that a vector can load from and store to packed words
 
 
@@ -57,6 +59,11 @@ class Array:
     def columns(self) -> int:
         return len(chunks(self.width))
 
+    @property
+    def holds_masks(self) -> bool:
+        """A varying bit fills its element with ones or zeros, so that it loads as it is used."""
+        return self.varying and self.width == 1 and not self.pitch
+
 
 @dataclass(eq=False)
 class Word:
@@ -71,6 +78,7 @@ class Word:
     width: int
     row: int = 0
     child: str = ""
+    half: int | None = None  # 0 or 1, if it is only the lower or upper half of a port's column
     peers: list["Word"] = field(default_factory=list, repr=False)
 
     @property
@@ -89,13 +97,17 @@ class Port:
     `inner` are the words that a copy sees, lowest first. `outer` are those that the parent sees,
     each with the place of every one of its bits in the copies' concatenated values (None for
     padding). A `vector` port is cut into columns of 32 bits or less, each packed across copies.
+    A unit whose words have a `size` of 16 bits sees the halves of such a column.
     """
 
-    def __init__(self, unit: str, name: str, width: int, count: int, *, vector: bool) -> None:
+    def __init__(
+        self, unit: str, name: str, width: int, count: int, vector: bool, size: int
+    ) -> None:
         self.name = name
         self.width = width
         self.count = count
         self.vector = vector
+        self.size = size
         self.arrays: list[Array] = []
         self.inner: list[Word] = []
         self.outer: list[tuple[Word, Sequence[int | None]]] = []
@@ -112,22 +124,28 @@ class Port:
             self.inner.append(Word(array, column, len(bits)))
             for row in range(self.count):
                 places = [row * self.width + bit for bit in bits]
-                self._expose(Word(array, column, len(bits), row, unit), places)
+                self._expose(Word(array, column, len(bits), row, unit), places, self.inner[-1:])
 
     def _add_packed(self, unit: str, name: str, bits: range) -> None:
         pitch = next(pitch for pitch in _PITCHES if pitch >= len(bits))
         array = Array(name, 1, padded(self.count) * pitch, varying=True, pitch=pitch)
         self.arrays.append(array)
-        self.inner.append(Word(array, 0, len(bits)))
+        parts = chunks(len(bits), self.size)
+        inner = [Word(array, 0, len(part)) for part in parts]
+        for half, word in enumerate(inner if len(inner) > 1 else ()):
+            word.half = half
+        self.inner += inner
         places = [
             copy * self.width + bits[bit] if bit < len(bits) else None
             for copy in range(self.count)
             for bit in range(pitch)
         ]
         for column, span in enumerate(chunks(len(places))):
-            self._expose(Word(array, column, WORD, child=unit), places[span.start : span.stop])
+            word = Word(array, column, WORD, child=unit)
+            self._expose(word, places[span.start : span.stop], inner)
 
-    def _expose(self, word: Word, places: Sequence[int | None]) -> None:
-        word.peers.append(self.inner[-1])
-        self.inner[-1].peers.append(word)
+    def _expose(self, word: Word, places: Sequence[int | None], inner: list[Word]) -> None:
+        word.peers += inner
+        for each in inner:
+            each.peers.append(word)
         self.outer.append((word, places))

@@ -10,7 +10,7 @@ from ....hdl.replicate import Replicated
 from .graph import Graph
 from .logic import Logic
 from .nodes import Literal, Node, walk
-from .storage import GROUP, NARROW, WORD, Array, Port, Word
+from .storage import GROUP, HALF, NARROW, WORD, Array, Port, Word
 
 __all__ = ["Check", "Child", "Copies", "Effect", "Face", "Move", "Phase", "Unit", "Write", "cone"]
 
@@ -108,7 +108,7 @@ class Face(NamedTuple):
     name: str
     vector: bool
     flag_words: int
-    ports: dict[str, tuple[str, int, int, bool]]  # the name in C, width, count and `vector`
+    ports: dict[str, tuple[str, int, int, bool, int]]  # the arguments of each `Port`
     readers: dict[str, list[list[tuple[int, int]]]]  # for each word of a port, the flags it wakes
 
 
@@ -164,12 +164,13 @@ class Unit(Copies):
     def element_bits(self) -> int:
         """The narrowest vector element that holds every varying value."""
         stored = [array.width for array in self.arrays if array.varying]
+        stored += [w.width for port in self.ports.values() if port.vector for w in port.inner]
         reaches = [node.reach for node in cone(self.effects) if node.varying]
-        return WORD if max([0, *stored, *reaches]) > NARROW else NARROW
+        return next(bits for bits in (HALF, NARROW, WORD) if bits >= max([0, *stored, *reaches]))
 
     def pitch(self, array: Array) -> int:
         """The bits from one copy's value to the next in a varying array."""
-        return array.pitch or (1 if array.width == 1 else self.element_bits)
+        return array.pitch or self.element_bits
 
 
 def cone(effects: list[Effect]) -> list[Node]:

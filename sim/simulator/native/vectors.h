@@ -1,5 +1,6 @@
-/* Vectors of 32-bit and 64-bit elements (v32, v64), as wide as the target's own, and masks with a
- * truth value for each element (m32, m64). `&`, `|`, `^` and `~` work on both. */
+/* Vectors of 16-bit, 32-bit and 64-bit elements (v16, v32, v64), as wide as the target's own but of
+ * at most GROUP elements, and masks with a truth value for each element (m16, m32, m64). `&`, `|`,
+ * `^` and `~` work on both. */
 #if defined(__AVX512BW__) && defined(__AVX512DQ__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
@@ -9,16 +10,23 @@
 #endif
 
 #define VECTOR(type, bytes) type __attribute__((vector_size(bytes)))
-#define TYPES(bits)                                                                                \
-    enum { ELEMENTS##bits = 8 * VECTOR_BYTES / bits };                                             \
-    typedef VECTOR(u##bits v##bits, VECTOR_BYTES);                                                 \
+#define TYPES(bits, signed_type, bytes)                                                            \
+    enum { ELEMENTS##bits = 8 * (bytes) / bits };                                                  \
+    typedef VECTOR(u##bits v##bits, bytes);                                                        \
+    typedef VECTOR(signed_type s##bits, bytes);                                                    \
     INLINE v##bits splat##bits(u64 value) { return (v##bits){0} + (u##bits)value; }
 
-TYPES(32)
-TYPES(64)
-typedef VECTOR(short s16, VECTOR_BYTES);
-typedef VECTOR(int s32, VECTOR_BYTES);
-typedef VECTOR(long long s64, VECTOR_BYTES);
+TYPES(16, short, VECTOR_BYTES > 16 ? 32 : 16)
+TYPES(32, int, VECTOR_BYTES)
+TYPES(64, long long, VECTOR_BYTES)
+typedef VECTOR(short shorts, VECTOR_BYTES);
+typedef VECTOR(u32 pairs, sizeof(v16)) __attribute__((aligned(1), may_alias)); /* of 16 bits each */
+
+#ifdef __clang__
+#define SHUFFLE __builtin_shufflevector
+#else /* which gcc has only from version 12 */
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (__typeof__(a)){__VA_ARGS__})
+#endif
 
 /* Given a true constant, gcc 12 builds the vector anew in every iteration of a long loop. */
 #define CONSTANT(bits, name, value)                                                                \
@@ -27,7 +35,75 @@ typedef VECTOR(long long s64, VECTOR_BYTES);
         v##bits vector;                                                                            \
     } name = {{[0 ... ELEMENTS##bits - 1] = value}}
 
-#if defined(__AVX512BW__) && defined(__AVX512DQ__)
+/* A mask as a vector, with all ones or all zeros in each element. */
+#ifdef __AVX2__
+typedef VECTOR(short half_shorts, 16);
+typedef VECTOR(char s8, 32);
+typedef VECTOR(long long quads, 32);
+typedef VECTOR(float f32, 32);
+typedef VECTOR(double f64, 32);
+#define SIGNS(bits, mask) SIGNS##bits(mask)
+#define SIGNS16(mask)                                                                              \
+    __builtin_ia32_pmovmskb128(__builtin_ia32_packsswb128(                                         \
+        (half_shorts)__builtin_ia32_extract128i256((quads)mask, 0),                                \
+        (half_shorts)__builtin_ia32_extract128i256((quads)mask, 1)))
+#define SIGNS32(mask) __builtin_ia32_movmskps256((f32)mask)
+#define SIGNS64(mask) __builtin_ia32_movmskpd256((f64)mask)
+#define ANY(bits, mask) __builtin_ia32_pmovmskb256((s8)mask)
+#define SOME(bits, a) !__builtin_ia32_ptestz256((quads)a, (quads)a)
+#else
+#define SIGNS(bits, mask)                                                                          \
+    ({                                                                                             \
+        u64 signs = 0;                                                                             \
+        v##bits weighted = mask & weights##bits();                                                 \
+        UNROLLED for (int k = 0; k < ELEMENTS##bits; k++) signs |= weighted[k];                    \
+        signs;                                                                                     \
+    })
+#define ANY(bits, mask) SOME(bits, mask)
+#define SOME(bits, a) (((v64)a)[0] | ((v64)a)[1])
+#endif
+#if VECTOR_BYTES == 32 && !defined(__clang__) /* gcc puts a comparison before the builtin */
+#define BLEND(mask, a, b)                                                                          \
+    ({                                                                                             \
+        __asm__("vpblendvb %3, %2, %1, %0" : "=x"(a) : "x"(b), "xm"(a), "x"(mask));                \
+        a;                                                                                         \
+    })
+#else
+#define BLEND(mask, a, b) (mask & a | ~mask & b)
+#endif
+#define VECTOR_MASKS(bits)                                                                         \
+    typedef v##bits m##bits;                                                                       \
+    INLINE v##bits weights##bits(void) {                                                           \
+        static const union {                                                                       \
+            u##bits elements[GROUP];                                                               \
+            v##bits vector;                                                                        \
+        } weights = {{1, 2, 4, 8, 16, 32, 64, 128,                                                 \
+                      256, 512, 1024, 2048, 4096, 8192, 16384, 32768}};                            \
+        return weights.vector;                                                                     \
+    }                                                                                              \
+    INLINE m##bits has##bits(v##bits a, v##bits bit) { return (m##bits)((a & bit) == bit); }       \
+    INLINE m##bits from_bits##bits(u64 set) {                                                      \
+        return has##bits(splat##bits(set), weights##bits());                                       \
+    }                                                                                              \
+    INLINE u64 to_bits##bits(m##bits mask) { return SIGNS(bits, mask); }                           \
+    INLINE m##bits from_filled##bits(v##bits a) { return a; }                                      \
+    INLINE v##bits filled##bits(m##bits mask) { return mask; }                                     \
+    INLINE m##bits mask##bits(u64 bit) { return splat##bits(-bit); }                               \
+    INLINE int any##bits(m##bits mask) { return ANY(bits, mask) != 0; }                            \
+    INLINE int some##bits(v##bits a) { return SOME(bits, a) != 0; }                                \
+    INLINE m##bits nonzero##bits(v##bits a) { return (m##bits)(a != 0); }                          \
+    INLINE m##bits negative##bits(v##bits a) { return (m##bits)((s##bits)a < 0); }                 \
+    INLINE m##bits equal##bits(v##bits a, v##bits b) { return (m##bits)(a == b); }                 \
+    INLINE m##bits less##bits(v##bits a, v##bits b) { return (m##bits)(a < b); }                   \
+    INLINE m##bits less_small##bits(v##bits a, v##bits b) { /* x86 only compares with signs */     \
+        return (m##bits)((s##bits)a < (s##bits)b);                                                 \
+    }                                                                                              \
+    INLINE v##bits blend##bits(m##bits mask, v##bits a, v##bits b) { return BLEND(mask, a, b); }   \
+    INLINE v##bits keep##bits(m##bits mask, v##bits a) { return mask & a; }
+
+VECTOR_MASKS(16)
+
+#if VECTOR_BYTES == 64
 
 /* AVX-512 has registers for masks, with a bit for each element. <immintrin.h> is slow to read. */
 typedef u16 m32;
@@ -38,13 +114,18 @@ typedef u8 m64;
 #else
 #define SELECT(bits, size, mask, a, b) __builtin_ia32_movdqa##bits##_512_mask(a, b, mask)
 #define TEST(size, a, b) __builtin_ia32_ptestm##size##512(a, b, -1)
-#define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd512_mask((s16)a, (s16)b, (s32){0}, -1)
+#define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd512_mask((shorts)a, (shorts)b, (s32){0}, -1)
 #define WIDEN16(halves) __builtin_ia32_pmovzxwd512_mask(halves, (s32){0}, -1)
 #endif
-#define MASKS(bits, size)                                                                          \
+#define REGISTER_MASKS(bits, size)                                                                 \
+    INLINE m##bits has##bits(v##bits a, v##bits b) { return TEST(size, (s##bits)a, (s##bits)b); }  \
     INLINE m##bits from_bits##bits(u64 set) { return set; }                                        \
     INLINE u64 to_bits##bits(m##bits mask) { return mask; }                                        \
     INLINE m##bits mask##bits(u64 bit) { return -bit; }                                            \
+    INLINE m##bits nonzero##bits(v##bits a) { return has##bits(a, a); }                            \
+    INLINE int any##bits(m##bits mask) { return mask != 0; }                                       \
+    INLINE int some##bits(v##bits a) { return any##bits(nonzero##bits(a)); }                       \
+    INLINE m##bits negative##bits(v##bits a) { return nonzero##bits(a >> (bits - 1)); }            \
     INLINE m##bits equal##bits(v##bits a, v##bits b) {                                             \
         return __builtin_ia32_ucmp##size##512_mask((s##bits)a, (s##bits)b, 0, -1);                 \
     }                                                                                              \
@@ -52,75 +133,52 @@ typedef u8 m64;
         return __builtin_ia32_ucmp##size##512_mask((s##bits)a, (s##bits)b, 1, -1);                 \
     }                                                                                              \
     INLINE m##bits less_small##bits(v##bits a, v##bits b) { return less##bits(a, b); }             \
-    INLINE m##bits test##bits(v##bits a, v##bits b) { return TEST(size, (s##bits)a, (s##bits)b); } \
     INLINE v##bits blend##bits(m##bits mask, v##bits a, v##bits b) {                               \
         return (v##bits)SELECT(bits, size, mask, (s##bits)a, (s##bits)b);                          \
     }                                                                                              \
     INLINE v##bits keep##bits(m##bits mask, v##bits a) {                                           \
         return blend##bits(mask, a, (v##bits){0});                                                 \
-    }
+    }                                                                                              \
+    INLINE m##bits from_filled##bits(v##bits a) { return nonzero##bits(a); }                       \
+    INLINE v##bits filled##bits(m##bits mask) { return keep##bits(mask, ~(v##bits){0}); }
+
+REGISTER_MASKS(32, d)
+REGISTER_MASKS(64, q)
 
 #else
 
-/* Elsewhere a mask is a vector, with all ones or all zeros in each element. */
-typedef v32 m32;
-typedef v64 m64;
+VECTOR_MASKS(32)
+VECTOR_MASKS(64)
 #if VECTOR_BYTES == 32
-typedef VECTOR(float f32, 32);
-typedef VECTOR(double f64, 32);
-typedef VECTOR(char s8, 32);
-#define BLEND(mask, a, b) __builtin_ia32_pblendvb256((s8)b, (s8)a, (s8)mask)
-#define SIGNS(bits, mask) SIGNS##bits(mask)
-#define SIGNS32(mask) __builtin_ia32_movmskps256((f32)mask)
-#define SIGNS64(mask) __builtin_ia32_movmskpd256((f64)mask)
-#define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd256((s16)a, (s16)b)
+#define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd256((shorts)a, (shorts)b)
 #ifndef __clang__
 #define WIDEN16(halves) __builtin_ia32_pmovzxwd256(halves)
 #endif
-#else
-#define BLEND(mask, a, b) (mask & a | ~mask & b)
-#define SIGNS(bits, mask)                                                                          \
-    ({                                                                                             \
-        u64 signs = 0;                                                                             \
-        v##bits weighted = mask & weights##bits();                                                 \
-        UNROLLED for (int k = 0; k < ELEMENTS##bits; k++) signs |= weighted[k];                    \
-        signs;                                                                                     \
-    })
-#endif
-#define MASKS(bits, size)                                                                          \
-    INLINE v##bits weights##bits(void) {                                                           \
-        static const union {                                                                       \
-            u##bits elements[8];                                                                   \
-            v##bits vector;                                                                        \
-        } weights = {{1, 2, 4, 8, 16, 32, 64, 128}};                                               \
-        return weights.vector;                                                                     \
-    }                                                                                              \
-    INLINE m##bits from_bits##bits(u64 set) {                                                      \
-        return (m##bits)((splat##bits(set) & weights##bits()) == weights##bits());                 \
-    }                                                                                              \
-    INLINE u64 to_bits##bits(m##bits mask) { return SIGNS(bits, mask); }                           \
-    INLINE m##bits mask##bits(u64 bit) { return splat##bits(-bit); }                               \
-    INLINE m##bits equal##bits(v##bits a, v##bits b) { return (m##bits)(a == b); }                 \
-    INLINE m##bits less##bits(v##bits a, v##bits b) { return (m##bits)(a < b); }                   \
-    INLINE m##bits less_small##bits(v##bits a, v##bits b) { /* x86 only compares with signs */     \
-        return (m##bits)((s##bits)a < (s##bits)b);                                                 \
-    }                                                                                              \
-    INLINE m##bits test##bits(v##bits a, v##bits b) { return (m##bits)((a & b) != 0); }            \
-    INLINE v##bits blend##bits(m##bits mask, v##bits a, v##bits b) {                               \
-        return (v##bits)BLEND(mask, a, b);                                                         \
-    }                                                                                              \
-    INLINE v##bits keep##bits(m##bits mask, v##bits a) { return mask & a; }
-
 #endif
 
-MASKS(32, d)
-MASKS(64, q)
+#endif
 
 #ifndef MULTIPLY_SHORT
 #define MULTIPLY_SHORT(a, b) (a * b)
 #endif
 INLINE v32 multiply_short32(v32 a, v32 b) { return (v32)MULTIPLY_SHORT(a, b); }
 INLINE v64 multiply_short64(v64 a, v64 b) { return (v64)multiply_short32((v32)a, (v32)b); }
+
+/* AVX2 shifts no element narrower than 32 bits by an amount of its own. */
+#if VECTOR_BYTES == 32
+INLINE v16 interleaved(v32 low, v32 high) {
+    return SHUFFLE((v16)low, (v16)high, 0, 17, 2, 19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
+}
+INLINE v16 shl16(v16 a, v16 by) {
+    return interleaved((v32)a << ((v32)by & 15), (v32)a >> 16 << 16 << ((v32)by >> 16));
+}
+INLINE v16 shr16(v16 a, v16 by) {
+    return interleaved(((v32)a & 0xffff) >> ((v32)by & 15), (v32)a >> ((v32)by >> 16));
+}
+#else
+INLINE v16 shl16(v16 a, v16 by) { return a << by; }
+INLINE v16 shr16(v16 a, v16 by) { return a >> by; }
+#endif
 
 /* Moves between vectors and arrays that hold `pitch` bits for each copy. `i` counts vectors. */
 #define ACCESS(bits, pitch)                                                                        \
@@ -135,7 +193,6 @@ INLINE v64 multiply_short64(v64 a, v64 b) { return (v64)multiply_short32((v32)a,
     }
 
 #define OPERATIONS(bits)                                                                           \
-    INLINE int any##bits(m##bits mask) { return to_bits##bits(mask) != 0; }                        \
     INLINE u64 copies##bits(m##bits mask, u64 i, u64 count) { /* less the padding */               \
         u64 left = count - i * ELEMENTS##bits;                                                     \
         return to_bits##bits(mask) & (left < ELEMENTS##bits ? (1u << left) - 1 : ~0u);             \
@@ -161,11 +218,64 @@ INLINE v64 multiply_short64(v64 a, v64 b) { return (v64)multiply_short32((v32)a,
     }                                                                                              \
     ACCESS(bits, 8)                                                                                \
     ACCESS(bits, 16)                                                                               \
-    ACCESS(bits, 32)
+    ACCESS(bits, 32)                                                                               \
+    INLINE m##bits load##bits##_mask(const u64 *array, u64 i) {                                    \
+        return from_filled##bits(((const packed##bits##_##bits *)array)[i]);                       \
+    }                                                                                              \
+    INLINE void store##bits##_mask(u64 *array, u64 i, m##bits mask) {                              \
+        ((packed##bits##_##bits *)array)[i] = filled##bits(mask);                                  \
+    }                                                                                              \
+    HALF(bits, low, 0)                                                                             \
+    HALF(bits, high, 16)
 
+/* The same for half of each 32 bits. */
+#define HALF(bits, name, shift)                                                                    \
+    INLINE v##bits load##bits##_##name(const u64 *array, u64 i) {                                  \
+        return load_half##bits(array, i, shift);                                                   \
+    }                                                                                              \
+    INLINE void store##bits##_##name(u64 *array, u64 i, v##bits value) {                           \
+        store_half##bits(array, i, shift, value);                                                  \
+    }
+#define HALF_BY_ELEMENTS(bits)                                                                     \
+    INLINE v##bits load_half##bits(const u64 *array, u64 i, int shift) {                           \
+        v##bits value;                                                                             \
+        for (int k = 0; k < ELEMENTS##bits; k++)                                                   \
+            value[k] = element16(array, 2 * (i * ELEMENTS##bits + k) + shift / 16);                \
+        return value;                                                                              \
+    }                                                                                              \
+    INLINE void store_half##bits(u64 *array, u64 i, int shift, v##bits value) {                    \
+        for (int k = 0; k < ELEMENTS##bits; k++)                                                   \
+            set_element16(array, 2 * (i * ELEMENTS##bits + k) + shift / 16, value[k]);             \
+    }
+
+#ifdef __AVX2__
+INLINE v16 narrowed(pairs first, pairs second) {
+    typedef VECTOR(int ints, 32);
+    quads mixed = (quads)__builtin_ia32_packusdw256((ints)first, (ints)second);
+    return (v16)SHUFFLE(mixed, mixed, 0, 2, 1, 3);
+}
+INLINE v16 load_half16(const u64 *array, u64 i, int shift) {
+    const pairs *both = (const pairs *)array + 2 * i;
+    return narrowed(both[0] >> shift & 0xffff, both[1] >> shift & 0xffff);
+}
+INLINE void store_half16(u64 *array, u64 i, int shift, v16 value) {
+    pairs *both = (pairs *)array + 2 * i;
+    v16 mixed = (v16)SHUFFLE((quads)value, (quads)value, 0, 2, 1, 3), zero = {0};
+    v16 first = SHUFFLE(mixed, zero, 0, 16, 1, 17, 2, 18, 3, 19, 8, 24, 9, 25, 10, 26, 11, 27);
+    v16 second = SHUFFLE(mixed, zero, 4, 20, 5, 21, 6, 22, 7, 23, 12, 28, 13, 29, 14, 30, 15, 31);
+    both[0] = both[0] & 0xffff0000 >> shift | (pairs)first << shift;
+    both[1] = both[1] & 0xffff0000 >> shift | (pairs)second << shift;
+}
+#else
+HALF_BY_ELEMENTS(16)
+#endif
+HALF_BY_ELEMENTS(32)
+HALF_BY_ELEMENTS(64)
+
+ACCESS(64, 64)
+OPERATIONS(16)
 OPERATIONS(32)
 OPERATIONS(64)
-ACCESS(64, 64)
 
 #ifdef WIDEN16 /* gcc converts each half of the vector on its own */
 typedef VECTOR(short halves, VECTOR_BYTES / 2) __attribute__((aligned(1), may_alias));
@@ -185,7 +295,7 @@ INLINE u64 move(u64 *to, const u64 *from, int words) {
         rest |= to[k] ^ from[k];
         to[k] = from[k];
     }
-    return rest | (words >= ELEMENTS64 && any64(test64(changed, changed)));
+    return rest | (words >= ELEMENTS64 && some64(changed));
 }
 
 INLINE void copy_words(u64 *to, const u64 *from, int words) {

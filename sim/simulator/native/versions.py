@@ -5,35 +5,77 @@ most of the time, so only the settings with few conditions set get one.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from .graph import Graph
-from .nodes import Literal, Node, literals
+from .nodes import Node, literals
 from .simplify import with_new_roots
 from .unit import Effect, cone
 
-__all__ = ["versions"]
+__all__ = ["Versions", "loops", "versions"]
 
-_MOST_SET = 2
+_MOST_SET = 3
+_MOST_GROWTH = 16  # of the code; beyond it, one condition fewer may be set
 _MOST_CONDITIONS = 12  # further ones stay in the loop
 
 
-def versions(
-    graph: Graph, effects: list[Effect], known: tuple[Literal, ...] = ()
-) -> Iterator[tuple[tuple[Literal, ...], list[Effect]]]:
-    """Settings that exclude each other, and what is left of the effects under each."""
+class Fork(NamedTuple):
+    bit: Node
+    on: "Versions"
+    off: "Versions"
+
+
+Versions = Fork | list[Effect] | None  # None where a setting has no version
+
+
+def loops(effects: list[Effect]) -> list[list[Effect]]:
+    """Effects that can run first in a loop of their own, so that modes do not multiply; the rest.
+
+    They are those that share no work with the largest effect, and write nothing that others use.
+    """
+
+    def work(some: list[Effect]) -> set[Node]:
+        return {node for node in cone(some) if node.varying and node.op != "load"}
+
+    rest = [max(effects, key=lambda effect: len(work([effect])))]
+    while True:
+        logic = work(rest)
+        words = {w for node in cone(rest) for w in node.words} | {w for e in rest for w in e.writes}
+        tied = [e for e in effects if e in rest or logic & work([e]) or words & set(e.writes)]
+        if len(tied) == len(rest):
+            return [each for each in ([e for e in effects if e not in tied], tied) if each]
+        rest = tied
+
+
+def versions(graph: Graph, effects: list[Effect]) -> Versions:
+    """A tree of tests, with what is left of the effects at each of its leaves."""
+    tree = _tree(graph, effects, _MOST_SET)
+    if _size(tree) > _MOST_GROWTH * _size(effects):
+        return _tree(graph, effects, _MOST_SET - 1)
+    return tree
+
+
+def _size(tree: Versions) -> int:
+    return _size(tree.on) + _size(tree.off) if isinstance(tree, Fork) else len(cone(tree or []))
+
+
+def _tree(graph: Graph, effects: list[Effect], most: int, known: tuple[bool, ...] = ()) -> Versions:
+    if sum(known) > most:
+        return None
     conditions = _conditions(effects)
     if not conditions or len(known) == _MOST_CONDITIONS:
-        yield known, effects
-        return
+        return effects
     [(bit, _)] = conditions.most_common(1)
-    for value in (False, True)[: 1 + (sum(value for _, value in known) < _MOST_SET)]:
+
+    def side(value: bool) -> Versions:
         new = {bit: graph.const(value)}
         for node in cone(effects):
             if node not in new:
                 new[node] = graph.rebuilt(node, tuple(new[arg] for arg in node.args))
         left = [kept for effect in effects if (kept := with_new_roots(effect, new))]
-        yield from versions(graph, left, (*known, (bit, value)))
+        return _tree(graph, left, most, (*known, value))
+
+    return Fork(bit, side(True), side(False))
 
 
 def _conditions(effects: list[Effect]) -> Counter[Node]:

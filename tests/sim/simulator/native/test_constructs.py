@@ -12,6 +12,7 @@ from amaranth.hdl import (
     IOBufferInstance,
     IOPort,
     Module,
+    Mux,
     Print,
     Signal,
     signed,
@@ -225,3 +226,32 @@ def test_a_wide_shift_by_a_signal_that_is_always_zero_moves_nothing():
     with open_engine("native", shifted) as engine:
         engine.set("a", 1 << 98 | 5)
         assert engine.get("y") == 1 << 98 | 5
+
+
+class Narrow(wiring.Component):
+    """All that differs between its copies fits 16 bits, but an output does not."""
+
+    x: In(8)
+    y: Out(8)
+    wide: Out(24)
+
+    def elaborate(self, platform):
+        m = Module()
+        flag = Signal()
+        m.d.sync += [flag.eq(flag | (self.x == 255)), self.y.eq(Mux(flag, ~self.x, self.x))]
+        m.d.comb += self.wide.eq(0xABCDEF)
+        return m
+
+
+def narrow_copies(m, a, y):
+    m.submodules.copies = copies = Replicated(Narrow, 5, name="copy")
+    m.d.comb += [copies.x.eq(a.replicate(5)), y.eq(Cat(copies.y[2], copies.y[3], copies.wide[4]))]
+
+
+def test_narrow_vectors_keep_a_wide_output_and_take_a_deposit_of_one_bit():
+    with open_engine("native", design(narrow_copies, y=40)) as engine:
+        engine.set("a", 0x12)
+        for flag, low in (1, 0x12ED), (0, 0x1212):
+            engine.deposit("copies.copy2.flag", flag)
+            engine.step()
+            assert engine.get("y") == 0xABCDEF << 16 | low

@@ -28,7 +28,7 @@ from anesim.sim.simulator.verilog.hierarchy import Hierarchy
 
 SEEDS = 24
 NESTED = 100  # the first seed of a `NestedDesign`
-TARGET_SEEDS = (0, 2, 3)
+TARGET_SEEDS = (0, 2, 3, 7)
 CYCLES = 60
 WATCH = ["*"]
 
@@ -414,7 +414,8 @@ def test_avx512_compiles_to_its_own_registers(compiler, tmp_path):
     assert "%zmm" in subprocess.check_output(["objdump", "-d", program], text=True)
 
 
-def test_the_designs_for_other_targets_have_gangs_and_elements_of_both_sizes():
+def test_the_designs_for_other_targets_have_gangs_and_elements_of_every_size():
     source = "".join(translated(seed).source for seed in TARGET_SEEDS)
-    assert "i = 0; i * ELEMENTS32" in source and "i = 0; i * ELEMENTS64" in source
+    assert all(f"; i * ELEMENTS{bits} <" in source for bits in (16, 32, 64))
+    assert all(f"= {name}(" in source for name in ("load16_high", "load16_mask"))
     assert re.search(r"BLOCK void \w+_gang\d", source)
