@@ -133,14 +133,14 @@ class Driver:
             if engine.run_until("irq", budget=int(max(0, min(left, _POLL_CYCLES)))):
                 self._serve_interrupt()
                 continue
-            status = self._progress()
-            if left <= _POLL_CYCLES or status.stalled > _HUNG_CYCLES:
+            if left <= _POLL_CYCLES or self.registers.read("Monitor.Stalled") > _HUNG_CYCLES:
+                done = self.registers.read("Monitor.TasksDone")
                 self.reset()
                 why = f"ran out of its {max_cycles} cycles" if left <= _POLL_CYCLES else "hung"
-                raise JobTimeout(f"the job {why} in task {status.tasks_done}")
+                raise JobTimeout(f"the job {why} in task {done}")
             self._drain_log()
             if progress is not None:
-                progress(status)
+                progress(self._progress())
 
         if job.fault is not None:
             raise job.fault

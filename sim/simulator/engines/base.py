@@ -26,6 +26,7 @@ __all__ = ["Engine", "Factory", "RtlAssertionError", "Stretch"]
 Factory = Callable[[], wiring.Component]
 
 _STATE = ("register", "memory")  # the kinds of `Entry` that last from cycle to cycle
+_UNRECORDED = Recording(None, [], [])
 
 
 class Stretch(NamedTuple):
@@ -246,6 +247,8 @@ class Engine(ABC):
         if cycles < 0:
             raise InputError(f"cannot run for {cycles} cycles")
         end = self.cycle + cycles
+        if not (self._calls or self._held or self._tracer.is_following):
+            return self._run(Stretch(end, until, None, _UNRECORDED))
         while True:
             while self._calls and (due := min(self._calls)) <= self.cycle:
                 for function in self._calls.pop(due):

@@ -9,7 +9,7 @@ import subprocess
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from ctypes import c_char_p, c_uint32, c_uint64, c_void_p
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import amaranth
@@ -54,6 +54,14 @@ class _Match(ctypes.Structure):
     """`struct match` in runner.c."""
 
     _fields_ = (("mask", c_char_p), ("bits", c_char_p), ("slot", c_uint32), ("equal", c_uint32))
+
+
+_NO_MATCH = _Match()
+
+
+@lru_cache  # a driver waits for the same few handshakes, thousands of times in a job
+def _packed(mask: int, bits: int, size: int, slot: int, equal: bool) -> _Match:
+    return _Match(mask.to_bytes(size, "little"), bits.to_bytes(size, "little"), slot, equal)
 
 
 class _Runner(ctypes.Structure):
@@ -183,11 +191,9 @@ class CompiledEngine(Engine):
 
     def _match(self, match: Match | None) -> _Match:
         if match is None:
-            return _Match()
+            return _NO_MATCH
         probe, bits, equal = match
-        size = self._bytes[probe.slot]
-        words = (each.to_bytes(size, "little") for each in (probe.mask, bits))
-        return _Match(*words, probe.slot, equal)
+        return _packed(probe.mask, bits, self._bytes[probe.slot], probe.slot, equal)
 
     def _prepare_log(self, slots: list[int]) -> None:
         words = sum(self._bytes[slot] for slot in slots) // 4

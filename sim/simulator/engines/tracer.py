@@ -20,6 +20,10 @@ class Tracer:
         self.listeners: list[Listener] = []
         self.histories: list[History] = []
 
+    @property
+    def is_following(self) -> bool:
+        return bool(self.vcd or self.listeners or self.histories)
+
     def open(
         self,
         path: str | PathLike[str],
