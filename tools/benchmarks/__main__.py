@@ -4,14 +4,14 @@ import click
 
 from anesim.hdl.errors import InputError
 
-from .baseline import baseline
 from .decoding import decoding
-from .engines import scaling, start, verilator
+from .engines import scaling, verilator, verilator2
 from .networks import compiler, resnet
+from .release import builds, release
 from .verdict import verdict
 
 # `verilator` runs in this process and so comes last: a child's peak memory starts at its parent's.
-_ALL = (baseline, start, scaling, resnet, verdict, compiler, decoding, verilator)
+_ALL = (release, builds, scaling, resnet, verdict, compiler, decoding, verilator, verilator2)
 BENCHMARKS = {each.__name__: each for each in _ALL}
 
 

@@ -1,7 +1,5 @@
 """The compiled engines on the full chip. Each benchmark yields the rows of a table."""
 
-import os
-import tempfile
 from collections.abc import Iterator
 from unittest import mock
 
@@ -11,37 +9,31 @@ from .measure import measure
 from .timed import Timed, timed
 from .workloads import WORKLOADS
 
-__all__ = ["scaling", "start", "verilator"]
+__all__ = ["scaling", "verilator", "verilator2"]
 
 _REPEATS = 3
+_SIZES = {"convolution": {"rows": 16}, "matrix-vector": {"rows": 512}, "elementwise": {"rows": 64}}
 
 
 def _convolve(size: dict[str, int]) -> Timed:
     return timed("convolution", "native", **size)
 
 
-def verilator() -> Iterator[list[str]]:
-    """In cycles for each second of wall time, so that a second thread can win."""
-    yield ["Cycles/s", "Cycles", "`verilator`", "With two threads", "`native`", "Ratio to the best"]
+def verilator(threads: int = 1) -> Iterator[list[str]]:
+    """On shortened workloads. It fails unless both engines give the same cycles and bits."""
+    yield ["Cycles/s", "Cycles", f"`verilator --threads {threads}`", "`native`", "Times as fast"]
     for name in WORKLOADS:
-        runs = []
-        for threads in 1, 2:
-            with mock.patch.object(VerilatorEngine, "threads", threads):
-                runs.append(timed(name, "verilator"))
-        best = max(run.rate for run in runs)
-        runs.append(native := timed(name, "native", _REPEATS))
-        if len({(run.cycles, run.digest) for run in runs}) > 1:
+        with mock.patch.object(VerilatorEngine, "threads", threads):
+            slow = timed(name, "verilator", **_SIZES[name])
+        fast = timed(name, "native", _REPEATS, **_SIZES[name])
+        if (slow.cycles, slow.digest) != (fast.cycles, fast.digest):
             raise AssertionError(f"the engines disagree on {name}")
-        rates = (f"{run.rate:,.0f}" for run in runs)
-        yield [name, f"{native.cycles:,}", *rates, f"{native.rate / best:.1f}"]
+        figures = fast.cycles, slow.rate, fast.rate, fast.rate / slow.rate
+        yield [name, *(f"{each:,.0f}" for each in figures)]
 
 
-def start() -> Iterator[list[str]]:
-    yield ["A one-row convolution on `native`", "Seconds", "Peak MB"]
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, ANESIM_CACHE=cache):
-        for title in ("with the first build", "from the cache"):
-            whole = measure(_convolve, {"rows": 1})
-            yield [title, f"{whole.seconds:.1f}", f"{whole.megabytes:.0f}"]
+def verilator2() -> Iterator[list[str]]:
+    return verilator(threads=2)
 
 
 def scaling() -> Iterator[list[str]]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from anesim.toolchain.builder import Affine, Conv, build_program
 
-if TYPE_CHECKING:  # the baseline runs this file too, and has the class elsewhere
+if TYPE_CHECKING:  # the release runs this file too, and has the class elsewhere
     from anesim.toolchain.formats.program import Program
 
 __all__ = ["WORKLOADS", "Workload"]
@@ -33,14 +33,14 @@ def convolution(*, rows: int = 32, layers: int = 1) -> Workload:
     return _workload((128, rows, 64), *[layer] * layers)
 
 
-def matrix_vector() -> Workload:
-    """2048 × 1024 weights, each used once: the cores wait for kernel DMA."""
-    return _workload((1024, 1, 1), Conv(_weights(2048, 1024)))
+def matrix_vector(*, rows: int = 2048) -> Workload:
+    """Rows of 1024 weights, each used once: the cores wait for kernel DMA."""
+    return _workload((1024, 1, 1), Conv(_weights(rows, 1024)))
 
 
-def elementwise() -> Workload:
+def elementwise(*, rows: int = 256) -> Workload:
     """A scale and a bias over 4 MiB: tile DMA and the planar engine, with the cores idle."""
-    return _workload((32, 256, 256), Affine(0.5, 1.0, relu=True))
+    return _workload((32, rows, 256), Affine(0.5, 1.0, relu=True))
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {
