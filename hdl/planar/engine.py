@@ -157,16 +157,17 @@ class PlanarEngine(wiring.Component):
         upper = Signal(Doc(1, "the chunk's second beat"))
         channel_bias = Signal(Doc(Float16, "of the next beats"))
 
-        def numbers(words: Value, source: int) -> Value:
+        def numbers(name: str, words: Value, source: int) -> Value:
             """What some elements of a source count as, in FP16."""
             words = Mux(task.source_relus[source], rectify(words), words)
+            words = named(m, f"{name}_rectified", words, "after any ReLU on the source")
             each = (words[at : at + FP16_BITS] for at in range(0, len(words), FP16_BITS))
             return Mux(size_shift(self.sources[source]), words, Cat(map(byte_value, each)))
 
         is_bias = named(m, "is_bias", second.valid & second.payload.tag, "source 2 offers one")
         with m.If(is_bias):
             word = second.payload.elements[0].as_value()
-            word = named(m, "bias", numbers(word, 1), "the channel's")
+            word = named(m, "bias", numbers("bias", word, 1), "the channel's")
             # Every NaN is +infinity, so it has to become that before its sign can change.
             word = Mux(word[:-1] > INFINITY, INFINITY, word)
             m.d.sync += channel_bias.eq(word ^ task.negates_bias << FP16_BITS - 1)
@@ -202,9 +203,8 @@ class PlanarEngine(wiring.Component):
         def operand(name: str, row: Any, index: int) -> Value:
             elements, source = row.payload.elements.as_value(), self.sources[index]
             one, beat = elements[:FP16_BITS].replicate(width), elements.word_select(upper, len(a))
-            return numbers(
-                named(m, name, Mux(source.splat | source.transposed, one, beat), "a beat"), index
-            )
+            words = named(m, name, Mux(source.splat | source.transposed, one, beat), "a beat")
+            return numbers(name, words, index)
 
         a = Signal(Doc(FP16_BITS * width, "source 1's beat for the ALU"), reset_less=True)
         b = Signal(Doc(FP16_BITS * width, "source 2's"), reset_less=True)
