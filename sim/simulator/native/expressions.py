@@ -11,7 +11,6 @@ _INFIX = {
     "add": "+",
     "sub": "-",
     "mul": "*",
-    "div": "/",
     "shl": "<<",
     "shr": ">>",
     "and": "&",
@@ -156,6 +155,8 @@ class Expressions:
                 return self._truncated(node, f"-{args[0]}")
             case "not":
                 return f"{args[0]} ^ 1"
+            case "div":
+                return f"{args[0]} / ({args[1]} + !{args[1]})"
             case "mux":
                 return f"{args[0]} ? {args[1]} : {args[2]}"
         return self._infix(node, args)
@@ -196,6 +197,9 @@ class Expressions:
                 text = self._truncated(node, f"gather{bits}({table}, {offset})")
             case "shl" | "shr" if node.args[1].op == "const":
                 text = self._infix(node, [self.value(first), str(node.args[1].detail)])
+            case "div":
+                a, b = map(self.value, node.args)
+                text = f"{a} / ({b} - filled{bits}(~nonzero{bits}({b})))"
             case "shl" | "shr" if bits == HALF:
                 text = f"{node.op}{bits}({', '.join(map(self.value, node.args))})"
                 text = self._truncated(node, text) if node.detail else text

@@ -65,7 +65,7 @@ static void observe(struct model *m, u32 steps) {
         case ADD: result = a + b; break;
         case SUB: result = a - b; break;
         case MUL: result = a * b; break;
-        case DIV: result = a / b; break;
+        case DIV: result = a / (b + !b); break;
         case SHL: result = a << b; break;
         case SHR: result = a >> b; break;
         case AND: result = a & b; break;

@@ -28,7 +28,8 @@ class Node:
     | mux             | condition, then, else  |                                   |
 
     A `varying` node is a vector, with an element for each copy of its unit. All others are
-    uniform. No value of the node is above `limit`.
+    uniform. No value of the node is above `limit`. A divisor of zero counts as one, since a node
+    may be computed where its value is not used.
     """
 
     __slots__ = ("args", "detail", "id", "limit", "op", "varying", "width")

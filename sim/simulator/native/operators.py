@@ -129,8 +129,7 @@ class Operators(Wiring):
         """The quotient and the remainder, both zero if `b` is."""
         g, width = self.graph, len(a)
         if width <= self.size:
-            divisor = g.or_(self.word(b), g.not_(self.any(b)))
-            dividend = self.word(a)
+            dividend, divisor = self.word(a), self.word(b)
             quotient = self.bits(g.node("div", (dividend, divisor), dividend.width), width)
             remainder = self.subtract(a, self.multiply(quotient, b))
         else:
