@@ -29,7 +29,7 @@ __all__ = [
 
 PRECISION = FRACTION_BITS + 1  # the significant bits of FP16
 _ALL_OUT = (1 << (PRECISION + 1).bit_length()) - 1  # a shift that leaves no bit of those
-_FINE_ZEROS = 7  # that the second half of `normalize_in_two` removes
+_FINE_ZEROS = 15  # that the second half of `normalize_in_two` removes
 
 
 def clamp(value: Value, low: int, high: int) -> Value:

@@ -104,6 +104,7 @@ class Pipeline:
 
     def _register(self, name: str, value: Value, shape: ShapeLike) -> Signal:
         meaning = f"the {name.replace('_', ' ')} that stage {self.stage - 1} gave"
+        # Not covered: a stage may come before the first one that gives a state.
         register = Signal(Doc(shape, meaning), name=f"s{self.stage}_{name}", reset_less=True)
         self.m.d.sync += wrap(register, value)
         return register

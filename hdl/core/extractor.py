@@ -10,7 +10,7 @@ from ..arith.lut import TABLE_LAYOUT
 from ..config import Config
 from ..cuts import buffered
 from ..doc import Doc
-from ..streams import Queue, Stage
+from ..streams import Queue, Skid, Stage
 from .commands import CoreSetup
 from .decoder import KernelDecoder
 from .issuer import CoefficientIssuer, IssuePort
@@ -56,9 +56,9 @@ class KernelExtractor(wiring.Component):
         m.submodules.issuer = issuer = CoefficientIssuer(self.config)
         connect(m, prefetcher.kmem, flipped(self.kmem))
         connect(m, decoder.lines, prefetcher.decoder)
-        connect(m, buffered(m, "tag", flipped(self.i), Stage, self.config), decoder.i)
+        connect(m, self._registered(m, "tag", flipped(self.i)), decoder.i)
         connect(m, decoder.o, runs.i)
-        connect(m, buffered(m, "run", runs.o, Stage, self.config), issuer.i)
+        connect(m, self._registered(m, "run", runs.o), issuer.i)
         connect(m, issuer.o, flipped(self.o))
         m.d.comb += [
             decoder.setup.eq(self.setup),
@@ -70,3 +70,8 @@ class KernelExtractor(wiring.Component):
             self.short.eq(decoder.short),
         ]
         return m
+
+    def _registered(self, m: Module, name: str, i: Any) -> Any:
+        """With short paths, neither the payload nor `ready` runs through to the queue."""
+        i = buffered(m, f"{name}_skid", i, Skid, self.config)
+        return buffered(m, name, i, Stage, self.config)

@@ -21,7 +21,7 @@ from ..l2.ring import RingPort
 from ..logic import named, wrap
 from ..registers import NonlinearMode
 from ..replicate import Replicated
-from ..streams import Queue, fires
+from ..streams import Queue, Relay, fires
 from ..widths import WORD_BITS
 from .collector import Collector
 from .gather import HALO, Gather, Load, load_elements
@@ -115,9 +115,15 @@ class NeuralEngine(wiring.Component):
                 queue.i.valid.eq(fires(sequencer.o)),
                 queue.i.payload.eq(sequencer.o.payload),
             ]
-        connect(m, to_gather.o, gather.i)
+        gathered, drained = to_gather.o, to_drain.o
+        if config.short_paths:  # the ends of the loops decide when a pass leaves its queue
+            relays = [add(name, Relay(pass_layout(config))) for name in ("gathered", "drained")]
+            for queue, relay in zip((to_gather, to_drain), relays, strict=True):
+                connect(m, queue.o, relay.i)
+            gathered, drained = (relay.o for relay in relays)
+        connect(m, gathered, gather.i)
         connect(m, to_shift.o, shifter.passes)
-        connect(m, to_drain.o, collector.i)
+        connect(m, drained, collector.i)
         connect(m, gather.o, reader.i)
         connect(m, reader.o, shifter.i)
         connect(m, reader.l2, flipped(self.l2))
