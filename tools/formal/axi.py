@@ -9,6 +9,7 @@ from amaranth.hdl import Cat, Signal, Value
 from amaranth.lib import wiring
 
 from anesim.hdl.bus.master import BusMaster
+from anesim.hdl.bus.ports import LINE_SHIFT
 from anesim.hdl.config import MAX_BURST_LINES, Config
 from anesim.hdl.control.fetcher import Fetcher
 from anesim.hdl.control.host_port import HostPort
@@ -51,6 +52,8 @@ def _master(h: Harness) -> None:
     for tuning in kernel.tuning, tile.tuning:  # as the tuning registers guarantee
         h.assume((tuning.burst_lines != 0) & (tuning.burst_lines <= MAX_BURST_LINES))
         h.assume((tuning.kernel_in_flight != 0) & (tuning.tile_in_flight != 0))
+
+    h.assume(bus.result.write.payload.address[:LINE_SHIFT] == 0)  # a piece is a whole line here
 
     axi = bus.m_axi
     h.prove(_holds(h, axi, "ar", "id", "addr", "len", "size", "burst"))

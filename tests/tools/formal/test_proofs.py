@@ -32,7 +32,7 @@ BUGS = {
     "page_ignored": ("axi", longest_burst, "minimum(longest, to_page_end)", "longest"),
     "one_line_too_far": (
         "kmem_ring",
-        KernelFetcher.elaborate,
+        KernelFetcher._next_burst,
         "capacity - asked",
         "capacity - asked + 1",
     ),
