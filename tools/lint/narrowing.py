@@ -13,10 +13,10 @@ from typing import Any
 
 import amaranth
 from amaranth.hdl import Const, Fragment, Module, Value
-from amaranth.hdl._ast import Assign, Concat, Operator, Switch, SwitchValue
 
 from anesim.hdl.chip import Chip
 from anesim.hdl.config import Config
+from anesim.sim.simulator.design.internals import Assign, Concat, Operator, Switch, SwitchValue
 
 Span = tuple[int, int]  # the lowest and the highest value
 
