@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ....hdl.errors import InputError
 from ..design.catalogue import Catalogue
 from ..design.clocking import no_collection
 from ..engines.base import Factory
@@ -37,6 +38,10 @@ class CoveredEngine(NativeEngine):
     def __init__(
         self, factory: Factory, watch: Iterable[str] = (), *, key: str | None = None, folder: Path
     ) -> None:
+        if not self.available():
+            raise InputError("coverage needs the native engine, and so a C compiler on PATH")
+        if not callable(factory):
+            raise InputError("an engine takes a function that makes the component")
         with recording(folder):  # a folder that cannot take counts is refused before the run
             pass
         watch = [watch] if isinstance(watch, str) else watch

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import amaranth
-from amaranth.hdl import Const, Format, Fragment, Signal, Value
+from amaranth.hdl import Cat, Const, Format, Fragment, Signal, Value
 from amaranth.lib import wiring
 
 from ....hdl.replicate import Replicated
@@ -23,6 +23,14 @@ _LIBRARY = os.path.dirname(os.path.realpath(amaranth.__file__)) + os.sep
 Location = tuple[str, int]
 
 
+class _Arm(NamedTuple):
+    patterns: tuple[str, ...] | None  # None matches anything
+    body: Any
+    location: Any  # a `Location`, or None
+    kind: str
+    label: str
+
+
 def branches(module: Fragment) -> Iterator[tuple[Point, Value]]:
     """Each arm of an `If`, a `Switch` or an `FSM`, with the condition under which it is taken."""
     # Amaranth repeats a statement in each domain that it assigns to, with the same `src_loc`.
@@ -32,34 +40,52 @@ def branches(module: Fragment) -> Iterator[tuple[Point, Value]]:
         for switch in (each for each in statements if isinstance(each, Switch)):
             is_new = id(switch.src_loc) not in seen
             seen.add(id(switch.src_loc))
-            for location, kind, label, condition, body in _arms(switch, outer):
-                if is_new and (place := _own(location)):
+            for arm, chosen in _conditions(switch.test, _arms(switch)):
+                taken = outer & chosen
+                if is_new and (place := _own(arm.location)):
                     # `with m.If(a), m.If(b):` has two on one line.
-                    yield Point(*place, kind, "inner " * lines.count(location) + label), condition
-                yield from below(body, condition, [*lines, location])
+                    label = "inner " * lines.count(arm.location) + arm.label
+                    yield Point(*place, arm.kind, label), taken
+                yield from below(arm.body, taken, [*lines, arm.location])
 
     for domain in sorted(module.statements):  # `comb` first, which no inserter has wrapped
         yield from below(module.statements[domain], Const(1), [])
 
 
-def _arms(switch: Any, remaining: Value) -> Iterator[tuple[Any, str, str, Value, Any]]:
+def _arms(switch: Any) -> Iterator[_Arm]:
     test = switch.test
-    is_if = bool(switch.cases) and switch.cases[0][2] is switch.src_loc
+    is_if = bool(switch.cases) and switch.src_loc and switch.cases[0][2] is switch.src_loc
     names = dict(next(fields_of(test, None)).labels) if isinstance(test, Signal) else {}
-    is_fsm = isinstance(test, Signal) and _is_fsm(test)
+    word, kind = ("State", "state") if _is_fsm(test) else ("Case", "branch")
     for number, (patterns, body, location) in enumerate(switch.cases):
         if patterns is None:
-            yield location, "branch", "Else" if is_if else "Default", remaining, body
+            yield _Arm(None, body, location, kind, "Else" if is_if else "Default")
             return
-        matches = test.matches(*patterns)
-        label = ", ".join(_pattern_name(each, names) for each in patterns)
-        label = (
-            ("Elif" if number else "If") if is_if else f"{'State' if is_fsm else 'Case'} {label}"
-        )
-        yield location, "state" if is_fsm else "branch", label, remaining & matches, body
-        remaining &= ~matches
+        label = f"{word} {', '.join(_pattern_name(each, names) for each in patterns)}"
+        label = ("Elif" if number else "If") if is_if else label
+        yield _Arm(patterns, body, location, kind, label)
     if is_if:
-        yield location, "branch", f"{label} {NOT_TAKEN}", remaining, []
+        yield _Arm(None, [], location, kind, f"{label} {NOT_TAKEN}")
+
+
+def _conditions(test: Value, arms: Iterator[_Arm]) -> Iterator[tuple[_Arm, Value]]:
+    """An arm yields only to the earlier ones that overlap it, so a long table stays flat."""
+    earlier: list[tuple[list[tuple[int, int]], Value]] = []
+    for arm in arms:
+        patterns = ("-" * len(test),) if arm.patterns is None else arm.patterns
+        # Two patterns overlap unless one has a 0 where the other has a 1.
+        cubes = [(_positions(each, "0"), _positions(each, "1")) for each in patterns]
+        rivals = [
+            rival
+            for others, rival in earlier
+            if any(not (a[0] & b[1] or a[1] & b[0]) for a in cubes for b in others)
+        ]
+        earlier.append((cubes, matches := test.matches(*patterns)))
+        yield arm, matches & ~Cat(rivals).any()
+
+
+def _positions(pattern: str, digit: str) -> int:
+    return sum(1 << at for at, each in enumerate(pattern) if each == digit)
 
 
 def _pattern_name(pattern: str, names: dict[int, str]) -> str:
@@ -91,8 +117,8 @@ def port_points(module: Fragment) -> Iterator[tuple[Point, Signal]]:
             yield Point(*(_own(member.src_loc) or home), "toggle", label), signal
 
 
-def _is_fsm(signal: Signal) -> bool:
-    return signal.name.endswith("_state") and callable(signal.decoder)
+def _is_fsm(test: Value) -> bool:
+    return isinstance(test, Signal) and test.name.endswith("_state") and callable(test.decoder)
 
 
 def _home(component: wiring.Component) -> Location | None:

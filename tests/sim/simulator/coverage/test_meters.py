@@ -122,6 +122,28 @@ def test_a_level_at_power_up_is_no_toggle(tmp_path):
     }
 
 
+class Table(wiring.Component):
+    i: In(2)
+    o: Out(2)
+
+    def elaborate(self, platform):
+        m = Module()
+        with m.Switch(self.i):
+            for value, pattern in enumerate(["11", "1-", "-0"]):
+                with m.Case(pattern):
+                    m.d.comb += self.o.eq(value)
+        return m
+
+
+@pytest.mark.filterwarnings("ignore:output o of Table depends on an input")
+def test_overlapping_cases_in_copies_that_share_no_definition(tmp_path):
+    with CoveredEngine(lambda: Replicated(Table, 2, name="table"), folder=tmp_path) as engine:
+        drive(engine, {"i.0": 3, "i.1": 3}, {"i.1": 2})
+        assert engine.get("o.1") == 1
+    found = {label: count for (_, label), count in hits(tmp_path).items()}
+    assert found == {"Case 3": 2 + 1, "Case 1-": 1, "Case -0": 0}
+
+
 def test_toggles_can_be_left_out(tmp_path, monkeypatch):
     monkeypatch.setenv("ANESIM_TOGGLES", "0")
     CoveredEngine(Cell, folder=tmp_path).close()
