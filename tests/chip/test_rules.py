@@ -10,7 +10,12 @@ from anesim.sim import Driver, JobFault, Model
 from anesim.testbench import open_engine
 from anesim.toolchain.builder import Affine, Conv, build_program
 
-pytestmark = pytest.mark.covers
+pytestmark = [
+    pytest.mark.covers,
+    pytest.mark.filterwarnings(
+        "ignore:(input|output) .* tasks? (read|write)", "ignore:the tasks read"
+    ),
+]
 
 SHAPE = (3, 2, 8)
 CONV = build_program(SHAPE, [Conv(np.ones((512, 3)))])  # on all sixteen cores
@@ -40,15 +45,18 @@ BROKEN = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:(input|output) .* tasks? (read|write)", "ignore:the tasks read")
+def fault_of(program, patches, engine):
+    for path, value in patches.items():
+        program = program.patched(0, path, int(value))
+    with Model(program, engine) as model, pytest.raises(JobFault) as fault:
+        model.predict([np.ones(SHAPE)])
+    return fault.value.cause, fault.value.field
+
+
 @pytest.mark.parametrize("engine", ["reference", "native"])
 @pytest.mark.parametrize(("program", "mode", "field", "value"), BROKEN, ids=[b[2] for b in BROKEN])
 def test_the_field_is_blamed(engine, program, mode, field, value):
-    for path, setting in (mode | {field: value}).items():
-        program = program.patched(0, path, int(setting))
-    with Model(program, engine) as model, pytest.raises(JobFault) as fault:
-        model.predict([np.ones(SHAPE)])
-    assert (fault.value.cause, fault.value.field) == (Cause.UNIMPLEMENTED, field)
+    assert fault_of(program, mode | {field: value}, engine) == (Cause.UNIMPLEMENTED, field)
 
 
 def test_any_core_is_refused_a_stream_from_l2():
@@ -61,3 +69,9 @@ def test_any_core_is_refused_a_stream_from_l2():
             with pytest.raises(JobFault) as fault:
                 driver.wait(loaded.submit(), max_cycles=10_000)
             assert (fault.value.cause, fault.value.field) == (Cause.UNIMPLEMENTED, field)
+
+
+@pytest.mark.parametrize("engine", ["reference", "native"])
+def test_a_second_source_needs_its_own_staging_area(engine):
+    field = "L2.Src2ChannelStride.Stride"
+    assert fault_of(PLANAR, BINARY | {field: 0}, engine) == (Cause.STAGING_TOO_SMALL, field)

@@ -58,7 +58,7 @@ class CoveredEngine(NativeEngine):
 
     @cached_property
     def _whole_catalogue(self) -> Catalogue:
-        return NativeEngine.catalogue.func(self)
+        return vars(NativeEngine)["catalogue"].func(self)
 
     @cached_property
     def _wires(self) -> list[_Wire]:
