@@ -35,26 +35,25 @@ int main() {{
 """
 
 
-def lane_inputs(random):
-    widths = {"x": 16, "step": 50, "own": 17, "bank": 1, "read": 1, "read_index": 2}
-    return {name: random.getrandbits(width) for name, width in widths.items()}
+def lane_inputs(random, widths):
+    inputs = {name: random.getrandbits(width) for name, width in widths.items()}
+    return inputs | {"read_index": random.getrandbits(2)}  # so that its top bit never toggles
 
 
-def counter_inputs(random):
+def counter_inputs(random, widths):
     return {"last_word": 5, "count": random.getrandbits(4), "fetch": random.random() < 0.7}
 
 
 BLOCKS = {MacLane: lane_inputs, WordCounter: counter_inputs}
 
 
-def wrapper(design, stimulus):
+def wrapper(name, widths, stimulus):
     """An instance of a block, whose inputs take the next values at each clock edge."""
-    name, inputs = type(design).__name__, {port: len(s) for port, s, into in ports(design) if into}
-    for port, width in inputs.items():
+    for port, width in widths.items():
         values = ", ".join(f"{width}'d{step.get(port, 0):d}" for step in stimulus)
         yield f"reg [{width - 1}:0] {name}_{port} = 0, all_{name}_{port}[{CYCLES}] = '{{{values}}};"
         yield f"always @(posedge clk) {name}_{port} <= all_{name}_{port}[cycle];"
-    pins = "".join(f", .{port}({name}_{port})" for port in inputs)
+    pins = "".join(f", .{port}({name}_{port})" for port in widths)
     yield f"{name} the_{name}(.clk(clk), .rst(1'b0){pins});"
 
 
@@ -65,15 +64,17 @@ def measured(tmp_path_factory):
     folder, random = tmp_path_factory.mktemp("coverage"), Random(0)
     top = ["module top(input clk);", "int cycle = 0;", "always @(posedge clk) cycle <= cycle + 1;"]
     for block, draw in BLOCKS.items():
-        stimulus = [{}, *(draw(random) for _ in range(CYCLES - 1))]
+        design = block()
+        widths = {port: len(signal) for port, signal, inward in ports(design) if inward}
+        stimulus = [{}, *(draw(random, widths) for _ in range(CYCLES - 1))]
         with CoveredEngine(block, folder=folder / block.__name__) as engine:
             for step in stimulus:
                 for port, value in step.items():
                     engine.set(port, value)
                 engine.step()
-        text = verilog.convert(design := block(), name=block.__name__, emit_src=False)
+        text = verilog.convert(design, name=block.__name__, emit_src=False)
         (folder / f"{block.__name__}.v").write_text(text)
-        top += wrapper(design, stimulus)
+        top += wrapper(block.__name__, widths, stimulus)
     (folder / "top.sv").write_text("\n".join([*top, "endmodule\n"]))
     (folder / "main.cpp").write_text(MAIN)
     sources = ["top.sv", "main.cpp", *(f"{block.__name__}.v" for block in BLOCKS)]
