@@ -22,7 +22,7 @@ from amaranth.hdl._ast import (
 from amaranth.hdl._ir import NetlistEmitter, PortDirection, build_netlist
 from amaranth.hdl._mem import MemoryInstance
 from amaranth.sim._pyeval import eval_assign, eval_value
-from amaranth.sim._pyrtl import _FragmentCompiler as FragmentCompiler
+from amaranth.sim._pyrtl import _FragmentCompiler, _RHSValueCompiler
 from amaranth.sim.pysim import _PyEngineState as EngineState
 from amaranth.utils import ceil_log2
 
@@ -58,6 +58,27 @@ __all__ = [
     "read_signals",
     "tap_row",
 ]
+
+
+class FragmentCompiler(_FragmentCompiler):
+    """Amaranth's, but a `bit_select` past the top reads zeros or the sign, as its netlist does.
+
+    Amaranth's own reads whatever Python holds there: ones above `~x` or `x.as_unsigned()`.
+    """
+
+    def __call__(self, fragment: Any) -> Any:
+        leaky = _RHSValueCompiler.on_Part
+
+        def on_part(compiler: Any, part: Part) -> str:
+            base = part.value
+            exact = base if isinstance(base, Signal) else base | Const(0, 0)  # operands are trimmed
+            return leaky(compiler, Part(exact, part.offset, part.width, part.stride))
+
+        _RHSValueCompiler.on_Part = on_part  # it makes its own compilers, so no subclass would do
+        try:
+            return super().__call__(fragment)
+        finally:
+            _RHSValueCompiler.on_Part = leaky
 
 
 def assigned(statements: Any) -> list[Value]:
