@@ -1,5 +1,6 @@
 """`anesim verilog`: the chip or one block as Verilog, and the registers as a C header."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -53,11 +54,14 @@ def command(
         raise InputError("give -o FILE.v, --folder FOLDER or --header FILE.h")
     if output and header and identity(output) == identity(header):
         raise InputError(f"-o and --header both name {output}")
+    if folder and folder.is_file():
+        raise InputError(f"{folder}: is not a folder")
     for path in filter(None, (output, header)):
         if not folder or identity(path.parent) != identity(folder):
             check_writable(path)
 
     files = {header: c_header()} if header else {}
+    listed = _listed(folder)
     if output or folder:
         modules = export_modules(choices[name](), split_structs=split_structs)
         files |= {output: "\n".join(modules.values())} if output else {}
@@ -70,6 +74,20 @@ def command(
     for path, text in files.items():
         with replacing(path) as file:
             file.write(text.encode())
+    for path in listed - _listed(folder):  # modules of the export that this one replaces
+        if identity(path) not in map(identity, files):
+            with naming(path):
+                path.unlink(missing_ok=True)
+
+
+def _listed(folder: Path | None) -> set[Path]:
+    """The files of our modules that the file lists in a folder name."""
+    found: set[Path] = set()
+    for path in folder.glob("anesim_*.f") if folder else ():
+        with naming(path):
+            names = re.findall(rb"(?m)^(anesim_\w+\.v)\r?$", path.read_bytes())
+        found |= {path.with_name(name.decode()) for name in names}
+    return found
 
 
 def _one_file_each(modules: dict[str, str], folder: Path, taken: Iterable[Path]) -> dict[Path, str]:

@@ -34,6 +34,16 @@ def test_a_folder_has_a_file_for_each_module_and_a_list(tmp_path):
     assert "\n".join(texts) == whole.read_text()
 
 
+def test_a_folder_loses_only_the_modules_of_the_export_that_is_replaced(tmp_path):
+    kept = ["anesim_mine.v", "anesim_shared.v", "mine.v"]
+    for name in *kept, "anesim_old.v":
+        (tmp_path / name).write_text("")
+    (tmp_path / "anesim_word_counter.f").write_text("anesim_old.v\nanesim_shared.v\nmine.v\n")
+    (tmp_path / "anesim_other.f").write_text("anesim_shared.v\n")
+    assert main(["verilog", "--block", "word_counter", "--folder", str(tmp_path)]) == 0
+    assert {path.name for path in tmp_path.glob("*.v")} == {*kept, "anesim_word_counter.v"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -42,6 +52,7 @@ def test_a_folder_has_a_file_for_each_module_and_a_list(tmp_path):
         (["-o", "a.v", "--header", "absent/a.h"], "its folder does not exist"),
         (["-o", "a.v", "--header", "./a.v"], "both name a.v"),
         (["--block", "mac_lane", "--folder", ".", "-o", "anesim_mac_lane.v"], "is also one of"),
+        (["--folder", __file__], "is not a folder"),
         ([], "give -o"),
     ],
 )
