@@ -3,7 +3,7 @@
 from amaranth.lib import wiring
 
 from .field_ports import FieldPorts
-from .hierarchy import SRAM_PREFIX, Hierarchy, module_name
+from .hierarchy import Hierarchy, module_name
 
 __all__ = ["export", "export_modules"]
 
@@ -22,8 +22,4 @@ def export(component: wiring.Component, *, split_structs: bool = False) -> str:
 def export_modules(component: wiring.Component, *, split_structs: bool = False) -> dict[str, str]:
     """The text of `export` for each module, by its name. A module follows those that it uses."""
     hierarchy = Hierarchy(FieldPorts(component) if split_structs else component)
-    optional = "`ifndef ANESIM_EXTERNAL_SRAMS\n{}`endif\n"
-    return {
-        name: optional.format(text) if name.startswith(SRAM_PREFIX) else text
-        for name, text in hierarchy.modules(module_name(component)).items()
-    }
+    return hierarchy.modules(module_name(component))

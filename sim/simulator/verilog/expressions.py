@@ -164,15 +164,17 @@ class Expressions:
     def _extended(self, term: Term, lsb: int, width: int) -> _Text:
         inside = max(0, term.width - lsb)
         if not term.signed:
-            padding = literal(0, width - inside)
+            padding = _Text(literal(0, width - inside))
         else:
             term = term if term.size <= 2 else self._net(term, term.width)
             padding = self._repeated(self._bits(term, term.width - 1, 1), width - inside)
-        return _Text(f"{{{padding}, {self._bits(term, lsb, inside).flat}}}" if inside else padding)
+        if not inside:
+            return padding
+        return _Text(f"{{{padding.closed}, {self._bits(term, lsb, inside).flat}}}")
 
     @staticmethod
-    def _repeated(text: _Text, count: int) -> str:
-        return f"{{{count}{{{text.flat}}}}}" if count > 1 else text.closed
+    def _repeated(text: _Text, count: int) -> _Text:
+        return _Text(f"{{{count}{{{text.flat}}}}}") if count > 1 else text
 
     def _operation(self, term: Term, lsb: int, width: int, like: Place) -> _Text:
         op, args = term.op, term.args
@@ -233,11 +235,8 @@ class Expressions:
         for at in range(bisect_right(starts, lsb) - 1, bisect_right(starts, stop - 1)):
             low, high = max(lsb, starts[at]), min(stop, starts[at + 1])
             parts.append(self._bits(term.args[at], low - starts[at], high - low))
-        runs = [(text, len(list(run))) for text, run in groupby(reversed(parts))]
-        if len(runs) == 1:
-            return _Text(self._repeated(*runs[0]))
-        texts = (self._repeated(text, count) if count > 1 else text.flat for text, count in runs)
-        return _Text(f"{{{', '.join(texts)}}}")
+        runs = [self._repeated(text, len(list(run))) for text, run in groupby(reversed(parts))]
+        return _Text(f"{{{', '.join(run.flat for run in runs)}}}") if runs[1:] else runs[0]
 
     def _part(self, base: Term, lsb: Term, *, width: int) -> _Text:
         name = self.text(base) if place(base) else ""

@@ -3,22 +3,29 @@
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 
-from amaranth.hdl import ClockDomain, ClockSignal, Fragment, Instance, Module, ResetSignal, Signal
+from amaranth.hdl import (
+    ClockDomain,
+    ClockSignal,
+    Fragment,
+    Instance,
+    Module,
+    Mux,
+    ResetSignal,
+    Signal,
+)
 from amaranth.lib import wiring
 
 from ....hdl.errors import InputError
 from ....hdl.replicate import Replicated
 from ....hdl.sram import Sram
 from ..design.clocking import elaborate, no_collection
-from ..design.internals import tap_row
+from ..design.internals import Assign, assigned, tap_row
 from ..design.signals import Copies, Selection, origin, ports, select
 from .names import snake_case
 from .scopes import Design, Port, Scope
 from .writer import ModuleWriter
 
-__all__ = ["SRAM_PREFIX", "Hierarchy", "module_name"]
-
-SRAM_PREFIX = "anesim_sram_"
+__all__ = ["Hierarchy", "module_name"]
 
 _UNNAMED = "\0"  # a module is compared with the others before it gets a name
 
@@ -41,6 +48,7 @@ class Hierarchy:
         self._exposed = exposed
         self._srams: dict[str, Sram] = {}
         self._fragment, self._domain = elaborate(component, platform=self)
+        self._gate_srams(self._fragment)
         self._instances = dict(_instances(self._fragment))
         self._ports = {"clk": Port(self._domain.clk, True), "rst": Port(self._domain.rst, True)}
         for name, signal, is_input in () if exposed else ports(component):
@@ -69,7 +77,7 @@ class Hierarchy:
         return m
 
     def sram(self, sram: Sram) -> Module:
-        name = f"{SRAM_PREFIX}{sram.depth}x{sram.width}_g{sram.granularity}"
+        name = f"anesim_sram_{sram.depth}x{sram.width}_g{sram.granularity}"
         self._srams[name] = sram
         pins = [
             ("i" if is_input else "o", port, signal)
@@ -78,7 +86,19 @@ class Hierarchy:
         ]
         m = Module()
         m.submodules.macro = Instance(name, ("i", "clk", ClockSignal()), *pins)
+        m.d.sync += Signal(name="enabled", reset_less=True).eq(1)  # for `_gate_srams`
         return m
+
+    def _gate_srams(self, fragment: Fragment) -> None:
+        """An `EnableInserter` skips instances, so each SRAM has a statement that catches it."""
+        for child, _, _ in fragment.subfragments:
+            if not (isinstance(child, Instance) and child.type in self._srams):
+                self._gate_srams(child)
+            elif not isinstance((caught := fragment.statements.pop("sync"))[0], Assign):
+                fragment.add_statements("comb", caught)
+                [enabled] = assigned(caught)
+                for pin in "write_enable", "read_enable":
+                    child.ports[pin] = Mux(enabled, child.ports[pin][0], 0), "i"
 
     def expose(self, watch: Iterable[str]) -> Selection:
         """Replaces the ports but `clk` with one for each visible signal, named `slot<number>`.
@@ -174,7 +194,8 @@ class _Library:
                 if scope is not design.top:
                     name = self._name(text, f"{stem}__{kind}")
                 elif is_top:
-                    self.modules[name := stem] = text.replace(_UNNAMED, stem)
+                    form = "`ifndef ANESIM_EXTERNAL_SRAMS\n{}`endif\n" if is_sram else "{}"
+                    self.modules[name := stem] = form.format(text.replace(_UNNAMED, stem))
                 else:
                     name = self._name(text, stem)
                 written[scope] = name, writer

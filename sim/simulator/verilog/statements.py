@@ -127,7 +127,7 @@ class Lowering:
             cases = statement.cases
             return _branch(self._choice(statement), lambda at: self.statements(cases[at][1]))
         chunks: list[Any] = [
-            chunk if isinstance(chunk, str) else (self.term(chunk[0]), chunk[1])
+            chunk if isinstance(chunk, str) else self._formatted(*chunk)
             for chunk in ast.message_chunks(statement.message)
         ]
         if isinstance(statement, Print):
@@ -136,6 +136,12 @@ class Lowering:
             return []
         holds = terms.unary("b", self.term(statement.test))
         return when(terms.unary("~", holds), [Message(chunks, fatal=True)])
+
+    def _formatted(self, value: Value, spec: dict[str, Any]) -> tuple[Term, dict[str, Any]]:
+        term = self.term(value)
+        if spec["type"] == "s":  # Amaranth's strings start at the lowest byte, Verilog's at the top
+            term = terms.concat(take(term, at, 8) for at in reversed(range(0, term.width, 8)))
+        return term, spec
 
     def assign(self, target: Any, lsb: int, value: Term) -> list[Statement]:
         """Puts `value` in `target` from bit `lsb`, as far as it fits."""

@@ -33,6 +33,8 @@ def literal(value: int, width: int) -> str:
 
 
 def parameter(value: Any) -> str:
+    if isinstance(value, int) and value.bit_length() > 31:  # tools may cut a bare one to 32 bits
+        value = Const(value)
     if isinstance(value, Const):
         bits = literal(value.value, len(value))
         return bits.replace("'", "'s") if value.shape().signed else bits

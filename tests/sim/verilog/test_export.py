@@ -5,7 +5,18 @@ import subprocess
 import sys
 
 import pytest
-from amaranth.hdl import Array, Assert, Cat, Instance, Module, Print, Signal, signed
+from amaranth.hdl import (
+    Array,
+    Assert,
+    Cat,
+    EnableInserter,
+    Instance,
+    Module,
+    Print,
+    ResetInserter,
+    Signal,
+    signed,
+)
 from amaranth.lib import data, enum, memory, wiring
 from amaranth.lib.wiring import In, Out
 
@@ -172,14 +183,63 @@ def odd_targets(m, a, y):
     m.d.comb += [Array([Cat(low, high), high])[a[7]].eq(a), y.eq(low + high)]
 
 
+def inverted_twice(m, a, y):
+    m.d.comb += y.eq(Cat((~Cat(~a[:4], a))[:4], (-Cat(~a[4:], a))[:4]))
+
+
+def past_the_top(m, a, y):
+    m.d.comb += y.eq((~a[:4]).bit_select(a[6:], 8))
+
+
 @needs_icarus
 @pytest.mark.parametrize(
     ("body", "outputs"),
-    [(shared_word, "0a f9 2a"), (far_apart, "00 ad aa"), (odd_targets, "00 0e 02")],
+    [
+        (shared_word, "0a f9 2a"),
+        (far_apart, "00 ad aa"),
+        (odd_targets, "00 0e 02"),
+        (inverted_twice, "10 8f 92"),
+        (past_the_top, "0f 00 03"),
+    ],
 )
 def test_what_the_random_designs_lack(body, outputs, tmp_path):
     cell = " module fixed #(parameter VALUE = 0) (output [1:0] q); assign q = VALUE; endmodule"
     assert on_icarus(body, [0, 127, 130], tmp_path, more=cell).split() == outputs.split()
+
+
+def paused_sram(m, a, y):
+    sram = Sram(width=8, depth=2)
+    m.submodules.sram = ResetInserter(a[0])(EnableInserter(a[7])(sram))
+    m.d.comb += [sram.write_enable.eq(1), sram.write_data.eq(a)]
+    m.d.comb += [sram.read_enable.eq(1), y.eq(sram.read_data)]
+
+
+@needs_icarus
+def test_an_sram_obeys_an_enable_inserter(tmp_path):
+    printed = on_icarus(paused_sram, [0x81, 0x82, 3, 4, 0x85], tmp_path)
+    assert printed.split() == ["xx", "81", "81", "81", "82"]
+
+
+def test_a_component_named_like_an_sram_is_not_left_out_with_them():
+    class SramBank(Block):
+        pass
+
+    assert "ANESIM_EXTERNAL_SRAMS" not in export(SramBank(past_the_top))
+
+
+def test_a_wide_parameter_has_a_size():
+    def body(m, a, y):
+        m.submodules.cell = Instance("fixed", p_WIDE=1 << 40, p_SMALL=-3, o_q=y)
+
+    assert "#(.WIDE(41'h10000000000), .SMALL(-3))" in export(Block(body))
+
+
+@needs_icarus
+def test_a_message_spells_an_enumeration(tmp_path):
+    def body(m, a, y):
+        m.d.sync += Print(Signal(Phase, init=Phase.BUSY))
+
+    assert "BUSY" in on_icarus(body, [0, 0], tmp_path, "-DANESIM_ASSERTIONS").split()
 
 
 def loop(m, a, y):
