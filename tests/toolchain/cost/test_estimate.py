@@ -40,8 +40,8 @@ def test_random_networks_are_within_10_percent_and_none_past_20(config, seeds, s
 
 @pytest.mark.slow
 def test_apples_programs_are_within_10_percent_in_the_median(corpus):
-    cases = list(corpus.cases)[::6]
-    assert np.median(errors(map(corpus.program, cases), Config())) <= 0.1
+    names = list(corpus.programs)[::6]
+    assert np.median(errors(map(corpus.program, names), Config())) <= 0.1
 
 
 @pytest.mark.parametrize("seed", range(3))
