@@ -71,7 +71,7 @@ class Llama(OpenModel):
         for name, shape in dimensions.shapes():
             if name not in weights or weights[name].shape != shape:
                 raise InputError(f"the model needs weights {name!r} of shape {shape}")
-        self.dimensions, self.weights = dimensions, weights
+        self.dimensions, self.tensors = dimensions, weights
         integer, real = np.dtype(np.int64), np.dtype(np.float16)
         caches = [f"{n}.{kind}" for n in range(dimensions.layers) for kind in ("key", "value")]
         past, present = (
@@ -98,7 +98,7 @@ class Llama(OpenModel):
         ports = {
             name: b.input(name, sizes[name], np.dtype(dtype)) for name, dtype, _ in self.inputs
         }
-        results = _Step(b, self.dimensions, self.weights, ports).build()
+        results = _Step(b, self.dimensions, self.tensors, ports).build()
         for name, dtype, _ in self.outputs:
             b.output(name, results[name], dtype)
         return b.finish()

@@ -24,7 +24,7 @@ STEPS = 8
 def in_fp32(llama):
     """The published model, with the matrices rounded as those of `llama` are."""
     model = transformers.LlamaForCausalLM.from_pretrained(EXAMPLE["REPOSITORY"], dtype="float32")
-    for name, weights in llama.weights.items():
+    for name, weights in llama.tensors.items():
         if isinstance(weights, Weights):
             module = model.lm_head if name == "lm_head" else model.model.get_submodule(name)
             module.weight = torch.nn.Parameter(torch.from_numpy(weights.dense()))

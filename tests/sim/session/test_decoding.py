@@ -24,7 +24,7 @@ def exact_logits(model, tokens):
     size, count = model.dimensions, len(tokens)
     weights = {
         name: w.dense() if isinstance(w, Weights) else w.astype(float)
-        for name, w in model.weights.items()
+        for name, w in model.tensors.items()
     }
     half = size.head_width // 2
     turns = np.exp(1j * np.outer(range(count), size.rope_base ** -(np.arange(half) / half)))
