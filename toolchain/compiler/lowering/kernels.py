@@ -10,7 +10,7 @@ import numpy as np
 from ....hdl.config import Config
 from ....hdl.registers import BinaryPoint, Format, PaddingMode, Placement
 from ...assembly.tasks import NeuralTask, Operand, Shape, Task, Window
-from ...cost import Work, cycles
+from ...cost import Work, cycles, job_costs
 from ...network import FP16_LEAST_NORMAL
 from ..activations import RELU
 from ..coefficients import Coefficients
@@ -107,8 +107,10 @@ def _runs(stream: Stream, geometry: Geometry, config: Config) -> Iterator[tuple[
         outputs = outputs[cores * block :]
 
 
-def _cycles(task: NeuralTask, weights: Coefficients, geometry: Geometry, config: Config) -> float:
-    """From L2 to L2."""
+def _cycles(
+    task: NeuralTask, weights: Coefficients, geometry: Geometry, config: Config, *, first: bool
+) -> float:
+    """From L2 to L2. Nothing hides the wait of a job's `first` task for a long stream."""
     (rows, columns), (sy, sx) = geometry.plane, geometry.window.stride
     outputs = len(weights.weights) // geometry.groups
     inputs = outputs if geometry.depthwise else weights.weights.shape[3]
@@ -122,7 +124,10 @@ def _cycles(task: NeuralTask, weights: Coefficients, geometry: Geometry, config:
         output=Shape(outputs, rows, columns),
         tile_height=rows,
     )
-    return cycles((Work.of_task(placed),), config)
+    works = (Work.of_task(placed),)
+    if first and max(size for _, size in task.kernel.spans) > config.kmem_bytes:
+        return job_costs(works, config)[0].cycles
+    return cycles(works, config)
 
 
 def _shares(
@@ -173,7 +178,7 @@ def _shares(
         for log2 in sorted(blocks, key=lambda log2: abs(log2 - usual)):
             weights = replace(weights, block_channels=1 << log2)
             task = replace(operation, kernel=weights.outline(density))
-            cost = _cycles(task, weights, geometry, config)
+            cost = _cycles(task, weights, geometry, config, first=not s.tasks)
             if cost * _MARGIN < best:
                 best, share = cost, Share(part, task, weights)
         shares.append(share)
@@ -186,5 +191,5 @@ def weighted_tasks(s: Moves, layer: Weighted, geometry: Geometry) -> list[Share]
     if paired := _in_row_pairs(stream, geometry):
         # Pairs change the order of the terms, so the choice must not depend on the configuration.
         ways = [(stream, geometry), paired]
-        stream, geometry = min(ways, key=lambda way: _shares(s, layer, *way, _M1)[1])
+        stream, geometry = min(ways, key=lambda way: _shares(s, layer, way[0], way[1], _M1)[1])
     return _shares(s, layer, stream, geometry, s.config)[0]
