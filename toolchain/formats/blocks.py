@@ -1,6 +1,7 @@
 """The bytes of the blocks in one core's coefficient stream."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -42,12 +43,16 @@ def encode_groups(
         cells.append(np.concatenate([*head, body], axis=2))
         kept.append(np.concatenate([*(np.ones(h.shape, bool) for h in head), keep], axis=2))
 
-    groups = np.hstack([part.reshape(len(part), -1) for part in cells])
-    if present is None:
-        return np.pad(groups, [(0, 0), (0, -groups.shape[1] % LINE_BYTES)]).tobytes()
-    keep = np.hstack([part.reshape(len(part), -1) for part in kept])
-    padding = np.arange(LINE_BYTES) < -np.count_nonzero(keep, axis=1, keepdims=True) % LINE_BYTES
-    return np.pad(groups, [(0, 0), (0, LINE_BYTES)])[np.hstack([keep, padding])].tobytes()
+    stream = []
+    for group in range(len(runs[0])):
+        parts = [part[group] for part in cells]
+        if kept:
+            parts = [part[keep[group]] for part, keep in zip(parts, kept, strict=True)]
+        stream += [
+            *map(np.ascontiguousarray, parts),
+            bytes(-sum(p.size for p in parts) % LINE_BYTES),
+        ]
+    return b"".join(stream)
 
 
 def _by_tap(values: np.ndarray, run: np.ndarray) -> np.ndarray:
@@ -64,7 +69,8 @@ def _bytes(values: np.ndarray) -> np.ndarray:
 def _filled(values: np.ndarray, multiple: int) -> np.ndarray:
     """`values` with zeros behind, up to a multiple along the last axis."""
     missing = -values.shape[-1] % multiple
-    return np.pad(values, [(0, 0)] * (values.ndim - 1) + [(0, missing)]) if missing else values
+    zeros = np.zeros((*values.shape[:-1], missing), values.dtype)
+    return np.concatenate([values, zeros], axis=-1) if missing else values
 
 
 def _pack(values: np.ndarray, bits: int) -> np.ndarray:
@@ -75,6 +81,17 @@ def _pack(values: np.ndarray, bits: int) -> np.ndarray:
         nibbles = _filled(values, 2)
         return nibbles[..., 0::2] | nibbles[..., 1::2] << 4
     return np.packbits(values, axis=-1, bitorder="little")[..., : None if bits else 0]
+
+
+@cache
+def _staying(bits: int) -> np.ndarray:
+    """For each mask, which bytes stay of itself and its eight slots."""
+    masks = np.arange(256, dtype=np.uint8)[:, None]
+    if bits >= 8:
+        needed = np.unpackbits(masks, axis=1, bitorder="little").repeat(bits // 8, axis=1) > 0
+    else:
+        needed = 8 * np.arange(bits) < bits * np.bitwise_count(masks)
+    return np.hstack([np.ones(masks.shape, bool), needed])
 
 
 def _compress(
@@ -88,17 +105,15 @@ def _compress(
         )
         for slots in (values, present)
     )
-    masks = np.packbits(present, axis=3, bitorder="little")
-    if coding.bits >= 8:
-        needed = present.repeat(coding.bits // 8, axis=3)
-    else:  # indices share bytes, so those that stay move to the front
+    masks = np.packbits(present.ravel(), bitorder="little").reshape(*blocks, -1, 1)
+    if coding.bits < 8:  # indices share bytes, so those that stay move to the front
         order = np.argsort(~present, axis=3, kind="stable")
         values = np.take_along_axis(values * present, order, axis=3)
-        needed = 8 * np.arange(coding.bits) < coding.bits * np.bitwise_count(masks)
     body = np.concatenate([masks, _pack(values, coding.bits)], axis=3).reshape(*blocks, -1)
-    keep = np.concatenate([np.ones(masks.shape, bool), needed], axis=3).reshape(body.shape)
+    staying = _staying(coding.bits)
+    keep = staying.take(masks, axis=0).reshape(body.shape)
 
-    counts = np.count_nonzero(keep, axis=2, keepdims=True)
+    counts = staying.sum(axis=1).take(masks).sum(axis=2)
     if counts.max() >> 8 * _COUNT_BYTES:
         raise InputError(f"a sparse block of {counts.max()} bytes passes the limit of 16 MiB")
     count = _bytes(counts.astype("<u4"))[..., :_COUNT_BYTES]

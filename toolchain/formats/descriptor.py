@@ -63,6 +63,17 @@ def parse_value(key: str | int, text: str) -> int:
         raise InputError(f"{field.path} takes {wanted}, not {text!r}") from None
 
 
+@functools.lru_cache(maxsize=1 << 12)  # a program's tasks share most of their settings
+def _setting(key: str | int, value: int) -> tuple[int, int, int]:
+    """The register's address, its bits that stay, and those that `value` sets."""
+    field = find_field(key)
+    if not 0 <= value <= field.maximum:
+        raise InputError(f"{field.path} must be from 0 to {field.maximum}, not {value}")
+    if value % field.step:
+        raise InputError(f"{field.path} must be a multiple of {field.step}, not {value}")
+    return field.address, ~field.mask, field.insert(0, value)
+
+
 def _packet(address: int, values: Sequence[int]) -> list[int]:
     return [(len(values) - 1) << _COUNT_SHIFT | address, *values]
 
@@ -155,16 +166,15 @@ class Descriptor:
         return 0 if index is None else field.extract(self._words[index])
 
     def __setitem__(self, key: str | int, value: int) -> None:
-        field, value = find_field(key), operator.index(value)
-        if not 0 <= value <= field.maximum:
-            raise InputError(f"{field.path} must be from 0 to {field.maximum}, not {value}")
-        if value % field.step:
-            raise InputError(f"{field.path} must be a multiple of {field.step}, not {value}")
-        if field.address not in self._positions():
-            self._make_room(field.address)
-        index, header_words = self._positions()[field.address], self.header_words
-        self._words[index] = field.insert(self._words[index], value)
-        if self.header_words != header_words:  # TDE changed: add or drop the eleventh word
+        address, kept, bits = _setting(key, operator.index(value))
+        if address not in self._positions():
+            self._make_room(address)
+        index, header_words = (
+            self._positions()[address],
+            address == _TDE.address and self.header_words,
+        )
+        self._words[index] = self._words[index] & kept | bits
+        if header_words and self.header_words != header_words:  # add or drop the eleventh word
             extra = [0] * (self.header_words - _BASIC_HEADER_WORDS)
             self._words[_BASIC_HEADER_WORDS:header_words] = extra
             self._index = None
