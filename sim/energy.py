@@ -14,15 +14,15 @@ __all__ = ["AWAKE_WATTS", "PICOJOULES", "dram_joules", "engine_joules", "events"
 # Fitted to an M1 Max's Neural Engine rail, which leaves DRAM out.
 AWAKE_WATTS = 0.78  # whatever the engine does
 PICOJOULES = {
-    "mac": 0.683,
-    "zero_mac": 0.0297,
-    "l1_byte": 0.0932,
-    "kmem_byte": 0.988,
-    "l2_byte": 10.6,
-    "lookup": 6.17,
-    "bus_element": 5.29,
-    "planar_element": 1.3,
-    "dma_byte": 2.25,
+    "mac": 0.625,
+    "zero_mac": 0.127,
+    "l1_byte": 0.27,
+    "kmem_byte": 1.68,
+    "l2_byte": 10.7,
+    "lookup": 10.7,
+    "bus_element": 9.25,
+    "planar_element": 2.79,
+    "dma_byte": 2.51,
 }
 
 _DRAM_PICOJOULES = 64  # a byte of LPDDR4, as Accelergy takes it; no measurement here covers DRAM
