@@ -96,6 +96,10 @@ def finish_sums(
         return None
     added = np.where(biases == 0, 0, biases / totals)
     terms = added + np.where(layer.scale == 0, 0, layer.bias / layer.scale)
+    if not own and (shrink := _dwarfed(layer, added, totals)) is not None:
+        column = shrink.reshape(-1, *[1] * (layer.weights.rank - 1))
+        layer = replace(layer, weights=b.mul(layer.weights, column))
+        added, terms, totals = added * shrink, terms * shrink, totals / shrink
     if not abs(terms).max() <= FP16_MAX / 2:
         return None
     if not own and added.any() and not _comes_through(added, terms, totals):
@@ -106,6 +110,19 @@ def finish_sums(
     if _halves_exactly(layer, factor):
         return replace(layer, weights=b.mul(layer.weights, factor), bias=terms * factor)
     return replace(layer, scale=ones, bias=terms, post_scale=factor)
+
+
+def _dwarfed(layer: Weighted, added: np.ndarray, totals: np.ndarray) -> np.ndarray | None:
+    """Powers of two for the weights, if a few channels' gains are so small that their offsets rule.
+
+    A norm has such channels. Their sums hardly show, so they can afford to lose their last bits.
+    """
+    excess = np.maximum(abs(added) / _LARGEST_TERM, 1)
+    few = 0 < np.count_nonzero(excess > 1) <= len(excess) // 4 and np.isfinite(excess).all()
+    if not (few and isinstance(layer.weights.stored, np.ndarray)):
+        return None
+    shrink = 2.0 ** -np.ceil(np.log2(excess))
+    return shrink if abs(totals / shrink).max() <= abs(totals).max() else None
 
 
 def _comes_through(added: np.ndarray, terms: np.ndarray, totals: np.ndarray) -> bool:

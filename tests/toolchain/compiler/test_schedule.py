@@ -69,6 +69,13 @@ def test_a_norm_ahead_of_a_convolution_is_one_task_over_all_of_fp16s_range(b):
     assert b.agrees(x, b.unary("silu", b.add(b.mul(x, scale), bias))).task_count == 3
 
 
+def test_a_gain_near_zero_does_not_keep_a_norm_out_of_its_convolution(b):
+    gains, offsets = 1 + b.random(8, 1, 1, scale=0.1), b.random(8, 1, 1)
+    gains[3], offsets[3] = 1e-3, 2
+    sums = b.conv(b.given(1, 4, 6, 6), b.random(8, 4, 3, 3, scale=0.2))
+    assert b.agrees(b.add(b.mul(sums, gains), offsets), tolerance=1e-3).task_count == 1
+
+
 @pytest.mark.parametrize("stride", [4, 8])
 def test_a_long_stride_drops_columns_without_a_transpose(b, stride):
     y = b.conv(b.given(1, 3, 40, 70), b.random(8, 3, 7, 7), strides=[stride] * 2, pads=[(2, 2)] * 2)
