@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .base import FLOAT, require
+from .base import FLOAT, Unsupported, require
 from .graph import Value
 from .windows import Sweep
 
@@ -39,7 +39,8 @@ def sweeps(
 
 def new_value(name: str, shape: Sequence[int], dtype: DTypeLike) -> Value:
     sizes, kind = tuple(map(int, shape)), np.dtype(dtype)
-    require(kind.kind in "biuf", f"the type {kind} is not supported")
+    if kind.kind not in "biuf":  # naming a type is too slow to do for every node
+        raise Unsupported(f"the type {kind} is not supported")
     require(min(sizes, default=0) >= 0, f"the shape {list(sizes)} has a negative size")
     small = math.prod(filter(None, sizes)) <= MAX_ELEMENTS and len(sizes) <= MAX_RANK
     require(small, f"{list(sizes)} passes the limit of 2^29 elements on {MAX_RANK} axes")
