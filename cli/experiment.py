@@ -61,9 +61,9 @@ def command(
     name: str, folder: Path, engine: str, apple: Path | None, model: Path | None, timm: Path | None
 ) -> None:
     """Rerun one of the article's experiments on the RTL, and write a plot and a CSV."""
-    theirs = (
-        load_program(apple / "descriptors.bin", layout=apple / "layout.json") if apple else None
-    )
+    theirs = None
+    if apple:
+        (theirs,) = load_program(apple / "descriptors.bin", layout=apple / "layout.json").jobs
     lab = Lab(available_engines()[0] if engine == "auto" else engine, theirs, model, timm)
     # A missing package or a bad folder shows now, rather than minutes later.
     modules = {each: load(each) for each in (EXPERIMENTS if name == "all" else [name])}

@@ -194,7 +194,8 @@ class Moves:
         middle = self.compact(old.slice(axis + 1, run - 1, run, -1), old.inner)
         self.copy(middle.slice(axis + 1, run - 1, run, -1), new)
         if whole < count:
-            self.copy(*(v.slice(axis, whole, count - whole) for v in (view, result)))
+            rest, target = (v.slice(axis, whole, count - whole) for v in (view, result))
+            self.copy(rest, target)
         return result
 
     def activate(self, tensor: Tensor, activation: Activation) -> View:

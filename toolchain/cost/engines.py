@@ -208,7 +208,7 @@ class _Passes:
             if (part := read_bytes(config) // 4) < config.segment_lanes + HALO:
                 run = min(columns, load_elements(config) - HALO) + work.window.size[1] - 1
                 loads *= ceil(run, part)  # a narrow port takes a run in parts
-            row_beats = ceil(columns, self.beat)
+            row_beats: float = ceil(columns, self.beat)
             if work.result.transposed:  # a beat leaves for each pixel
                 across_rounds = sum(n * ceil(dealt, self.beat) for n, dealt in rounds)
                 row_beats = max(row_beats, columns * across_rounds / channels)

@@ -87,7 +87,7 @@ def _result_lines(work: Work, strip: int, config: Config) -> float:
         )
         return work.groups * height * py * width * px * runs
     size = result.element_bytes * result.interleave * px
-    across = sum(count * ceil(n * size, LINE_BYTES) for count, n in pieces(width, strip))
+    across: float = sum(count * ceil(n * size, LINE_BYTES) for count, n in pieces(width, strip))
     segments = ceil(strip, config.segment_lanes)
     if work.neural and segments % 2 and segments > 1:  # work units end within lines
         across *= 1 + 1 / config.segments

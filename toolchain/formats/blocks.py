@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -43,7 +43,7 @@ def encode_groups(
         cells.append(np.concatenate([*head, body], axis=2))
         kept.append(np.concatenate([*(np.ones(h.shape, bool) for h in head), keep], axis=2))
 
-    stream = []
+    stream: list[Any] = []  # bytes and arrays
     for group in range(len(runs[0])):
         parts = [part[group] for part in cells]
         if kept:

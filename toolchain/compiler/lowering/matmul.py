@@ -41,8 +41,8 @@ def linear(s: Moves, layer: Weighted, x: Tensor) -> View:
         views = [source, result.slice(depth, part.start, len(part))]
         for piece in loops(views, [depth, pixels], [MAX_EXTENT]):
             for strip in split(piece, 2, MAX_EXTENT):
-                rows, sums = (view.transpose([None, 1, 0, 2]) for view in strip)
-                s.add(operation, [rows], sums, coefficients=coefficients)
+                image, sums = (view.transpose([None, 1, 0, 2]) for view in strip)
+                s.add(operation, [image], sums, coefficients=coefficients)
     return result
 
 

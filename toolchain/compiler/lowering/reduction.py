@@ -139,7 +139,7 @@ def reduce(s: Moves, x: Tensor, axes: Sequence[int], **settings: Any) -> View:
 
 
 def _fold_planes(s: Moves, source: View, result: View, settings: dict[str, Any]) -> None:
-    fold = PlanarTask(**{"type": TaskType.REDUCE} | settings)
+    fold = replace(PlanarTask(type=TaskType.REDUCE), **settings)
     count = 1 + (settings.get("type") == TaskType.BINARY_REDUCE)
     plane = range(len(source.shape))[-2:]
     for planes, totals in loops([source, result], plane, [MAX_GROUPS, s.loop_channels]):
