@@ -31,7 +31,7 @@ class Forecast:
         self._seen = self._spent = 0
 
     def __call__(self, progress: Progress) -> None:
-        self._spent += sum(task.cycles for task in self._finished[self._seen :])
+        self._spent += sum(task.cycles or 0 for task in self._finished[self._seen :])
         self._seen, last = len(self._finished), len(self._ends) - 1
         begun, ended = (self._ends[min(self._seen + ahead, last)] for ahead in (0, 1))
         running_until = max(self._spent + ended - begun, progress.cycles + 1)

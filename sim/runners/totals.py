@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ...hdl.config import Config
-from ..report import CAUSES, HostSegment, Report, summarise
+from ..report import CAUSES, HostSegment, Report, TaskReport, summarise
 
 __all__ = ["joined"]
 
@@ -20,7 +20,8 @@ def joined(reports: Sequence[Report], engine: str, config: Config) -> Report:
     """The counts add up, and the tasks are numbered on from job to job."""
     if not reports:
         return _idle(engine, config)
-    tasks, assumptions, unknown_bits = [], dict[Any, list[int]](), dict[Any, list[int]]()
+    tasks: list[TaskReport] = []
+    assumptions, unknown_bits = dict[Any, list[int]](), dict[Any, list[int]]()
     segments: list[HostSegment] = []
     for report in reports:
         first = len(tasks)

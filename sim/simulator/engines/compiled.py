@@ -35,7 +35,7 @@ THIS_MACHINE = ("-march=native", "-mno-mmx") if _IS_X86 else ()
 _SIM = Path(__file__).parent.parent
 SHARED_RECIPE = (
     source_digest(Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "design"),
-    amaranth.__version__,
+    amaranth.__version__,  # type: ignore[attr-defined]
 )
 _SLICE_CYCLES = 1024  # Python, and with it Ctrl-C, gets a turn this often
 _LOG_WORDS = 1 << 18
