@@ -38,7 +38,7 @@ def name_of(path):
 
 @pytest.fixture(scope="module")
 def imports():
-    paths = [path for folder in FOLDERS for path in (CHECKOUT / folder).rglob("*.py")]
+    paths = [path for folder in [*FOLDERS, "tools"] for path in (CHECKOUT / folder).rglob("*.py")]
     return {name_of(path): set(imports_of(path)) for path in paths}
 
 
