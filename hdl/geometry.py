@@ -158,11 +158,11 @@ def size_shift(tensor: Source | Result) -> Value:
 
 
 def by_dma(tensor: Source | Result) -> Value:
-    return tensor.placement.matches(Placement.DMA, Placement.KEPT)
+    return Value.cast(tensor.placement).matches(Placement.DMA, Placement.KEPT)
 
 
 def stays_in_l2(tensor: Source | Result) -> Value:
-    return tensor.placement.matches(Placement.RESIDENT, Placement.KEPT)
+    return Value.cast(tensor.placement).matches(Placement.RESIDENT, Placement.KEPT)
 
 
 def is_staged(source: Source) -> Value:
