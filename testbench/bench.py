@@ -12,7 +12,16 @@ from typing import Any, TypeVar
 from ..hdl.errors import InputError
 from ..sim.simulator.engines import Engine, Snapshot
 from .handle import Handle, scalar_bits, to_bits
-from .scheduler import BenchTask, BenchTimeout, Deadline, Debt, Level, Scheduler, Wait
+from .scheduler import (
+    BenchTask,
+    BenchTimeout,
+    Deadline,
+    Debt,
+    Level,
+    Scheduler,
+    Wait,
+    raise_failure,
+)
 
 __all__ = ["Bench", "running_bench"]
 
@@ -101,9 +110,7 @@ class Bench:
         tasks = [self.start_child(each) for each in coroutines]
         try:
             await Wait(tasks=tasks)
-            for task in tasks:
-                if task.error is not None:
-                    raise task.error
+            raise_failure(tasks)
             return [task.result for task in tasks]
         finally:
             for task in tasks:
@@ -146,19 +153,28 @@ class Bench:
 
     async def tick(self, cycles: int = 1) -> None:
         """Waits for a number of rising clock edges."""
-        await Wait(cycle=self.cycle + operator.index(cycles))
+        if (cycles := operator.index(cycles)) < 0:
+            raise InputError(f"cannot wait for {cycles} cycles")
+        await Wait(cycle=self.cycle + cycles)
 
     async def settled(self) -> None:
         """Waits until no task will drive anything more in this cycle."""
         await Wait(settled=True)
 
-    async def until(self, what: Handle | Callable[[], object], value: Any = 1) -> None:
-        """Waits until a signal has a value or a function returns true, which may be now."""
+    async def until(self, what: Handle | Callable[[], object], value: Any = None) -> None:
+        """Waits until a signal or a function has a value, which may be now.
+
+        Without one, a signal must be 1, and a function true.
+        """
         if isinstance(what, Handle):
+            value = 1 if value is None else value
             wait = Wait(level=Level(str(what), to_bits(self.engine, str(what), value)))
             goal = f"{what} to be {value}"
+        elif not callable(what):
+            raise TypeError(f"`until` takes a signal or a function, not {what!r}")
         else:
-            wait, goal = Wait(condition=what), "a condition"
+            wait = Wait(condition=what if value is None else lambda: what() == value)
+            goal = "a condition"
         with self.timeout(goal=goal):
             await wait
 

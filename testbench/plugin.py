@@ -21,6 +21,7 @@ __all__ = [
     "pytest_addoption",
     "pytest_configure",
     "pytest_generate_tests",
+    "pytest_itemcollected",
     "pytest_runtest_call",
 ]
 
@@ -71,6 +72,16 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
             marks.append(pytest.mark.skip(f"this machine lacks the tools of the {name} engine"))
         parameters.append(pytest.param(name, marks=marks))
     metafunc.parametrize("rtl_engine", parameters)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """A wait or a check that lacks its `await` never runs, so Python's warning fails the test."""
+    if "open_bench" in getattr(item, "fixturenames", ()):
+        for warning in (
+            "coroutine .* was never awaited:RuntimeWarning",
+            "Exception ignored.*<coroutine:pytest.PytestUnraisableExceptionWarning",
+        ):
+            item.add_marker(pytest.mark.filterwarnings(f"error:{warning}"))
 
 
 @pytest.hookimpl(wrapper=True)

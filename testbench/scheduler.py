@@ -6,8 +6,18 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ..sim.simulator.engines import Engine
 
-__all__ = ["BenchTask", "BenchTimeout", "Deadline", "Debt", "Level", "Scheduler", "Wait"]
+__all__ = [
+    "BenchTask",
+    "BenchTimeout",
+    "Deadline",
+    "Debt",
+    "Level",
+    "Scheduler",
+    "Wait",
+    "raise_failure",
+]
 
+MAX_ROUNDS = 100_000  # in which tasks take turns without a clock edge
 Result = TypeVar("Result")
 # Says what is still to come, if anything. It is told whether the whole bench is ending, or a run.
 Debt = Callable[[bool], str | None]
@@ -32,13 +42,14 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True)
 class Wait:
-    """What a task sleeps on. One field is set, and `tasks` may go with `signalled`."""
+    """What a task sleeps on. One field is set, and `tasks` may go with `signalled` or `last`."""
 
     cycle: int | None = None
     level: Level | None = None
     condition: Callable[[], object] | None = None
     tasks: "Sequence[BenchTask] | None" = None  # until all are done, or one has failed
     signalled: Callable[[], object] | None = None  # a condition that only a task can change
+    last: bool = False  # until no other task can go on
     settled: bool = False
 
     def __await__(self) -> Generator["Wait", None, None]:
@@ -56,6 +67,7 @@ class BenchTask(Generic[Result]):
         self.coroutine = coroutine
         self.result: Any = None
         self.error: Exception | None = None
+        self.unheard = False  # it has failed, and no task has been told
 
     @property
     def name(self) -> str:
@@ -69,9 +81,17 @@ class BenchTask(Generic[Result]):
     def __await__(self) -> Generator[Wait, None, Result]:
         if not self.done:
             yield Wait(tasks=[self])
-        if self.error is not None:
-            raise self.error
+        raise_failure([self])
         return self.result
+
+
+def raise_failure(tasks: Sequence[BenchTask]) -> None:
+    """Hands the caller the first failure among some tasks, which then stands for them all."""
+    for task in tasks:
+        task.unheard = False
+    for task in tasks:
+        if task.error is not None:
+            raise task.error
 
 
 class Scheduler:
@@ -91,17 +111,14 @@ class Scheduler:
     def run(self, main: BenchTask[Result], limit: Deadline, budget: int) -> Result:
         """Once `main` has returned, the other tasks and the `debts` have `budget` more cycles.
 
-        Background tasks are not waited for, and outlive a run that ends well.
+        Background tasks are not waited for, and outlive the run, however it ends.
         """
-        survivors: list[BenchTask] = []
         returned = None
         try:
             while True:
                 for self.read_only in False, True:
-                    while (not main.done or self.unfinished()) and self._resume_ready():
-                        pass
+                    self._take_turns(main)
                 if main.done and not self.unfinished():
-                    survivors = [task for task in self.tasks if task.background]
                     return main.result
                 if main.done and returned is None:
                     returned = self.engine.cycle
@@ -117,6 +134,7 @@ class Scheduler:
                 self._advance(limit.cycle)
         finally:
             self.read_only = False
+            survivors = [task for task in self.tasks if task.background and not task.done]
             self.tasks = [task for task in self.tasks if task not in survivors]
             self._cancel_all()
             self.tasks = survivors
@@ -132,8 +150,7 @@ class Scheduler:
     def unfinished(self, *, last_chance: bool = False) -> str | None:
         """Something that must not be dropped at the end of a run, or of the whole bench."""
         for task in self.tasks:
-            failing = any(awaited.error for awaited in task.wait.tasks or ())
-            if not task.done and (failing or not task.background):
+            if task.unheard or not (task.done or task.background):
                 return f"the task {task.name}; cancel it, or start it with background=True"
         return next(filter(None, (debt(last_chance) for debt in self.debts)), None)
 
@@ -141,23 +158,46 @@ class Scheduler:
         while self.tasks:
             self.tasks.pop().cancel()
 
-    def _resume_ready(self) -> bool:
-        resumed = False
+    def _take_turns(self, main: BenchTask) -> None:
+        for _ in range(MAX_ROUNDS):
+            if (main.done and not self.unfinished()) or not (task := self._resume_ready()):
+                return
+        raise BenchTimeout(
+            f"time stands still in cycle {self.engine.cycle}: the waits of the task {task.name} "
+            "keep ending at once, so its loop needs a `tick`"
+        )
+
+    def _resume_ready(self) -> BenchTask | None:
+        """Gives each task that can go on one turn, and returns the first of them."""
+        first = None
         for task in list(self.tasks):
-            if task.done:
+            if task.unheard:
+                self._require_heard(task)
+            elif task.done:
                 self.tasks.remove(task)
             elif self._is_over(task.wait):
                 self._resume(task, None)
-                resumed = True
-        if resumed or self.read_only:
-            return resumed
-        for task in self.tasks:
+                first = first or task
+        if first:
+            return first
+        for task in reversed(self.tasks):  # a child before its parent
+            if task.wait.last and not task.done:
+                self._resume(task, None)
+                return task
+        for task in () if self.read_only else self.tasks:
             if task.deadline and self.engine.cycle >= task.deadline.cycle and not task.wait.settled:
                 self._resume(task, BenchTimeout(task.deadline.message))
-                return True
-        return False
+                return task
+        return None
+
+    def _require_heard(self, task: BenchTask) -> None:
+        """A failure ends the run, unless a task is waiting to receive it."""
+        if not any(task in (other.wait.tasks or ()) and not other.done for other in self.tasks):
+            raise_failure([task])
 
     def _is_over(self, wait: Wait) -> bool:
+        if wait.last:
+            return False
         if wait.cycle is not None:
             return self.engine.cycle >= wait.cycle
         if wait.level is not None:
@@ -180,9 +220,11 @@ class Scheduler:
         except StopIteration as finished:
             task.done, task.result = True, finished.value
         except Exception as failure:
-            task.done, task.error = True, failure
-            if not any(task in (other.wait.tasks or ()) and not other.done for other in self.tasks):
-                raise
+            task.done, task.error, task.unheard = True, failure, True
+            self._require_heard(task)
+        except BaseException:  # Ctrl-C, or `pytest.fail`
+            task.done = True
+            raise
         finally:
             self.current = None
 

@@ -65,7 +65,8 @@ class Trace:
         starts = np.arange(self.cycles.start, self.cycles.stop) * TICKS_PER_CYCLE
         latest = np.searchsorted(times, starts, side="right") - 1
         values, span = _decode(texts, signal.var_type, int(signal.size))
-        return Wave(name, self.cycles, values[latest], span, self._labels[name])
+        labels, is_half = self._labels[name], signal.var_type == "real"
+        return Wave(name, self.cycles, values[latest], span, labels, is_half=is_half)
 
     def between(self, first: int, last: int) -> Self:
         """The same trace, from cycle `first` to cycle `last` inclusive."""

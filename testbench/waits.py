@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ..hdl.errors import InputError
 from .bench import running_bench
-from .scheduler import BenchTask, Wait
+from .scheduler import BenchTask, Wait, raise_failure
 
 __all__ = ["Event", "First", "Winner"]
 
@@ -18,8 +18,8 @@ class Winner(NamedTuple):
 class First:
     """`await First(a(), b())` ends with whichever ends first, and gives a `Winner`.
 
-    The others are cancelled, but for tasks from `Bench.start`, which go on. In a tie the earlier
-    argument wins.
+    The others are cancelled, but for tasks from `Bench.start`, which go on. Of those that end in
+    one cycle, the earlier argument wins.
     """
 
     def __init__(self, *awaitables: Awaitable[Any]) -> None:
@@ -38,9 +38,9 @@ class First:
         ]
         try:
             await Wait(tasks=tasks, signalled=lambda: any(task.done for task in tasks))
-            for task in tasks:
-                if task.error is not None:
-                    raise task.error
+            raise_failure(tasks)
+            await Wait(tasks=tasks, last=True)  # an earlier one may need more turns to end
+            raise_failure(tasks)
             return next(Winner(at, task.result) for at, task in enumerate(tasks) if task.done)
         finally:
             for task in tasks:
@@ -67,11 +67,10 @@ class Event:
         self._is_set = False
 
     async def wait(self) -> None:
-        """Returns at once if it is set."""
-        if not self._is_set:
-            seen = self._times_set
-            with running_bench().timeout(goal="an event"):
-                await Wait(signalled=lambda: self._times_set != seen)
+        """Returns in this cycle if it is set."""
+        seen = None if self._is_set else self._times_set
+        with running_bench().timeout(goal="an event"):
+            await Wait(signalled=lambda: self._times_set != seen)
 
 
 def _coroutine(awaitable: Awaitable[Any]) -> Any:

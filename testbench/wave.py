@@ -18,12 +18,32 @@ _BIT = range(2)
 
 def _comparison(symbol: str, function: _Function) -> Callable[["Wave", Any], Any]:
     def apply(self: "Wave", other: Any) -> "Wave":
-        other = (
-            other if isinstance(other, Wave) else self.constant(other, exact=symbol in ("==", "!="))
-        )
+        if not isinstance(other, Wave):
+            other = self.constant(other)
+            if symbol in ("==", "!="):
+                _require_possible(self, other)
+            elif self.span and function(self.span[0], other) == function(self.span[-1], other):
+                raise InputError(f"{_limits(self)}, so `{symbol} {other}` checks nothing")
         return _combine(self, symbol, other, function, span=_BIT)
 
     return apply
+
+
+def _require_possible(wave: "Wave", value: Any) -> None:
+    if value != value:
+        raise InputError(f"nothing equals NaN; write ({wave} != {wave})")
+    if wave.span and value not in wave.span:
+        raise InputError(f"{_limits(wave)}, never {value}")
+    if wave.mask is not None and value & ~wave.mask:
+        raise InputError(f"{wave} has only the bits of {wave.mask:#x}, so it is never {value}")
+    with np.errstate(over="ignore"):
+        if wave.is_half and (nearest := float(np.float16(value))) != value:
+            raise InputError(f"{wave} is never {value}; the nearest FP16 number is {nearest}")
+
+
+def _limits(wave: "Wave") -> str:
+    assert wave.span is not None
+    return f"{wave} is from {wave.span[0]} to {wave.span[-1]}"
 
 
 def _arithmetic(symbol: str, function: _Function, *, reflected: bool = False) -> _Function:
@@ -52,10 +72,13 @@ def _bitwise(symbol: str, function: _Function) -> _Function:
             raise TypeError(f"{symbol} works bit by bit; as a condition, write ({wide[0]} != 0)")
         if not wide and (len(operands) == 2 or other in _BIT):
             return _combine(self, symbol, other, function, span=_BIT)
-        span = None
+        result = _combine(self, symbol, other, np.frompyfunc(function, 2, 1))
         if symbol == "&" and not isinstance(other, Wave) and other >= 0:
-            span = range(other + 1)
-        result = _combine(self, symbol, other, np.frompyfunc(function, 2, 1), span=span)
+            unsigned = self.span and not self.span.start
+            mask = other & (1 << self._width) - 1 if unsigned else other
+            if other and not mask:
+                raise InputError(f"{_limits(self)}, so `& {other:#x}` leaves nothing")
+            return replace(result, span=range(other + 1), mask=mask)
         return replace(result, inverted=symbol != "&" and any(each.inverted for each in operands))
 
     return apply
@@ -77,6 +100,8 @@ class Wave:
     labels: Mapping[str, int] = field(default_factory=dict)
     sources: Mapping[str, "Wave"] = field(default_factory=dict)  # the signals that it is made from
     inverted: bool = False  # it is `~` of several bits, which is easily mistaken for `== 0`
+    mask: int | None = None  # the bits that `&` with a number has left
+    is_half: bool = False  # its values are FP16 numbers
 
     __eq__ = _comparison("==", operator.eq)
     __ne__ = _comparison("!=", operator.ne)
@@ -171,25 +196,23 @@ class Wave:
         """Those to print when a check fails."""
         return self.sources or {self.name: self}
 
-    def constant(self, value: Any, *, exact: bool = False) -> Any:
-        """The number that a name or a member stands for. If `exact`, the wave could equal it."""
+    def constant(self, value: Any) -> Any:
+        """The number that a name or a member stands for."""
+        choices = f"choose from {', '.join(self.labels)}" if self.labels else "it holds numbers"
         if isinstance(value, str):
             if value not in self.labels:
-                known = (
-                    f"choose from {', '.join(self.labels)}" if self.labels else "it holds numbers"
-                )
-                raise TypeError(f"no value of {self} is named {value!r}; {known}")
+                raise TypeError(f"no value of {self} is named {value!r}; {choices}")
             return self.labels[value]
-        value = value.value if isinstance(value, enum.Enum) else value
+        if isinstance(value, enum.Enum):
+            known = isinstance(value, enum.Flag) or self.labels.get(value.name) == value.value
+            if self.labels and not known:
+                raise TypeError(f"{self} is never {value!r}; {choices}")
+            value = value.value
         value = value.item() if isinstance(value, np.generic) else value
         if not isinstance(value, int | float):
             raise TypeError(f"{self} holds numbers, so it cannot be compared with {value!r}")
         if isinstance(value, float) and self.values.dtype.kind != "f":
             raise TypeError(f"{self} holds bits, not {value}; a Float16's number is NAME_real")
-        if exact and value != value:
-            raise InputError(f"nothing equals NaN; write ({self} != {self})")
-        if exact and self.span and value not in self.span:
-            raise InputError(f"{self} is from {self.span[0]} to {self.span[-1]}, never {value}")
         return value
 
     @property

@@ -41,13 +41,14 @@ def test_waits_end_in_the_right_cycles(open_bench):
             lambda: bench.rising_edge(light),
             lambda: bench.falling_edge(light),
             lambda: bench.until(lambda: bench.dut.count.value % 7 == 0),
+            lambda: bench.until(lambda: bench.dut.count.value % 7, 3),
             bench.reset,
         ):
             await wait()
             ends.append(bench.cycle)
         return ends, bench.dut.count.value
 
-    assert bench.run(main()) == ([3, 9, 9, 24, 32, 35, 36], 0)
+    assert bench.run(main()) == ([3, 9, 9, 24, 32, 35, 38, 39], 0)
 
 
 def test_a_task_sees_what_a_later_task_drives_in_the_same_cycle(bench):
@@ -83,6 +84,53 @@ def test_an_endless_bench_is_stopped(bench):
         bench.run(main())
 
 
+@pytest.mark.parametrize("wait", ["until", "settled", "event"])
+def test_a_loop_in_which_no_time_passes_is_stopped(bench, monkeypatch, wait):
+    monkeypatch.setattr("anesim.testbench.scheduler.MAX_ROUNDS", 100)
+    (event := Event()).set()
+    waits = {"until": lambda: bench.until(bench.dut.go, 0), "settled": bench.settled}
+
+    async def spin():
+        while True:
+            await waits.get(wait, event.wait)()
+
+    with pytest.raises(BenchTimeout, match="stands still in cycle 0: the waits of the task spin"):
+        bench.run(spin())
+
+
+def test_a_failure_is_not_lost_with_the_task_that_waited_for_it(bench):
+    async def fail():
+        await bench.tick(2)
+        raise KeyError
+
+    async def join(tasks):
+        await tasks[0]
+
+    async def cancel(task):
+        await bench.tick(2)
+        task.cancel()
+
+    async def main():
+        waiter = bench.start(join(checkers := []))
+        checkers.append(bench.start(fail()))
+        bench.start(cancel(waiter))
+
+    with pytest.raises(KeyError):
+        bench.run(main())
+
+
+def test_a_background_checker_outlives_a_run_that_fails(bench):
+    async def checker():
+        await bench.until(bench.dut.count, 60)
+        raise KeyError
+
+    bench.start(checker(), background=True)
+    with pytest.raises(BenchTimeout):
+        bench.run(bench.until(bench.dut.go))
+    with pytest.raises(KeyError):
+        bench.run(bench.tick(20))
+
+
 def test_a_failure_goes_to_the_task_that_waits_or_else_ends_the_run(bench):
     async def fail(cycles):
         await bench.tick(cycles)
@@ -113,6 +161,10 @@ def test_common_slips_are_refused(bench):
             bench.dut.go.value = 1.0
         with pytest.raises(InputError, match="count has 16 bits, so it cannot rise"):
             await bench.rising_edge(bench.dut.count)
+        with pytest.raises(InputError, match="cannot wait for -3 cycles"):
+            await bench.tick(-3)
+        with pytest.raises(TypeError, match="a signal or a function, not False"):
+            await bench.until(bench.dut.go.value == 1)
         await bench.settled()
         with pytest.raises(InputError, match="go is driven after `settled`"):
             bench.dut.go.value = 1
@@ -190,6 +242,13 @@ def test_first_gives_the_winner_and_cancels_only_its_own_tasks(bench):
         return await slow, bench.cycle
 
     assert bench.run(main()) == (9, 12)
+
+
+def test_a_tie_goes_to_the_earlier_argument_however_deep_its_tasks(bench):
+    async def main():
+        return await First(First(bench.gather(bench.tick(5)), bench.tick(5)), bench.tick(5))
+
+    assert (bench.run(main()), bench.cycle) == ((0, (0, [None])), 5)
 
 
 def test_an_event_wakes_its_waiters_in_the_same_cycle(bench):

@@ -34,6 +34,9 @@ def test_expectation(open_bench):
     bench = open_bench(Counter)
     Scoreboard(bench).expect(Monitor(bench, bench.dut.o), [1])
     bench.run(bench.tick(5))
+
+def test_no_await(open_bench):
+    open_bench(Counter).tick()
 """
 
 
@@ -43,8 +46,9 @@ def test_a_failed_test_leaves_its_last_cycles(tmp_path):
     engines = "native", "amaranth"
     command = [sys.executable, "-m", "pytest", *(f"--rtl-engine={name}" for name in engines)]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
-    assert "4 failed, 2 passed in" in printed and "still expecting 1 more transfers" in printed
-    assert len(list((tmp_path / "waves").iterdir())) == 4
+    assert "6 failed, 2 passed in" in printed and "still expecting 1 more transfers" in printed
+    assert "coroutine 'Bench.tick' was never awaited" in printed
+    assert len(list((tmp_path / "waves").iterdir())) == 6
     for engine in engines:
         path = tmp_path / f"waves/test_b.test_assertion-{engine}.vcd"
         trace = Trace(path)

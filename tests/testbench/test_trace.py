@@ -5,7 +5,9 @@ from amaranth.hdl import Module, signed
 from amaranth.lib import enum, wiring
 from amaranth.lib.wiring import In
 
+from anesim.hdl.bus.axi import Response
 from anesim.hdl.errors import InputError
+from anesim.hdl.fp16 import Float16
 from anesim.testbench import Trace, open_engine
 
 WAVES = {
@@ -27,6 +29,7 @@ class Inputs(wiring.Component):
     word: In(signed(72))
     mood: In(Mood)
     count: In(4)
+    number: In(Float16)
 
     def elaborate(self, platform):
         return Module()
@@ -51,6 +54,7 @@ def test_true_assertions_pass(trace):
     trace.assert_stable(word, during=request)
     trace.assert_never(grant & (word == 7) | (trace["mood"] != Mood.CALM))
     trace.assert_count(~request & (word < 0), 1)
+    trace.assert_never((trace["number_real"] == 0.5) | (trace["count"] >= 15))
     trace.assert_sequence(word, [0, -5, 7, 1 << 70, 0])
     trace.assert_sequence(word, [-5, -5, 7], when=request)
     assert trace.between(4, 7)["request"].when() == [6]
@@ -97,6 +101,13 @@ def test_a_failure_prints_the_cycles_around_it(trace):
         (lambda t: t["count"] == 16, InputError, "from 0 to 15, never 16"),
         (lambda t: t["count"] != -1, InputError, "never -1"),
         (lambda t: (t["count"] & 2) == 4, InputError, "never 4"),
+        (lambda t: (t["count"] & 2) == 1, InputError, "only the bits of 0x2, so it is never 1"),
+        (lambda t: t["count"] & 0x30, InputError, "`& 0x30` leaves nothing"),
+        (lambda t: t["count"] < 0, InputError, "`< 0` checks nothing"),
+        (lambda t: t["count"][:2] > 3, InputError, "from 0 to 3, so `> 3` checks nothing"),
+        (lambda t: t["number_real"].past() == 0.1, InputError, r"FP16 number is 0\.09997"),
+        (lambda t: t["number_real"] != 1e9, InputError, "FP16 number is inf"),
+        (lambda t: t["mood"] == Response.OKAY, TypeError, "choose from CALM, CROSS"),
         (lambda t: t["grant"] & t["count"], TypeError, r"write \(count != 0\)"),
         (lambda t: (t["grant"] | ~t["count"]).when(), TypeError, "write == 0"),
         (lambda t: t["count"][4], IndexError, r"has the bits \[0:4\]"),
