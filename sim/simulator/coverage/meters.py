@@ -186,7 +186,9 @@ def tally(counts: Counts, meaning: str, now: np.ndarray, before: np.ndarray | No
             if width:
                 counts.toggle(point, Toggles(low + width, rose, fell))
             else:
-                counts.hit(point, sums[at])
+                # A counter that was full at a checkpoint cannot show the hits that followed.
+                inherited = not counts.hits.get(point) and now[:, at].any()
+                counts.hit(point, sums[at] or int(inherited))
         at += size
 
 

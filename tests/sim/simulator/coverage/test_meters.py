@@ -173,6 +173,16 @@ def test_a_restored_cycle_counts_where_it_ran_and_the_signals_are_the_designs(tm
     assert hits(tmp_path)["self.a", "If"] == 2 + 3 + 4
 
 
+def test_a_counter_that_is_full_at_a_checkpoint_leaves_no_hole(tmp_path):
+    with CoveredEngine(Everything, folder=tmp_path / "first") as engine:
+        drive(engine, {"cells": 0xFF})
+        snapshot = engine.snapshot()
+    with CoveredEngine(Everything, folder=tmp_path) as engine:
+        engine.restore(snapshot)
+        engine.step(4)
+    assert (hits(tmp_path)["self.i == 3", "If"], hits(tmp_path)["self.a", "If"]) == (1, 0)
+
+
 def test_the_counts_of_an_edited_file_are_dropped(tmp_path):
     kept, edited = tmp_path / "kept.py", tmp_path / "edited.py"
     with recording(tmp_path) as counts:
