@@ -160,10 +160,13 @@ class Scheduler:
 
     def _take_turns(self, main: BenchTask) -> None:
         for _ in range(MAX_ROUNDS):
-            if (main.done and not self.unfinished()) or not (task := self._resume_ready()):
+            if main.done and not self.unfinished():
                 return
+            if (task := self._resume_ready()) is None:
+                return
+            busy = task
         raise BenchTimeout(
-            f"time stands still in cycle {self.engine.cycle}: the waits of the task {task.name} "
+            f"time stands still in cycle {self.engine.cycle}: the waits of the task {busy.name} "
             "keep ending at once, so its loop needs a `tick`"
         )
 
