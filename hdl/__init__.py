@@ -1,7 +1,10 @@
 """The chip. These are the names for users' own designs and benches; the rest may move."""
 
+import time
 from importlib import import_module
 from typing import Any
+
+IMPORTED_AT = time.time()  # a later edit of the RTL may not be in this process
 
 _HOMES = {
     "Chip": "chip",

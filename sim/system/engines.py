@@ -1,5 +1,6 @@
 """Opens an engine on the chip, or on any other design."""
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -7,11 +8,12 @@ from amaranth.lib import wiring
 
 from ... import hdl
 from ...hdl.config import Config
+from ...hdl.errors import InputError
 from ..simulator import design as naming
 from ..simulator.coverage.counts import chosen_folder
 from ..simulator.design.catalogue import Catalogue
 from ..simulator.engines import Engine, Factory, catalogue_of, simulate
-from ..simulator.engines.cache import edited_since_start, source_digest
+from ..simulator.engines.cache import edited_since, source_digest
 
 __all__ = ["list_signals", "open_engine"]
 
@@ -24,36 +26,37 @@ def open_engine(name: str, design: Config | Factory, *, watch: Iterable[str] = (
     `design` is a function that makes a component, or a `Config` for the chip in its memory
     system. Ports are always visible, and so are the inner signals that match a glob in `watch`.
     """
+    factory, key = _keyed(design)
     if (folder := chosen_folder()) and name in ("auto", "native"):
         from ..simulator.coverage.engine import CoveredEngine
 
-        factory, key = (
-            (_system(design), _key(design)) if isinstance(design, Config) else (design, None)
-        )
         return CoveredEngine(factory, watch, key=key, folder=folder)
-    if isinstance(design, Config):
-        return simulate(name, _system(design), watch=watch, key=_key(design), sharing=True)
-    return simulate(name, design, watch=watch)
+    return simulate(name, factory, watch=watch, key=key, sharing=isinstance(design, Config))
 
 
 def list_signals(design: Config | Factory) -> Catalogue:
     """The signals and memories of a design, without building it. The cache keeps the chip's."""
-    if isinstance(design, Config):
-        return catalogue_of(_system(design), key=_key(design))
-    return catalogue_of(design)
+    factory, key = _keyed(design)
+    return catalogue_of(factory, key=key)
 
 
-def _key(config: Config) -> str | None:
-    """What the chip is built from, unless that may differ from what this process has imported."""
-    if edited_since_start(*_SOURCES):
-        return None
-    return f"{source_digest(*_SOURCES)} {config.structure()}"
+def _keyed(design: Config | Factory) -> tuple[Factory, str | None]:
+    """The chip's key is its sources, unless those may differ from what this process imports."""
+    if not isinstance(design, Config):
+        return design, None
+    digest = source_digest(*_SOURCES)
+    key = None if _edited() else f"{digest} {design.structure()}"
 
-
-def _system(config: Config) -> Factory:
     def make() -> wiring.Component:
+        is_first = f"{__package__}.top" not in sys.modules
         from .top import System  # a cached start need not even import the chip
 
-        return System(config)
+        if key and is_first and _edited():  # or the cache would keep it under the old sources' key
+            raise InputError("the chip's source was edited while it was loading; run this again")
+        return System(design)
 
-    return make
+    return make, key
+
+
+def _edited() -> bool:
+    return edited_since(hdl.IMPORTED_AT, *_SOURCES)

@@ -5,7 +5,6 @@ import hashlib
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -18,13 +17,12 @@ from ....hdl.errors import InputError
 if TYPE_CHECKING:
     import filelock
 
-__all__ = ["cached", "edited_since_start", "finished", "source_digest"]
+__all__ = ["cached", "edited_since", "finished", "source_digest"]
 
 MAX_BUILDS = 1000  # a chip takes about 25, with its units; the least recently used go first
 
 _SEAL = "sha256"  # the file in each entry that vouches for its name and for all the others
 _SOURCE_SUFFIXES = {".py", ".c", ".cpp", ".h"}
-_STARTED = time.time()
 
 
 def cached(key: Iterable[str], build: Callable[[Path], None]) -> Path:
@@ -67,9 +65,9 @@ def source_digest(*paths: Path) -> str:
     return _digest(_sources(paths))
 
 
-def edited_since_start(*paths: Path) -> bool:
-    """Whether the sources on disk may differ from those that this process imported."""
-    return any(file.stat().st_mtime > _STARTED for file in _sources(paths))
+def edited_since(moment: float, *paths: Path) -> bool:
+    """It goes by each file's change time, since `mv` and `cp -p` keep an old modification time."""
+    return any(file.stat().st_ctime > moment for file in _sources(paths))
 
 
 def _sources(paths: Iterable[Path]) -> list[Path]:

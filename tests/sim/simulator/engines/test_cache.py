@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from anesim import hdl
 from anesim.hdl.errors import InputError
 from anesim.sim.simulator.engines import cache
-from anesim.sim.simulator.engines.cache import cached, edited_since_start, source_digest
+from anesim.sim.simulator.engines.cache import cached, edited_since, source_digest
+from anesim.sim.system import engines
 
 
 @pytest.fixture(autouse=True)
@@ -80,7 +82,20 @@ def test_the_digest_follows_contents_and_not_location(tmp_path):
     assert source_digest(tmp_path / "one") == source_digest(tmp_path / "two")
     (tmp_path / "two" / "lane.py").write_text("b")
     assert source_digest(tmp_path / "one") != source_digest(tmp_path / "two")
-    assert edited_since_start(tmp_path / "two") and not edited_since_start(tmp_path / "one")
+
+
+def test_a_file_that_is_restored_with_its_old_time_counts_as_edited(tmp_path):
+    (lane := tmp_path / "lane.py").write_text("a")
+    os.utime(lane, (0, 0))
+    moment = lane.stat().st_ctime
+    assert edited_since(moment - 1, tmp_path) and not edited_since(moment, tmp_path)
+
+
+def test_the_chip_has_no_key_once_its_source_may_differ_from_what_is_imported(monkeypatch):
+    monkeypatch.setattr(hdl, "IMPORTED_AT", time.time())
+    assert engines._keyed(hdl.Config())[1]
+    monkeypatch.setattr(hdl, "IMPORTED_AT", 0)
+    assert engines._keyed(hdl.Config())[1] is None
 
 
 def other_build(entry):
