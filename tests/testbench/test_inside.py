@@ -1,8 +1,10 @@
 """A bench can list the design's names, change its state, and drive arrays and tables."""
 
+import enum
+
 import numpy as np
 import pytest
-from amaranth.hdl import Module
+from amaranth.hdl import Module, Signal
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
 
@@ -19,6 +21,24 @@ class OwnReset(wiring.Component):
         m = Module()
         m.d.sync += self.count.eq(self.count + 1 + self.rst + self.clk)
         return m
+
+
+class Decoded(wiring.Component):
+    def __init__(self):
+        super().__init__({})
+
+    def elaborate(self, platform):
+        m = Module()
+        link_state = Signal(2, decoder=enum.Enum("Link", "UP DOWN"))
+        lfsr_state = Signal(32, decoder=hex)
+        m.d.sync += [link_state.eq(2), lfsr_state.eq(5)]
+        return m
+
+
+def test_a_register_with_a_decoder_is_not_taken_for_a_state_machine():
+    with open_engine("amaranth", Decoded, watch=["*_state"]) as engine:
+        assert engine.run_until("link_state", "DOWN", budget=1)
+        assert (engine.get("lfsr_state"), engine.probe("lfsr_state").labels) == (5, ())
 
 
 def test_dir_completes_names_whether_watched_or_not():

@@ -11,7 +11,7 @@ from amaranth.lib import wiring
 
 from ....hdl.replicate import Replicated
 from ..design.internals import Switch, assigned, format_of
-from ..design.probes import fields_of
+from ..design.probes import fields_of, is_fsm
 from ..design.signals import origin, ports
 from .counts import Point
 
@@ -56,7 +56,7 @@ def _arms(switch: Any) -> Iterator[_Arm]:
     test = switch.test
     is_if = bool(switch.cases) and switch.src_loc and switch.cases[0][2] is switch.src_loc
     names = dict(next(fields_of(test, None)).labels) if isinstance(test, Signal) else {}
-    word, kind = ("State", "state") if _is_fsm(test) else ("Case", "branch")
+    word, kind = ("State", "state") if is_fsm(test) else ("Case", "branch")
     for number, (patterns, body, location) in enumerate(switch.cases):
         if patterns is None:
             yield _Arm(None, body, location, kind, "Else" if is_if else "Default")
@@ -115,10 +115,6 @@ def port_points(module: Fragment) -> Iterator[tuple[Point, Signal]]:
         if len(signal):
             label = f"{type(component).__name__}.{name}"
             yield Point(*(_own(member.src_loc) or home), "toggle", label), signal
-
-
-def _is_fsm(test: Value) -> bool:
-    return isinstance(test, Signal) and test.name.endswith("_state") and callable(test.decoder)
 
 
 def _home(component: wiring.Component) -> Location | None:

@@ -6,7 +6,7 @@ from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
-from amaranth.hdl import Format, ShapeLike, Signal, Value
+from amaranth.hdl import Format, Module, ShapeLike, Signal, Value
 from amaranth.lib import data
 
 from ....hdl.doc import meaning_of, undocumented
@@ -14,7 +14,7 @@ from ....hdl.errors import InputError
 from ....hdl.fp16 import Float16
 from .internals import Slice, format_of, formatted_fields, formatted_value, formatted_variants
 
-__all__ = ["Probe", "fields_of", "meanings"]
+__all__ = ["Probe", "fields_of", "is_fsm", "meanings"]
 
 _FLOAT16 = [(name, field.width) for name, field in Float16.as_shape()]
 
@@ -69,9 +69,15 @@ class Probe(NamedTuple):
         return int(np.float16(number).view(np.uint16))
 
 
+def is_fsm(value: Value) -> bool:
+    """Whether it is the state of an `FSM`, which Amaranth marks only by the decoder it gives it."""
+    decoder = value.decoder if isinstance(value, Signal) else None
+    return getattr(decoder, "__module__", None) == Module.__module__
+
+
 def fields_of(signal: Signal, shape: ShapeLike | None) -> Iterator[Probe]:
     """A signal and its fields, named relative to it. `shape` is as declared, if that is known."""
-    if signal.name.endswith("_state") and callable(signal.decoder):
+    if is_fsm(signal):
         yield Probe("", 0, 0, len(signal), labels=tuple(_states(signal)))
     else:
         yield from (probe for probe, _ in _walk("", format_of(signal), signal, shape))
