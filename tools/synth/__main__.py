@@ -70,7 +70,7 @@ class _Flows:
             raise SynthesisError(f"the chip does not reach its clock of {megahertz:g} MHz")
 
     def simulate(self) -> None:
-        simulate(self._netlist(), self.jobs)
+        simulate(self._netlist(), self.jobs, self.programs)
 
     def _netlist(self) -> Path:
         if not (path := FOLDER / "chip" / NETLIST).exists():
