@@ -18,7 +18,7 @@ DEVICE = "LFE5U-85F, speed grade 8"
 LUTS = "TRELLIS_COMB"  # the cell for every use of a LUT: logic, carry chains and small memories
 NETLIST = "netlist.v"
 
-_NEXTPNR = "--85k --speed 8 --package CABGA381 --seed 1 --timing-allow-fail"
+_NEXTPNR = "--85k --speed 8 --package CABGA381 --placer static --seed 1 --timing-allow-fail"
 
 _SCRIPT = f"""
 # The block stays a module, so that the harness cannot simplify it and it can be simulated alone.
