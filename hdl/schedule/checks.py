@@ -7,10 +7,12 @@ from operator import getitem
 from typing import Any
 
 from amaranth.hdl import Cat, Const, Mux, Value
+from amaranth.utils import exact_log2
 
 from ..config import MAX_CORES, Config
-from ..geometry import by_dma
+from ..geometry import Result, Source, by_dma, stays_in_l2
 from ..interface import Cause, ParsedTask
+from ..neural.work import Convolution
 from ..registers import BinaryPoint, Format, NeuralOpMode, Placement, Reduction, TaskType, field
 from .plan import Plan
 
@@ -104,10 +106,24 @@ def _unknown_neural_modes(
     yield illegal("NE.KernelCfg.SparseBinary", neural & core.sparse & ~core.palettised, [0])
     yield illegal("NE.MACCfg.MatrixBiasEn", neural)
     yield illegal("NE.MACCfg.NonlinearMode", neural)
+    in_place = _spoils_turns(config, plan.convolution, plan.source1, plan.result)
+    yield "Common.Cfg.ActiveNE", neural & in_place
     if not config.l2_to_kmem:
         for index, stream in enumerate(streams):
             path = f"KernelDMASrc.CoeffDMAConfig[{index}].FromL2"
             yield illegal(path, neural & (stream.lines != 0), [0])
+
+
+def _spoils_turns(config: Config, conv: Convolution, source: Source, result: Result) -> Value:
+    """Whether a task that runs in turns works in place, so that one turn overwrites the next's
+    source. That does no harm if each output channel reads only its own input.
+    """
+    if config.cores == MAX_CORES:
+        return Const(0)
+    has_turns = (conv.cores_log2 > exact_log2(config.cores)) & (conv.out_channels > config.cores)
+    in_dram = by_dma(source) & by_dma(result) & (source.dram.base == result.dram.base)
+    in_l2 = stays_in_l2(source) & stays_in_l2(result) & (source.l2.base == result.l2.base)
+    return has_turns & (conv.in_channel_step != 1) & (in_dram | in_l2)
 
 
 def _unknown_planar_modes(task: ParsedTask, plan: Plan) -> Iterator[_Finding]:
@@ -150,7 +166,9 @@ def is_chained(operand: Any) -> Value:
     return operand.placement == Placement.CHAINED
 
 
-def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: ParsedTask) -> Value:
+def chain_mismatch(
+    config: Config, producer: Plan, consumer: Plan, source: Any, task: ParsedTask
+) -> Value:
     """Whether `consumer`, decoded from `task`, cannot take `producer`'s result as its `source`."""
     made, taken = producer.sweep, consumer.sweep
     channels = Mux(producer.neural, producer.convolution.out_channels, producer.planar.channels)
@@ -160,7 +178,10 @@ def chain_mismatch(producer: Plan, consumer: Plan, source: Any, task: ParsedTask
         (axis.kernel == 1) & (axis.pad == 0) & ~axis.stride2 & (axis.output == theirs.output)
         for axis, theirs in ((taken.x, made.x), (taken.y, made.y))
     ]
+    conv = Convolution(Mux(producer.neural, producer.convolution, consumer.convolution))
+    spoils = partial(_spoils_turns, config, conv, result=consumer.result)
     agrees = [
+        ~(spoils(producer.source1) | producer.planar.has_source2 & spoils(producer.source2)),
         is_chained(consumer.source1) != is_chained(consumer.source2),
         ~is_chained(consumer.result),
         consumer.neural != producer.neural,

@@ -104,7 +104,7 @@ class Dispatcher(wiring.Component):
         m.d.comb += linked.eq(Mux(is_chained(plan.source1), plan.source1, plan.source2))
         chains, consumes = is_chained(plan.result), is_chained(linked)
         # Its inputs have held still since before the task was checked.
-        mismatch = chain_mismatch(producer, plan, linked, task)
+        mismatch = chain_mismatch(self.config, producer, plan, linked, task)
         mismatch = registered(m, "mismatch", mismatch, "the task cannot take the producer's result")
 
         admits = Signal(Doc(1, "the task on `i` may be loaded"))

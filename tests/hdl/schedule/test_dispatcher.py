@@ -132,3 +132,21 @@ def test_a_bad_task_faults_only_when_its_turn_comes(bench):
     assert (Cause(fault.cause.value), fault.task.value) == (Cause.UNIMPLEMENTED, 1)
     assert (fault.register.value, fault.bit.value) == (culprit.address, culprit.lsb)
     assert engines(bench) == (0, 0)
+
+
+ONE_CORE = partial(Dispatcher, Config(cores=1))
+
+
+@pytest.mark.parametrize("chained", [False, True])
+@pytest.mark.parametrize(("result_bar", "refused"), [(0x4000, True), (0x8000, False)])
+def test_a_task_in_turns_may_not_overwrite_its_source(reuse_bench, chained, result_bar, refused):
+    bench, bars = reuse_bench(ONE_CORE), {"source1_bar": 0x4000, "result_bar": result_bar}
+    two_cores = {"Common.Cfg.ActiveNE": 1}
+    if chained:
+        offer(bench, replace(CONVOLUTION, result=CHAINED), two_cores, **bars)
+        offer(bench, replace(UNARY, source=CHAINED), **bars)
+    else:
+        offer(bench, CONVOLUTION, two_cores, **bars)
+    cause = Cause.BROKEN_CHAIN if chained else Cause.UNIMPLEMENTED
+    assert bench.dut.fault.cause.value == (cause if refused else Cause.NONE).value
+    assert bench.dut.run_neural.value != refused
