@@ -159,6 +159,9 @@ class KernelDma(wiring.Component):
         m.submodules.l2_reads = reads = Rejoin(CORE, LINE_BITS, latency=read_latency(self.config))
         burst = chosen.payload.burst
         asking = chosen.valid & burst.from_l2
+        # L2 is not flushed, so it may answer a read that this block has forgotten.
+        awaited = Signal(Doc(read_latency(self.config), "a bit for each cycle of a read's way"))
+        m.d.sync += awaited.eq(Cat(fires(self.l2.request), awaited[:-1]))
         past_end = burst.line >= self.config.l2_bytes // LINE_BYTES
         m.d.comb += [
             self.outside.eq(asking & past_end & ~self.moved),
@@ -166,7 +169,7 @@ class KernelDma(wiring.Component):
             wrap(self.l2.request.payload, burst.line * LINE_BYTES),
             reads.issue.valid.eq(fires(self.l2.request)),
             reads.issue.payload.eq(chosen.payload.fetcher),
-            reads.answer.valid.eq(self.l2.response.valid),
+            reads.answer.valid.eq(self.l2.response.valid & awaited[-1]),
             reads.answer.payload.eq(self.l2.response.payload[:LINE_BITS]),
         ]
         return reads.o
