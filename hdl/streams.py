@@ -1,6 +1,6 @@
 """Buffers for typed streams, and assertions on their handshakes.
 
-Every engine stops at an assertion that fails. The exported Verilog leaves assertions out.
+Every engine stops at an assertion that fails. The exported Verilog has them under an `ifdef`.
 """
 
 import inspect
@@ -102,6 +102,7 @@ class Skid(wiring.Component):
     """
 
     def __init__(self, shape: ShapeLike) -> None:
+        self._label = f"the input of the skid buffer at {_maker()}"
         super().__init__({"i": In(stream.Signature(shape)), "o": Out(stream.Signature(shape))})
 
     def elaborate(self, platform: Any) -> Module:
@@ -116,6 +117,7 @@ class Skid(wiring.Component):
         m.d.sync += caught.eq(self.o.valid & ~self.o.ready)
         with m.If(fires(self.i)):
             m.d.sync += held.eq(self.i.payload)
+        assert_stable(m, self.i, self._label)
         return m
 
 

@@ -8,6 +8,7 @@ from amaranth.lib.wiring import In, Out
 
 from ..cuts import Cuts
 from ..doc import Doc
+from ..logic import registered
 from ..registers.host import QUEUES, SLOTS
 from ..streams import fires
 from .job import PRIORITY_BITS, Slot
@@ -60,9 +61,13 @@ class Scheduler(wiring.Component):
 
         [winner] = bids
         taken = fires(self.next)
+        steady = ~taken & ~self.push.valid
+        if self._short_paths:
+            priorities = self.priorities.as_value()
+            steady &= priorities == registered(m, "old_priorities", priorities, "a cycle ago")
         chosen, pushed = self.next.payload, self.push.payload
         m.d.comb += [
-            self.next.valid.eq(winner.waiting & cut.settled(~taken & ~self.push.valid)),
+            self.next.valid.eq(winner.waiting & cut.settled(steady)),
             chosen.queue.eq(winner.queue),
             chosen.slot.eq(first_slot.bit_select(winner.queue, 1)),
         ]

@@ -39,7 +39,8 @@ class Control(wiring.Component):
     until `bus_idle`, and then the datapath is flushed.
 
     Latency: a first task of n words is offered n + 13 cycles after the doorbell, plus the time
-    that `read` takes to answer. Throughput: a task every n + 7 cycles at best.
+    that `read` takes to answer, plus three with `short_paths`.
+    Throughput: a task every n + 7 cycles at best.
     """
 
     def __init__(self, config: Config) -> None:
