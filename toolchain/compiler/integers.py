@@ -7,6 +7,7 @@ The chip has no zero point. So codes are unsigned if the grid starts at zero, an
 with an offset that goes into a bias. Whatever cannot work on codes reads the numbers in FP16.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -24,6 +25,8 @@ __all__ = ["Blend", "Coded", "Recode", "hold_grids", "use_codes"]
 _STEPS = 255
 _SCALES = (FP16_LEAST_NORMAL, 2.0**8)  # of a grid whose numbers FP16 holds well
 _RATIOS = (2.0**-10, 2.0**6)  # between two grids, if a planar task is to take it as a factor
+# Integer weights on FP16 numbers overflow from these on. The sum leaves room for a bias.
+_OPERAND_END, _SUM_END = 2.0**12, 2.0**21 - 2.0**16
 
 
 @dataclass(frozen=True)
@@ -66,17 +69,17 @@ class Coded(NamedTuple):
     dtype: str | None
 
 
-def _fits_the_lanes(weights: Value) -> bool:
-    """Whether they are 8-bit integers around zero, with at most a scale for each output."""
+def _integer_rows(weights: Value) -> np.ndarray | None:
+    """Each output's, if they are 8-bit integers around zero with at most a scale for each."""
     stored = weights.stored
     if not isinstance(stored, Weights) or stored.scale is None or stored.palette is not None:
-        return False
+        return None
     zeros = np.zeros(1, int) if stored.zero_point is None else stored.zero_point
     if any(part.size not in (1, len(part)) for part in (stored.scale, zeros)) or (zeros % 1).any():
-        return False
-    rows = stored.codes.reshape(zeros.size, -1)
-    low, high = (end(axis=1) - zeros.ravel() for end in (rows.min, rows.max))
-    return stored.bits > 4 and low.min() >= -128 and high.max() < 128
+        return None
+    rows = stored.codes.reshape(zeros.size, -1) - zeros.reshape(-1, 1).astype(np.int16)
+    fits = stored.bits > 4 and rows.min() >= -128 and rows.max() < 128
+    return rows.reshape(len(stored.codes), -1) if fits else None
 
 
 def hold_grids(network: Network) -> tuple[Network, Mapping[Value, Value]] | None:
@@ -127,6 +130,8 @@ def use_codes(network: Network) -> tuple[Network, Mapping[Value, Value], Mapping
             made = known._replace(codes=b.apply(operator, known.codes), dtype=whole)
         elif known and isinstance(operator, Weighted) and (layer := _on_codes(operator, known)):
             return b.apply(layer, known.codes)
+        elif isinstance(operator, Weighted):
+            return _on_numbers(b, operator, x, _peak(x, coded))
         elif known and isinstance(operator, Activate) and _takes_codes(operator, known):
             recode = Recode("float16", known.scale, known.offset, operator.activation)
             return b.apply(recode, known.codes)
@@ -167,13 +172,41 @@ def _on_codes(layer: Weighted, x: Coded) -> Weighted | None:
     """Padding reads as code 0, so an offset can go into the bias only where there is none."""
     sweeps = layer.conv.sweeps if layer.conv and not layer.edge else ()
     padded = any(sweep.before or sweep.after for sweep in sweeps)
-    if not x.dtype or (x.offset and padded) or not _fits_the_lanes(layer.weights):
+    if not x.dtype or (x.offset and padded) or _integer_rows(layer.weights) is None:
         return None
     scale, bias = layer.scale * x.scale, layer.bias
     if x.offset:
         sums = layer.weights.data.reshape(len(bias), -1).sum(axis=1, dtype=np.float64)
         bias = bias - scale * x.offset * sums
     return replace(layer, scale=scale, bias=bias)
+
+
+def _peak(x: Value, coded: Mapping[Value, Coded]) -> float:
+    """The largest size that `x` can have, if it has only been moved since it lay on a grid."""
+    peaks, waiting, seen = [], [x], {x}
+    while waiting:
+        if known := coded.get(value := waiting.pop()):
+            peaks.append(known.scale * _STEPS)
+        elif value.node and value.node.operator.moves:
+            peaks.append(abs(getattr(value.node.operator, "value", 0)))
+            waiting += (part for part in value.node.inputs if part not in seen)
+            seen.update(value.node.inputs)
+        else:
+            return math.inf
+    return max(peaks)
+
+
+def _on_numbers(b: Builder, layer: Weighted, x: Value, peak: float) -> Value | None:
+    """The model sums in 32 bits. So numbers that could overflow a sum shrink by a power of two."""
+    if peak == math.inf or (rows := _integer_rows(layer.weights)) is None:
+        return None
+    excess = peak * max(1 / _OPERAND_END, abs(rows).sum(axis=1).max() / _SUM_END)
+    if excess < 1:
+        return None
+    shrink = 2.0 ** math.frexp(excess)[1]
+    return b.apply(
+        replace(layer, scale=layer.scale * shrink), b.apply(Affine(), x, 1 / shrink, 0.0)
+    )
 
 
 class _Encoder:

@@ -70,6 +70,18 @@ def test_a_zero_point_goes_into_the_bias_unless_there_is_padding(new_sketch):
         assert products(q.agrees(q.conv(x, 8, size, relu=True))) == [(source, Format.UINT8)]
 
 
+@pytest.mark.parametrize("dilation", [1, 6])
+@pytest.mark.parametrize(("channels", "size"), [(4, 2048), (64, 128)])
+def test_a_padded_layer_with_a_zero_point_sums_in_32_bits(b, q, channels, size, dilation):
+    """Large operands would overflow on their own, and a blur of many pixels as a sum."""
+    x = b.given(values=b.random(1, channels, 14, 14, scale=size) + size)
+    x = b.apply(Quantize(size / 32, -30, -128, 127), x)
+    codes = b.rng.integers(64, 128, (4, channels, 3, 3), np.int8)
+    weights = Weights.quantized(codes, np.full((4, 1, 1, 1), 0.01 / codes[0].size))
+    y = b.conv(x, weights, pads=[(dilation, dilation)] * 2, dilations=[dilation] * 2)
+    q.agrees(q.grid(y))
+
+
 def test_a_bias_of_a_million_steps_of_the_sum(b, q):
     x = q.grid(b.given(values=abs(b.random(1, 512, 2, 8))))
     program = q.agrees(q.conv(x, 8, bias=12), engine="native")
