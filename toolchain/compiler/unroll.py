@@ -6,16 +6,22 @@ from functools import partial, reduce
 
 import numpy as np
 
+from ...hdl.config import LINE_BYTES
+from ..assembly.tasks import align
 from ..network import Builder, Network, Node, Value, rewrite
 from ..network.operators import require
 from ..network.precision import in_full_range
 from ..network.windows import Conv, Pool, Sweep
 from .limits import MAX_EXTENT, MAX_TAPS
+from .moves import MAX_TENSOR_BYTES
 
 __all__ = ["unroll"]
 
 _LONGEST_FILTER = 1024  # taps, along one axis
 _MOST_SUMMED = 25  # taps of an average, beyond which the planar engine takes it if it can
+# A core skips the zeros between dilated taps eight at a time. With rows this far apart, that takes
+# longer than a copy of the image for each row of taps.
+_SPARSE_ROWS = 4
 
 
 def unroll(network: Network) -> tuple[Network, Mapping[Value, Value]]:
@@ -59,6 +65,16 @@ def _tile(conv: Conv, x: Value) -> bool:
     return conv.groups == 1 and x.rank < 5 and all(s == Sweep(s.taps, s.taps) for s in conv.sweeps)
 
 
+def _has_sparse_rows(conv: Conv, x: Value) -> bool:
+    """Whether a copy of the image for each row of taps is faster, and within a tensor's limit."""
+    if len(conv.sweeps) != 2 or min(sweep.taps for sweep in conv.sweeps) == 1:
+        return False
+    rows, (*planes, height, width) = conv.sweeps[0], x.shape
+    copied = rows.taps * math.prod(planes) * (height + rows.before + rows.after)
+    size = copied * align(2 * width, LINE_BYTES)
+    return rows.dilation >= _SPARSE_ROWS and size < MAX_TENSOR_BYTES
+
+
 def _run(sweep: Sweep) -> int:
     """The most taps that a task can take of equal runs."""
     return max(n for n in range(1, (MAX_TAPS - 1) // sweep.dilation + 2) if sweep.taps % n == 0)
@@ -71,11 +87,12 @@ def _conv(b: Builder, conv: Conv, x: Value, weights: Value) -> Value | None:
     """
     volume, sweeps = len(conv.sweeps) == 3, list(conv.sweeps)
     long = {i for i, sweep in enumerate(sweeps) if max(sweep.reach, sweep.before) > MAX_TAPS}
-    if _tile(conv, x) or not (volume or long):
+    whole = {0} if volume or _has_sparse_rows(conv, x) else set()  # a copy for each tap
+    if _tile(conv, x) or not (whole or long):
         return None
-    for index in sorted(long | ({0} if volume else set())):
+    for index in sorted(long | whole):
         _check(sweep := sweeps[index])
-        sliding = not ((volume and index == 0) or sweep.taps <= MAX_TAPS < sweep.reach)
+        sliding = not (index in whole or sweep.taps <= MAX_TAPS < sweep.reach)
         run = _run(sweep) if sliding else 1
         stride = sweep.stride if run == 1 else 1
         shifts = sweep._replace(

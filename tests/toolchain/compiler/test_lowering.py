@@ -9,6 +9,7 @@ from anesim.sim import Model
 from anesim.toolchain.compiler.observe import ObservedProgram
 from anesim.toolchain.formats import tables
 from anesim.toolchain.network import composite
+from tests.cliffs import find_cliffs
 
 NEURAL, _, UNARY, BINARY, SCALE_BIAS, REDUCE, BINARY_REDUCE = TaskType
 
@@ -131,6 +132,21 @@ def test_small_planes_set_small_source_mode(b):
 def test_a_dilation_past_the_largest_window(b):
     window = {"dilations": [18, 36], "pads": [(18, 18), (36, 36)], "groups": 2}
     b.agrees(b.conv(b.given(1, 4, 20, 40), b.random(6, 2, 3, 3), **window))
+
+
+@pytest.mark.parametrize(("stride", "groups"), [(1, 1), (2, 2), (3, 4)])
+def test_dilated_rows_become_channels(b, stride, groups):
+    window = {"dilations": [6, 5], "pads": [(6, 2), (5, 5)], "strides": [stride] * 2}
+    weights = b.random(4, 4 // groups, 3, 3)
+    program = b.agrees(b.conv(b.given(2, 4, 20, 21), weights, groups=groups, **window))
+    assert max(column(program, "Common.ConvCfg.Kh")) == 1
+
+
+@pytest.mark.parametrize("dilation", [3, 4, 6, 8])
+def test_a_dilation_is_no_cliff(b, dilation):
+    window = {"dilations": [dilation] * 2, "pads": [(dilation, dilation)] * 2}
+    b.output("y", b.conv(b.given(1, 64, 56, 56), b.random(64, 64, 3, 3), **window))
+    assert not find_cliffs(b.finish(), Config())
 
 
 def test_windows_in_three_dimensions(b):
