@@ -85,7 +85,8 @@ def _operation(task: Task) -> str:
     kernel = task.kernel
     size = sum(size for _, size in kernel.spans)
     streams = f", {size} bytes in blocks of {kernel.block_channels}" * kernel.has_weights
-    return f"{kernel.cores} cores({settings}){streams}"
+    table = ", with a table" * kernel.has_table
+    return f"{kernel.cores} core{'s' * (kernel.cores > 1)}({settings}){table}{streams}"
 
 
 def list_schedule(schedule: Schedule) -> Iterator[str]:
@@ -106,7 +107,8 @@ def list_schedule(schedule: Schedule) -> Iterator[str]:
     ):
         estimate = f"about {cost.cycles:,} cycles" if cost.cycles else "at once with the last"
         operator = repr(each.label.operator)[1:-1]  # a user's text stays on its line
+        rows = task.tile_height
         yield f"task {index}: {each.label.layer!r} ({operator}), {estimate}"
-        yield f"  {_operation(task)}, tiles of {task.tile_height} rows"
+        yield f"  {_operation(task)}, tiles of {rows} row{'s' * (rows > 1)}"
         yield from (f"  reads  {where(view)}" for view in each.reads())
         yield f"  writes {where(each.result)}"
