@@ -4,17 +4,18 @@ import math
 from typing import NamedTuple
 
 from ...hdl.config import GRANULE_BYTES, LINE_BYTES, Config
+from ...hdl.core.runs import MASK_SLOTS
 from ...hdl.l2.beats import aligned_elements
 from ...hdl.l2.corner_turn import LINE_CHANNELS, TURN_TILES
 from ...hdl.l2.memory import read_bytes
 from ...hdl.neural.gather import HALO, load_elements
 from ...hdl.registers import Placement, TaskType
+from ...hdl.widths import MAX_BLOCK_CHANNELS
 from ..assembly.tasks import align
 from .work import CoreWork, Work
 
 __all__ = ["Effort", "ceil", "effort", "pieces", "strip_width", "tile_height"]
 
-_DECODED_SLOTS = 8  # that a core's decoder gets through in a cycle
 _TURNAROUND = 4  # cycles from a bank's last term, through its draining, to its next first term
 _SEEK = 1  # cycles for a core to find a pass's place in its stream
 _TABLE_BYTES = 128
@@ -146,7 +147,7 @@ class _Passes:
         block_bits = self.terms * neural.bits * neural.block * self.phases
         several = neural.block > bank and work.output.channels > bank * neural.cores
         self.both_banks = bool(shares and several and block_bits > 6 * config.kmem_bytes)
-        self.pass_channels = min(bank << self.both_banks, 32)
+        self.pass_channels = min(bank << self.both_banks, MAX_BLOCK_CHANNELS)
 
     def _density(self) -> float:
         """The share of the terms that masks keep, as the length of the streams shows it."""
@@ -164,7 +165,7 @@ class _Passes:
         """One core's cycles for a pass over `channels` of its block."""
         columns, at_once = channels * self.phases, self.at_once
         steps = ceil(columns, at_once) * (1 - (1 - self.density) ** min(at_once, columns))
-        decoding = ceil(block * self.phases, _DECODED_SLOTS) if self.neural.sparse else 1
+        decoding = ceil(block * self.phases, MASK_SLOTS) if self.neural.sparse else 1
         openers = self.neural.openers * ceil(columns, self.slices)
         padding = self.operands - self.terms - self.neural.openers
         return self.terms * max(steps, decoding) + padding * decoding + openers + _SEEK

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....hdl.config import Config
 from ....hdl.registers import BinaryPoint, Format, PaddingMode, Placement
+from ....hdl.widths import MAX_BLOCK_CHANNELS
 from ...assembly.tasks import NeuralTask, Operand, Shape, Task, Window
 from ...cost import Work, cycles, job_costs
 from ...network import FP16_LEAST_NORMAL
@@ -22,7 +23,6 @@ from .streams import Stream, stream_of
 __all__ = ["Geometry", "Share", "weighted_tasks"]
 
 _SMALL_SOURCE = 8  # rows and columns of a result, up to which Apple sets SmallSourceMode
-_LARGEST_BLOCK = 32
 _MARGIN = 1.02  # by which a block must beat one that is nearer to a single pass
 _M1 = Config()
 
@@ -94,12 +94,14 @@ def _runs(stream: Stream, geometry: Geometry, config: Config) -> Iterator[tuple[
         for part in (outputs[at : at + step] for at in outputs[::step]):
             channels = len(part) // geometry.groups
             cores = min(config.cores, 1 << (channels - 1).bit_length())
-            most = 1 if geometry.depthwise else min(2 * -(-channels // cores) - 1, _LARGEST_BLOCK)
+            most = (
+                1 if geometry.depthwise else min(2 * -(-channels // cores) - 1, MAX_BLOCK_CHANNELS)
+            )
             yield part, cores, range(most.bit_length())
         return
     # A core has one palette in a task.
     block = math.gcd(
-        len(outputs) // len(stream.palette), 1 if geometry.depthwise else _LARGEST_BLOCK
+        len(outputs) // len(stream.palette), 1 if geometry.depthwise else MAX_BLOCK_CHANNELS
     )
     while outputs:
         cores = min(config.cores, 1 << (len(outputs) // block).bit_length() - 1)

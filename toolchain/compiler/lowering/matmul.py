@@ -9,6 +9,7 @@ from ....hdl.config import LINE_BYTES
 from ....hdl.registers import TaskType
 from ...assembly.tasks import NeuralTask, PlanarTask
 from ..fused import Product, Weighted
+from ..layouts import MANY_ROWS
 from ..limits import MAX_EXTENT, MAX_GROUPS
 from ..moves import Moves, Tensor
 from ..views import LINE, View, default_inner, loops, split
@@ -18,14 +19,13 @@ from .registry import lower_operator
 __all__ = ["linear"]
 
 _INTERLEAVE = 4  # channels in a block of coefficients that the program writes itself
-_SEGMENT = 16
 
 
 def linear(s: Moves, layer: Weighted, x: Tensor) -> View:
     depth, x = len(x.shape) - 1, s.view(x)
     pixels = default_inner(x.shape, avoid=depth)
     if pixels is not None and x.inner not in (None, depth):
-        wide = x.shape[x.inner or 0] >= min(_SEGMENT, x.shape[pixels])
+        wide = x.shape[x.inner or 0] >= min(MANY_ROWS, x.shape[pixels])
         pixels = x.inner if wide else pixels
     source = s.solid(x, pixels)
     columns = 1 if pixels is None else x.shape[pixels]
