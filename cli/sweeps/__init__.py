@@ -15,7 +15,7 @@ from ...toolchain.frontends import ModelSource, Shapes, is_model, open_model
 from ...toolchain.frontends.signature import by_name
 from .grid import Grid
 from .job import Job, portable
-from .table import Table
+from .table import SweepTable
 from .workers import Outcomes, on_cluster, on_processes
 
 __all__ = ["Sweep"]
@@ -57,7 +57,7 @@ class Sweep:
             engine=engine,
             max_cycles=max_cycles,
         )
-        self.table = Table(Path(path), self._job.fingerprint(), self._job.sources)
+        self.table = SweepTable(Path(path), self._job.fingerprint(), self._job.sources)
 
     @property
     def unfinished(self) -> list[Config]:

@@ -14,7 +14,7 @@ from ...toolchain.formats.files import check_writable, naming, read_file
 from ..csv_files import write_csv
 from .job import NUMBER_COLUMNS, OUTCOME_COLUMNS, Outcome, digest
 
-__all__ = ["Table"]
+__all__ = ["SweepTable"]
 
 _SETTINGS = [setting.name for setting in SETTINGS]
 _COLUMNS = [*_SETTINGS, *OUTCOME_COLUMNS, "release", "sources_hash", "point_hash"]
@@ -26,7 +26,7 @@ _MAX_BYTES = 64 << 20
 _ADVICE = "choose another file with -o"
 
 
-class Table:
+class SweepTable:
     """A row for each configuration, in the order of their settings.
 
     It starts with the rows that `path` holds, which must be of the job with this `fingerprint`.

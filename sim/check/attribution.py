@@ -15,7 +15,7 @@ from ...toolchain.network import Node, Value
 from .comparison import Comparison, Layer
 from .curves import Curve, find_curves, table_error
 
-__all__ = ["Source", "main_sources", "own_errors"]
+__all__ = ["OwnError", "main_sources", "own_errors"]
 
 _SPLITS = 10  # each costs two evaluations, and halves a set of layers
 _NEGLIGIBLE = 0.1  # of an error
@@ -23,7 +23,7 @@ _LARGEST = 1e6  # lets infinite errors be compared and added
 
 
 @dataclass(frozen=True, eq=False)
-class Source:
+class OwnError:
     """The error that `layer` adds to `value`: through the table of `curve`, or otherwise."""
 
     layer: Layer
@@ -40,7 +40,7 @@ class Source:
         return "sums" if sums else "rounding"
 
 
-def own_errors(comparison: Comparison) -> list[Source]:
+def own_errors(comparison: Comparison) -> list[OwnError]:
     layer_of = {value: layer for layer in comparison.layers for value in layer.results}
     curves = {
         curve.result: (layer, curve)
@@ -56,7 +56,7 @@ def own_errors(comparison: Comparison) -> list[Source]:
         if value in curves:
             layer, curve = curves[value]
             misses = table_error(curve.function, held[curve.operand]).reshape(result.shape)
-            sources.append(Source(layer, value, result, misses, curve))
+            sources.append(OwnError(layer, value, result, misses, curve))
             result = result + misses
         if value in layer_of and value.dtype.kind == "f":
             actual = comparison.actual(value)
@@ -64,7 +64,7 @@ def own_errors(comparison: Comparison) -> list[Source]:
             inherited = np.isinf(result) & ~np.isinf(comparison.expected[value])
             misses = np.where(inherited, 0, comparison.masks.misses(value, actual, result))
             if misses.any():
-                sources.append(Source(layer_of[value], value, result, misses))
+                sources.append(OwnError(layer_of[value], value, result, misses))
             result = np.where(comparison.masks.masked(value, result), result, actual)
         if value in operands:
             held[value] = result
@@ -74,12 +74,12 @@ def own_errors(comparison: Comparison) -> list[Source]:
     return sources
 
 
-def main_sources(comparison: Comparison, sources: Sequence[Source]) -> list[Source]:
+def main_sources(comparison: Comparison, sources: Sequence[OwnError]) -> list[OwnError]:
     """The sources of the kind that does the most harm, less those that do next to none.
 
     The worst comes first.
     """
-    kinds: dict[str, list[Source]] = {}
+    kinds: dict[str, list[OwnError]] = {}
     for source in sources:
         kinds.setdefault(source.kind, []).append(source)
     harms = {tuple(group): _harm(comparison, group) for group in kinds.values()}
@@ -101,7 +101,7 @@ def main_sources(comparison: Comparison, sources: Sequence[Source]) -> list[Sour
     return [source for part in reversed(ranked) for source in part]
 
 
-def _harm(comparison: Comparison, sources: Sequence[Source]) -> float:
+def _harm(comparison: Comparison, sources: Sequence[OwnError]) -> float:
     """The error of the outputs if the chip erred only in these ways."""
     added, errors = {source.value: source.misses for source in sources}, [0.0]
 

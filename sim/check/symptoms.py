@@ -10,7 +10,7 @@ from ...toolchain.analysis.structure import is_product
 from ...toolchain.network import FP16_MAX, Node, Value
 from ...toolchain.network import operators as op
 from ...toolchain.network.precision import WHOLE_NUMBERS
-from .attribution import Source, main_sources
+from .attribution import OwnError, main_sources
 from .comparison import Comparison, Layer, LayerCheck
 
 __all__ = [
@@ -35,7 +35,7 @@ class Symptom:
     layer: Layer
     problem: str
     element: str
-    sources: Sequence[Source] = ()
+    sources: Sequence[OwnError] = ()
 
 
 def find_nan(comparison: Comparison) -> Symptom | None:
@@ -69,7 +69,7 @@ def find_lost_probabilities(comparison: Comparison, logarithms: Collection[Node]
     return None
 
 
-def find_overflows(comparison: Comparison, sources: Sequence[Source]) -> Iterator[Symptom]:
+def find_overflows(comparison: Comparison, sources: Sequence[OwnError]) -> Iterator[Symptom]:
     """Each layer that leaves the chip's range. One behind another may only suffer from that."""
     own = {source.value: source for source in sources if not source.curve}
     for layer in comparison.layers:
@@ -124,7 +124,7 @@ def _overflow(comparison: Comparison, layer: Layer, result: Value) -> Symptom:
     return Symptom("result", layer, f"FP16 overflow in {where}", element)
 
 
-def find_loss(comparison: Comparison, sources: Sequence[Source]) -> Symptom | None:
+def find_loss(comparison: Comparison, sources: Sequence[OwnError]) -> Symptom | None:
     if not (blamed := main_sources(comparison, sources)):
         return None
     worst = blamed[0]

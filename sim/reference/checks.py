@@ -19,7 +19,7 @@ from ...hdl.registers import (
 from .elements import STORED_AS
 from .memory import L2_SPACE, stored_shape
 from .outcome import ReferenceFault
-from .task import BY_DMA, COMBINING, Axis, BoundTask, Source
+from .task import BY_DMA, COMBINING, Axis, BoundTask, SourceRegisters
 from .tensors import l2_strides
 
 __all__ = ["broken_chain", "check_task", "is_valid_chain"]
@@ -166,13 +166,13 @@ def _check_transfers(task: BoundTask) -> None:
             raise ReferenceFault(Cause.DMA_DISABLED, path)
 
 
-def _staged_row_bytes(task: BoundTask, source: Source) -> int:
+def _staged_row_bytes(task: BoundTask, source: SourceRegisters) -> int:
     """As much of a row as the ring that the source passes through has room for."""
     whole = source.shape[-1] * STORED_AS[source.format].itemsize
     return min(whole, *l2_strides(task, source.l2_prefix)[2:])
 
 
-def _holds_a_strip(task: BoundTask, source: Source) -> bool:
+def _holds_a_strip(task: BoundTask, source: SourceRegisters) -> bool:
     size, columns = STORED_AS[source.format].itemsize, task.columns
     capacity, granule = _staged_row_bytes(task, source) // size, GRANULE_BYTES // size
     lead = columns.padding + -columns.padding % granule

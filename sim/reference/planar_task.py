@@ -12,7 +12,7 @@ from .elements import Numbers, to_numbers
 from .fp16 import Values, count_infinite, decode, encode, to_bits
 from .outcome import TaskCounters
 from .planar import add, multiply, reduce_rows
-from .task import BoundTask, Source
+from .task import BoundTask, SourceRegisters
 from .window import pad
 
 __all__ = ["run_planar_task"]
@@ -65,7 +65,7 @@ def run_planar_task(
     return bits.reshape(task.result_shape)
 
 
-def _spread(task: BoundTask, source: Source, numbers: Numbers) -> Numbers:
+def _spread(task: BoundTask, source: SourceRegisters, numbers: Numbers) -> Numbers:
     """A source's value for each output position: broadcast, and cut or filled with zeros."""
     sizes = zip(task.out_shape, source.broadcast, strict=True)
     wanted = [1 if pinned else size for size, pinned in sizes]

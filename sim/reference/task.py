@@ -10,7 +10,7 @@ from ...hdl.registers import NeuralOpMode, NonlinearMode, Placement, SecondSourc
 from ...toolchain.formats.descriptor import Descriptor
 from .elements import Numbers
 
-__all__ = ["BY_DMA", "COMBINING", "Axis", "BoundTask", "Source"]
+__all__ = ["BY_DMA", "COMBINING", "Axis", "BoundTask", "SourceRegisters"]
 
 BY_DMA = (Placement.KEPT, Placement.DMA)
 COMBINING = (TaskType.BINARY, TaskType.REDUCE, TaskType.BINARY_REDUCE)  # if SecSrc asks for it
@@ -36,7 +36,7 @@ class Axis(NamedTuple):
         return max(min(self.inputs, self.span - self.padding), 0)
 
 
-class Source(NamedTuple):
+class SourceRegisters(NamedTuple):
     prefix: str  # of its DMA registers
     l2_prefix: str
     placement: int
@@ -100,11 +100,11 @@ class BoundTask:
         return self._descriptor[path]
 
     @property
-    def sources(self) -> list[Source]:
+    def sources(self) -> list[SourceRegisters]:
         return [self.source, self.second_source] if self.second_source else [self.source]
 
     @property
-    def chained_sources(self) -> list[Source]:
+    def chained_sources(self) -> list[SourceRegisters]:
         return [source for source in self.sources if source.placement == Placement.CHAINED]
 
     @property
@@ -150,12 +150,12 @@ class BoundTask:
             taps += -taps % stride  # a later phase's kernel reaches into these slots
         return Axis(*sizes, taps, stride, self[f"Common.ConvCfg.P{axis}"])
 
-    def _source(self, number: int, broadcasts: str) -> Source:
+    def _source(self, number: int, broadcasts: str) -> SourceRegisters:
         """Source 1 or 2, which may be broadcast along the axes named."""
         first, bits = number == 1, f"Common.Broadcast.Src{number}"
         broadcast = tuple(axis in broadcasts and bool(self[bits + axis]) for axis in "GDCHW")
         extents = self.groups, self.depth, self.in_channels, self.rows.inputs, self.columns.inputs
-        return Source(
+        return SourceRegisters(
             prefix="" if first else "Src2",
             l2_prefix="Source" if first else "Src2",
             placement=self["L2.SourceCfg.SourceType" if first else "L2.SourceCfg.Src2Type"],

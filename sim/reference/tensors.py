@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from ...hdl.registers import Placement, TaskType
 from .elements import STORED_AS, Numbers, to_numbers
 from .memory import Memory, View
-from .task import BY_DMA, BoundTask, Source
+from .task import BY_DMA, BoundTask, SourceRegisters
 
 __all__ = ["Tensors", "l2_strides"]
 
@@ -22,7 +22,7 @@ class Tensors:
     def __init__(self, task: BoundTask, dram: Memory, l2: Memory) -> None:
         self._task, self._dram, self._l2 = task, dram, l2
 
-    def read(self, source: Source) -> Numbers:
+    def read(self, source: SourceRegisters) -> Numbers:
         """At least the elements that the task needs. A broadcast axis has length 1."""
         in_l2 = self._in_l2(source.l2_prefix, source.l2_prefix, source.transposed)
         view = in_l2
@@ -44,7 +44,7 @@ class Tensors:
         if task.result_placement != Placement.DMA:
             self._in_l2("Result", "ConvResult", task.transposed).write(result)
 
-    def _needed(self, source: Source) -> tuple[int, ...]:
+    def _needed(self, source: SourceRegisters) -> tuple[int, ...]:
         task = self._task
         if task.type == TaskType.SCALE_BIAS and source is task.second_source:
             return source.shape

@@ -21,7 +21,7 @@ from distributed import LocalCluster
 from anesim.cli.main import main
 from anesim.cli.sweeps import Sweep
 from anesim.cli.sweeps.job import Job
-from anesim.cli.sweeps.table import Table
+from anesim.cli.sweeps.table import SweepTable
 from anesim.cli.sweeps.workers import on_processes
 from anesim.hdl.config import Config
 from anesim.hdl.counters import declared
@@ -150,7 +150,7 @@ def test_from_python_a_model_gets_a_verdict_and_a_column_for_each_counter():
 
 
 def test_two_sweeps_into_one_table_keep_each_other_s_rows():
-    first, second = (Table(Path("sweep.csv"), "job", "sources") for _ in range(2))
+    first, second = (SweepTable(Path("sweep.csv"), "job", "sources") for _ in range(2))
     first.record(Config(lanes=8), {"status": "ok"})
     second.record(Config(lanes=16), {"status": "ok"})
     first.record(Config(lanes=32), {"status": "ok"})

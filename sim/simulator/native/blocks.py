@@ -10,7 +10,7 @@ from itertools import combinations
 from .graph import Graph
 from .moves import with_moves
 from .nodes import Node
-from .schedule import Schedule
+from .schedule import Ordering
 from .storage import Word
 from .unit import Effect, Phase, Unit, cone
 
@@ -31,11 +31,11 @@ class Block:
         self.reads = {word for node in nodes for word in node.words}
         self.writes = {word for effect in self.effects for word in effect.writes}
         self.logic = _bitset(nodes)
-        self._schedule: Schedule | None = None
+        self._schedule: Ordering | None = None
 
-    def schedule(self, graph: Graph) -> Schedule:
+    def schedule(self, graph: Graph) -> Ordering:
         """The order of its work. `deferred` must be final."""
-        self._schedule = self._schedule or Schedule(with_moves(graph, self.effects, self.deferred))
+        self._schedule = self._schedule or Ordering(with_moves(graph, self.effects, self.deferred))
         return self._schedule
 
 

@@ -12,7 +12,7 @@ from .nodes import Literal, Node, literals, walk
 from .storage import Word
 from .unit import Effect, Phase, cone
 
-__all__ = ["Branch", "Schedule", "Scope", "Statement"]
+__all__ = ["Branch", "Ordering", "Scope", "Statement"]
 
 _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What
@@ -36,7 +36,7 @@ class Branch(NamedTuple):
 Statement = Item | Branch
 
 
-class Schedule:
+class Ordering:
     """`uniform` runs once. `varying` follows, once for each vector of copies."""
 
     def __init__(self, effects: list[Effect]) -> None:

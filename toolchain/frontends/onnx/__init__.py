@@ -7,7 +7,7 @@ from ...network import Network
 from ..model import OpenModel
 from ..signature import Arrays, Shapes, by_name, input_shapes
 from ..weights import Stored
-from .loading import ModelFile, Source, declaration
+from .loading import ModelFile, OnnxSource, declaration
 from .reader import Reader
 
 __all__ = ["open_model"]
@@ -42,5 +42,5 @@ class _OnnxModel(OpenModel):
         return Reader(self._file).read([p._replace(shape=sizes[p.name]) for p in ports], given)
 
 
-def open_model(source: Source) -> OpenModel:
+def open_model(source: OnnxSource) -> OpenModel:
     return _OnnxModel(ModelFile(source))

@@ -20,9 +20,9 @@ from ..model import Declaration
 from ..signature import Size
 from ..weights import Stored
 
-__all__ = ["ModelFile", "Source", "declaration", "summary"]
+__all__ = ["ModelFile", "OnnxSource", "declaration", "summary"]
 
-Source = str | os.PathLike[str] | onnx.ModelProto
+OnnxSource = str | os.PathLike[str] | onnx.ModelProto
 
 _NUMBER_TYPES = set(helper.get_all_tensor_dtypes()) - {onnx.TensorProto.STRING}
 _MAX_SPARSE_ELEMENTS = 1 << 27  # a few bytes of file may ask for this many in memory
@@ -50,7 +50,7 @@ def _size(axis: onnx.TensorShapeProto.Dimension) -> Size:
 class ModelFile:
     """A parsed model. External data is read only when its tensor is asked for."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: OnnxSource) -> None:
         if isinstance(source, onnx.ModelProto):
             self.model, self._paths, self._folder = source, set[Path](), Path()
         elif isinstance(source, str | os.PathLike):

@@ -11,13 +11,13 @@ import numpy as np
 from .....hdl.errors import InputError
 from ....network import Builder, Value
 from ....network.foreign import onnx_graph, onnx_model
-from ..operations.registry import Table, listed
+from ..operations.registry import Operations, listed
 
 __all__ = ["ON_HOST", "Graph", "Shape", "on_host"]
 
 Shape = Sequence[Any]  # a size that depends on the data is None
 
-ON_HOST = Table()  # its functions take a `Graph`, and that graph's tensors
+ON_HOST = Operations()  # its functions take a `Graph`, and that graph's tensors
 on_host = ON_HOST.operation
 
 _OPSET = 21

@@ -14,7 +14,7 @@ import numpy as np
 from .....hdl.errors import InputError
 from ....network import Unsupported, Value
 
-__all__ = ["ON_CHIP", "NotConstant", "Table", "known", "listed", "operation", "well_formed"]
+__all__ = ["ON_CHIP", "NotConstant", "Operations", "known", "listed", "operation", "well_formed"]
 
 Lowering = TypeVar("Lowering", bound=Callable[..., Any])
 
@@ -47,7 +47,7 @@ def well_formed() -> Iterator[None]:
         raise Unsupported(f"its operands are malformed: {error}") from None
 
 
-class Table(dict[str, tuple[Callable[..., Any], inspect.Signature]]):
+class Operations(dict[str, tuple[Callable[..., Any], inspect.Signature]]):
     """A function for each operation. Its first parameter is what it builds with."""
 
     def operation(self, *names: str) -> Callable[[Lowering], Lowering]:
@@ -72,5 +72,5 @@ class Table(dict[str, tuple[Callable[..., Any], inspect.Signature]]):
             return function(builder, **arguments)
 
 
-ON_CHIP = Table()  # its functions take a `Builder`
+ON_CHIP = Operations()  # its functions take a `Builder`
 operation = ON_CHIP.operation
