@@ -43,6 +43,8 @@ MAX_L2_BYTES = 2 << 20
 class _Scaled(int):
     """A width that nobody chose: the M1's, or an eighth of the lanes on a chip with fewer."""
 
+    setting: str | None = None  # whose width it is; given to another setting, it is a choice
+
 
 def _setting(default: Any, low: float, high: float) -> Any:
     """A number that the chip is told at run time."""
@@ -109,10 +111,14 @@ class Config:
         for setting in SETTINGS:
             name, value = setting.name, getattr(self, setting.name)
             kind: Any = setting.type
-            if type(value) is _Scaled:
-                scaled = self.lanes // 8 if self.lanes < Config.lanes else getattr(Config, name)
-                object.__setattr__(self, name, _Scaled(scaled))
+            if type(value) is _Scaled and value.setting in (None, name):
+                small = self.lanes < Config.lanes
+                scaled = _Scaled(self.lanes // 8 if small else getattr(Config, name))
+                scaled.setting = name
+                object.__setattr__(self, name, scaled)
                 continue
+            if type(value) is _Scaled:
+                object.__setattr__(self, name, value := int(value))
             if type(value) is not kind and (kind, type(value)) != (float, int):
                 raise InputError(f"{name} must be of type {kind.__name__}, not {value!r}")
             if kind is bool:

@@ -52,5 +52,7 @@ def test_a_width_follows_the_lanes_until_it_is_chosen():
     narrow = replace(Config(planar_elements=8), lanes=32)
     assert (narrow.bus_elements, narrow.planar_elements) == (4, 8)
     assert narrow.departures() == {"lanes": 32, "planar_elements": 8}
+    assert replace(narrow, planar_elements=narrow.bus_elements, lanes=64).planar_elements == 4
+    assert Config(planar_elements=Config().bus_elements).planar_elements == 32
     with pytest.raises(InputError, match="bus_elements must be at most the 8 lanes, not 16"):
         Config(lanes=8, bus_elements=16)
