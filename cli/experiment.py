@@ -76,16 +76,15 @@ def command(
     for each, module in modules.items():
         print(f"{each}: {EXPERIMENTS[each]}", flush=True)
         started = time.monotonic()
-        with showing_status(f"simulating on {lab.engine}"):
+        engine = getattr(module, "ENGINE", lab.engine)
+        with showing_status(f"simulating on {engine}"):
             results = module.measure(lab)
         write_csv(folder / f"{each}.csv", Row._fields, results.rows)
         with replacing(folder / f"{each}.png") as file:
             plot(each, results).savefig(file, format="png")
         _print_findings(results.findings)
         elapsed = time.monotonic() - started
-        print(
-            f"  {elapsed:.0f} s on {lab.engine}; wrote {folder / each}.png and .csv\n", flush=True
-        )
+        print(f"  {elapsed:.0f} s on {engine}; wrote {folder / each}.png and .csv\n", flush=True)
 
 
 def _print_findings(findings: Sequence[Row]) -> None:

@@ -19,8 +19,9 @@ from .networks import resnet18
 from .results import Results
 from .style import BLUE, GREEN, GREY, PURPLE
 
-__all__ = ["draw", "measure"]
+__all__ = ["ENGINE", "draw", "measure"]
 
+ENGINE = "reference"  # it has the RTL's bits, and needs no build for each width
 _WIDTHS = 16, 17, 18, 20, 22, 24
 _SIDES = {"integer": "sum_integer_bits", "fraction": "sum_fraction_bits"}
 _TOKENS = 4096
@@ -62,10 +63,10 @@ def _whole_network(lab: Lab) -> _Case:
 
 
 def _error(case: _Case, config: Config) -> float:
-    """In percent, against FP32. The reference engine has the RTL's bits, and needs no build."""
+    """In percent, against FP32."""
     network, inputs = case
     compiled = Compiled(compile_network(network, config), network)
-    with Model(compiled, "reference", config) as model, warnings.catch_warnings(action="ignore"):
+    with Model(compiled, ENGINE, config) as model, warnings.catch_warnings(action="ignore"):
         error = model.run(inputs).report.error
     assert error is not None
     return 100 * float(np.fmin(error, _WRONG))
