@@ -1,4 +1,13 @@
-"""The kernel driver's interface: its requests, their checks and their error numbers."""
+"""The kernel driver's interface: its requests, their checks and their error numbers.
+
+Any request fails with EINVAL if `pad` is set. So does:
+
+- BO_INIT, for a size of zero or over 3.5 GiB;
+- BO_FREE, for a handle that is not one of this open file's;
+- SUBMIT, if a handle is unknown or `handles[1]` is set; if `handles[0]`, `btsp_handle`, a size or
+  the count is zero; if `tsk_size` does not lie inside the first buffer; if `td_count` is over
+  65,535; or if `td_size` is not whole words up to 2,048 bytes.
+"""
 
 import ctypes
 import errno

@@ -1,4 +1,24 @@
-"""How constant factors and offsets reach a task without losing what the model gave them."""
+"""How constant factors and offsets reach a task without losing what the model gave them.
+
+A tensor is "summed" if it stems from a convolution or a matrix product, and no small factor or
+exponential has followed. It carries the accumulator's rounding already, so it may take a shorter
+way that errs by about as much.
+
+- A factor or a divisor behind a product applies to the finished sum, never to the weights.
+- An offset behind a product joins the sum if it is the layer's own bias, or at most 32. A guard
+  such as 1e-6 gets a task of its own.
+- Two FP16 numbers hold any other lone factor or offset, and the result is rounded once.
+- A second task adds what FP16 leaves of a tensor of offsets. Up to 32, a summed operand goes
+  without.
+- No layers merge ahead of a rounding or a comparison, so Floor(11k / 11) is k.
+- A batch norm subtracts its mean first. Norms keep their sums as reciprocal roots, which fit FP16
+  where the sums do not.
+
+The accumulator spans 32 bits and FP16 spans 40. So a product with weights of our own, such as an
+average, runs twice: small weights give the results that are large, large weights those that are
+small, and the two are blended. A summed operand needs only the first, unless the window has more
+than 25 taps. It may then be off by 2^-10, or by 2^-16 in a copy.
+"""
 
 import math
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""ONNX's own node tests: each passes within FP16 tolerance, or is refused before it runs."""
+"""ONNX's own node tests: each passes within FP16 tolerance, or is refused before it runs.
+
+The tolerance is doubled for Gelu, GeGLU, CausalConvWithState and AffineGrid, and four times as wide
+for Elu and for bfloat16. Two softmax cases are compared on inputs rounded to FP16, and a cast turns
+NaN into +∞.
+"""
 
 import warnings
 from collections import Counter

@@ -2,6 +2,9 @@
 
 It uses only the network's own operators, and means the same in FP32. No rewrite leaves the chip's
 result further from that than the model's own operators would, taken one by one.
+
+Each module here gives its rewrites. The gate of a gated linear unit keeps its two tasks, and a
+group norm of a flattened tensor becomes a norm on the axes that the tensor had.
 """
 
 from collections.abc import Mapping
