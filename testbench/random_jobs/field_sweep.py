@@ -2,6 +2,9 @@
 
 The RTL and the reference model must both finish, or stop the same task for the same cause and
 blame the same field. Results are not compared, since a patched task may overwrite its own source.
+
+Where one field stops several cores, the RTL names the quickest and the reference the lowest, so any
+core is accepted.
 """
 
 import itertools

@@ -1,7 +1,13 @@
 """What we add to an `.anec`: names, types, logical shapes, host steps and layer names.
 
-A magic string, a version, a checksum and a length; then JSON; then the bytes that the JSON lists:
-the host's constant arrays, its ONNX graphs, and the constants of further BARs or the whole jobs.
+     0  8 bytes  the magic string
+     8  u32      the version
+    12  u32      CRC-32 of everything from offset 24 on
+    16  u64      the length of the JSON
+    24  JSON     tensors, names and shapes, host steps, states, and the layers with their places
+
+Then come the bytes that the JSON lists: the host's constant arrays, little-endian, its ONNX graphs,
+and the constants of further BARs or the whole jobs.
 """
 
 import json

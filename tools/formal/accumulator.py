@@ -1,6 +1,10 @@
 """An accumulator never wraps, and once it has overflowed it holds still until it is cleared.
 
 The lane's read port watches one accumulator, which the solver chooses from both banks.
+
+At any width, a step adds its term exactly, or saturates towards the term's sign and sets the flag.
+This assumes that the index exists and is even for a pair, that the step is not a maximum, and that
+the lane has one stage. The rounded product is taken as the lane computes it.
 """
 
 from amaranth.hdl import Const, Mux

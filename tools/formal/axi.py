@@ -1,6 +1,13 @@
 """Both AXI ports keep the handshake rules, and no burst crosses a 4 KiB boundary.
 
 The three real readers drive the bus master. The solver chooses their work and the memory's answers.
+
+A stalled channel keeps its valid and payload, and each write address has exactly one beat. This
+assumes that the `Tuning` limits are in range and that writes are aligned. There are two kernel
+streams, and the data in line buffers is arbitrary.
+
+On the host's port, no request gets two responses and no response comes unasked, if the host holds a
+stalled AW or W.
 """
 
 from typing import Any

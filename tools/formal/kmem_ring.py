@@ -5,6 +5,10 @@ hold really is in its row of KMem, also when the core rewinds, jumps ahead or mo
 task. And a line in the window is overwritten only after it was released.
 
 The ring here has 16 lines, the smallest that a configuration allows, and a stream at most 255.
+
+Positions are finite, so a core may be about four such streams ahead of a read in flight. The proof
+assumes that lines arrive only when asked for, that the limits are in range, and that there is no
+flush or bus error.
 """
 
 from amaranth.hdl import Mux, Signal, signed

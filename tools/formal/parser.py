@@ -1,6 +1,9 @@
 """For any packet word, the parser writes exactly count + 1 consecutive registers, or none.
 
 It writes none only if the packet would run past the end of its descriptor.
+
+It then raises `overrun`, and nothing spills into the next descriptor. This assumes that
+`words_left` counts down.
 """
 
 from amaranth.hdl import Signal

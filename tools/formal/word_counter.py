@@ -1,4 +1,8 @@
-"""A descriptor ends after exactly `last_word + 1` words, and a job after `count` descriptors."""
+"""A descriptor ends after exactly `last_word + 1` words, and a job after `count` descriptors.
+
+This assumes that the length changes only between descriptors, and that nothing is fetched after the
+end.
+"""
 
 from amaranth.hdl import Mux, Signal
 
