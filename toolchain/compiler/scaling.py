@@ -7,7 +7,8 @@ way that errs by about as much.
 - A factor or a divisor behind a product applies to the finished sum, never to the weights.
 - An offset behind a product joins the sum if it is the layer's own bias, or at most 32. A guard
   such as 1e-6 gets a task of its own.
-- Two FP16 numbers hold any other lone factor or offset, and the result is rounded once.
+- Two FP16 numbers hold any other lone factor or offset to 18 bits or more, and the result is
+  rounded once. A tensor of factors is rounded to FP16, as weights are.
 - A second task adds what FP16 leaves of a tensor of offsets. Up to 32, a summed operand goes
   without.
 - No layers merge ahead of a rounding or a comparison, so Floor(11k / 11) is k.

@@ -1,4 +1,15 @@
-"""Marks the layers that the chip could run, but not as well as the model asks."""
+"""Marks the layers that the chip could run, but not as well as the model asks.
+
+- Sin and Cos, Sinh, Cosh and a pool of L2 norms.
+- Arithmetic on integers of more than 8 bits that were cast, or a sum with a constant beyond 65,504.
+  What follows stays on the host too, until it meets a product or a result of the chip.
+- A division by a tensor, or arithmetic with a tensor that FP16 cannot hold, ahead of a rounding or
+  a comparison: the last bit decides a whole step.
+- A root, a power or a logarithm ahead of Floor, Ceil or a cast to integers: a table could give
+  12.99 for the root of 169.
+- An FP32 input compared with a number that FP16 lacks: in FP16, 0.1 is less than 0.1.
+- A QLinear operator whose codes are an output, or int32 sums that no scale follows.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

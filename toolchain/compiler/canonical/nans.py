@@ -5,6 +5,8 @@
 The conditions read small tensors, or fold away. The result of a product counts as finite, and
 NaN among the model's inputs is followed no further than the first product. The chip's infinity is
 65536 to its arithmetic, so IsInf also gets the condition under which a pole would make one.
+
+A pole is a division by 0 or a logarithm of 0, up to eight operators ahead of the IsInf.
 """
 
 from collections.abc import Iterable, Mapping
