@@ -16,7 +16,7 @@ from .fused import Activate, Affine, Weighted
 
 __all__ = ["scale_on_cores"]
 
-_LARGEST_GAIN = 2.0**15
+_LARGEST_GAIN = 64.0  # which magnifies the rounding of a sum to 2^-11
 _LARGEST_TERM = 4.0  # of an offset in the sum, so that any FP16 operand stays in its range
 
 
