@@ -110,7 +110,7 @@ class Driver:
         registers.write(
             "TM.Push", pack("TM.Push", Priority=PRIORITIES[queue], Queue=queue, Slot=slot)
         )
-        job = self._jobs[queue, slot] = Job(queue, slot, bootstrap, count)
+        job = self._jobs[queue, slot] = Job(queue, slot, bootstrap, count, self.engine.cycle)
         return job
 
     def wait(
@@ -127,9 +127,10 @@ class Driver:
         """
         if not job.reported and job not in self._jobs.values():
             raise JobError("the job was dropped by a reset")
-        engine, began = self.engine, self.engine.cycle
+        engine = self.engine
+        deadline = math.inf if max_cycles is None else engine.cycle + max_cycles
         while not job.reported:
-            left = math.inf if max_cycles is None else began + max_cycles - engine.cycle
+            left = deadline - engine.cycle
             if engine.run_until("irq", budget=int(max(0, min(left, _POLL_CYCLES)))):
                 self._serve_interrupt()
                 continue
@@ -144,6 +145,10 @@ class Driver:
 
         if job.fault is not None:
             raise job.fault
+        # The deadline, and then the job's end, may have passed while the log was being read.
+        if job.totals and job.pushed + (job.totals.cycles or 0) > deadline:
+            self.reset()
+            raise JobTimeout(f"the job ran out of its {max_cycles} cycles")
         return job.result(self.config)
 
     def reset(self) -> None:

@@ -60,6 +60,7 @@ class Job:
     slot: int
     bootstrap: Buffer | None
     count: int  # of its descriptors
+    pushed: int  # the engine's cycle, just after the doorbell
     tasks: list[Counters] = field(default_factory=list)
     totals: Counters | None = None
     fault: JobFault | None = None
