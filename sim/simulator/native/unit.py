@@ -166,7 +166,8 @@ class Unit(Copies):
         stored = [array.width for array in self.arrays if array.varying]
         stored += [w.width for port in self.ports.values() if port.vector for w in port.inner]
         reaches = [node.reach for node in cone(self.effects) if node.varying]
-        return next(bits for bits in (HALF, NARROW, WORD) if bits >= max([0, *stored, *reaches]))
+        widest = max([0, *stored, *reaches])
+        return next((bits for bits in (HALF, NARROW) if bits >= widest), WORD)
 
     def pitch(self, array: Array) -> int:
         """The bits from one copy's value to the next in a varying array."""
