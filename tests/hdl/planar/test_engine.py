@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_array_equal
 
 from anesim.hdl.arith.planar_alu import Operation
-from anesim.hdl.config import Config
+from anesim.hdl.config import GRANULE_BYTES, Config
 from anesim.hdl.fp16 import ONE
 from anesim.hdl.planar.engine import PlanarEngine
 from anesim.hdl.registers import Format, PaddingMode
@@ -23,6 +23,12 @@ FP32_ONE = 0x3F800000
 BLOCK = partial(PlanarEngine, CONFIG)
 
 
+def in_granules(tensor):
+    """Each row of L2 starts on a granule."""
+    padding = -tensor.shape[-1] % (GRANULE_BYTES // tensor.itemsize)
+    return np.pad(tensor, [(0, 0)] * (tensor.ndim - 1) + [(0, padding)])
+
+
 @pytest.fixture
 def run(reuse_bench, configure, serve_l2):
     def run(tensors, *, output=SHAPE, alu=None, task=None, sweep=None, sources=({}, {}), pause=0.3):
@@ -30,10 +36,11 @@ def run(reuse_bench, configure, serve_l2):
         bench = reuse_bench(BLOCK)
         for index, (tensor, more) in enumerate(zip(tensors, sources, strict=False)):
             source = dict(zip(("channels", "height", "width"), tensor.shape[-3:], strict=True))
+            tensor = in_granules(tensor)
             axes = zip(("row", "channel", "depth"), tensor.strides[-2::-1], strict=False)
             source |= {"l2": dict(axes), "element": Format.FP16}
             configure(bench, sources={str(index): source | more})
-            serve_l2(bench, bench.dut.l2[index], tensor.tobytes().ljust(1024))
+            serve_l2(bench, bench.dut.l2[index], tensor.tobytes().ljust(2048))
         loops = {"groups": 1, "planes": 1, "depth": 1, "strip_width": 8}
         loops |= {"y": {"output": output[1], "kernel": 1}, "x": {"output": output[2], "kernel": 1}}
         configure(bench, sweep=loops, task={"channels": output[0], "has_source2": len(tensors) > 1})
