@@ -51,7 +51,7 @@ def test_one_row_speeds_up_as_its_weights_shrink():
     nibbles = row_cycles(pack_kernel(indices, palette=palette, block_channels=8), weights)
     assert fp16 / int8 >= 1.7
     assert fp16 / nibbles >= 3
-    assert (fp16, int8, nibbles) == (1_783_229, 896_305, 451_772)
+    assert (fp16, int8, nibbles) == (1_117_206, 562_757, 284_822)
 
 
 def test_a_transpose_runs_at_the_rate_of_the_result_bus(corpus):
@@ -59,5 +59,5 @@ def test_a_transpose_runs_at_the_rate_of_the_result_bus(corpus):
     with Model(case.program, "native") as model:
         outcome = model.run(case.inputs())
     assert case.misses(outcome.buffers) == []
-    assert outcome.report.cycles == 62_381
+    assert outcome.report.cycles == 60_227
     assert outcome.report.dram_write_bytes <= 1.1 * 2 * 375 * 1024

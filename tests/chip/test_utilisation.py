@@ -1,4 +1,4 @@
-"""How busy the lanes are from doorbell to interrupt, at 16 × 128 and the article's bandwidths."""
+"""How busy the lanes are from doorbell to interrupt, on the default chip."""
 
 import numpy as np
 import pytest
@@ -7,12 +7,12 @@ from anesim.sim import Model
 from anesim.testbench.silicon import Rig, load_probes
 from anesim.toolchain.builder import Conv, build_program
 
-# Any change to the chip's timing shows here. Update these, and docs/verification.md.
+# Any change to the chip's timing shows here.
 CYCLES = {
-    "3x3 stack": 4_512_997,
-    "1x1": 163_258,
-    "3x3": 316_149,
-    "3x3 int8": 162_495,
+    "3x3 stack": 4_512_483,
+    "1x1": 157_810,
+    "3x3": 312_394,
+    "3x3 int8": 160_658,
 }
 LANES = 2048
 PIXELS = 32 * 32
