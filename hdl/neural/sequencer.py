@@ -160,6 +160,8 @@ class Sequencer(wiring.Component):
         core = Signal(Doc(CORE, "the one in turn, under unicast"))
 
         def channels_of(index: Value | int) -> Value:
+            if isinstance(index, int) and index == MAX_CORES - 1:  # the last takes no extra one
+                return unit.share
             return (unit.share + (unit.extra > (conv.first_core | index)))[: len(unit.share)]
 
         for index, block in enumerate(one.blocks):
