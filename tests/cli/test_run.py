@@ -199,7 +199,9 @@ def test_ctrl_c_leaves_a_readable_waveform(anesim):
     line = f"-m anesim.cli run p.anec -i x.npy --vcd w.vcd {SMALL} --set memory_latency=2000"
     vcd = Path("w.vcd")
     with subprocess.Popen([sys.executable, *line.split()], stderr=subprocess.PIPE) as process:
-        while process.poll() is None and not (vcd.exists() and b"#1000" in vcd.read_bytes()):
+        while process.poll() is None and not any(
+            b"#1000" in draft.read_bytes() for draft in Path().glob(".anesim-*.tmp")
+        ):
             time.sleep(0.1)
         process.send_signal(signal.SIGINT)
         assert process.stderr.read().endswith(b"anesim: error: interrupted\n")
