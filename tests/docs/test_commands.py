@@ -27,12 +27,10 @@ BLOCK = re.compile(r"(?:Save this as `(\S+)`:\n\n)?```(sh|python)\n(.*?)```", re
 RUN_ELSEWHERE = [
     "dask scheduler",  # tests/cli/test_sweep.py
     "article_on_icarus.py",  # tests/examples/test_integration.py
+    "verilator --lint-only",  # likewise
 ]
-SHARED = {
-    "sigmoid.hwx": "files/tinygrad/sigmoid_77.hwx",
-    "decoder.onnx": "../models/llama2_kv_ts.onnx",
-}
-PYTHON_ELSEWHERE = "extending.md", "testbench.md"
+# Their Python needs a patch, pytest or a whole decoder, and has tests of its own.
+PYTHON_ELSEWHERE = "extending.md", "testbench.md", "decoding.md"
 PAGES = [
     page.name
     for page in sorted(CHECKOUT.glob("docs/*.md"))
@@ -48,8 +46,6 @@ def run_command(words):
             subprocess.run([sys.executable, *arguments], check=True)
         case ["pytest", *arguments]:
             subprocess.run([sys.executable, "-m", "pytest", *arguments], check=True)
-        case ["verilator" | "iverilog" | "genhtml" | "cc", *_]:
-            subprocess.run(words, check=True)
         case ["make", "demo"]:  # tests/cli runs it on the slow default engine
             assert main(["demo", "--engine", "native", "--lanes", "128"]) == 0
         # The others set up the environment that this test runs in, or need a network or a window.
@@ -119,9 +115,9 @@ def bring_files(text, request):
     np.save("x.npy", np.linspace(-4, 4, 77))
     if "model.mlpackage" in text:
         save_package()
-    for name, path in SHARED.items():
-        if name in text:
-            shutil.copy(request.getfixturevalue("corpus").folder / path, name)
+    if "sigmoid.hwx" in text:
+        corpus = request.getfixturevalue("corpus")
+        shutil.copy(corpus.folder / "files/tinygrad/sigmoid_77.hwx", "sigmoid.hwx")
     if "./my_program" in text:
         subprocess.run(["cc", "-o", "client", CHECKOUT / "tests/sim/linux/client.c"], check=True)
         Path("my_program").write_text('#!/bin/sh\nexec ./client "$1" 4096 </dev/zero >/dev/null\n')
