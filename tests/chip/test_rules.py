@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from anesim.hdl import Config
+from anesim.hdl import PROFILES, Config
 from anesim.hdl.interface import Cause
 from anesim.hdl.registers import Format, NeuralOpMode, Placement, SecondSource, TaskType
 from anesim.sim import Driver, JobFault, Model
@@ -75,3 +75,15 @@ def test_any_core_is_refused_a_stream_from_l2():
 def test_a_second_source_needs_its_own_staging_area(engine):
     field = "L2.Src2ChannelStride.Stride"
     assert fault_of(PLANAR, BINARY | {field: 0}, engine) == (Cause.STAGING_TOO_SMALL, field)
+
+
+@pytest.mark.slow
+def test_a_task_that_runs_in_turns_may_not_write_over_its_source():
+    config = PROFILES["fpga"]
+    with open_engine("native", config) as engine:
+        driver = Driver(engine, config)
+        in_place = CONV.patched(0, "Header.Bars.WBase", CONV.inputs[0].bar)
+        loaded = driver.load(in_place, [np.ones(SHAPE)])
+        with pytest.raises(JobFault) as fault:
+            driver.wait(loaded.submit(), max_cycles=10_000)
+    assert (fault.value.cause, fault.value.field) == (Cause.UNIMPLEMENTED, "Common.Cfg.ActiveNE")
