@@ -22,6 +22,7 @@ __all__ = [
     "ReadRequest",
     "count_pieces",
     "in_lines",
+    "piece_bits",
     "read_port",
     "write_layout",
     "write_port",
@@ -83,10 +84,15 @@ def in_lines(size: Value) -> Value:
     return size[LINE_SHIFT:DRAM_ADDRESS_BITS]
 
 
+def piece_bits(port_bytes: int) -> int:
+    """Of a piece's number within its line."""
+    return exact_log2(LINE_BYTES // port_bytes)
+
+
 def count_pieces(m: Module, name: str, port_bytes: int, moves: Value) -> tuple[Value, Value]:
     """For pieces that pass whenever `moves`: which of its line is next, and whether a line ends."""
     if port_bytes == LINE_BYTES:
         return Const(0, 0), moves
-    piece = Signal(Doc(range(LINE_BYTES // port_bytes), "the next piece of the line"), name=name)
+    piece = Signal(Doc(piece_bits(port_bytes), "the next piece of the line"), name=name)
     m.d.sync += piece.eq(piece + moves)
     return piece, moves & piece.all()

@@ -20,7 +20,7 @@ from ..widths import BLOCK_CHANNELS
 from .commands import MAX_SLICES, SUM_BANKS, CoreSetup, Term, drain_port, operand_layout
 from .drain import Drain
 from .extractor import KernelExtractor
-from .kmem import KernelMemory, KmemFillPort, KmemPeekPort
+from .kmem import KernelMemory, KmemPeekPort, kmem_fill_port
 from .l1 import L1
 from .lane import MacLane, SliceWeight, Step
 
@@ -67,7 +67,7 @@ class Core(wiring.Component):
                 "setup": In(CoreSetup),
                 "operand": In(stream.Signature(operand_layout(config))),
                 "channels": In(Doc(BLOCK_CHANNELS, "of this core's block, with each operand")),
-                "kernel": In(KmemFillPort),
+                "kernel": In(kmem_fill_port(config)),
                 "drain": In(drain_port(config)),
                 "peek": In(KmemPeekPort),
                 "status": Out(CoreStatus),

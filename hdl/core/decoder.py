@@ -18,7 +18,7 @@ from ..registers import Format, NonlinearMode
 from .commands import COLUMNS, CoreSetup, Seek, Term, coefficient_bits_log2
 from .l1 import TaggedBlock
 from .pointer import IN_BYTE, IN_LINE, POINTER_BITS, StreamPointer
-from .prefetcher import PrefetchPort
+from .prefetcher import prefetch_port
 from .runs import MASK_SLOTS, PALETTE_ENTRIES, PaletteEntry, run_layout, run_slots
 
 __all__ = ["DecoderState", "KernelDecoder"]
@@ -42,11 +42,11 @@ class DecoderState(enum.Enum, shape=3):
 class KernelDecoder(wiring.Component):
     """For each operand on `i`, gives on `o` the slots of its term that the pass sums.
 
-    It reads the prefetcher's `lines`. Before the first pass it loads `table` and sends out
+    It reads the prefetcher's `pieces`. Before the first pass it loads `table` and sends out
     `palette`, if the task has them.
 
     Latency: none to `o`. Throughput: eight slots a cycle, summed or skipped. A jump in the stream
-    costs one cycle, or two if the line is not held; a compressed block costs two. With
+    costs one cycle, or two if the piece is not held; a compressed block costs two. With
     `config.short_paths` it sums four slots, or skips eight, in three cycles.
     """
 
@@ -57,11 +57,11 @@ class KernelDecoder(wiring.Component):
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(TaggedBlock)),
                 "o": Out(stream.Signature(run_layout(config))),
-                "lines": Out(PrefetchPort),
+                "pieces": Out(prefetch_port(config)),
                 "table": Out(TABLE_LAYOUT),
                 "has_table": Out(Doc(1, "the table is loaded")),
                 "palette": Out(PaletteEntry),
-                "starved": Out(Doc(1, "a line is missing")),
+                "starved": Out(Doc(1, "a piece is missing")),
                 "short": Out(Doc(1, "the stream, or a body, ends before its last coefficient")),
             }
         )
@@ -81,7 +81,7 @@ class KernelDecoder(wiring.Component):
         in_prologue = state.as_value() < DecoderState.SEEK.value
         in_body = (state == DecoderState.BODY) | (state == DecoderState.LEAVE)
         overran = in_body & (reader.pointer > self._body_end.shift_left(IN_BYTE))
-        connect(m, reader.lines, flipped(self.lines))
+        connect(m, reader.pieces, flipped(self.pieces))
         m.d.comb += [
             self.has_table.eq(uses_table & (state != DecoderState.TABLE)),
             self.starved.eq(reader.starved),
@@ -249,7 +249,7 @@ class KernelDecoder(wiring.Component):
             m.d.sync += leaves_block.eq(block.tag.closes_round & (block.stop == block.columns))
         capacity = self.config.kmem_bytes // LINE_BYTES
         block_line, group_line = (each[-STREAM_LINE_BITS:] for each in (self._block, self._group))
-        fits = self.lines.window.lines <= capacity
+        fits = self.pieces.window.lines <= capacity
         # A read can reach one line past the pointer's. If that cannot fit, give the block up.
         outgrown = ~fits & (line + 2 >= block_line + capacity)
         oldest = Mux(leaves_block | outgrown, line, block_line)

@@ -14,7 +14,7 @@ from ..streams import Queue, Skid, Stage
 from .commands import CoreSetup
 from .decoder import KernelDecoder
 from .issuer import CoefficientIssuer, IssuePort
-from .kmem import KmemReadPort
+from .kmem import kmem_read_port
 from .l1 import TaggedBlock
 from .prefetcher import KernelPrefetcher
 from .runs import run_layout
@@ -40,22 +40,22 @@ class KernelExtractor(wiring.Component):
                 "setup": In(CoreSetup),
                 "i": In(stream.Signature(TaggedBlock)),
                 "o": Out(IssuePort),
-                "kmem": Out(KmemReadPort),
+                "kmem": Out(kmem_read_port(config)),
                 "table": Out(TABLE_LAYOUT),
                 "has_table": Out(Doc(1, "the table is loaded")),
-                "starved": Out(Doc(1, "a line is missing, and the issuer has run dry")),
+                "starved": Out(Doc(1, "a piece is missing, and the issuer has run dry")),
                 "short": Out(Doc(1, "the stream ends before its last coefficient")),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        m.submodules.prefetcher = prefetcher = KernelPrefetcher()
+        m.submodules.prefetcher = prefetcher = KernelPrefetcher(self.config)
         m.submodules.decoder = decoder = KernelDecoder(self.config)
         m.submodules.runs = runs = Queue(run_layout(self.config), depth=2, reserved=True)
         m.submodules.issuer = issuer = CoefficientIssuer(self.config)
         connect(m, prefetcher.kmem, flipped(self.kmem))
-        connect(m, decoder.lines, prefetcher.decoder)
+        connect(m, decoder.pieces, prefetcher.decoder)
         connect(m, self._registered(m, "tag", flipped(self.i)), decoder.i)
         connect(m, decoder.o, runs.i)
         connect(m, self._registered(m, "run", runs.o), issuer.i)

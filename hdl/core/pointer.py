@@ -7,14 +7,14 @@ from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..bus.ports import LINE_BITS
+from ..bus.ports import LINE_BITS, piece_bits
 from ..config import Config
 from ..dma.kernel_fetcher import STREAM_LINE_BITS
 from ..doc import Doc
 from ..fp16 import BYTE_BITS, FP16_BITS
 from ..logic import bits_from, named, wrap
 from .kmem import BANKS
-from .prefetcher import PrefetchPort
+from .prefetcher import prefetch_port
 from .runs import MASK_SLOTS, run_slots
 
 __all__ = ["IN_BYTE", "IN_LINE", "POINTER_BITS", "StreamPointer"]
@@ -25,9 +25,9 @@ POINTER_BITS = STREAM_LINE_BITS + IN_LINE
 
 
 class _Stride(data.Struct):
-    """How far the pointer is to move."""
+    """How far the pointer is to move. That never takes it beyond the end of the next piece."""
 
-    mask: Doc(1, "past a mask byte")
+    mask: Doc(1, "past a mask byte, which starts on a byte")
     bits: Doc(range(MASK_SLOTS * FP16_BITS + 1), "then past so many bits")
     aligns: Doc(1, "and then on to a whole byte")
 
@@ -39,10 +39,10 @@ class _Beat(enum.Enum, shape=2):
 
 
 class StreamPointer(wiring.Component):
-    """Shows the bits at `pointer`, and takes a `stride` once the `lines` under it are held.
+    """Shows the bits at `pointer`, and takes a `stride` once the `pieces` under it are held.
 
     A stride depends on the mask that the pointer shows, so the loop runs from the pointer through
-    a selector of two lines, a count of set bits and an adder. With `config.short_paths` each of
+    a selector of two pieces, a count of set bits and an adder. With `config.short_paths` each of
     the three has a cycle of its own, and `stride.payload` counts only in the second.
 
     Latency: none, or two cycles with `config.short_paths`. Throughput: one stride in one cycle, or
@@ -53,34 +53,35 @@ class StreamPointer(wiring.Component):
         self.config = config
         super().__init__(
             {
-                "lines": Out(PrefetchPort),
+                "pieces": Out(prefetch_port(config)),
                 "stride": In(stream.Signature(_Stride)),
                 "jump": In(stream.Signature(POINTER_BITS, always_ready=True)),
                 "keep": In(Doc(STREAM_LINE_BITS, "is passed on to the prefetcher")),
                 "pointer": Out(Doc(POINTER_BITS, "in bits from the start of the stream")),
                 "front": Out(Doc(MASK_SLOTS + run_slots(config) * FP16_BITS, "the bits there")),
-                "mask": Out(Doc(MASK_SLOTS, "the byte there, or zero if its line is missing")),
-                "starved": Out(Doc(1, "a line under the stride is missing")),
+                "mask": Out(Doc(MASK_SLOTS, "the byte there, or zero if its piece is missing")),
+                "starved": Out(Doc(1, "a piece under the stride is missing")),
                 "short": Out(Doc(1, "it lies past the end of the stream")),
             }
         )
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        pointer, window, held = self.pointer, self.lines.window, self.lines.held
-        line, offset = pointer[IN_LINE:], pointer[:IN_LINE]
-        numbers = line, line + 1
-        m.d.comb += [self.lines.position.eq(line), self.lines.keep.eq(self.keep)]
+        pointer, window, held = self.pointer, self.pieces.window, self.pieces.held
+        size, in_line = 8 * self.config.port_bytes, piece_bits(self.config.port_bytes)
+        in_piece = exact_log2(size)
+        piece, offset = pointer[in_piece:], pointer[:in_piece]
+        numbers = piece, piece + 1
+        m.d.comb += [self.pieces.position.eq(piece), self.pieces.keep.eq(self.keep)]
 
-        bank = named(m, "bank", line[0] ^ window.origin[0], "that holds the pointer's line")
         # A mask starts on a byte, so the selector's last steps can wait until it has been counted.
         late = IN_BYTE if self.config.short_paths else 0
         shown = Signal(Doc(len(self.front) + (1 << late) - 1, "the bits from about the pointer on"))
-        ring = Cat(held[0].data, held[1].data, held[0].data[: len(shown)])
-        place = Cat(offset[late:], bank).shift_left(late)
+        ring = Cat(each.data for each in held).replicate(2)[: BANKS * size + len(shown)]
+        place = Cat(offset[late:], self.pieces.bank).shift_left(late)
         selected = bits_from(ring, place, len(shown), staged=self.config.short_paths)
         found = Cat(Cat(each.valid & (each.number == n) for each in held).any() for n in numbers)
-        there = Signal(Doc(BANKS, "a bit for the pointer's line and the next, if they are held"))
+        there = Signal(Doc(BANKS, "a bit for the pointer's piece and the next, if they are held"))
         stride = Signal(Doc(_Stride, "the one that is tried"), name="tried")
         tries = Signal(Doc(1, "the pointer moves if it can"))
         shows = [shown.eq(selected), there.eq(found)]
@@ -94,25 +95,27 @@ class StreamPointer(wiring.Component):
         ]
 
         # The stride's bits are the last thing to settle, so they go through one adder only.
-        start = named(m, "start", offset + MASK_SLOTS * stride.mask, "of the bits, in the line")
-        room = named(m, "room", LINE_BITS - start, "for them in that line")
+        start = named(m, "start", offset + MASK_SLOTS * stride.mask, "of the bits, in the piece")
+        room = named(m, "room", size - start, "for them in that piece")
         needs = Cat((stride.bits != 0) | stride.mask, stride.bits > room)
-        needs = named(m, "needs", Mux(tries, needs, 0), "a bit for this line and for the next")
-        missing = named(m, "missing", (needs & ~there).any(), "a line that it needs is not held")
-        past_end = needs & Cat(number >= window.lines for number in numbers)
+        needs = named(m, "needs", Mux(tries, needs, 0), "a bit for this piece and for the next")
+        missing = named(m, "missing", (needs & ~there).any(), "a piece that it needs is not held")
+        past_end = needs & Cat(number[in_line:] >= window.lines for number in numbers)
         m.d.comb += self.stride.ready.eq(tries & ~missing)
         with m.If(tries | ~self.stride.valid):
             m.d.sync += [self.starved.eq(missing), self.short.eq(past_end.any())]
 
         spare = named(m, "spare", stride.aligns.replicate(IN_BYTE), "rounds up to a byte")
-        end = named(m, "end", (start + spare + stride.bits)[: IN_LINE + 1], "before the rounding")
+        furthest = size + MASK_SLOTS * (1 + FP16_BITS)
+        end = (start + spare + stride.bits)[: furthest.bit_length()]
+        end = named(m, "end", end, "before the rounding")
         with m.If(self.jump.valid):
             m.d.sync += pointer.eq(self.jump.payload)
         with m.Elif(self.stride.ready):
-            reached = Cat(
-                end[:IN_BYTE] & ~spare, end[IN_BYTE:IN_LINE], Mux(end[-1], line + 1, line)
-            )
-            m.d.sync += wrap(pointer, reached)
+            reached = piece
+            for pieces, crosses in enumerate(end[in_piece:], 1):
+                reached = Mux(crosses, piece + pieces, reached)
+            m.d.sync += wrap(pointer, Cat(end[:IN_BYTE] & ~spare, end[IN_BYTE:in_piece], reached))
         return m
 
     def _in_beats(self, m: Module, shows: list[Any], measures: Any) -> Value:

@@ -3,12 +3,12 @@
 from functools import partial
 from typing import Any
 
-from amaranth.hdl import Array, Cat, Module, Mux, ResetInserter, Signal, Value
-from amaranth.lib import data, wiring
+from amaranth.hdl import Cat, Module, Mux, ResetInserter, Signal
+from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
-from ..bus.ports import LINE_BITS, count_pieces, read_port
+from ..bus.ports import count_pieces, piece_bits, read_port
 from ..config import LINE_BYTES, Config
 from ..doc import Doc
 from ..interface import Tuning
@@ -27,8 +27,9 @@ def kernel_port(config: Config) -> wiring.Signature:
     return wiring.Signature(
         {
             "window": Out(data.ArrayLayout(KernelWindow, config.cores)),
-            "fill": Out(Doc(config.cores, "this core writes `line` at the end of its window")),
-            "line": Out(Doc(LINE_BITS, "the line of coefficients that arrived")),
+            "fill": Out(Doc(config.cores, "this core writes `data` at the end of its window")),
+            "piece": Out(Doc(piece_bits(config.port_bytes), "its place in the line there")),
+            "data": Out(Doc(8 * config.port_bytes, "the coefficients that arrived")),
             "keep": In(data.ArrayLayout(STREAM_LINE_BITS, config.cores)),
             "starved": In(Doc(1, "a core waits for coefficients")),
         }
@@ -36,7 +37,7 @@ def kernel_port(config: Config) -> wiring.Signature:
 
 
 class KernelDma(wiring.Component):
-    """Takes the fetchers' bursts in turn, and hands each line that returns to its core.
+    """Takes the fetchers' bursts in turn, and hands each piece that returns to its core.
 
     `upcoming`, `prefetch`, `advance` and `in_use` go to the fetchers: see `KernelFetcher`. `dram`
     reads DRAM, and `l2` reads L2 if the configuration has that path.
@@ -77,7 +78,8 @@ class KernelDma(wiring.Component):
         m.d.comb += [
             fetchers.upcoming.eq(self.upcoming),
             fetchers.keep.eq(self.cores.keep),
-            fetchers.arrives.eq(self.cores.fill),
+            fetchers.writes.eq(self.cores.fill),
+            fetchers.arrives.eq(Mux(self.cores.piece.all(), self.cores.fill, 0)),
             fetchers.fails.eq(self.failed),
             self.cut_short.eq(fetchers.cut_short),
             self.cores.window.eq(fetchers.window),
@@ -101,29 +103,29 @@ class KernelDma(wiring.Component):
             m.d.sync += wrap(turn, winner + 1)
 
         burst, request = chosen.o.payload.burst, self.dram.request
+        asked_l2 = Signal(Doc(1, "L2 takes the read of a line's last piece"))
         m.d.comb += [
             request.valid.eq(chosen.o.valid & ~burst.from_l2),
             request.payload.line.eq(burst.line),
             wrap(request.payload.length, burst.lines - 1),
             request.payload.tag.eq(chosen.o.payload.fetcher),
-            chosen.o.ready.eq(fires(request) | fires(self.l2.request)),
+            chosen.o.ready.eq(fires(request) | asked_l2),
         ]
 
-        line = Signal(Doc(LINE_BITS, "on its way to KMem"), reset_less=True)
-        arrives, arriving, error = self._whole_line(m)
-        m.d.comb += self.cores.line.eq(line)
-        m.d.sync += [self.cores.fill.eq(0), self.moved.eq(arrives), self.failed.eq(arrives & error)]
-        with m.If(arrives):
-            owner = self.dram.response.payload.tag
-            m.d.sync += [line.eq(arriving), wrap(self.cores.fill, 1 << owner)]
+        response = self.dram.response
+        arriving = stream.Signature(response.payload.shape()).create(path=("arriving",))
+        m.d.comb += [arriving.valid.eq(response.valid), arriving.payload.eq(response.payload)]
         if self.config.l2_to_kmem:
-            lines = self._read_l2(m, chosen.o)
-            m.d.comb += lines.ready.eq(~arrives)
-            with m.If(fires(lines)):
-                m.d.sync += [
-                    line.eq(lines.payload.answer),
-                    wrap(self.cores.fill, 1 << lines.payload.tag),
+            from_l2 = self._read_l2(m, chosen.o, asked_l2)
+            m.d.comb += from_l2.ready.eq(~response.valid)
+            with m.If(fires(from_l2)):
+                m.d.comb += [
+                    arriving.valid.eq(1),
+                    arriving.payload.data.eq(from_l2.payload.answer),
+                    arriving.payload.tag.eq(from_l2.payload.tag),
+                    arriving.payload.error.eq(0),
                 ]
+        self._deliver(m, arriving)
 
         m.d.comb += [
             self.core.eq(Mux(self.moved, lowest_set(self.cores.fill), chosen.o.payload.fetcher)),
@@ -131,45 +133,50 @@ class KernelDma(wiring.Component):
         ]
         return ResetInserter(self.flush)(m)
 
-    def _whole_line(self, m: Module) -> tuple[Value, Value, Value]:
-        """Whether a line's last piece arrives, the line, and whether any of its pieces failed."""
-        response, port_bytes = self.dram.response, self.config.port_bytes
-        piece = response.payload
-        if port_bytes == LINE_BYTES:
-            return response.valid, piece.data, piece.error
+    def _deliver(self, m: Module, arriving: Any) -> None:
+        """Passes each piece on to its core, and tells when it ends a line from DRAM."""
+        config, piece = self.config, arriving.payload
+        owner = piece.tag[: exact_log2(config.cores)]
+        coefficients = Signal(Doc(len(piece.data), "on their way to KMem"), reset_less=True)
+        m.d.comb += self.cores.data.eq(coefficients)
+        m.d.sync += self.cores.fill.eq(0)
+        with m.If(arriving.valid):
+            m.d.sync += [coefficients.eq(piece.data), wrap(self.cores.fill, 1 << owner)]
 
-        # Memory may interleave the pieces of different fetchers' lines.
-        ends, earlier, errors = [], [], []
-        for core in range(self.config.cores):
-            mine = response.valid & (piece.tag == core)
-            ends.append(count_pieces(m, f"core{core}_piece", port_bytes, mine)[1])
-            pieces = Doc(LINE_BITS - len(piece.data), "the line's earlier pieces")
-            earlier.append(Signal(pieces, name=f"core{core}_pieces", reset_less=True))
-            errors.append(Signal(Doc(1, "one of them failed"), name=f"core{core}_error"))
-            with m.If(mine):
+        moved, error = self.dram.response.valid, piece.error
+        if config.port_bytes < LINE_BYTES:  # memory may interleave the fetchers' pieces
+            layout = data.ArrayLayout(len(self.cores.piece), config.cores)
+            numbers = Signal(Doc(layout, "each core's next piece of its line"), name="pieces")
+            errors = Signal(Doc(config.cores, "a bit for each whose line has a failed piece"))
+            ends_line = numbers[owner].all()
+            moved, error = moved & ends_line, error | errors.bit_select(owner, 1)
+            with m.If(arriving.valid):
                 m.d.sync += [
-                    earlier[core].eq(Cat(earlier[core], piece.data)[len(piece.data) :]),
-                    errors[core].eq((errors[core] | piece.error) & ~ends[core]),
+                    self.cores.piece.eq(numbers[owner]),
+                    wrap(numbers[owner], numbers[owner] + 1),
+                    errors.bit_select(owner, 1).eq(error & ~ends_line),
                 ]
-        owner = piece.tag[: exact_log2(self.config.cores)]
-        line = Cat(Array(earlier)[owner], piece.data)
-        return Cat(ends).any(), line, Array(errors)[owner] | piece.error
+        m.d.sync += [self.moved.eq(moved), self.failed.eq(moved & error)]
 
-    def _read_l2(self, m: Module, chosen: Any) -> Any:
-        m.submodules.l2_reads = reads = Rejoin(CORE, LINE_BITS, latency=read_latency(self.config))
+    def _read_l2(self, m: Module, chosen: Any, asked: Signal) -> Any:
+        """Reads a line piece by piece, and sets `asked` with the last."""
+        size, latency = self.config.port_bytes, read_latency(self.config)
+        m.submodules.l2_reads = reads = Rejoin(CORE, 8 * size, latency=latency)
+        piece, ends_line = count_pieces(m, "l2_piece", size, fires(self.l2.request))
         burst = chosen.payload.burst
         asking = chosen.valid & burst.from_l2
         # L2 is not flushed, so it may answer a read that this block has forgotten.
-        awaited = Signal(Doc(read_latency(self.config), "a bit for each cycle of a read's way"))
+        awaited = Signal(Doc(latency, "a bit for each cycle of a read's way"))
         m.d.sync += awaited.eq(Cat(fires(self.l2.request), awaited[:-1]))
         past_end = burst.line >= self.config.l2_bytes // LINE_BYTES
         m.d.comb += [
             self.outside.eq(asking & past_end & ~self.moved),
             self.l2.request.valid.eq(asking & ~past_end & reads.issue.ready),
-            wrap(self.l2.request.payload, burst.line * LINE_BYTES),
+            wrap(self.l2.request.payload, Cat(piece, burst.line) * size),
+            asked.eq(ends_line),
             reads.issue.valid.eq(fires(self.l2.request)),
             reads.issue.payload.eq(chosen.payload.fetcher),
             reads.answer.valid.eq(self.l2.response.valid & awaited[-1]),
-            reads.answer.payload.eq(self.l2.response.payload[:LINE_BITS]),
+            reads.answer.payload.eq(self.l2.response.payload[: 8 * size]),
         ]
         return reads.o

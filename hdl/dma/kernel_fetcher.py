@@ -59,8 +59,8 @@ class KernelFetcher(wiring.Component):
     surplus coefficients.
 
     `advance` makes `upcoming` the current stream, and `keep` counts while `in_use` is set. Bursts
-    go out on `request`; `arrives` pulses as each line is written to KMem at `window.stop`.
-    `ahead` tells that this line belongs to the upcoming task.
+    go out on `request`. `writes` pulses as each piece of the line at `window.stop` goes to KMem,
+    and `arrives` with the last. `ahead` tells that this line belongs to the upcoming task.
 
     A line that arrives with `fails` set ends its stream for the core, and `cut_short` then tells
     so. An error thus matters only if the core needs that line, however far the fetcher ran ahead.
@@ -81,7 +81,8 @@ class KernelFetcher(wiring.Component):
                 "in_use": In(Doc(1, "the core is reading the current stream")),
                 "keep": In(Doc(STREAM_LINE_BITS, "the oldest line that it will come back to")),
                 "request": Out(stream.Signature(KernelBurst)),
-                "arrives": In(Doc(1, "a line is written to KMem")),
+                "writes": In(Doc(1, "a piece is written to KMem")),
+                "arrives": In(Doc(1, "it completes its line")),
                 "fails": In(Doc(1, "memory could not supply that line")),
                 "cut_short": Out(Doc(1, "a line of the current stream failed")),
                 "window": Out(KernelWindow),
@@ -117,7 +118,7 @@ class KernelFetcher(wiring.Component):
         remaining = named(m, "remaining", in_flight - self.arrives, "in flight after this cycle")
         m.d.sync += wrap(in_flight, Mux(asks, remaining + burst.lines, remaining))
 
-        evicts = self.arrives & (arrived - first == self.capacity)
+        evicts = self.writes & (arrived - first == self.capacity)
         passed = named(m, "passed", Mux(self.advance, current.lines, 0), "positions drop by this")
         with m.If(restarts):
             m.d.sync += [position.eq(keep - passed) for position in (first, arrived, asked)]

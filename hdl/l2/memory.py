@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import ceil_log2, exact_log2
 
-from ..config import GRANULE_BYTES, LINE_BYTES, Config
+from ..config import GRANULE_BYTES, Config
 from ..counters import Counter
 from ..doc import Doc
 from ..logic import bits_from, named, popcount, registered, wrap
@@ -43,7 +43,7 @@ def read_bytes(config: Config) -> int:
     """What one read gives. It shrinks with the port to DRAM, but keeps the planar engine fed."""
     for_cores = min(2 * config.port_bytes - GRANULE_BYTES, _SEGMENT_BYTES)
     for_planar = 4 * config.planar_elements + GRANULE_BYTES * (config.pool_taps > 1)
-    return max(for_cores, for_planar, config.l2_to_kmem * LINE_BYTES)
+    return max(for_cores, for_planar)
 
 
 def read_latency(config: Config) -> int:

@@ -32,7 +32,8 @@ from .work import Convolution, pass_layout
 __all__ = ["NeuralEngine"]
 
 _PASSES_IN_FLIGHT = 8
-_SHARED = ("clear", "setup", "operand.payload", "drain.command", "kernel.line", "peek.address")
+_SHARED = ("clear", "setup", "operand.payload", "drain.command", "peek.address")
+_SHARED_FILL = ("kernel.piece", "kernel.data")
 
 _LOOKUPS = Counter("Lookups", 38, "Elements that went through a table")
 _BUS_BEATS = Counter("BusBeats", 39, "Beats on the result bus")
@@ -105,7 +106,7 @@ class NeuralEngine(wiring.Component):
         to_drain = add("passes_to_drain", Queue(pass_layout(config), depth=_PASSES_IN_FLIGHT))
         to_gather = add("passes_to_gather", Queue(pass_layout(config), depth=2))
         m.submodules.cores = cores = Replicated(
-            partial(Core, config), config.cores, name="core", shared=_SHARED
+            partial(Core, config), config.cores, name="core", shared=_SHARED + _SHARED_FILL
         )
 
         queues = to_gather, to_shift, to_drain
@@ -151,7 +152,8 @@ class NeuralEngine(wiring.Component):
             cores.channels.eq(shifter.blocks),
             cores.kernel.window.eq(self.kernel.window),
             cores.kernel.fill.eq(self.kernel.fill),
-            cores.kernel.line.eq(self.kernel.line),
+            cores.kernel.piece.eq(self.kernel.piece),
+            cores.kernel.data.eq(self.kernel.data),
             self.kernel.keep.eq(cores.kernel.keep),
             collector.convolution.eq(conv),
             wrap(cores.peek.valid, Mux(self.peek.valid, 1 << self.peek.payload.core, 0)),

@@ -32,7 +32,7 @@ def build(h: Harness) -> None:
     keep = Mux(fetcher.in_use & (fetcher.keep < window.lines), fetcher.keep, window.lines)
     passed = Mux(fetcher.advance, window.lines, 0)
     h.assume(~fetcher.flush & ~fetcher.fails & (fetcher.upcoming.lines < _STREAM_LINES))
-    h.assume(~fetcher.arrives | (in_flight != 0))
+    h.assume((~fetcher.arrives | fetcher.writes) & (~fetcher.writes | (in_flight != 0)))
     h.assume((tuning.burst_lines != 0) & (tuning.burst_lines <= MAX_BURST_LINES))
     h.assume((tuning.kernel_in_flight != 0) & (tuning.kernel_in_flight <= MAX_KERNEL_IN_FLIGHT))
     # Positions are finite, so the core may only get so many tasks ahead of a read in flight.
@@ -54,10 +54,10 @@ def build(h: Harness) -> None:
     h.prove((in_flight == 0) | (asked <= released + capacity))
     h.next_lemma()
 
-    # One row of KMem, of the solver's choice, and the position of the line last written to it.
+    # One row of KMem, of the solver's choice, and the position of the line that last began in it.
     row = h.constant("row", range(capacity))
     content = Signal(signed(13))
-    written = fetcher.arrives & ((window.origin + stop)[: len(row)] == row)
+    written = fetcher.writes & ((window.origin + stop)[: len(row)] == row)
     m.d.sync += content.eq(Mux(written, stop, content) - passed)
     claimed = (first + (row - window.origin - first)[: len(row)])[:13].as_signed()
     with m.If(claimed < stop):

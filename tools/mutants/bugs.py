@@ -120,7 +120,7 @@ BUGS = (
     Bug("the column phases are zipped in reverse", "neural/zipper.py",
         "zip(even, odd,", "zip(odd, even,", _COLLECTOR),
     Bug("a line is used before KMem has it", "core/prefetcher.py",
-        "wanted < window.stop", "wanted <= window.stop", _PREFETCHER),
+        "line < window.stop", "line <= window.stop", _PREFETCHER),
     Bug("a peek leaves stale lines held", "core/prefetcher.py",
         "with m.If(self.kmem.taken)", "with m.If(0)", _PREFETCHER),
     Bug("groups are not padded to a line", "core/decoder.py",

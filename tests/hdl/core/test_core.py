@@ -47,7 +47,7 @@ def open_core(reuse_bench, configure):
         configure(bench, setup=setup, channels=CHANNELS, kernel={"window": {"lines": lines}})
         for line in range(lines):
             data = int.from_bytes(kernel.data[64 * line :][:64], "little")
-            configure(bench, kernel={"fill": 1, "line": data, "window": {"stop": line}})
+            configure(bench, kernel={"fill": 1, "data": data, "window": {"stop": line}})
             bench.run(bench.tick())
         configure(bench, kernel={"fill": 0, "window": {"stop": lines}})
         return bench

@@ -13,19 +13,22 @@ pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
 
 @pytest.fixture
 def open_decoder(open_bench, configure):
-    def open_one(stream, short_paths=False, **setup):
+    def open_one(stream, short_paths=False, port_bytes=64, **setup):
         """Its prefetcher is ideal."""
-        bench = open_bench(lambda: KernelDecoder(Config(short_paths=short_paths)))
+        config = Config(short_paths=short_paths, port_bytes=port_bytes)
+        bench = open_bench(lambda: KernelDecoder(config))
         dut, lines = bench.dut, -(-len(stream) // 64)
         configure(bench, setup={"kernel_format": Format.UINT8, **setup})
-        configure(bench, lines={"window": {"lines": lines}})
+        configure(bench, pieces={"window": {"lines": lines}})
 
         async def prefetch():
             while True:
-                for number in range(dut.lines.position.value, dut.lines.position.value + 2):
-                    data = int.from_bytes(stream[64 * number :][:64], "little")
-                    line = {"data": data, "number": number, "valid": number < lines}
-                    configure(bench, "lines.", held={str(number % 2): line})
+                dut.pieces.bank.value = (position := dut.pieces.position.value) % 2
+                for number in position, position + 1:
+                    data = int.from_bytes(stream[port_bytes * number :][:port_bytes], "little")
+                    valid = port_bytes * number < 64 * lines
+                    piece = {"data": data, "number": number, "valid": valid}
+                    configure(bench, "pieces.", held={str(number % 2): piece})
                 await bench.tick()
 
         bench.start(prefetch(), background=True)
@@ -81,6 +84,16 @@ def test_masks_run_on_from_tap_to_tap_and_spare_slots_are_skipped(open_decoder, 
     terms = decode(bench, one_pass(3, 3, slots=4) + one_pass(1, 3, slots=4))
     assert terms == [{0: 10}, {1: 11, 2: 12}, {0: 13}, {1: 14}]
     assert not bench.dut.short.value
+
+
+@pytest.mark.parametrize("short_paths", [False, True])
+def test_a_stride_may_pass_two_pieces_of_the_narrowest_port(open_decoder, short_paths):
+    """Full masks take 17 bytes with their values, so they start at every place in a piece."""
+    values = [range(8 * tap, 8 * tap + 8) for tap in range(17)]
+    body = b"".join(b"\xff" + b"".join(n.to_bytes(2, "little") for n in tap) for tap in values)
+    stream = len(body).to_bytes(3, "little") + body
+    bench = open_decoder(stream, short_paths, 16, sparse=1, kernel_format=Format.FP16)
+    assert decode(bench, one_pass(17, 8, slots=8)) == [dict(enumerate(tap)) for tap in values]
 
 
 def test_indices_follow_the_palette_and_a_block_ends_on_a_byte(open_decoder):

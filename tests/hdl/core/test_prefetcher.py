@@ -2,6 +2,7 @@
 
 import pytest
 
+from anesim.hdl.config import Config
 from anesim.hdl.core.prefetcher import KernelPrefetcher
 
 pytestmark = pytest.mark.parametrize("rtl_engine", ["amaranth"])
@@ -12,7 +13,7 @@ ORIGIN = 5
 @pytest.fixture
 def bench(open_bench, configure):
     """In its KMem, each line holds its own number in the stream."""
-    bench = open_bench(KernelPrefetcher)
+    bench = open_bench(lambda: KernelPrefetcher(Config()))
     configure(bench, "kmem.", window={"origin": ORIGIN, "first": 0, "stop": 40, "lines": 40})
     kmem = bench.dut.kmem
 
@@ -22,7 +23,7 @@ def bench(open_bench, configure):
             reads = {b: kmem.rows[b].value for b in (0, 1) if kmem.enable.value >> b & 1}
             await bench.tick()
             for bank, row in reads.items():
-                kmem.lines[bank].value = 2 * row + bank - ORIGIN
+                kmem.pieces[bank].value = 2 * row + bank - ORIGIN
 
     bench.start(serve(), background=True)
     return bench

@@ -35,6 +35,7 @@ class Rig:
         window = self.dut.window
         while True:
             self.dut.arrives.value = arrives = bool(self.due) and self.due[0][0] <= self.bench.cycle
+            self.dut.writes.value = arrives
             slot = (window.origin.value + window.stop.value) % CAPACITY
             await self.bench.tick()
             if arrives:
