@@ -7,7 +7,7 @@ from amaranth.lib import data, stream, wiring
 from amaranth.lib.wiring import In, Out
 
 from .config import GRANULE_BYTES, MAX_CORES, Config
-from .cuts import stage_for
+from .cuts import Cuts, stage_for
 from .doc import Doc
 from .logic import minimum, named, nest, wrap
 from .registers import Format, PaddingMode, Placement, field
@@ -190,8 +190,8 @@ def first_staged_column(sweep: Sweep, source: Source, strip: Strip) -> Value:
 class StripWalker(wiring.Component):
     """Lists a task's strips on `o`: for each group, plane and depth, from left to right.
 
-    It starts when it leaves reset. Latency: one cycle. Throughput: one strip a cycle, or with
-    `short_paths` one in two.
+    It starts when it leaves reset. Latency: one cycle. Throughput: one strip a cycle.
+    `short_paths` makes both two.
     """
 
     sweep: In(Sweep)
@@ -213,15 +213,21 @@ class StripWalker(wiring.Component):
         )
         done = Signal(Doc(1, "every strip has been listed"))
         stop = named(m, "stop", start + sweep.strip_width, "the next strip's first column")
+        cut = Cuts(m, "strip", enabled=self.config.short_paths)
+        rank = cut.rank()
         loops = [
-            (start, sweep.strip_width, stop >= sweep.x.output),
-            (z, 1, z + 1 >= sweep.depth),
-            (plane, 1, plane + 1 == sweep.planes),
-            (group, 1, group + 1 == sweep.groups),
+            (
+                start,
+                sweep.strip_width,
+                rank(m, "rightmost", stop >= sweep.x.output, "in its slice"),
+            ),
+            (z, 1, rank(m, "last_slice", z + 1 >= sweep.depth, "of its plane")),
+            (plane, 1, rank(m, "last_plane", plane + 1 == sweep.planes, "of its group")),
+            (group, 1, rank(m, "last_group", group + 1 == sweep.groups, "of the task")),
         ]
         _, closes_plane, _, last = nest(m, loops, advance=fires(output.i))
         m.d.comb += [
-            output.i.valid.eq(~done),
+            output.i.valid.eq(~done & cut.settled(~fires(output.i))),
             strip.group.eq(group),
             strip.plane.eq(plane),
             strip.z.eq(z),

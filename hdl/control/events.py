@@ -6,7 +6,9 @@ from amaranth.hdl import Module, Mux
 from amaranth.lib import data, fifo, stream, wiring
 from amaranth.lib.wiring import In, Out
 
+from ..doc import Doc
 from ..registers.host import QUEUES, SLOTS
+from ..widths import WORD_BITS
 from .job import Slot
 
 __all__ = ["Event", "EventLine"]
@@ -17,10 +19,10 @@ _DEPTH = QUEUES * SLOTS
 class Event(data.Struct):
     """The four words that the host reads, and the slot of the job that they tell of."""
 
-    info: 32
-    task: 32
-    time: 32
-    field: 32
+    info: Doc(WORD_BITS, "TM.EventInfo")
+    task: Doc(WORD_BITS, "the task to blame for a fault")
+    time: Doc(WORD_BITS, "the cycle in which the job ended")
+    field: Doc(WORD_BITS, "the field to blame")
     job: Slot
 
 

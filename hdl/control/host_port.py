@@ -30,12 +30,12 @@ RegisterBus = wiring.Signature(
     }
 )
 
-_LAYOUTS = {f"{b.name}.{r.name}": r.layout for b in CONTROL_BLOCKS for r in b.registers}
+_SHAPES = {f"{b.name}.{r.name}": r.shape for b in CONTROL_BLOCKS for r in b.registers}
 
 
 def register(path: str, *, name: str) -> data.View:
     """A signal with the fields of the register at `path`."""
-    return Signal(_LAYOUTS[path], name=name)
+    return Signal(_SHAPES[path], name=name)
 
 
 def span(block: Block) -> range:
@@ -88,13 +88,15 @@ class HostPort(wiring.Component):
         self._read(m)
         return m
 
-    def _decode(self, m: Module, address: Value, *, name: str) -> list[tuple[Any, Value]]:
+    def _decode(
+        self, m: Module, address: Value, domain: str, *, name: str
+    ) -> list[tuple[Any, Value]]:
         """Each target, with whether the address is its own."""
         hits = Signal(
             Doc(len(self.windows), "a bit for the target that has the address"), name=name
         )
         for hit, windows in zip(hits, self.windows.values(), strict=True):
-            m.d.comb += hit.eq(Cat(within(address, window) for window in windows).any())
+            m.d[domain] += hit.eq(Cat(within(address, window) for window in windows).any())
         return [(getattr(self, name), hit) for name, hit in zip(self.windows, hits, strict=True)]
 
     def _write(self, m: Module) -> None:
@@ -111,7 +113,7 @@ class HostPort(wiring.Component):
             m.d.sync += axi.bvalid.eq(0)
         with m.If(axi.awready):
             m.d.sync += [axi.bvalid.eq(1), axi.bresp.eq(Response.DECERR)]
-        for bus, hit in self._decode(m, write_address, name="write_hits"):
+        for bus, hit in self._decode(m, write_address, "comb", name="write_hits"):
             m.d.comb += [
                 bus.write.eq(axi.awready & hit & whole),
                 bus.write_address.eq(write_address),
@@ -127,7 +129,9 @@ class HostPort(wiring.Component):
         read_address = Signal(Doc(HOST_ADDRESS_BITS, "of the word"))
         m.d.comb += axi.arready.eq(~reading)
         with m.If(axi.arvalid & axi.arready):
-            m.d.sync += [reading.eq(1), read_address[WORD_SHIFT:].eq(axi.araddr[WORD_SHIFT:])]
+            word = axi.araddr[WORD_SHIFT:]
+            m.d.sync += [reading.eq(1), read_address[WORD_SHIFT:].eq(word)]
+            targets = self._decode(m, word.shift_left(WORD_SHIFT), "sync", name="read_hits")
         with m.If(axi.rready):
             m.d.sync += axi.rvalid.eq(0)
 
@@ -140,7 +144,6 @@ class HostPort(wiring.Component):
             ]
 
         asking = reading & ~axi.rvalid
-        targets = self._decode(m, read_address, name="read_hits")
         with m.If(asking & ~Cat(hit for _, hit in targets).any()):
             respond(0, Response.DECERR)
         for bus, hit in targets:

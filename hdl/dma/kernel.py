@@ -24,13 +24,15 @@ __all__ = ["KernelDma", "kernel_port"]
 
 def kernel_port(config: Config) -> wiring.Signature:
     """Between KernelDMA and the cores, as KernelDMA sees it."""
+    windows = data.ArrayLayout(KernelWindow, config.cores)
+    lines = data.ArrayLayout(STREAM_LINE_BITS, config.cores)
     return wiring.Signature(
         {
-            "window": Out(data.ArrayLayout(KernelWindow, config.cores)),
+            "window": Out(Doc(windows, "what each core's KMem holds")),
             "fill": Out(Doc(config.cores, "this core writes `data` at the end of its window")),
             "piece": Out(Doc(piece_bits(config.port_bytes), "its place in the line there")),
             "data": Out(Doc(8 * config.port_bytes, "the coefficients that arrived")),
-            "keep": In(data.ArrayLayout(STREAM_LINE_BITS, config.cores)),
+            "keep": In(Doc(lines, "the oldest line that each core will come back to")),
             "starved": In(Doc(1, "a core waits for coefficients")),
         }
     )
@@ -86,7 +88,7 @@ class KernelDma(wiring.Component):
             self.dram.urgent.eq(self.cores.starved),
         ]
 
-        choice = data.StructLayout({"burst": KernelBurst, "fetcher": CORE})
+        choice = data.StructLayout({"burst": KernelBurst, "fetcher": Doc(CORE, "that asks")})
         m.submodules.chosen = chosen = Stage(choice, arbitrated=True)
         turn = Signal(Doc(range(cores + 1), "the fetcher after the last winner"))
         asking = fetchers.request.valid.as_value()

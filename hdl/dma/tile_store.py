@@ -41,7 +41,8 @@ class TileStore(wiring.Component):
 
     Interleaved channels go through a `Dealer`, or on the narrowest port through a `Picker`.
 
-    Latency and throughput: none and one piece a cycle, or else the separator's.
+    Latency and throughput: none and one piece a cycle, or else the separator's. On a port that is
+    narrower than a line, each span takes a cycle to begin.
     """
 
     def __init__(self, config: Config) -> None:
@@ -146,18 +147,18 @@ class TileStore(wiring.Component):
             return pieces, trails
 
         kept = stream.Signature(len(pieces.payload)).create(path=("kept",))
-        begun = Signal(Doc(1, "the span's first piece was taken"))
+        begun = Signal(Doc(1, "the span's first piece has been reached"))
         ended = Signal(Doc(1, "a span ended in the present line"))
         first = (span.head << self.source.interleave_log2)[self._shift : LINE_SHIFT]
         seeks = ~begun & ~trails & self.spans.valid & (span.pieces != 0)
         m.d.comb += [
             trails.eq(ended & (piece != 0)),
-            kept.valid.eq(pieces.valid & (begun | seeks & (piece == first))),
+            kept.valid.eq(pieces.valid & begun),
             kept.payload.eq(pieces.payload),
             pieces.ready.eq(trails | seeks & (piece != first) | fires(kept)),
         ]
         m.d.sync += [
-            begun.eq((begun | fires(kept)) & ~self.spans.ready),
+            begun.eq((begun | seeks & (piece == first)) & ~self.spans.ready),
             ended.eq(trails | self.spans.ready),
         ]
         return kept, trails

@@ -10,6 +10,7 @@ from amaranth.utils import ceil_log2, exact_log2
 from ..config import GRANULE_BYTES, Config
 from ..counters import Counter
 from ..doc import Doc
+from ..fp16 import BYTE_BITS
 from ..logic import bits_from, named, popcount, registered, wrap
 from ..sram import Sram
 from ..widths import L2_ADDRESS_BITS
@@ -97,7 +98,7 @@ class L2(wiring.Component):
         m = Module()
         banks = []
         for index in range(1 << self._bank_bits):
-            banks.append(Sram(width=_GRANULE_BITS, depth=self.rows, granularity=8))
+            banks.append(Sram(width=_GRANULE_BITS, depth=self.rows, granularity=BYTE_BITS))
             m.submodules[f"bank{index}"] = banks[-1]
         self._write_port(m, banks)
         self._read_port(m, banks)
@@ -159,5 +160,5 @@ class L2(wiring.Component):
         row = named(m, "row", Cat(bank.read_data for bank in banks), "what the banks read")
         m.d.sync += offset.eq(address[:row_shift])
         with m.If(reading.any()):
-            first_bit = offset.shift_left(exact_log2(8))
+            first_bit = offset.shift_left(exact_log2(BYTE_BITS))
             m.d.sync += aligned.eq(bits_from(Cat(row, row), first_bit, width, staged=short_paths))

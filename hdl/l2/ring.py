@@ -28,7 +28,7 @@ RingPort = wiring.Signature(
     {
         "filled": Out(Doc(SEQUENCE_BITS, "the rows before this one have arrived")),
         "complete": Out(Doc(1, "all the rows have")),
-        "freed": In(_Freed),
+        "freed": In(Doc(_Freed, "the rows that may be overwritten")),
     }
 )
 

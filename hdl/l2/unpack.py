@@ -6,7 +6,7 @@ from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import data
 
 from ..doc import Doc
-from ..fp16 import INFINITY, Float16, widen_byte
+from ..fp16 import BYTE_BITS, INFINITY, Float16, widen_byte
 from ..geometry import Source, size_shift
 from ..logic import low_bits, named
 from ..registers import Format, PaddingMode
@@ -42,15 +42,15 @@ def unpack_run(
         return Mux(stride2, Cat(raw[at : at + width] for at in starts), raw[: width * elements])
 
     def at(index: Value) -> Value:
-        byte = widen_byte(raw.word_select(index, 8), is_signed)
+        byte = widen_byte(raw.word_select(index, BYTE_BITS), is_signed)
         return Mux(size_shift(source), raw.word_select(index, ELEMENT_BITS), byte)
 
     words = Signal(Doc(data.ArrayLayout(ELEMENT_BITS, elements), "the run, before padding"))
     with m.If(size_shift(source)):
         m.d.comb += words.eq(run(ELEMENT_BITS))
     with m.Else():
-        octets = Signal(Doc(data.ArrayLayout(8, elements), "the run, if it is of bytes"))
-        m.d.comb += octets.eq(run(8))
+        octets = Signal(Doc(data.ArrayLayout(BYTE_BITS, elements), "the run, if it is of bytes"))
+        m.d.comb += octets.eq(run(BYTE_BITS))
         m.d.comb += words.eq(Cat(widen_byte(octet, is_signed) for octet in octets))
 
     padding = Doc(ELEMENT_BITS, "what lies on that side of the source")

@@ -11,6 +11,7 @@ from ..bus.ports import write_layout
 from ..config import Config
 from ..cuts import buffered, onward
 from ..doc import Doc
+from ..fp16 import BYTE_BITS
 from ..geometry import Result, Sweep, granule_start, size_shift
 from ..logic import low_bits, named, wrap
 from ..registers import Placement
@@ -40,7 +41,7 @@ class ResultWriter(wiring.Component):
             writes = write_layout(config.port_bytes)
         self._cargo = data.StructLayout(
             {
-                "bytes": Doc(data.ArrayLayout(8, 2 * self.elements), "the elements, as stored"),
+                "bytes": Doc(data.ArrayLayout(BYTE_BITS, 2 * self.elements), "as they are stored"),
                 "strobe": Doc(2 * self.elements, "a bit for each byte to write"),
                 "sequence": Doc(SEQUENCE_BITS, "the row, in the ring's numbering"),
                 "filled": Doc(SEQUENCE_BITS, "the rows before it are complete, if it commits"),
@@ -73,7 +74,7 @@ class ResultWriter(wiring.Component):
             m.d.comb += cargo.bytes.eq(beat.answer.as_value())
             m.d.comb += cargo.strobe.eq(Cat(bit.replicate(2) for bit in present))
         with m.Else():
-            m.d.comb += cargo.bytes.eq(Cat(each.as_value()[:8] for each in beat.answer))
+            m.d.comb += cargo.bytes.eq(Cat(each.as_value()[:BYTE_BITS] for each in beat.answer))
             m.d.comb += cargo.strobe.eq(present)
         m.d.comb += [cargo.commits.eq(at.commits), cargo.last.eq(at.last)]
 
@@ -130,7 +131,7 @@ class ResultWriter(wiring.Component):
 
         # The strobes choose among copies, so the bytes need only turn within their own width.
         octets, size = cargo.bytes.as_value(), len(cargo.strobe)
-        turn = Cat(Const(0, 3), offset[: exact_log2(size)])
+        turn = offset[: exact_log2(size)].shift_left(exact_log2(BYTE_BITS))
         turned = (Cat(octets, octets) << turn)[len(octets) :][: len(octets)]
         turned = named(m, "turned", turned, "each byte at its address, modulo the beat's size")
         m.d.comb += [

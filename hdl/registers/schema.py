@@ -112,6 +112,10 @@ class Register:
         word = data.FlexibleLayout(32, {f.name: data.Field(f.shape, f.lsb) for f in self.fields})
         return word if self.count is None else data.ArrayLayout(word, self.count)
 
+    @property
+    def shape(self) -> Doc:
+        return Doc(self.layout, f"a register that holds {', '.join(f.name for f in self.fields)}")
+
     def instances(self) -> Iterator[tuple[str, int]]:
         """The name and offset of each word."""
         for index in range(self.words):
@@ -138,7 +142,7 @@ class Block:
     @property
     def layout(self) -> data.Layout:
         """Word `i` of the layout is the register at `address + 4 * i`."""
-        members = {r.name: data.Field(r.layout, 8 * r.offset) for r in self.registers}
+        members = {r.name: data.Field(r.shape, 8 * r.offset) for r in self.registers}
         return data.FlexibleLayout(32 * self.words, members)
 
     @cached_property

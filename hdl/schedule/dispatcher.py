@@ -108,27 +108,28 @@ class Dispatcher(wiring.Component):
         mismatch = registered(m, "mismatch", mismatch, "the task cannot take the producer's result")
 
         admits = Signal(Doc(1, "the task on `i` may be loaded"))
+        fault = Signal(Doc(Fault, "why it may not"), name="refusal")
         with m.If(checked & ~running):
             with m.If(verdict.cause != Cause.NONE):
-                m.d.comb += self.fault.eq(verdict)
+                m.d.comb += fault.eq(verdict)
             with m.Elif(awaits_consumer & ~consumes):
-                m.d.comb += blame(self.fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, producer.index)
+                m.d.comb += blame(fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, producer.index)
             with m.Elif(Mux(awaits_consumer, mismatch, consumes)):
                 for name, source in ("Src2Type", plan.source2), ("SourceType", plan.source1):
                     with m.If(is_chained(source)):
                         path = f"L2.SourceCfg.{name}"
-                        m.d.comb += blame(self.fault, Cause.BROKEN_CHAIN, path, plan.index)
+                        m.d.comb += blame(fault, Cause.BROKEN_CHAIN, path, plan.index)
             with m.Elif(chains & task.last):
-                m.d.comb += blame(self.fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, plan.index)
+                m.d.comb += blame(fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, plan.index)
             with m.Else():
                 m.d.comb += admits.eq(1)
         in_turn = named(m, "in_turn", running & (turns.state == TurnState.RUN), "engines may run")
         started = Signal(Doc(1, "they do"))
-        if self.config.short_paths:  # both reach all over the chip
-            m.d.sync += self.i.ready.eq(admits & ~self.i.ready)
+        if self.config.short_paths:  # these reach all over the chip
+            m.d.sync += [self.i.ready.eq(admits & ~self.i.ready), self.fault.eq(fault)]
             m.d.sync += started.eq(in_turn & ~(started & self.finished))
         else:
-            m.d.comb += [self.i.ready.eq(admits), started.eq(in_turn)]
+            m.d.comb += [self.i.ready.eq(admits), self.fault.eq(fault), started.eq(in_turn)]
         with m.If(self.i.ready):
             m.d.sync += running.eq(~chains)
 
@@ -180,16 +181,16 @@ class Dispatcher(wiring.Component):
         m.submodules.planner = planner = Planner(self.config)
         m.submodules.fitter = fitter = Fitter(self.config)
         task, state = self.i.payload, Signal(Doc(DecodeState, "of the task on `i`"))
-        draft, plan = Signal(Draft, reset_less=True), Signal(Plan, reset_less=True)
+        draft, plan = Signal(Draft, reset_less=True), Signal(Plan)
         verdict = Signal(Fault, reset_less=True)
         kernels = Signal(self.kernels.shape(), name="first_kernels", reset_less=True)
-        cramped, outside = Signal.like(fitter.cramped), Signal.like(fitter.outside)
         first_streams = placed_streams(m, planner.streams[: self.config.cores], task.kernel_bar)
         m.d.comb += [
             planner.task.eq(task),
             planner.steady.eq(self.i.valid & (state == DecodeState.DRAFT)),
             fitter.draft.eq(draft),
             fitter.steady.eq(state == DecodeState.FIT),
+            plan.eq(fitter.plan),
             turns.streams.eq(planner.streams),
             turns.bar.eq(task.kernel_bar),
         ]
@@ -201,14 +202,9 @@ class Dispatcher(wiring.Component):
                 state.eq(DecodeState.FIT),
             ]
         with m.If(fitter.steady & fitter.settled):
-            m.d.sync += [
-                plan.eq(fitter.plan),
-                cramped.eq(fitter.cramped),
-                outside.eq(fitter.outside),
-                state.eq(DecodeState.CHECK),
-            ]
+            m.d.sync += state.eq(DecodeState.CHECK)
         cut = Cuts(m, "plan", enabled=self.config.short_paths)
-        findings = {"cramped": cramped, "outside": outside}
+        findings = {"cramped": fitter.cramped, "outside": fitter.outside}
         rules = violations(self.config, task, plan, planner.streams, **findings)
         broken = cut(broken_rules=Cat(holds for _, _, holds in rules))
         unsound, first = cut(unsound=broken.any(), first_broken=lowest_set(broken))

@@ -5,6 +5,7 @@ from typing import Any
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
 from amaranth.lib import wiring
 from amaranth.lib.wiring import In, Out
+from amaranth.utils import exact_log2
 
 from ..config import LINE_BYTES, MAX_L2_BYTES, Config
 from ..core.commands import coefficient_bits_log2
@@ -32,12 +33,15 @@ from .plan import Draft, Plan
 __all__ = ["Fitter"]
 
 _MOST_FOLDS = 2  # which take a ring from one granule to a line
+_WIDE_LOG2 = exact_log2(LINE_BYTES // 2)  # a wide strip is a multiple of so many columns
 
 
 class Fitter(wiring.Component):
     """Completes a `draft` into a `plan`: its strips and tiles, and the slices and banks of a pass.
 
-    It is combinational, but takes some twenty cycles with `short_paths`.
+    Only its choices are registers. The rest of `plan` is `draft`, which must hold still meanwhile.
+
+    Latency: one cycle from `settled`, which takes some twenty cycles with `short_paths`.
     """
 
     def __init__(self, config: Config) -> None:
@@ -49,7 +53,7 @@ class Fitter(wiring.Component):
                 "plan": Out(Plan),
                 "cramped": Out(Doc(SOURCES, "a bit for each staging area that holds no strip")),
                 "outside": Out(Doc(SOURCES + 1, "one for each operand that does not fit L2")),
-                "settled": Out(Doc(1, "the outputs are those of `draft`")),
+                "settled": Out(Doc(1, "the next cycle's outputs are those of `draft`")),
             }
         )
 
@@ -66,7 +70,8 @@ class Fitter(wiring.Component):
         tile_rows = draft.sweep.tile_rows
         for index, name in enumerate(("source1", "source2")):
             source, footprint = draft[name], footprints[index]
-            m.d.comb += self.cramped[index].eq(self._strip(m, name, source, footprint.room) == 0)
+            cramped = self._strip(m, name, source, footprint.room) == 0
+            self._choose(m, f"{name}_cramped", self.cramped[index], cramped)
             folds = self._fold(m, name, source, footprint, plan[name])
             strip = minimum(
                 self._strip(m, f"{name}_folded", source, footprint.room << folds), strip
@@ -78,15 +83,23 @@ class Fitter(wiring.Component):
             )
             used = draft.planar.has_source2 if index else 1
             overruns = self._overruns(name, source.l2, footprint, row_bytes)
-            m.d.comb += self.outside[index].eq(used & overruns)
+            self._choose(m, f"{name}_outside", self.outside[index], used & overruns)
         overruns = self._overruns("result", draft.result.l2, footprints[-1], footprints[-1].bytes)
-        m.d.comb += self.outside[-1].eq(stays_in_l2(draft.result) & overruns)
+        self._choose(m, "result_outside", self.outside[-1], stays_in_l2(draft.result) & overruns)
 
         strip = cut(strip=strip[: EXTENT_BITS + 1])
-        m.d.comb += [plan.sweep.strip_width.eq(strip), plan.sweep.tile_rows.eq(tile_rows)]
+        self._choose(m, "strip_width", plan.sweep.strip_width, strip)
+        self._choose(m, "tile_rows", plan.sweep.tile_rows, tile_rows)
         self._shape_passes(m, strip)
         m.d.comb += self.settled.eq(cut.settled(self.steady))
         return m
+
+    def _choose(self, m: Module, name: str, output: Value, value: Value) -> None:
+        """Drives an output from a register, which takes the low bits of the settled `value`."""
+        held = Signal(Doc(len(output), "as it was chosen"), name=name, reset_less=True)
+        m.d.comb += output.eq(held)
+        with m.If(self.steady & self.settled):
+            m.d.sync += wrap(held, value)
 
     def _fold(
         self, m: Module, name: str, source: Source, footprint: Footprint, folded: Source
@@ -104,11 +117,10 @@ class Fitter(wiring.Component):
             with m.If(may_fold & narrow & (source.ring_rows >> count != 0)):
                 m.d.comb += folds.eq(count)
         folds = self._cut(f"{name}_", folds=folds)
-        m.d.comb += [
-            folded.ring_rows.eq(source.ring_rows >> folds),
-            wrap(folded.l2.row, l2.row << folds),
-            wrap(folded.l2.channel, Mux(l2.channel <= l2.row, l2.channel << folds, l2.channel)),
-        ]
+        channel = Mux(l2.channel <= l2.row, l2.channel << folds, l2.channel)
+        self._choose(m, f"{name}_ring_rows", folded.ring_rows, source.ring_rows >> folds)
+        self._choose(m, f"{name}_row_stride", folded.l2.row, l2.row << folds)
+        self._choose(m, f"{name}_channel_stride", folded.l2.channel, channel)
         return folds
 
     def _strip(self, m: Module, name: str, source: Source, room: Value) -> Value:
@@ -124,7 +136,9 @@ class Fitter(wiring.Component):
         most = named(m, f"{name}_most", most, "output columns")
         narrow = Mux(most[4], 16, Mux(most[3] & size_shift(source), 8, 0))
         whole = ~is_staged(source) | (source.width <= columns)
-        strip = Mux(whole, WHOLE_ROWS, Mux(most[5:], most[5:] << 5, narrow))
+        strip = Mux(
+            whole, WHOLE_ROWS, Mux(most[_WIDE_LOG2:], most[_WIDE_LOG2:] << _WIDE_LOG2, narrow)
+        )
         return self._cut(f"{name}_", strip=strip)
 
     def _overruns(self, name: str, surface: Surface, footprint: Footprint, row: Value) -> Value:
@@ -148,7 +162,7 @@ class Fitter(wiring.Component):
             return (strip <= columns) | (sweep.x.output <= columns)
 
         slices_log2 = Mux(at_most(config.segment_lanes // 4), 2, at_most(config.segment_lanes // 2))
-        slices_log2 = named(m, "slices_log2", Mux(shares, slices_log2, 0), "of each segment")
+        slices_log2 = named(m, "slicing", Mux(shares, slices_log2, 0), "log2 of a segment's slices")
 
         bits_log2 = coefficient_bits_log2(core)
         in_one_bank, taps = self._cut(
@@ -161,14 +175,9 @@ class Fitter(wiring.Component):
         several_passes = (1 << conv.block_log2 > in_one_bank) & (
             (conv.out_channels - 1) >> conv.cores_log2 >= in_one_bank
         )
-        both_banks = named(
-            m, "both_banks", shares & several_passes & (terms > most_terms), "in a pass"
-        )
-        m.d.comb += [
-            shaped.slices_log2.eq(slices_log2),
-            shaped.both_banks.eq(both_banks),
-            wrap(
-                shaped.pass_channels,
-                Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, MAX_BLOCK_CHANNELS)),
-            ),
-        ]
+        both_banks = shares & several_passes & (terms > most_terms)
+        both_banks = named(m, "takes_both", both_banks, "a pass takes both banks")
+        channels = Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, MAX_BLOCK_CHANNELS))
+        self._choose(m, "slices_log2", shaped.slices_log2, slices_log2)
+        self._choose(m, "both_banks", shaped.both_banks, both_banks)
+        self._choose(m, "pass_channels", shaped.pass_channels, channels)

@@ -8,10 +8,11 @@ from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
 
 from ..config import MAX_CORES, Config
+from ..cuts import Cuts
 from ..dma.kernel_fetcher import KernelStream
 from ..doc import Doc
 from ..geometry import TurnChannels
-from ..logic import low_bits, minimum, named, wrap
+from ..logic import low_bits, minimum, named, registered, wrap
 from ..neural.work import Convolution
 from ..widths import CORE, DRAM_ADDRESS_BITS
 from .operands import placed_streams
@@ -37,7 +38,7 @@ class Turns(wiring.Component):
     """
 
     def __init__(self, config: Config) -> None:
-        self.cores = config.cores
+        self.config = config
         super().__init__(
             {
                 "load": In(Doc(1, "a neural task is loaded")),
@@ -56,7 +57,7 @@ class Turns(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        cores, conv, shift = self.cores, self.convolution, exact_log2(self.cores)
+        cores, conv, shift = self.config.cores, self.convolution, exact_log2(self.config.cores)
         if cores == MAX_CORES:
             return m
 
@@ -69,10 +70,13 @@ class Turns(wiring.Component):
         bits = len(self.kernels.as_value())
         later = Array(streams.as_value().word_select(n, bits) for n in range(1, MAX_CORES // cores))
         upcoming = Signal(self.kernels.shape())
+        # It may come late, since nothing is prefetched in the cycle after a turn changes.
+        cut = Cuts(m, "turn", enabled=self.config.short_paths)
+        remains = (following >> conv.cores_log2 == 0) & (following < conv.out_channels)
         m.d.comb += [
             upcoming.eq(later[turn]),
             self.first_core.eq(turn.shift_left(shift)),
-            self.more.eq((following >> conv.cores_log2 == 0) & (following < conv.out_channels)),
+            self.more.eq(cut(cores_remain=remains)),
         ]
         m.d.sync += [self.kernels.eq(placed_streams(m, upcoming, bar)), self.prefetch.eq(1)]
 
@@ -105,7 +109,10 @@ class Turns(wiring.Component):
         within_round = named(m, "within_round", within_round, "the bits of a place in a round")
         last_channel = (conv.out_channels - 1)[: len(conv.out_channels)]
         dealt = named(m, "dealt", (last_channel & within_round) + 1, "channels of the last round")
-        share, extra = dealt >> conv.cores_log2, dealt & low_bits(conv.cores_log2, core_bits)
+        # Only a chained consumer reads `channels`, and it is loaded long after its producer.
+        share = registered(m, "share", dealt >> conv.cores_log2, "of those, for each core")
+        extra = dealt[:core_bits] & low_bits(conv.cores_log2, core_bits)
+        extra = registered(m, "extra", extra, "cores that take one more")
 
         def before(core: Value, *, last: bool) -> Value:
             """How many of a round's channels go to the cores before `core`."""
