@@ -69,14 +69,15 @@ class Accumulators:
         pair_addend: Addend,
     ) -> None:
         """Adds to the `addressed` accumulator and, for a `pair`, to the odd one after it."""
-        first = self._sum("accumulator", self.addressed, clear, addend)
-        second = self._sum("pair_accumulator", self._odd, pair_clear, pair_addend)
-        even = enable & ~self._is_odd, first
-        odd = enable & self._is_odd | pair, _either(pair, second, first)
-        for files, (writes, entry) in zip(self._files, (even, odd), strict=True):
-            for file, value in zip(files, entry, strict=True):
+        first, flags_first = self._sum("accumulator", self.addressed, clear, addend)
+        second, flags_second = self._sum("pair_accumulator", self._odd, pair_clear, pair_addend)
+        even = enable & ~self._is_odd, first, flags_first
+        flags_odd = Mux(pair, flags_second, flags_first)
+        odd = enable & self._is_odd | pair, _either(pair, second, first), flags_odd
+        for files, (writes, entry, flagged) in zip(self._files, (even, odd), strict=True):
+            for file, value, en in zip(files, entry, (writes, writes & flagged), strict=True):
                 port = file.write_port()
-                self._m.d.comb += [port.en.eq(writes), port.addr.eq(self._row), port.data.eq(value)]
+                self._m.d.comb += [port.en.eq(en), port.addr.eq(self._row), port.data.eq(value)]
 
     def read(self, *, bank: Value, index: Value) -> tuple[Value, Value]:
         """Any accumulator's sum, and whether it has overflowed."""
@@ -96,19 +97,21 @@ class Accumulators:
             entries.append(_Entry(total, flags.data))
         return entries
 
-    def _sum(self, name: str, old: _Entry, clear: Value, addend: Addend) -> _Entry:
+    def _sum(self, name: str, old: _Entry, clear: Value, addend: Addend) -> tuple[_Entry, Value]:
+        """The new entry, and whether its flags replace the old ones."""
         m, negative = self._m, addend.negative
         before = named(m, f"{name}_before", Mux(clear, 0, old.sum), "the sum so far")
         total = (before + addend.bits + addend.carry)[: len(before)]
         total = named(m, f"{name}_total", total, "the new sum, unless it overflows")
         stuck = named(m, f"{name}_stuck", old.flags.overflowed & ~clear, "it has overflowed before")
-        wraps = Mux(negative, before & ~total, ~before & total)[-1]
+        wraps = ((total ^ before) & (total ^ negative.replicate(len(total))))[-1]
         overflows = named(
             m, f"{name}_overflows", addend.too_big | wraps, "this term takes it out of range"
         )
-        new = _Entry(total, _Flags(Mux(stuck, old.flags, Cat(overflows, negative))))
-        named(m, name, new.saturated(), "the new sum, if the step is enabled")
-        return new
+        new = _Entry(total, _Flags(Cat(overflows, negative)))
+        kept = _either(stuck, old, new).saturated()
+        named(m, name, kept, "the new sum, if the step is enabled")
+        return new, Mux(clear, 1, Mux(overflows, ~old.flags.overflowed, 0))
 
 
 def _either(condition: Value, chosen: _Entry, other: _Entry) -> _Entry:

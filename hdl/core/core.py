@@ -12,7 +12,7 @@ from ..arith.postprocess import INTEGER_KERNEL_SHIFT
 from ..config import Config
 from ..counters import Counter, counts_layout, gather
 from ..doc import Doc
-from ..fp16 import BYTE_BITS, INTEGER_EXPONENT, ONE, widen_byte
+from ..fp16 import BYTE_BITS, INTEGER_EXPONENT, ONE, Float16, unpack, widen_byte
 from ..logic import named, popcount, registered, total, wrap
 from ..registers import Format
 from ..replicate import Replicated
@@ -103,6 +103,7 @@ class Core(wiring.Component):
             l1.release.eq(extractor.o.term_done),
             extractor.setup.eq(setup),
             lanes.x.eq(l1.vector.elements),
+            lanes.occupied.eq(l1.vector.occupied),
             lanes.read.eq(drain.read),
             lanes.read_index.eq(drain.read_index),
             lanes.read_bank.eq(drain.read_bank),
@@ -176,10 +177,10 @@ class Core(wiring.Component):
         with m.If(sums & sliced):
             for index, quarter in enumerate(quarters):
                 in_halves = setup.slices_log2 == 1
-                m.d.sync += [
-                    quarter.weight.eq(Mux(in_halves, weights[index // 2], weights[index])),
-                    quarter.idle.eq(~Mux(in_halves, present[index // 2], present[index])),
-                ]
+                weight = Float16(Mux(in_halves, weights[index // 2], weights[index]))
+                sign, exponent, significand = unpack(m, weight, name=f"quarter{index}")
+                idle = ~Mux(in_halves, present[index // 2], present[index])
+                m.d.sync += quarter.eq(Cat(significand, exponent, sign, idle))
         quarter_lanes = self.config.segment_lanes // MAX_SLICES
         segment = Cat(each.as_value().replicate(quarter_lanes) for each in quarters)
         m.d.comb += lanes.own.eq(segment.replicate(self.config.segments))

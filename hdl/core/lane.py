@@ -10,7 +10,7 @@ from amaranth.lib.wiring import In, Out
 from ..arith.pipeline import Pipeline
 from ..config import MAX_ACCUMULATORS, Config
 from ..doc import Doc
-from ..fp16 import BIAS, BYTE_BITS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack
+from ..fp16 import (BIAS, BYTE_BITS, EXPONENT_BITS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack)
 from ..logic import named, registered, wrap
 from .accumulators import Accumulators, Addend
 
@@ -40,9 +40,11 @@ class Step(data.Struct):
 
 
 class SliceWeight(data.Struct):
-    """One lane's share of a sliced step."""
+    """One lane's share of a sliced step. It is unpacked once for all the lanes of a slice."""
 
-    weight: Doc(Float16, "the coefficient of the lane's slice")
+    significand: Doc(FRACTION_BITS + 1, "of the coefficient; zero if the lane is idle")
+    exponent: Doc(EXPONENT_BITS, "with its bias")
+    sign: Doc(1, "it is negative")
     idle: Doc(1, "the lane adds zero, whatever x is")
 
 
@@ -66,6 +68,7 @@ class MacLane(wiring.Component):
                 "x": In(Doc(Float16, "this lane's operand")),
                 "step": In(Doc(Step, "the core's command")),
                 "own": In(Doc(SliceWeight, "counts in a sliced step, which a pair never is")),
+                "occupied": In(Doc(1, "or else the lane sits out a sliced step"), init=1),
                 "read": In(Doc(1, "copies an accumulator to `sum` and `overflow`")),
                 "read_bank": In(Doc(1, "the bank to read")),
                 "read_index": In(Doc(range(config.accumulators), "the accumulator to read")),
@@ -85,15 +88,17 @@ class MacLane(wiring.Component):
         s = pipe.cut_if(stages >= 4, **self._unpack(m))
         s = pipe.cut_if(stages >= 3, **self._multiply(m, s))
         s = pipe.cut_if(stages >= 2, **self._align(m, s))
-        self._accumulate(m, s, enables[-1])
+        self._accumulate(m, s, Mux(s.rests, 0, enables[-1]))
         return m
 
     def _unpack(self, m: Module) -> dict[str, Any]:
         step, x = self.step, self.x
-        chosen = Signal(Doc(Float16, "the weight that this lane takes"))
-        m.d.comb += chosen.eq(Mux(step.sliced, Mux(self.own.idle, 0, self.own.weight), step.weight))
         x_sign, x_exponent, x_significand = unpack(m, x, name="x")
-        w_sign, w_exponent, w_significand = unpack(m, chosen, name="weight")
+        common, own = unpack(m, step.weight, name="step_weight"), self.own
+        w_sign, w_exponent, w_significand = (
+            named(m, f"weight_{part}", Mux(step.sliced, own[part], shared), "of this lane's weight")
+            for part, shared in zip(("sign", "exponent", "significand"), common, strict=True)
+        )
         return {
             "step": step,
             # A NaN loses its sign under a maximum, and so is larger than any number.
@@ -104,6 +109,7 @@ class MacLane(wiring.Component):
             "exponent": named(
                 m, "exponent", x_exponent + (w_exponent + step.gain), "with 2 biases"
             ),
+            "rests": step.sliced & ~self.occupied,
             "limited": step.short_shifter & ~(step.sliced & self.own.idle),
         }
 
@@ -126,6 +132,7 @@ class MacLane(wiring.Component):
             "dropped": named(m, "dropped", s.exponent < smallest_kept, "by its exponents alone"),
             "right": right,
             "left": left,
+            "rests": s.rests,
             "limited": s.limited,
         }
 
@@ -158,6 +165,7 @@ class MacLane(wiring.Component):
             "negative": negative,
             "bits": size ^ negative.replicate(bits),
             "carry": rounds_up ^ negative,
+            "rests": s.rests,
             "too_big": too_big,
             "pair_negative": pair_negative,
             "pair_bits": s.pair_product ^ pair_negative.replicate(bits),

@@ -11,7 +11,7 @@ from ...hdl.arith.lut import TABLE_WORDS, Lut, Piece
 from ...hdl.arith.postprocess import INTEGER_KERNEL_SHIFT
 from ...hdl.config import LINE_BYTES, Config
 from ...hdl.core.drain import drain_latency
-from ...hdl.fp16 import INTEGER_EXPONENT
+from ...hdl.fp16 import BIAS, FRACTION_BITS, INTEGER_EXPONENT
 from ...hdl.registers import Format, Placement
 from ...toolchain.formats.tables import Table
 from ..simulator.engines import Engine
@@ -46,7 +46,8 @@ _SCOPES = {
     "lane": (
         f"{_CORE}.lanes.lane0",
         "step.enable step.index step.clear step.bypass step.gain step.pair step.short_shifter "
-        "x chosen term out_of_range accumulator accumulator_overflows accumulator_stuck "
+        "x weight_sign weight_exponent weight_significand "
+        "term out_of_range accumulator accumulator_overflows accumulator_stuck "
         "step.bank read_bank read_index",
     ),
     "drain": (f"{_CORE}.drain.collector", "valid command.lane"),
@@ -221,7 +222,9 @@ class Follower:
             weight_gain = INTEGER_EXPONENT * (gain > x_gain)
         else:  # a tap, or else a bias with its shift
             weight_gain = INTEGER_EXPONENT if x_gain else gain
-        x, weight = as_float(lane("x")) * 2**x_gain, as_float(lane("chosen")) * 2**weight_gain
+        x = as_float(lane("x")) * 2**x_gain
+        exponent = lane("weight_exponent") - BIAS - FRACTION_BITS + weight_gain
+        weight = (-1.0) ** lane("weight_sign") * lane("weight_significand") * 2.0**exponent
         finish = partial(self._look_at_sum, total, self._engine.cycle, x, weight)
         if delay := self._config.lane_stages - 1:
             self._engine.call_at(self._engine.cycle + delay, finish)

@@ -186,14 +186,26 @@ def switch(lane):
 
 def test_a_sliced_lane_takes_its_own_weight_or_idles(lane, switch):
     switch(sliced=1, short_shifter=1)
-    x, ignored, own = encode([3, 7, -5])
-    lane.engine.set("own.weight", int(own))
+    x, ignored = encode([3, 7])
+    for part, value in {"sign": 1, "exponent": 17, "significand": 5 << 8}.items():
+        lane.engine.set(f"own.{part}", value)
     lane.step(x, ignored, clear=1)
+    lane.engine.set("own.significand", 0)
     lane.engine.set("own.idle", 1)
     lane.step(0x7C00, ignored, gain=40)
     assert lane.read() == (-15 << 16, 0)
     lane.step(x, ignored, clear=1)
     assert lane.read() == (0, 0)
+
+
+def test_a_lane_without_an_output_sits_out_sliced_steps_only(lane, switch):
+    x, weight = encode([3, 7])
+    lane.engine.set("occupied", 0)
+    lane.step(x, weight, clear=1)
+    switch(sliced=1)
+    lane.step(x, weight, clear=1)
+    lane.engine.set("occupied", 1)
+    assert lane.read() == (21 << 16, 0)
 
 
 def test_a_maximum_orders_words_as_numbers(lane, switch):
