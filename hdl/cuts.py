@@ -9,7 +9,7 @@ from amaranth.lib import data, stream
 from .config import Config
 from .doc import Doc
 from .logic import named, registered
-from .streams import Relay, Skid, Stage
+from .streams import Relay, Skid, Stage, forward
 
 __all__ = ["Cuts", "buffered", "onward", "stage_for"]
 
@@ -75,11 +75,7 @@ def buffered(m: Module, name: str, i: Any, kind: type[Stage | Relay | Skid], con
     if not config.short_paths:
         return i
     m.submodules[name] = buffer = kind(i.payload.shape())
-    m.d.comb += [
-        buffer.i.valid.eq(i.valid),
-        buffer.i.payload.eq(i.payload),
-        i.ready.eq(buffer.i.ready),
-    ]
+    forward(m, i, buffer.i)
     return buffer.o
 
 

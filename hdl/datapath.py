@@ -14,11 +14,11 @@ from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
 from .doc import Doc
 from .geometry import Result, Sweep
-from .interface import Cause, DatapathPort, Phase, blame
+from .interface import Cause, DatapathPort, Fault, Phase, blame
 from .l2.beats import resized
 from .l2.memory import L2
 from .l2.results import ResultPath
-from .logic import lowest_set, named, wrap
+from .logic import lowest_set, named, registered, wrap
 from .neural.engine import NeuralEngine
 from .planar.engine import PlanarEngine
 from .schedule.checks import is_chained
@@ -47,6 +47,8 @@ class Datapath(wiring.Component):
         self.neural = NeuralEngine(config)
         self.planar = PlanarEngine(config)
         self.results = ResultPath(config)
+        # The end of a task and its faults come from afar. Both are equally late, and keep order.
+        self._late = registered if config.short_paths else named
         super().__init__(
             {
                 "control": In(DatapathPort),
@@ -75,6 +77,7 @@ class Datapath(wiring.Component):
         m.submodules.results = ResetInserter(~running)(self.results)
         m.submodules.result_dma = ResetInserter(~running)(self.result_dma)
 
+        done = running & self.source_dma.done & self.result_dma.done
         connect(m, flipped(control.task), dispatcher.i)
         m.d.comb += [
             control.retire.eq(dispatcher.retire),
@@ -96,7 +99,7 @@ class Datapath(wiring.Component):
             planar.task.repeats.eq(
                 is_chained(dispatcher.planar.result) & (dispatcher.first_core != 0)
             ),
-            dispatcher.finished.eq(self.source_dma.done & self.result_dma.done),
+            dispatcher.finished.eq(self._late(m, "finished", done, "the results are in place")),
         ]
         readers = self.kernel_dma.l2, neural.l2, *planar.l2
         writers = *self.source_dma.l2, *self.results.l2
@@ -139,7 +142,7 @@ class Datapath(wiring.Component):
             dma.ahead.eq(dispatcher.loads_ahead),
             dma.tuning.eq(self.control.tuning),
             dma.starved.eq(neural.status.starved | planar.status.starved),
-            dispatcher.loaded.eq(dma.done),
+            dispatcher.loaded.eq(self._late(m, "loaded", dma.done, "the sources are in L2")),
         ]
         for index, load in enumerate(dispatcher.loads):
             m.d.comb += [dma.sweeps[index].eq(load.sweep), dma.sources[index].eq(load.source)]
@@ -218,8 +221,9 @@ class Datapath(wiring.Component):
         next_task = kernels.ahead & ~dispatcher.more_turns
         owner = Mux(next_task, self.control.task.payload.index, neural_task)
         owners_first_core = Mux(next_task, 0, Mux(kernels.ahead, next_turn, first_core))
-        fault = self.control.fault
+        fault = Signal(Doc(Fault, "of this cycle"))
         m.d.comb += fault.eq(dispatcher.fault)
+        m.d["sync" if self.config.short_paths else "comb"] += self.control.fault.eq(fault)
 
         def report(happens: Value, cause: Cause, path: str, task: Value, core: Any = 0) -> None:
             """If two faults meet in one cycle, the later call wins."""

@@ -13,12 +13,31 @@ from amaranth.lib.wiring import In, Out
 
 from .doc import Doc
 
-__all__ = ["Queue", "Rejoin", "Relay", "Skid", "Stage", "assert_room", "assert_stable", "fires"]
+__all__ = [
+    "Queue",
+    "Rejoin",
+    "Relay",
+    "Skid",
+    "Stage",
+    "assert_room",
+    "assert_stable",
+    "fires",
+    "forward",
+]
 
 
 def fires(port: Any) -> Value:
     """True in the cycle that a stream transfers its payload."""
     return port.valid & port.ready
+
+
+def forward(m: Module, source: Any, sink: Any) -> None:
+    """Joins two streams, whichever way their interfaces face."""
+    m.d.comb += [
+        sink.valid.eq(source.valid),
+        sink.payload.eq(source.payload),
+        source.ready.eq(sink.ready),
+    ]
 
 
 def assert_stable(m: Module, port: Any, name: str) -> None:

@@ -34,7 +34,7 @@ TABLE_WORDS = 43
 TABLE_LAYOUT = Doc(data.ArrayLayout(FP16_BITS, TABLE_WORDS), "the table, as the stream holds it")
 TABLE_OK = Doc(1, "the table's mode and symmetry are known")
 _SEGMENTS = 32
-_STAGES, _EXTRA_STAGES = 5, 9
+_STAGES, _EXTRA_STAGES = 5, 10
 _KNOT_BITS = (_SEGMENTS + 1).bit_length()
 _BINADE_BITS = EXPONENT_BITS + 1  # of any FP16 number's power of two, with its sign
 _BINADES = range(-(1 << _BINADE_BITS - 1), 1 << _BINADE_BITS - 1)
@@ -158,9 +158,15 @@ class _LutElement(wiring.Component):
             factor=s.factor,
             **_scaling(s),
         )
+        s = pipe.extra_cut(
+            slope=normalize(pipe, "slope", s.slope, PRECISION + 1),
+            base=normalize(pipe, "sum", s.base, PRECISION + 1),
+            factor=s.factor,
+            **_scaling(s),
+        )
         s = pipe.cut(
-            slope=round_off(pipe, "slope", normalize(pipe, "slope", s.slope, PRECISION + 1)),
-            base=round_off(pipe, "sum", normalize(pipe, "sum", s.base, PRECISION + 1)),
+            slope=round_off(pipe, "slope", s.slope),
+            base=round_off(pipe, "sum", s.base),
             factor=s.factor,
             **_scaling(s),
         )

@@ -25,7 +25,7 @@ from .pipeline import EXPONENT, Number, Pipeline, valid_chain
 __all__ = ["TERM_PRECISION", "Operation", "PlanarAlu", "PlanarSetup", "Unrounded"]
 
 TERM_PRECISION = 24  # every step is exact, then truncated to this many bits (assumed)
-_STAGES, _EXTRA_STAGES = 7, 5
+_STAGES, _EXTRA_STAGES = 7, 6
 
 
 class Operation(enum.Enum, shape=3):
@@ -112,8 +112,8 @@ class _PlanarElement(wiring.Component):
         v = select(pipe, "v", adds, total, select(pipe, "chosen", takes_b, s.b, s.a))
         s = pipe.cut(v=v, b=s.b)
 
-        v = normalize(pipe, "normal", s.v, TERM_PRECISION)
-        one = Number(Const(0), Const(0), Const(1))
+        s = pipe.extra_cut(v=normalize(pipe, "normal", s.v, TERM_PRECISION), b=s.b)
+        v, one = s.v, Number(Const(0), Const(0), Const(1))
         factor = select(pipe, "other", does(Operation.MULTIPLY, Operation.SCALE_BIAS), s.b, one)
         s = pipe.cut(v=v, factor=select(pipe, "factor", does(Operation.SUM_SQUARED), v, factor))
 

@@ -98,7 +98,8 @@ class _PostElement(wiring.Component):
             "activated", Mux(uses_table, self.looked_up, rectified), meaning="in FP16"
         )
         s = pipe.extra_cut(word=activated)
-        s = pipe.cut(result=Mux(is_float, s.word, self._to_byte(pipe, s.word)))
+        s = pipe.extra_cut(word=s.word, whole=self._whole(pipe, s.word))
+        s = pipe.cut(result=Mux(is_float, s.word, self._to_byte(pipe, s.word[-1], s.whole)))
         assert pipe.stage == len(self.loads)
         m.d.comb += self.result.eq(s.result)
         return m
@@ -126,16 +127,19 @@ class _PostElement(wiring.Component):
                     m.d.comb += exponent.eq(_BEYOND_ANY_SCALE)
         return Number(sign, exponent, magnitude)
 
-    def _to_byte(self, pipe: Pipeline, word: Value) -> Value:
-        """Rounds with ties away from zero and clamps to the output format."""
-        sign, exponent = word[-1], word[FRACTION_BITS:-1]
+    def _whole(self, pipe: Pipeline, word: Value) -> Value:
+        """A word's magnitude as an integer, with ties away from zero."""
+        exponent = word[FRACTION_BITS:-1]
         in_halves = BIAS + FRACTION_BITS - 1  # the exponent at which the significand counts halves
         shift = Mux(exponent > in_halves, 0, in_halves - exponent)[: len(exponent)]
-        whole = pipe.wire(
-            "whole",
+        return pipe.wire(
+            "rounded_whole",
             ((Cat(word[:FRACTION_BITS], 1) >> shift) + 1)[1:],
             meaning="rounded to an integer",
         )
+
+    def _to_byte(self, pipe: Pipeline, sign: Value, whole: Value) -> Value:
+        """Clamps to the output format."""
         is_signed = self.setup.out_format == Format.INT8
         limit = pipe.wire(
             "limit", Mux(is_signed, 127 + sign, Mux(sign, 0, 255)), meaning="of the output's format"
@@ -162,7 +166,8 @@ class PostProcessor(wiring.Component):
 
     @staticmethod
     def latency(short_paths: bool) -> int:
-        return PostProcessor.scale_latency(short_paths) + Lut.latency(short_paths) + 1 + short_paths
+        to_table = PostProcessor.scale_latency(short_paths)
+        return to_table + Lut.latency(short_paths) + 1 + 2 * short_paths
 
     def __init__(self, width: int, config: Config = _M1) -> None:
         self.width, self.config = width, config

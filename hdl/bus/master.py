@@ -138,12 +138,10 @@ class BusMaster(wiring.Component):
             m.d.sync += axi.wvalid.eq(0)
         with m.If(write.valid & write.ready):
             piece = write.payload
-            # The other bytes hold stale or unknown data, which must not leave the chip.
-            strobed = Cat(bit.replicate(8) for bit in piece.strobe)
             m.d.sync += [
                 axi.awvalid.eq(1),
                 axi.awaddr.eq(piece.address),
                 axi.wvalid.eq(1),
-                axi.wdata.eq(piece.data & strobed),
+                axi.wdata.eq(piece.data),
                 axi.wstrb.eq(piece.strobe),
             ]

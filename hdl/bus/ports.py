@@ -62,7 +62,7 @@ def read_port(port_bytes: int) -> wiring.Signature:
 def write_layout(port_bytes: int) -> data.StructLayout:
     return data.StructLayout(
         {
-            "data": Doc(8 * port_bytes, "one piece of a line"),
+            "data": Doc(8 * port_bytes, "one piece of a line, with zeros where `strobe` has them"),
             "strobe": Doc(port_bytes, "a bit for each byte to write"),
             "address": Doc(DRAM_ADDRESS_BITS, "of the piece's first byte"),
         }

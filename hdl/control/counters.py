@@ -90,7 +90,7 @@ class JobCounters(wiring.Component):
     Coefficients and sources count for the task that uses them, descriptors for the running one.
 
     Latency: an entry is readable two cycles after `task_ends`. A read of the log takes one cycle,
-    and one more if it meets a write. `short_paths` adds one to every read.
+    and one more if it meets a write.
     """
 
     def __init__(self, config: Config) -> None:
@@ -112,7 +112,7 @@ class JobCounters(wiring.Component):
 
     def elaborate(self, platform: Any) -> Module:
         m = Module()
-        activity, host = self.activity, self._reads(m)
+        activity, host = self.activity, self.host
         logging = Signal(Doc(1, "a task's first cycle, when the totals are the last one's"))
         m.d.sync += logging.eq(self.task_ends)
 
@@ -160,7 +160,7 @@ class JobCounters(wiring.Component):
 
         log_word_ready = Signal(Doc(1, "the log gives the host's entry"))
         m.d.sync += log_word_ready.eq(log.read_enable)
-        m.d.comb += self.host.write_refused.eq(1)
+        m.d.comb += host.write_refused.eq(1)
         with m.If(within(host.read_address, LOG_WINDOW)):
             m.d.comb += [
                 # Never during a write, which would cost a block RAM a bypass for every bit.
@@ -176,21 +176,6 @@ class JobCounters(wiring.Component):
             monitor = {"TasksDone": self.retired, "Stalled": stalled, "LogCount": log_count}
             answer(m, host, {f"Monitor.{name}": value for name, value in monitor.items()})
         return m
-
-    def _reads(self, m: Module) -> Any:
-        """The host's bus. With `short_paths` an answer passes a register, as it comes from afar."""
-        if not self.config.short_paths:
-            return self.host
-        host, inner = self.host, RegisterBus.create(path=("inner",))
-        m.d.comb += [
-            inner.read.eq(host.read & ~host.read_done),
-            inner.read_address.eq(host.read_address),
-        ]
-        m.d.sync += [
-            host.read_done.eq(inner.read & inner.read_done),
-            host.read_data.eq(inner.read_data),
-        ]
-        return inner
 
     def _increments(self, m: Module, next_task_begins: Value) -> dict[Counter, ValueLike]:
         activity = self.activity

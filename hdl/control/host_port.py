@@ -14,7 +14,16 @@ from ..registers.host import CONTROL_BLOCKS, HOST_REGISTERS
 from ..widths import WORD_BITS
 from .job import WORD_SHIFT
 
-__all__ = ["HostPort", "RegisterBus", "answer", "register", "span", "within", "writes"]
+__all__ = [
+    "HostPort",
+    "RegisterBus",
+    "answer",
+    "connect_distant",
+    "register",
+    "span",
+    "within",
+    "writes",
+]
 
 RegisterBus = wiring.Signature(
     {
@@ -66,6 +75,23 @@ def answer(m: Module, bus: Any, values: Mapping[str, ValueLike]) -> None:
         for path, value in values.items():
             with m.Case(HOST_REGISTERS[path]):
                 m.d.comb += bus.read_data.eq(value)
+
+
+def connect_distant(m: Module, near: Any, far: Any) -> None:
+    """Joins two buses, with a register for the answers."""
+    m.d.comb += [
+        far.write.eq(near.write),
+        far.write_address.eq(near.write_address),
+        far.write_data.eq(near.write_data),
+        near.write_refused.eq(far.write_refused),
+        far.read.eq(near.read & ~near.read_done),
+        far.read_address.eq(near.read_address),
+    ]
+    m.d.sync += [
+        near.read_done.eq(far.read & far.read_done),
+        near.read_data.eq(far.read_data),
+        near.read_refused.eq(far.read_refused),
+    ]
 
 
 class HostPort(wiring.Component):

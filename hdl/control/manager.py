@@ -138,6 +138,7 @@ class TaskManager(wiring.Component):
     def _run(self, m: Module, scheduler: Scheduler) -> Any:
         """The state machine. Returns the fault of the running or last job."""
         first_fault = Signal(Fault)
+        left = Signal(Doc(TASK_INDEX_BITS, "tasks of the job that have yet to finish"))
         faults = self.fault.cause != Cause.NONE
         m.d.comb += [
             self.chosen.eq(scheduler.next.valid & scheduler.next.ready),
@@ -153,13 +154,16 @@ class TaskManager(wiring.Component):
                 ]
             with m.Case(JobState.START):
                 m.d.comb += self.start.eq(1)
-                m.d.sync += self.state.eq(JobState.RUN)
+                m.d.sync += [self.state.eq(JobState.RUN), left.eq(self.launch.count)]
             with m.Case(JobState.RUN):
-                m.d.sync += self.retired.eq(self.retired + self.retire)
+                m.d.sync += [
+                    self.retired.eq(self.retired + self.retire),
+                    left.eq(left - self.retire),
+                ]
                 with m.If(faults):
                     m.d.sync += [self.state.eq(JobState.HALT), first_fault.eq(self.fault)]
                 with m.If(self.retire):
-                    with m.If(self.retired + 1 == self.launch.count):
+                    with m.If(left == 1):
                         m.d.sync += self.state.eq(JobState.HALT)
                     with m.Else():
                         m.d.comb += self.task_ends.eq(1)

@@ -16,7 +16,7 @@ from ..registers.host import TM, TUNING
 from .counters import COUNTER_WINDOWS, JobCounters
 from .debug import DEBUG_WINDOWS, DebugWindows
 from .dma import ControlDma
-from .host_port import HostPort, span
+from .host_port import HostPort, connect_distant, span
 from .manager import JobState, TaskManager
 from .queues import QUEUE_WINDOW, TaskQueues
 from .tuning import TuningRegisters
@@ -39,7 +39,8 @@ class Control(wiring.Component):
     until `bus_idle`, and then the datapath is flushed.
 
     Latency: a first task of n words is offered n + 13 cycles after the doorbell, plus the time
-    that `read` takes to answer, plus three with `short_paths`.
+    that `read` takes to answer, plus three with `short_paths`, which also adds a cycle to each
+    read of a register.
     Throughput: a task every n + 7 cycles at best.
     """
 
@@ -71,7 +72,8 @@ class Control(wiring.Component):
 
         connect(m, flipped(self.s_axil), host_port.s_axil)
         for name in _WINDOWS:
-            connect(m, getattr(host_port, name), m.submodules[name].host)
+            join = connect_distant if self.config.short_paths else connect
+            join(m, getattr(host_port, name), m.submodules[name].host)
         connect(m, dma.read, flipped(self.read))
         connect(m, dma.task, flipped(datapath.task))
         connect(m, debug.request, flipped(datapath.debug_read))

@@ -78,7 +78,8 @@ class CoefficientIssuer(wiring.Component):
         slot = named(m, "slot", lowest_set(left), "the first of them")
         column = named(m, "column", run.column + slot, "its column")
         slice_bits = exact_log2(MAX_SLICES)
-        lead = column[:slice_bits] & low_bits(span_log2, slice_bits)
+        lead = run.column[:slice_bits] + slot[:slice_bits]  # too short to wait for a carry chain
+        lead = lead[:slice_bits] & low_bits(span_log2, slice_bits)
         lead = named(m, "lead", lead, "its slice")
         present = (left >> slot << lead)[:MAX_SLICES] & low_bits(1 << span_log2, MAX_SLICES)
         present = named(m, "present", present, "slices that get a coefficient")

@@ -10,7 +10,16 @@ from amaranth.lib.wiring import In, Out
 from ..arith.pipeline import Pipeline
 from ..config import MAX_ACCUMULATORS, Config
 from ..doc import Doc
-from ..fp16 import (BIAS, BYTE_BITS, EXPONENT_BITS, FP16_BITS, FRACTION_BITS, INTEGER_EXPONENT, Float16, unpack)
+from ..fp16 import (
+    BIAS,
+    BYTE_BITS,
+    EXPONENT_BITS,
+    FP16_BITS,
+    FRACTION_BITS,
+    INTEGER_EXPONENT,
+    Float16,
+    unpack,
+)
 from ..logic import named, registered, wrap
 from .accumulators import Accumulators, Addend
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Mux, Signal, Value
+from amaranth.hdl import Cat, Module, Mux, Signal, Value, signed
 from amaranth.lib import data, enum, stream, wiring
 from amaranth.lib.wiring import In, Out
 from amaranth.utils import exact_log2
@@ -84,19 +84,25 @@ class StreamPointer(wiring.Component):
         there = Signal(Doc(BANKS, "a bit for the pointer's piece and the next, if they are held"))
         stride = Signal(Doc(_Stride, "the one that is tried"), name="tried")
         tries = Signal(Doc(1, "the pointer moves if it can"))
+        start = Signal(Doc(range(size + MASK_SLOTS), "of the stride's bits, in the piece"))
+        room = Signal(Doc(signed(len(start) + 1), "for them in that piece"))
+        has_mask = self.stride.payload.mask
         shows = [shown.eq(selected), there.eq(found)]
+        measures = [
+            stride.eq(self.stride.payload),
+            wrap(start, Mux(has_mask, offset + MASK_SLOTS, offset)),
+            wrap(room, Mux(has_mask, size - MASK_SLOTS - offset, size - offset)),
+        ]
         if self.config.short_paths:
-            m.d.comb += tries.eq(self._in_beats(m, shows, stride.eq(self.stride.payload)))
+            m.d.comb += tries.eq(self._in_beats(m, shows, measures))
         else:
-            m.d.comb += [*shows, stride.eq(self.stride.payload), tries.eq(self.stride.valid)]
+            m.d.comb += [*shows, *measures, tries.eq(self.stride.valid)]
         m.d.comb += [
             wrap(self.front, shown >> offset[:late] if late else shown),
             self.mask.eq(Mux(there[0], shown[:MASK_SLOTS], 0)),
         ]
 
         # The stride's bits are the last thing to settle, so they go through one adder only.
-        start = named(m, "start", offset + MASK_SLOTS * stride.mask, "of the bits, in the piece")
-        room = named(m, "room", size - start, "for them in that piece")
         needs = Cat((stride.bits != 0) | stride.mask, stride.bits > room)
         needs = named(m, "needs", Mux(tries, needs, 0), "a bit for this piece and for the next")
         missing = named(m, "missing", (needs & ~there).any(), "a piece that it needs is not held")
@@ -118,7 +124,7 @@ class StreamPointer(wiring.Component):
             m.d.sync += wrap(pointer, Cat(end[:IN_BYTE] & ~spare, end[IN_BYTE:in_piece], reached))
         return m
 
-    def _in_beats(self, m: Module, shows: list[Any], measures: Any) -> Value:
+    def _in_beats(self, m: Module, shows: list[Any], measures: list[Any]) -> Value:
         """Spreads the loop's assignments over three cycles, and tells when the last has come."""
         beat = Signal(Doc(_Beat, "how far the stride has come"))
         with m.Switch(beat):
@@ -127,7 +133,7 @@ class StreamPointer(wiring.Component):
                 with m.If(self.stride.valid):
                     m.d.sync += beat.eq(_Beat.MEASURE)
             with m.Case(_Beat.MEASURE):
-                m.d.sync += [measures, beat.eq(_Beat.MOVE)]
+                m.d.sync += [*measures, beat.eq(_Beat.MOVE)]
             with m.Default():
                 m.d.sync += beat.eq(_Beat.SHOW)
         return beat == _Beat.MOVE

@@ -24,7 +24,7 @@ from ..geometry import (
 from ..interface import Tuning
 from ..l2.memory import GRANULE_ADDRESS_BITS, GRANULE_SHIFT, in_granules, l2_write_layout
 from ..l2.ring import RingPort
-from ..logic import low_bits, minimum, named, nest, wrap
+from ..logic import low_bits, minimum, named, nest, registered, wrap
 from ..registers import PaddingMode
 from ..streams import Queue, Relay, fires
 from .bursts import longest_burst
@@ -97,7 +97,9 @@ class TileLoader(wiring.Component):
             store.hold.eq(self.hold),
             self.done.eq(store.done),
         ]
-        self._ask(m, self._walk(m, self._columns(m)), spans.i, released=store.frees_line)
+        late = registered if self.config.short_paths else named
+        released = late(m, "released", store.frees_line, "a line has left the FIFO")
+        self._ask(m, self._walk(m, self._columns(m)), spans.i, released=released)
         return m
 
     def _columns(self, m: Module) -> Any:

@@ -66,7 +66,8 @@ class TileStore(wiring.Component):
         source, span, size = self.source, self.spans.payload, self.port_bytes
         pieces, surplus = self._trim(m)
         stored = Signal(Doc(len(span.pieces), "pieces of the span, in each channel"))
-        closes = named(m, "closes", stored + 1 >= span.pieces, "this piece is the span's last")
+        number = Signal(Doc(len(stored), "one more, so that no adder delays `closes`"), init=1)
+        closes = named(m, "closes", number == span.pieces, "this piece is the span's last")
         head = Mux(stored == 0, span.head[: self._shift], 0)
         tail = Mux(closes, span.tail[: self._shift], size - 1)
         head = named(m, "head", head, "the piece's first byte to keep")
@@ -127,7 +128,7 @@ class TileStore(wiring.Component):
             self.done.eq(finished & ~surplus),
         ]
         with m.If(piece_done):
-            m.d.sync += stored.eq(Mux(closes, 0, stored + 1))
+            m.d.sync += [stored.eq(Mux(closes, 0, number)), number.eq(Mux(closes, 1, number + 1))]
         with m.If(closes_row):
             m.d.sync += wrap(self.ring.filled, self.ring.filled + 1)
         with m.If(self.spans.ready & span.last | (source.staged_rows == 0)):

@@ -77,6 +77,7 @@ class L2(wiring.Component):
     """Banks of 16-byte granules, interleaved by address: the fewest that serve any one access.
 
     Each cycle it takes one request from `reads` and one from `writes`; a lower index wins.
+    With `short_paths` the writer is chosen by the requests of the cycle before.
     Addresses wrap. A read answers after `read_latency` cycles, and sees every write that was taken
     two or more cycles before it.
     """
@@ -111,10 +112,18 @@ class L2(wiring.Component):
         writing = Signal(Doc(1, "`write` goes to the banks"))
         write = Signal(self._write, reset_less=True)
         asking = Cat(port.valid for port in self.writes)
-        m.d.sync += writing.eq(asking.any())
-        for index, port in enumerate(self.writes):
-            m.d.comb += port.ready.eq(~asking[:index].any())
-            with m.If(port.valid & port.ready):
+        ready = Cat(port.ready for port in self.writes)
+        unrivalled = Cat(~asking[:index].any() for index in range(len(asking)))
+        if self.config.short_paths:  # the writers lie far apart
+            with m.If(asking.any()):
+                m.d.sync += ready.eq(asking & unrivalled)
+            takes = ready
+        else:
+            m.d.comb += ready.eq(unrivalled)
+            takes = asking & ready
+        m.d.sync += writing.eq((asking & ready).any())
+        for port, taken in zip(self.writes, takes, strict=True):
+            with m.If(taken):
                 m.d.sync += write.eq(port.payload)
 
         part_bits = exact_log2(len(write.strobe) // GRANULE_BYTES)

@@ -12,7 +12,7 @@ from ..doc import Doc
 from ..geometry import Result, Sweep, by_dma, stays_in_l2
 from ..logic import low_bits, named, wrap
 from ..registers import Placement
-from ..streams import fires
+from ..streams import fires, forward
 from .beats import aligned_elements, beat_layout, resized
 from .corner_turn import CornerTurn
 from .memory import l2_write_layout
@@ -60,7 +60,7 @@ class ResultPath(wiring.Component):
         m.submodules.to_ring = to_ring = ResultWriter(config, target=Placement.CHAINED)
         connect(m, to_l2.o, flipped(self.l2[0]))
         connect(m, to_dram.o, flipped(self.dram))
-        _forward(m, resized(m, "to_link", self.linked, to_ring.elements, holes=True), to_ring.i)
+        forward(m, resized(m, "to_link", self.linked, to_ring.elements, holes=True), to_ring.i)
         connect(m, to_ring.o, flipped(self.l2[1]))
         connect(m, to_ring.ring, flipped(self.ring))
         m.d.comb += [block.result.eq(result) for block in (to_l2, to_dram)]
@@ -75,7 +75,7 @@ class ResultPath(wiring.Component):
         outbound = resized(m, "in_pieces", outbound, to_dram.elements, holes=True)
         interleaves = result.interleave_log2 != 0
         outbound = self._turn(m, "interleaver", outbound, transposes=False, used=interleaves)
-        _forward(m, outbound, to_dram.i)
+        forward(m, outbound, to_dram.i)
 
         linked = self.link.placement == Placement.CHAINED
         finished = to_l2.done | ~in_l2, to_dram.done | ~in_dram, to_ring.done | ~linked
@@ -87,21 +87,21 @@ class ResultPath(wiring.Component):
         config, elements = self.config, aligned_elements(self.config)
         onward = _like(beats, f"past_{name}")
         if elements == 1 and config.port_bytes < LINE_BYTES:
-            _forward(m, beats, onward)
+            forward(m, beats, onward)
             with m.If(used):
                 self._move(m, beats.payload.tag, onward.payload.tag, transposes=transposes)
             return onward
 
         m.submodules[name] = turn = CornerTurn(config, transposes=transposes)
         entering = _like(beats, f"to_{name}")
-        _forward(m, resized(m, f"into_{name}", entering, elements, holes=True), turn.i)
+        forward(m, resized(m, f"into_{name}", entering, elements, holes=True), turn.i)
         turned = resized(m, f"from_{name}", turn.o, len(beats.payload.answer), holes=True)
         m.d.comb += turn.result.eq(self.result)
         with m.If(used):
-            _forward(m, beats, entering)
-            _forward(m, turned, onward)
+            forward(m, beats, entering)
+            forward(m, turned, onward)
         with m.Else():
-            _forward(m, beats, onward)
+            forward(m, beats, onward)
         return onward
 
     def _move(self, m: Module, at: Any, moved: Any, *, transposes: bool) -> None:
@@ -121,14 +121,6 @@ class ResultPath(wiring.Component):
 
 def _like(port: Any, name: str) -> Any:
     return stream.Signature(port.payload.shape()).create(path=(name,))
-
-
-def _forward(m: Module, source: Any, sink: Any) -> None:
-    m.d.comb += [
-        sink.valid.eq(source.valid),
-        sink.payload.eq(source.payload),
-        source.ready.eq(sink.ready),
-    ]
 
 
 def _fork(m: Module, source: Any, sinks: list[tuple[Any, Value]]) -> None:

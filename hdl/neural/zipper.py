@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from amaranth.hdl import Cat, Module, Signal
+from amaranth.hdl import Cat, Module, Mux, Signal
 from amaranth.lib import stream, wiring
 from amaranth.lib.wiring import In, Out, connect, flipped
 
@@ -10,7 +10,7 @@ from ..config import Config
 from ..doc import Doc
 from ..fp16 import FP16_BITS
 from ..l2.beats import beat_layout
-from ..logic import minimum, named, wrap
+from ..logic import named, wrap
 from ..streams import fires
 
 __all__ = ["Zipper"]
@@ -43,18 +43,14 @@ class Zipper(wiring.Component):
             m.d.sync += [has_even.eq(self.i.valid), even.eq(odd)]
         with m.Elif(self.enable):
             zipped = Cat(Cat(pair) for pair in zip(even, odd, strict=True))
-            left = named(
-                m,
-                "columns_left",
-                (2 * at.count - upper * width)[: len(at.count) + 1],
-                "of the pair",
-            )
-            final = named(m, "final", left <= width, "the pair's last beat")
+            left = (2 * at.count - upper * width)[: len(at.count) + 1]
+            left = named(m, "columns_left", left, "of the pair")
+            final = named(m, "final", upper | (at.count <= width // 2), "the pair's last beat")
             m.d.comb += [
                 self.i.ready.eq(self.o.ready & final),
                 self.o.payload.answer.eq(zipped.word_select(upper, FP16_BITS * width)),
                 wrap(self.o.payload.tag.x, 2 * at.x + upper * width),
-                wrap(self.o.payload.tag.count, minimum(left, width)),
+                wrap(self.o.payload.tag.count, Mux(final, left, width)),
                 self.o.payload.tag.commits.eq(at.commits & final),
                 self.o.payload.tag.last.eq(at.last & final),
             ]

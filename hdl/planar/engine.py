@@ -213,10 +213,11 @@ class PlanarEngine(wiring.Component):
         _ELEMENTS.add(
             m, registered(m, "elements", Mux(steps, extent.count, 0), "that enter the ALU")
         )
+        operands = operand("first", first, 0), operand("second", second, 1)
         with m.If(steps):
             m.d.sync += [
                 upper.eq(~final),
-                a.eq(operand("first", first, 0)),
+                a.eq(operands[0]),
                 alu.channel_bias.eq(channel_bias),
-                b.eq(Mux(task.has_source2, operand("second", second, 1), 0)),
+                b.eq(Mux(task.has_source2, operands[1], 0)),
             ]

@@ -137,9 +137,10 @@ class PlanarWalker(wiring.Component):
             m.d.sync += has_bias.eq(at_bias)
 
         chunk, at = first.i.payload.tag, first.i.payload.tag.at
+        columns = named(m, "columns", minimum(left, step)[: len(step)], "of this chunk")
         m.d.comb += [
             strips.o.ready.eq(fires(first.i) & closes_strip),
-            wrap(chunk.count, minimum(left, step)),
+            chunk.count.eq(columns),
             wrap(chunk.taps, minimum(sweep.x.kernel - kx, most_taps)),
             chunk.closes_window.eq(closes_window),
             chunk.closes_plane.eq(closes_strip & strip.closes_plane),
@@ -151,12 +152,12 @@ class PlanarWalker(wiring.Component):
             wrap(at.complete_rows, y + 1),
             at.last.eq(closes_strip & strip.last),
         ]
+        # Only a pool has a stride or several taps. It reads all that lies under them.
+        under = ((columns - 1) << sweep.x.stride2) + chunk.taps
+        count = named(m, "count", under[: len(chunk.count)], "to read")
         if self.config.cores < MAX_CORES:
             with m.If(task.follows_turns & ~in_turn(task.turn, channel)):
-                m.d.comb += chunk.count.eq(0)
-        # Only a pool has a stride or several taps. It reads all that lies under them.
-        under = ((chunk.count - 1) << sweep.x.stride2) + chunk.taps
-        count = named(m, "count", Mux(chunk.count == 0, 0, under)[: len(chunk.count)], "to read")
+                m.d.comb += [chunk.count.eq(0), count.eq(0)]
         for request, source in zip((first.i.payload, second.i.payload), self.sources, strict=True):
             m.d.comb += [
                 request.strip.eq(strip),

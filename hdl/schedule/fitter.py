@@ -176,7 +176,7 @@ class Fitter(wiring.Component):
             (conv.out_channels - 1) >> conv.cores_log2 >= in_one_bank
         )
         both_banks = shares & several_passes & (terms > most_terms)
-        both_banks = named(m, "takes_both", both_banks, "a pass takes both banks")
+        both_banks = self._cut(takes_both=both_banks)
         channels = Mux(conv.unicast, 1, minimum(in_one_bank << both_banks, MAX_BLOCK_CHANNELS))
         self._choose(m, "slices_log2", shaped.slices_log2, slices_log2)
         self._choose(m, "both_banks", shaped.both_banks, both_banks)

@@ -42,7 +42,7 @@ BUGS = (
     Bug("the drop threshold is off by one", "core/lane.py",
         "2 * BIAS - fraction_bits", "2 * BIAS - fraction_bits - 1", _LANE),
     Bug("the overflow flag is not sticky", "core/accumulators.py",
-        "Mux(stuck, old.flags,", "Mux(0, old.flags,", _LANE),
+        "Mux(overflows, ~old.flags.overflowed, 0)", "1", _LANE),
     Bug("clearing leaves the overflow flag", "core/accumulators.py",
         "old.flags.overflowed & ~clear", "old.flags.overflowed", _LANE),
     Bug("a product of -32768 overflows", "core/lane.py",
