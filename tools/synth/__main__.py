@@ -14,7 +14,7 @@ from anesim.hdl.errors import InputError
 from anesim.sim.verilog import export
 from anesim.sim.verilog.blocks import blocks
 
-from .ecp5 import DEVICE, LUTS, NETLIST, Placement, map_to_cells, place_and_route
+from .ecp5 import DEVICE, LUTS, NETLIST, Placement, map_to_cells, place_and_route, plan_floor
 from .generic import synthesize
 from .netlist import Block, SynthesisError, require_depth
 from .programs import Programs
@@ -59,6 +59,7 @@ class _Flows:
 
     def cells(self) -> None:
         map_to_cells(Chip(self.config), FOLDER / "chip", self.programs)
+        plan_floor(FOLDER / "chip")
 
     def route(self) -> None:
         megahertz = 1000 * self.config.clock_ghz
@@ -104,7 +105,7 @@ def main(
     \b
     generic   maps the chip to plain LUTs, and checks the depth of its paths
     lane      places and routes one lane on an ECP5
-    cells     maps the chip to an ECP5's cells
+    cells     maps the chip to an ECP5's cells, and pins its block RAMs and multipliers
     route     places and routes that netlist, and checks its size and its clock
     simulate  runs programs on that netlist under Icarus Verilog
     """

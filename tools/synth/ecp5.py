@@ -10,9 +10,18 @@ from anesim.sim.simulator.design.signals import ports
 from anesim.sim.simulator.verilog.hierarchy import module_name
 from anesim.sim.verilog import export
 
+from .floorplan import pin_hard_blocks
 from .programs import Programs
 
-__all__ = ["DEVICE", "LUTS", "NETLIST", "Placement", "map_to_cells", "place_and_route"]
+__all__ = [
+    "DEVICE",
+    "LUTS",
+    "NETLIST",
+    "Placement",
+    "map_to_cells",
+    "place_and_route",
+    "plan_floor",
+]
 
 DEVICE = "LFE5U-85F, speed grade 8"
 LUTS = "TRELLIS_COMB"  # the cell for every use of a LUT: logic, carry chains and small memories
@@ -24,6 +33,9 @@ _SCRIPT = f"""
 # The block stays a module, so that the harness cannot simplify it and it can be simulated alone.
 setattr -mod -set keep_hierarchy 1 {{top}}
 # LUTs of five to seven inputs would shorten few paths, at a cost of up to eight LUTs each.
+# A wire takes some 900 ps. With Yosys's 300, ABC strings too many LUTs together.
+scratchpad -set abc9.script "+&sweep; &synch2; &if -W 900 -F 3 -A 4 -C 16; &mfs"
+scratchpad -set abc9.verify false
 synth_ecp5 -top harness -nowidelut -run :check
 check -assert
 stat
@@ -76,6 +88,14 @@ def map_to_cells(block: wiring.Component, folder: Path, programs: Programs) -> N
     """Leaves in `folder` the block's `NETLIST`, and one with a harness for `place_and_route`."""
     script = _SCRIPT.format(top=module_name(block))
     programs.run_yosys(export(block) + _harness(block), script, folder)
+
+
+def plan_floor(folder: Path) -> None:
+    """Pins the hard blocks of the netlist in `folder`, which is to fill most of the part."""
+    netlist = json.loads((folder / "netlist.json").read_text())
+    largest = max((module["cells"] for module in netlist["modules"].values()), key=len)
+    pin_hard_blocks(list(largest.values()))
+    (folder / "netlist.json").write_text(json.dumps(netlist))
 
 
 def place_and_route(folder: Path, programs: Programs, *, megahertz: float) -> Placement:
