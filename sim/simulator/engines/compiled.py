@@ -37,7 +37,7 @@ SHARED_RECIPE = (
     source_digest(Path(__file__), RUNNER, RUNNER.with_name("model.h"), _SIM / "design"),
     amaranth.__version__,  # type: ignore[attr-defined]
 )
-_SLICE_CYCLES = 1024  # Python, and with it Ctrl-C, gets a turn this often
+_SLICE_CYCLES = 2048  # Python, and with it Ctrl-C, gets a turn this often
 _LOG_WORDS = 1 << 18
 
 

@@ -104,10 +104,13 @@ static int write_line(struct runner *r) {
 
 static void read_line(struct runner *r, uint32_t *data) {
     const uint8_t *line = find_line(r, READ_LINE);
-    if (line)
+    if (line) {
         memcpy(data, line, LINE_BYTES);
-    else
+        /* A design reads more streams at once than the processor follows by itself. */
+        __builtin_prefetch((const void *)((uintptr_t)line + 2 * LINE_BYTES));
+    } else {
         memset(data, 0, LINE_BYTES);
+    }
 }
 
 void runner_get(struct runner *r, uint32_t slot) {

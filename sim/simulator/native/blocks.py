@@ -31,6 +31,7 @@ class Block:
         self.reads = {word for node in nodes for word in node.words}
         self.writes = {word for effect in self.effects for word in effect.writes}
         self.logic = _bitset(nodes)
+        self.size = self.logic.bit_count()
         self._schedule: Ordering | None = None
 
     def schedule(self, graph: Graph) -> Ordering:
@@ -74,7 +75,8 @@ def _bitset(nodes: list[Node]) -> int:
 
 def _merged(blocks: list[Block]) -> list[Block]:
     def likeness(a: Block, b: Block) -> float:
-        return (a.logic & b.logic).bit_count() / (1 + (a.logic | b.logic).bit_count())
+        common = (a.logic & b.logic).bit_count()
+        return common / (1 + a.size + b.size - common)
 
     scores = {pair: likeness(*pair) for pair in combinations(blocks, 2)}
     while scores := {pair: score for pair, score in scores.items() if score >= _ALIKE}:

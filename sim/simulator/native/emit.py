@@ -140,8 +140,8 @@ class UnitSource:
             awake = f"f->awake[{at} + g]" if phase is Phase.WIRE else f"awake{at}"
             lines += self._dispatch(awake, members)
         if writes := sum(w in b.deferred for b in blocks for e in b.effects for w in e.writes):
-            log = f"struct update first[{writes * span(self.unit)}], *log = first;"
-            lines = [log, *lines, "commit(first, log);"]
+            log = f"struct update first[{1 + writes * span(self.unit)}], *log = first + 1;"
+            lines = [log, "first->word = NULL;", *lines, "commit(first, log);"]
         if lines:
             yield f"for (u64 g = 0; g < {groups(self.unit)}; g++) {{"
             yield from [*indented(["u64 todo;", *lines]), "}"]
@@ -151,10 +151,13 @@ class UnitSource:
         flags, gates = self.flags, range(max(len(self.flags.gates[block]) for block in blocks))
         awake = f"f->awake[{at} + g]"
         opened = [f"f->awake[{flags.opened(at, gate)} + g]" for gate in gates]
-        changed = [f"take(&f->awake[{flags.changed(at, gate)} + g])" for gate in gates]
+        changed = [f"f->awake[{flags.changed(at, gate)} + g]" for gate in gates]
         if gates:
-            yield f"{awake} |= {' | '.join(map(' & '.join, zip(changed, opened, strict=True)))};"
-            yield from (f"{word} &= ~{awake};" for word in opened)
+            passed = (f"take(&{a}) & {b}" for a, b in zip(changed, opened, strict=True))
+            yield f"if ({' | '.join([awake, *changed])}) {{"
+            yield f"    {awake} |= {' | '.join(passed)};"
+            yield from (f"    {word} &= ~{awake};" for word in opened)
+            yield "}"
 
     def _dispatch(self, awake: str, blocks: list[Block]) -> list[str]:
         """For the blocks of one word. Tests are easier to predict than a jump through a table."""
@@ -173,7 +176,7 @@ class UnitSource:
             if size == 1:  # one test skips eight that are all asleep
                 tests = [f"if (element8(&{awake}, {first // _BYTE})) {{", *indented(tests), "}"]
             lines += tests
-        return lines
+        return [f"if ({awake}) {{", *indented(lines), "}"] if blocks[1:] else lines
 
     def _edge(self) -> Iterator[str]:
         for phase in Phase.WIRE, Phase.GANG, Phase.EDGE:

@@ -56,11 +56,12 @@ class Flags:
                 for inner, flags in zip(port.inner, child.face.readers[name], strict=True):
                     self._readers[inner] = [Flag(child, *flag) for flag in flags]
         for block, flag in self.of.items():
-            woken = dict.fromkeys(block.reads, flag)
-            for gate, behind in enumerate(self.gates[block].values()):
-                woken |= dict.fromkeys(behind, flag._replace(word=self.changed(flag.word, gate)))
-            for read, each in woken.items():
-                self._readers[read].append(each)
+            gated = self.gates[block].values()
+            for gate, behind in enumerate(gated):
+                for read in behind:
+                    self._readers[read].append(flag._replace(word=self.changed(flag.word, gate)))
+            for read in block.reads.difference(*gated):
+                self._readers[read].append(flag)
 
     def changed(self, word: int, gate: int) -> int:
         return word + len(self.initial) * (1 + 2 * gate)

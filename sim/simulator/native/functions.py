@@ -7,7 +7,7 @@ from .expressions import Expressions, is_mask, number, stores_masks
 from .flags import Flags, span
 from .nodes import Node, walk
 from .schedule import Branch, Scope, Statement
-from .storage import GROUP, WORD, Word, ones, padded
+from .storage import GROUP, WORD, Word, padded
 from .unit import Check, Effect, Move, Phase, Write
 from .versions import Versions, loops, versions
 
@@ -28,6 +28,12 @@ class BlockFunction:
         self.unit = c.unit
         self._ganged = block.across and not self.unit.vector
         self._enabled = {w for e in block.effects if len(e.guard) > e.resets for w in e.writes}
+        self._resets = {
+            bit
+            for effect in block.effects
+            for bit, value in effect.guard[: effect.resets]
+            if value == _is_reset(effect)
+        }
         self._speculated: set[Node] = set()
         self._together: dict[str, tuple[str, list[Word]]] = {}  # with the variable for a change
         self._stored: dict[tuple[str, str], str] = {}
@@ -66,23 +72,20 @@ class BlockFunction:
 
     def _versions(self, effects: list[Effect]) -> list[str]:
         """Runs the version of a long loop that fits its modes, or else the one that tests them."""
-        c, tested = self.c, []
+        c = self.c
 
         def lines(tree: Versions) -> Iterator[str]:
             if isinstance(tree, list):
                 yield from self._version(Block(Phase.EDGE, tree)) if tree else ()
                 yield "break;"
             elif tree:
-                tested.append(tree.bit)
+                c.inlined = {n for n in walk([tree.bit], lambda n: n.args) if n.op != "const"}
                 yield f"if ({c.scalar(tree.bit)}) {{"
                 yield from [*indented(lines(tree.on)), "} else {", *indented(lines(tree.off)), "}"]
 
         chosen = list(lines(versions(self.unit.graph, effects)))
         general = self._version(Block(Phase.EDGE, effects))
-        c.splats.clear()
-        nodes = [node for node in walk(tested, lambda node: node.args) if node.op != "const"]
-        tests = [line for n in nodes for line in (self._declaration(n), *self._compute(n))]
-        body = [*tests, "{", *indented(chosen), "}", "{", *indented(general), "}"]
+        body = ["{", *indented(chosen), "}", "{", *indented(general), "}"]
         return ["do {", *indented(body), "} while (0);"]
 
     def _version(self, block: Block) -> list[str]:
@@ -168,6 +171,8 @@ class BlockFunction:
                     met = f"any{c.bits}({'' if value else '~'}{c.mask(bit)})"
                     is_rare = self.unit.is_long and value
                     yield f"if (RARELY({met})) {{" if is_rare else f"if ({met}) {{"
+                elif bit in self._resets:
+                    yield f"if ({'' if value else '!'}RARELY({c.scalar(bit)})) {{"
                 else:
                     yield f"if ({'' if value else '!'}{c.scalar(bit)}) {{"
                 scope = (*outer, step.condition)
@@ -179,8 +184,11 @@ class BlockFunction:
                 yield self._write_vector(step) if step.varying else self._write(step)
             elif isinstance(step, Move):
                 target = f"&{c.location(step.words[0], step.row)}"
-                moved = f"move({target}, {c.scalar(step.source)}, {len(step.words)})"
-                yield f"if ({moved}) {{{self.flags.wake(step.words)} }}"
+                operands = f"({target}, {c.scalar(step.source)}, {len(step.words)})"
+                if self._surely_changes(step):
+                    yield f"copy_words{operands};{self.flags.wake(step.words)}"
+                else:
+                    yield f"if (move{operands}) {{{self.flags.wake(step.words)} }}"
             elif isinstance(step, Check):
                 yield self._check(step)
 
@@ -222,25 +230,41 @@ class BlockFunction:
         if write.word.varying:
             changed, words = self._together.setdefault(wake, (f"differs{len(self._together)}", []))
             words.append(write.word)
+            if write.phase is Phase.WIRE:  # an import: the gang all but always runs in any case
+                return f"{c.write(write.word, write.row, value)}; {changed} = 1;"
             return f"{changed} |= {c.write(write.word, write.row, value)};"
-        mask = c.scalar(write.mask) if write.mask else number(ones(WORD))
-        merged = f"{word} ^ (({word} ^ {value}) & {mask})" if write.mask else value
-        is_reset = write.value.op == "const" and len(write.guard) == write.resets > 0
+
+        def merged(old: str) -> str:
+            return f"{old} ^ (({old} ^ {value}) & {c.scalar(write.mask)})" if write.mask else value
+
         if write.word not in self.block.deferred:
             # One test serves the words that share their readers, or a reset.
-            key = str([bit.id for bit, _ in write.guard]) if is_reset else wake
+            key = str([bit.id for bit, _ in write.guard]) if _is_reset(write) else wake
             changed, words = self._together.setdefault(key, (f"differs{len(self._together)}", []))
             words.append(write.word)
-            if write.row and len(write.guard) > write.resets:  # it all but always changes the row
-                return f"{word} = {merged}; {changed} = 1;"
+            if self._surely_changes(write):
+                return f"{word} = {merged(word)}; {changed} = 1;"
             if write.word.child and self._stored.setdefault((value, wake), word) != word:
                 return f"{word} = {value};"  # an input that always equals an earlier one
-            return f"{{ u64 new = {merged}; {changed} |= {word} ^ new; {word} = new; }}"
-        changes = f"RARELY({word} != ({merged}))"
-        logged = f"*log++ = (struct update){{&{word}, {value}, {mask}}};"
+            return f"{{ u64 new = {merged(word)}; {changed} |= {word} ^ new; {word} = new; }}"
+        changes = f"RARELY({word} != ({merged(word)}))"
+        logged = f"*log = (struct update){{&{word}, {merged(f'pending(log, &{word})')}}}; log++;"
         if write.row:  # even an unchanged value may override another port's
             return f"{logged} if ({changes}) {{{wake} }}"
         return f"if ({changes}) {{ {logged}{wake} }}"
+
+    def _surely_changes(self, effect: Write | Move) -> bool:
+        """Whether to wake its readers without comparing the old value with the new."""
+        is_enabled, reads = len(effect.guard) > effect.resets, self.block.reads
+        if effect.row:
+            return is_enabled
+        if isinstance(effect, Write):  # a count
+            value = effect.value
+            is_own = value.op == "add" and value.args[0].words == effect.writes
+            return is_own and value.args[1].constant == 1
+        # A block that read the words would keep itself awake.
+        is_why_it_runs = reads == set(effect.source.words)
+        return (is_enabled or is_why_it_runs) and reads.isdisjoint(effect.words)
 
     def _write_vector(self, write: Write) -> str:
         c, word = self.c, write.word
@@ -264,7 +288,7 @@ class BlockFunction:
         return " & ".join(f"{'' if value else '~'}{self.c.mask(bit)}" for bit, value in tests)
 
     def _change(self, kind: str, write: Write) -> str:
-        key = kind, self.flags.wake(write.writes)
+        key = "v" if kind == "m" and self._ganged else kind, self.flags.wake(write.writes)
         return self._changes.setdefault(key, f"change{len(self._changes)}")
 
     def _check(self, check: Check) -> str:
@@ -297,6 +321,11 @@ def _trivial(items: Iterable[Node | Effect], block: Block) -> set[Node]:
         return compares or node.op in ("slice", "not")
 
     return {item for item in items if isinstance(item, Node) and is_trivial(item)}
+
+
+def _is_reset(effect: Effect) -> bool:
+    is_constant = isinstance(effect, Write) and effect.value.op == "const"
+    return is_constant and len(effect.guard) == effect.resets > 0
 
 
 def _length(node: Node) -> int:

@@ -38,15 +38,11 @@ void model_set(void *model, uint32_t slot, const uint32_t *words) {
     struct design *design = &((struct model *)model)->design;
     const struct port *port = &ports[slot];
     alias64 *stored = (alias64 *)design + port->start;
-    u64 changed = 0;
-    for (u32 k = 0; 64 * k < port->width; k++) {
-        u64 value = (u64)(64 * k + 32 < port->width ? words[2 * k + 1] : 0) << 32 | words[2 * k];
-        changed |= stored[k] ^ value;
-        stored[k] = value;
+    size_t bytes = (port->width + 31) / 32 * sizeof *words;
+    if (memcmp(stored, words, bytes)) {
+        memcpy(stored, words, bytes);
+        UNROLLED for (int k = 0; k < TOP_FLAGS; k++) design->face.awake[k] |= port->readers[k];
     }
-    if (changed)
-        for (int k = 0; k < TOP_FLAGS; k++)
-            design->face.awake[k] |= port->readers[k];
 }
 
 void model_settle(void *model) {
@@ -94,8 +90,10 @@ void model_get(void *model, uint32_t slot, uint32_t *words) {
         value = &m->values[watched->first];
         width = watched->width;
     }
-    for (u32 k = 0; 32 * k < width; k++)
-        words[k] = element32(value, k);
+    if (width > 32)
+        memcpy(words, value, (width + 31) / 32 * sizeof *words);
+    else if (width)
+        words[0] = element32(value, 0);
 }
 
 const char *model_tick(void *model) {

@@ -11,7 +11,8 @@ from .gang import MOST_GANG_BITS, form_gang
 from .graph import Graph
 from .logic import Logic
 from .netlist import Definition, nets_of
-from .simplify import simplify
+from .nodes import Node
+from .simplify import simplify, split_writes
 from .state import State, split
 from .storage import HALF, NARROW, WORD, Port, Word, identifier
 from .unit import Child, Face, Phase, Unit, Write, cone
@@ -47,9 +48,7 @@ def lower(
         varying: set[str] = set()
         while True:
             unit = lowered(size, vector=True, varying=varying)
-            writers = (e for e in unit.effects if any(root.varying for root in e.roots))
-            found = {word.array.name for effect in writers for word in effect.writes}
-            if found <= varying:
+            if (found := _varying_arrays(unit)) <= varying:
                 break
             varying |= found
         if not _shares_addresses(unit):
@@ -71,8 +70,27 @@ def lower(
     ganged = many and parents == 1
     unit = lowered(HALF if ganged else WORD, vector=False)
     simplify(unit)
-    (form_gang if ganged else cut_wires)(unit)
+    if ganged:
+        form_gang(unit)
+    else:
+        cut_wires(unit)
+        split_writes(unit)
     return unit
+
+
+def _varying_arrays(unit: Unit) -> set[str]:
+    """Those that something varying is written to, directly or by way of other state."""
+    nodes, found = cone(unit.effects), set[str]()
+    while True:
+        varying: set[Node] = set()
+        for node in nodes:
+            reads = any(word.array.name in found for word in node.words)
+            if node.varying or reads or not varying.isdisjoint(node.args):
+                varying.add(node)
+        writers = (effect for effect in unit.effects if not varying.isdisjoint(effect.roots))
+        if found >= (written := {word.array.name for each in writers for word in each.writes}):
+            return found
+        found |= written
 
 
 def _work(unit: Unit) -> int:

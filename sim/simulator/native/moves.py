@@ -36,6 +36,7 @@ def with_moves(graph: Graph, plain: list[Effect], deferred: set[Word]) -> list[E
                 phase=first.phase,
                 group=first.group,
                 guard=first.guard,
+                resets=first.resets,
                 words=words,
                 row=first.row,
                 source=source,

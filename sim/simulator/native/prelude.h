@@ -1,4 +1,10 @@
 /* What every generated model starts with. */
+
+/* gcc would gather a block's comparisons of old and new at its end, and keep all on the stack. */
+#ifndef __clang__
+#pragma GCC optimize("no-tree-reassoc")
+#endif
+
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -47,14 +53,21 @@ INLINE void wake(u64 *awake, u64 blocks, u64 first, u64 instances) {
         awake[k / GROUP] |= blocks << k % GROUP;
 }
 
-/* A write that waits until every block has read the old value. */
+/* A write that waits until every block has read the old value. A log of them starts with NULL. */
 struct update {
-    u64 *word, value, mask;
+    u64 *word, value;
 };
 
+INLINE u64 pending(const struct update *end, const u64 *word) {
+    while ((--end)->word)
+        if (end->word == word)
+            return end->value;
+    return *word;
+}
+
 INLINE void commit(const struct update *first, const struct update *end) {
-    for (; first != end; first++)
-        *first->word ^= (*first->word ^ first->value) & first->mask;
+    while (++first != end)
+        *first->word = first->value;
 }
 
 /* 64 bits from any byte of a table, and from any bit. Tables have room to spare behind them. */

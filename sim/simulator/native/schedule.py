@@ -6,6 +6,7 @@ only computed then. Under a varying condition, a vector is computed if any of it
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from math import inf
 from typing import NamedTuple
 
 from .nodes import Literal, Node, literals, walk
@@ -18,7 +19,7 @@ _WORTH_A_BRANCH = 12  # operations
 # A branch on a varying condition takes a vector operation itself, and is harder to predict. What
 # a condition switches on tends to be the exception, and what it switches off the rule.
 _WORTH_A_VARYING_BRANCH = {True: 16, False: 96}
-_WORTH_A_BRANCH_IN_A_GANG = 64  # its copies seldom all agree
+_WORTH_A_BRANCH_IN_A_GANG = 32  # its copies seldom all agree
 _WORTH_REOPENING = 5  # for each separate piece of a branch
 _MOST_TESTS = 4
 _VARYING_COST = 4  # relative to a uniform operation, which runs once for all the copies
@@ -37,7 +38,10 @@ Statement = Item | Branch
 
 
 class Ordering:
-    """`uniform` runs once. `varying` follows, once for each vector of copies."""
+    """`uniform` runs once. `varying` follows, once for each vector of copies.
+
+    `scopes` has the conditions under which each item runs, and `uses` those of each use of a load.
+    """
 
     def __init__(self, effects: list[Effect]) -> None:
         self._effects = effects
@@ -64,12 +68,15 @@ class Ordering:
     def _scopes(self, worthwhile: Callable[[Literal], bool]) -> dict[Item, Scope]:
         """For each item, the conditions that hold wherever it is used."""
         scopes: dict[Item, Scope] = {}
+        self.uses: dict[Node, set[Scope]] = {}
         across = self._effects[0].across
 
         def use(node: Node, scope: Scope) -> None:
             if node.op != "const":
                 if across and not node.varying:  # it comes before the loop over the copies
                     scope = tuple(literal for literal in scope if not literal[0].varying)
+                if node.op in ("load", "window"):
+                    self.uses.setdefault(node, set()).add(scope)
                 known = scopes.get(node, scope)
                 scopes[node] = known if known is scope else tuple(x for x in known if x in scope)
 
@@ -168,10 +175,10 @@ class Ordering:
         return steps
 
 
-def _price(literal: Literal, ganged: bool) -> int:
+def _price(literal: Literal, ganged: bool) -> float:
     bit, value = literal
     if bit.varying and ganged:
-        return _WORTH_A_BRANCH_IN_A_GANG
+        return _WORTH_A_BRANCH_IN_A_GANG if value else inf  # nearly always, some copy lacks it
     return _WORTH_A_VARYING_BRANCH[value] if bit.varying else _WORTH_A_BRANCH
 
 

@@ -4,12 +4,17 @@ A signal that is assigned under an `If` is a multiplexer between its value and i
 users mostly stand under the same `If`, and to them it is just the value.
 """
 
+from collections import Counter
+from dataclasses import replace
 from functools import cache
 
 from .nodes import Literal, Node, literals
-from .unit import Effect, Unit, cone
+from .storage import Word
+from .unit import Effect, Unit, Write, cone
 
-__all__ = ["Uses", "simplify", "with_new_roots"]
+__all__ = ["Uses", "simplify", "split_writes", "with_new_roots"]
+
+_MANY = 8  # words
 
 Context = frozenset[Literal]
 
@@ -79,3 +84,31 @@ def with_new_roots(effect: Effect, new: dict[Node, Node]) -> Effect | None:
         return None
     resets = len({literal for part in parts[: effect.resets] for literal in part})
     return effect.rewired(new, guard=guard, resets=resets)
+
+
+def split_writes(unit: Unit) -> None:
+    """Turns a multiplexer that many writes share into a branch around them.
+
+    Each value then goes straight to its word, and does not wait on the stack for the others.
+    """
+
+    def choice(effect: Effect) -> object:
+        if isinstance(effect, Write) and effect.value.op == "mux" and not effect.row:
+            return effect.group, effect.phase, effect.value.args[0], *effect.guard
+        return None
+
+    counts, effects = Counter(map(choice, unit.effects)), []
+    for effect in unit.effects:
+        if not isinstance(effect, Write) or not choice(effect) or counts[choice(effect)] < _MANY:
+            effects.append(effect)
+            continue
+        bit, *arms = effect.value.args
+        sides = zip((True, False), arms, strict=True)
+        # A write must follow the reads of its word, so the side that may read it comes first.
+        for side, arm in sorted(sides, key=lambda each: effect.word not in _near(each[1])):
+            effects.append(replace(effect, value=arm, guard=effect.guard + literals(bit, side)))
+    unit.effects = effects
+
+
+def _near(node: Node) -> list[Word]:
+    return [word for each in (node, *node.args) for word in each.words]

@@ -169,6 +169,11 @@ class Unit(Copies):
         widest = max([0, *stored, *reaches])
         return next((bits for bits in (HALF, NARROW) if bits >= widest), WORD)
 
+    @cached_property
+    def writers(self) -> dict[Word, str]:
+        """The group that writes each word."""
+        return {word: effect.group for effect in self.effects for word in effect.writes}
+
     def pitch(self, array: Array) -> int:
         """The bits from one copy's value to the next in a varying array."""
         return array.pitch or self.element_bits
