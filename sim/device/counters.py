@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ...hdl.config import Config
 from ...hdl.counters import AMOUNT_BITS, declared
-from ...hdl.register_map import COUNTERS, MAPPED_REGISTERS
+from ...hdl.register_map import COUNTERS
 from ...hdl.registers.host import LOG_ENTRIES, LOG_ENTRY_BYTES, LOG_WINDOW
 from ..errors import JobError
 from ..report import Counters, summarise
@@ -17,6 +17,9 @@ _WORD = 1 << 32
 # No counter can lap its low word in a task shorter than this, so the high words need no reading.
 _SHORT_TASK = _WORD >> AMOUNT_BITS
 _DECLARED = declared()
+_OFFSETS = {
+    name.removeprefix("Counters."): at - COUNTERS.address for name, at in COUNTERS.addresses.items()
+}
 
 
 def counters_of(registers: Mapping[str, int], config: Config) -> Counters:
@@ -61,21 +64,18 @@ class TaskLog:
         return (self._registers.read("Monitor.LogCount") - self._entries_read) % _WORD
 
     def _read(self, entry: int) -> LogEntry:
-        def word(name: str) -> int:
-            offset = MAPPED_REGISTERS[f"Counters.{name}"] - COUNTERS.address
-            return self._registers.read(entry + offset)
+        def words(*names: str) -> list[int]:
+            return self._registers.read_words([entry + _OFFSETS[name] for name in names])
 
-        def count(name: str, *, short: bool) -> int:
-            since = word(f"{name}[0]") - self._totals[name]
-            return since % _WORD if short else since + word(f"{name}[1]") * _WORD
-
-        cycles = count("Cycles", short=False)
-        task = {
-            name: cycles if name == "Cycles" else count(name, short=cycles < _SHORT_TASK)
-            for name in self._names
-        }
+        job, high, *lows = words("Job", "Cycles[1]", *(f"{name}[0]" for name in self._names))
+        task = {name: low - self._totals[name] for name, low in zip(self._names, lows, strict=True)}
+        if task["Cycles"] + high * _WORD < _SHORT_TASK:
+            task = {name: since % _WORD for name, since in task.items()}
+        else:
+            for name, high in zip(task, words(*(f"{name}[1]" for name in task)), strict=True):
+                task[name] += high * _WORD
         totals = {name: self._totals[name] + task[name] for name in self._names}
-        queue, slot, ended = unpack("Counters.Job", word("Job"), "Queue", "Slot", "Ended")
+        queue, slot, ended = unpack("Counters.Job", job, "Queue", "Slot", "Ended")
         self._totals = dict.fromkeys(self._names, 0) if ended else totals
         final = counters_of(totals, self._config) if ended else None
         return LogEntry(queue, slot, counters_of(task, self._config), final)

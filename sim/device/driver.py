@@ -37,6 +37,7 @@ PRIORITIES = (0x01, 0x02, 0x03, 0x04, 0x05, 0x06, 0x1E, 0x1F)
 _NID = 0x40
 _POLL_CYCLES = 2048  # too few for the shortest tasks to lap the log
 _HUNG_CYCLES = 1 << 20
+_WATCH_CYCLES = 1 << 15  # from one look for a hang to the next
 
 
 class Driver:
@@ -129,12 +130,19 @@ class Driver:
             raise JobError("the job was dropped by a reset")
         engine = self.engine
         deadline = math.inf if max_cycles is None else engine.cycle + max_cycles
+        looked = engine.cycle  # for a hang
         while not job.reported:
             left = deadline - engine.cycle
             if engine.run_until("irq", budget=int(max(0, min(left, _POLL_CYCLES)))):
                 self._serve_interrupt()
                 continue
-            if left <= _POLL_CYCLES or self.registers.read("Monitor.Stalled") > _HUNG_CYCLES:
+            is_hung = False
+            if engine.cycle - looked >= _WATCH_CYCLES:
+                is_hung, looked = (
+                    self.registers.read("Monitor.Stalled") > _HUNG_CYCLES,
+                    engine.cycle,
+                )
+            if left <= _POLL_CYCLES or is_hung:
                 done = self.registers.read("Monitor.TasksDone")
                 self.reset()
                 why = f"ran out of its {max_cycles} cycles" if left <= _POLL_CYCLES else "hung"
@@ -280,4 +288,5 @@ class Driver:
             raise InputError(f"{size} bytes at {address:#x} lie outside the window on {name}")
         skipped = address % 4
         words = window[address - skipped : address + size : 4]
-        return self.registers.read_bytes(words)[skipped:][:size]
+        lines = (self.registers.read_words(words[at : at + 16]) for at in range(0, len(words), 16))
+        return b"".join(np.array(line, "<u4").tobytes() for line in lines)[skipped:][:size]

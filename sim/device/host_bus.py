@@ -1,15 +1,17 @@
 """Register access from Python: a blocking AXI4-Lite manager on an engine's `s_axil` port."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from ...hdl.bus.axi import HOST_ADDRESS_BITS, Response
 from ...hdl.errors import InputError
 from ...hdl.register_map import MAPPED_FIELDS, MAPPED_REGISTERS
 from ...hdl.registers.host import QUEUE_BYTES, QUEUES
+from ...hdl.widths import WORD_BITS
 from ..simulator.engines.base import Engine
 
 __all__ = ["AccessError", "HostBus", "pack", "unpack"]
 
+_WORD_MASK = (1 << WORD_BITS) - 1
 _PATIENCE = 100_000  # cycles; a debug read waits for a gap in the datapath's own reads
 
 
@@ -51,19 +53,26 @@ class HostBus:
         self._check("b", address)
 
     def read(self, register: str | int, *, queue: int = 0) -> int:
-        address = _address(register, queue)
-        return self.engine.exchange(f"read {address}", lambda: self._read(address))
+        return self.read_words([_address(register, queue)])[0]
 
-    def read_bytes(self, addresses: Iterable[int]) -> bytes:
-        return b"".join(self.read(address).to_bytes(4, "little") for address in addresses)
+    def read_words(self, addresses: Sequence[int]) -> list[int]:
+        """Asks for each word in the cycle that answers the one before it."""
+        words = self.engine.exchange(f"read {list(addresses)}", lambda: self._read(addresses))
+        return [words >> WORD_BITS * index & _WORD_MASK for index in range(len(addresses))]
 
-    def _read(self, address: int) -> int:
-        self._set(araddr=address, arvalid=1)
-        self._await("arready", address)
-        self.engine.step()
-        self._set(arvalid=0)
-        self._check("r", address)
-        return self.engine.get("s_axil.rdata")
+    def _read(self, addresses: Sequence[int]) -> int:
+        engine, words = self.engine, 0
+        for index, address in enumerate(addresses):
+            engine.set("s_axil.araddr", address)
+            if not index:  # the chip is always ready again when it answers
+                self._set(arvalid=1)
+                self._await("arready", address)
+            engine.step()
+            if index == len(addresses) - 1:
+                self._set(arvalid=0)
+            self._check("r", address)
+            words |= engine.get("s_axil.rdata") << WORD_BITS * index
+        return words
 
     def _set(self, **ports: int) -> None:
         for name, value in ports.items():
@@ -76,9 +85,9 @@ class HostBus:
     def _check(self, channel: str, address: int) -> None:
         """Waits for a response. Its handshake is the first cycle of whatever comes next."""
         self._await(f"{channel}valid", address)
-        response = Response(self.engine.get(f"s_axil.{channel}resp"))
-        if response != Response.OKAY:
-            raise AccessError(f"register {address:#x} answered {response.name}")
+        if response := self.engine.get(f"s_axil.{channel}resp"):
+            self._set(arvalid=0)
+            raise AccessError(f"register {address:#x} answered {Response(response).name}")
 
 
 def _address(register: str | int, queue: int) -> int:

@@ -79,6 +79,9 @@ class LogImage:
         ended = LOG_WINDOW[0x200 * number] + MAPPED_REGISTERS["Counters.Job"] - COUNTERS.address
         self.words[ended] = 1 << 4
 
+    def read_words(self, addresses):
+        return [self.read(address) for address in addresses]
+
     def read(self, register):
         return self.words.get(register, 0)
 
