@@ -1,12 +1,13 @@
 """Packs the weights and assembles one job. Its plan holds only the states."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 from ..assembly.assembler import assemble
-from ..assembly.tasks import NeuralTask
+from ..assembly.tasks import NeuralTask, Task
 from ..formats.host import HostPlan
+from ..formats.kernel import Kernel
 from ..formats.program import Program
 from .coefficients import Coefficients
 from .ports import Binding
@@ -23,15 +24,9 @@ def emit(
     notes: Sequence[str],
     share: Program | None,
 ) -> Program:
-    labels, pack = [task.label for task in schedule.tasks], cache(Coefficients.pack)
-    tasks = [
-        replace(task, kernel=pack(each.coefficients))
-        if each.coefficients and isinstance(task, NeuralTask)
-        else task
-        for each, task in zip(schedule.tasks, schedule.staged, strict=True)
-    ]
+    labels = [task.label for task in schedule.tasks]
     return assemble(
-        tasks,
+        _packed(schedule),
         kernel=binding.constants,
         share=share,
         scratch_bytes=schedule.scratch_bytes,
@@ -47,3 +42,17 @@ def emit(
             "notes": [_SHARED_BARS] * binding.shares_bars + [*notes],
         },
     )
+
+
+def _packed(schedule: Schedule) -> Iterator[Task]:
+    """The staged tasks with their kernels, each of which is kept only until its last use."""
+    uses = Counter(task.coefficients for task in schedule.tasks)
+    kernels: dict[Coefficients, Kernel] = {}
+    for each, task in zip(schedule.tasks, schedule.staged, strict=True):
+        if (coefficients := each.coefficients) and isinstance(task, NeuralTask):
+            kernel = kernels.pop(coefficients, None) or coefficients.pack()
+            uses[coefficients] -= 1
+            if uses[coefficients]:
+                kernels[coefficients] = kernel
+            task = replace(task, kernel=kernel)
+        yield task

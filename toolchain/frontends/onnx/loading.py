@@ -25,6 +25,8 @@ __all__ = ["ModelFile", "OnnxSource", "declaration", "summary"]
 OnnxSource = str | os.PathLike[str] | onnx.ModelProto
 
 _NUMBER_TYPES = set(helper.get_all_tensor_dtypes()) - {onnx.TensorProto.STRING}
+_PLAIN_TYPES: dict[int, str] = {onnx.TensorProto.FLOAT: "<f4", onnx.TensorProto.FLOAT16: "<f2"}
+_LARGE_ELEMENTS = 1 << 14
 _MAX_SPARSE_ELEMENTS = 1 << 27  # a few bytes of file may ask for this many in memory
 
 
@@ -61,12 +63,23 @@ class ModelFile:
         self._held: dict[bytes, bytes] = {}  # external data, by its tensor's description
 
     def hold(self) -> None:
-        """Reads all external data now, and lets go of a caller's `ModelProto`."""
+        """Reads all external data now, and lets go of a caller's `ModelProto`.
+
+        Large weights become external too, so that they share their memory with their arrays.
+        """
         if not self._paths:
             self.model = copy.deepcopy(self.model)
         for tensor in filter(uses_external_data, self._all_tensors()):
             with suppress(LookupError, TypeError, ValueError):  # `array` objects, if it is needed
                 self._held[tensor.SerializeToString()] = self._external_data(tensor)
+        for tensor in self.model.graph.initializer:
+            is_inline = tensor.HasField("raw_data") and not uses_external_data(tensor)
+            is_large = math.prod(tensor.dims) >= _LARGE_ELEMENTS
+            if is_inline and is_large and tensor.data_type in _PLAIN_TYPES:
+                data, tensor.data_location = tensor.raw_data, onnx.TensorProto.EXTERNAL
+                tensor.ClearField("raw_data")
+                self._held[tensor.SerializeToString()] = data
+        self.model = copy.deepcopy(self.model)  # a message frees nothing until it goes as a whole
 
     def inputs(self, *, defaulted: bool) -> list[onnx.ValueInfoProto]:
         """The inputs that have an initializer of their name, or those that have none."""
@@ -110,7 +123,9 @@ class ModelFile:
             if min(tensor.dims, default=0) < 0:
                 raise ValueError(f"it has the shape {list(tensor.dims)}")
             if uses_external_data(tensor):
-                data = self._external_data(tensor)
+                data, dtype = self._external_data(tensor), _PLAIN_TYPES.get(tensor.data_type)
+                if dtype:
+                    return np.frombuffer(data, dtype).reshape(tensor.dims)
                 tensor = onnx.TensorProto(
                     name=tensor.name, dims=tensor.dims, data_type=tensor.data_type, raw_data=data
                 )
