@@ -35,7 +35,8 @@ profile_option = click.option(
     type=click.Choice(list(PROFILES)),
     default="m1",
     show_default=True,
-    help="The memory and the host: as in the article, as measured on an M1, or on an A14.",
+    help="The memory and the host: as in the article, as measured on an M1, or on an A14. "
+    "fpga is a small chip that fits an FPGA.",
 )
 placement_option = click.option(
     "--placement",

@@ -11,7 +11,7 @@ from .doc import Doc
 from .logic import named, registered
 from .streams import Relay, Skid, Stage, forward
 
-__all__ = ["Cuts", "buffered", "onward", "stage_for"]
+__all__ = ["Cuts", "buffered", "delayed", "onward", "stage_for"]
 
 
 class Cuts:
@@ -50,6 +50,11 @@ class Cuts:
         settled = age == self._ranks
         self._m.d.sync += age.eq(Mux(steady, age + ~settled, 0))
         return settled
+
+
+def delayed(m: Module, name: str, value: Any, meaning: str, config: Config) -> Signal:
+    """`value` as a named signal, which is a register if the chip has short paths."""
+    return (registered if config.short_paths else named)(m, name, value, meaning)
 
 
 def onward(

@@ -8,7 +8,7 @@ from amaranth.lib.wiring import In, Out, connect, flipped
 
 from .bus.ports import read_port, write_port
 from .config import Config
-from .cuts import Cuts
+from .cuts import Cuts, delayed
 from .dma.kernel import KernelDma
 from .dma.tile_destination import TileDmaDestination
 from .dma.tile_source import TileDmaSource
@@ -18,7 +18,7 @@ from .interface import Cause, DatapathPort, Fault, Phase, blame
 from .l2.beats import resized
 from .l2.memory import L2
 from .l2.results import ResultPath
-from .logic import lowest_set, named, registered, wrap
+from .logic import lowest_set, named, wrap
 from .neural.engine import NeuralEngine
 from .planar.engine import PlanarEngine
 from .schedule.checks import is_chained
@@ -47,8 +47,6 @@ class Datapath(wiring.Component):
         self.neural = NeuralEngine(config)
         self.planar = PlanarEngine(config)
         self.results = ResultPath(config)
-        # The end of a task and its faults come from afar. Both are equally late, and keep order.
-        self._late = registered if config.short_paths else named
         super().__init__(
             {
                 "control": In(DatapathPort),
@@ -99,7 +97,9 @@ class Datapath(wiring.Component):
             planar.task.repeats.eq(
                 is_chained(dispatcher.planar.result) & (dispatcher.first_core != 0)
             ),
-            dispatcher.finished.eq(self._late(m, "finished", done, "the results are in place")),
+            dispatcher.finished.eq(
+                delayed(m, "finished", done, "results are in place", self.config)
+            ),
         ]
         readers = self.kernel_dma.l2, neural.l2, *planar.l2
         writers = *self.source_dma.l2, *self.results.l2
@@ -142,7 +142,7 @@ class Datapath(wiring.Component):
             dma.ahead.eq(dispatcher.loads_ahead),
             dma.tuning.eq(self.control.tuning),
             dma.starved.eq(neural.status.starved | planar.status.starved),
-            dispatcher.loaded.eq(self._late(m, "loaded", dma.done, "the sources are in L2")),
+            dispatcher.loaded.eq(delayed(m, "loaded", dma.done, "sources are in L2", self.config)),
         ]
         for index, load in enumerate(dispatcher.loads):
             m.d.comb += [dma.sweeps[index].eq(load.sweep), dma.sources[index].eq(load.source)]
@@ -223,6 +223,7 @@ class Datapath(wiring.Component):
         owners_first_core = Mux(next_task, 0, Mux(kernels.ahead, next_turn, first_core))
         fault = Signal(Doc(Fault, "of this cycle"))
         m.d.comb += fault.eq(dispatcher.fault)
+        # As late as `finished`, so that a task's fault never arrives after its end.
         m.d["sync" if self.config.short_paths else "comb"] += self.control.fault.eq(fault)
 
         def report(happens: Value, cause: Cause, path: str, task: Value, core: Any = 0) -> None:

@@ -62,7 +62,7 @@ def read_port(port_bytes: int) -> wiring.Signature:
 def write_layout(port_bytes: int) -> data.StructLayout:
     return data.StructLayout(
         {
-            "data": Doc(8 * port_bytes, "one piece of a line, with zeros where `strobe` has them"),
+            "data": Doc(8 * port_bytes, "one piece of a line"),
             "strobe": Doc(port_bytes, "a bit for each byte to write"),
             "address": Doc(DRAM_ADDRESS_BITS, "of the piece's first byte"),
         }
@@ -70,6 +70,7 @@ def write_layout(port_bytes: int) -> data.StructLayout:
 
 
 def write_port(port_bytes: int) -> wiring.Signature:
+    """The writer zeroes the bytes that have no strobe, because the bus shows them as they come."""
     return wiring.Signature(
         {
             "write": Out(stream.Signature(write_layout(port_bytes))),

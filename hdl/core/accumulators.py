@@ -69,11 +69,11 @@ class Accumulators:
         pair_addend: Addend,
     ) -> None:
         """Adds to the `addressed` accumulator and, for a `pair`, to the odd one after it."""
-        first, flags_first = self._sum("accumulator", self.addressed, clear, addend)
-        second, flags_second = self._sum("pair_accumulator", self._odd, pair_clear, pair_addend)
-        even = enable & ~self._is_odd, first, flags_first
-        flags_odd = Mux(pair, flags_second, flags_first)
-        odd = enable & self._is_odd | pair, _either(pair, second, first), flags_odd
+        first, first_flagged = self._sum("accumulator", self.addressed, clear, addend)
+        second, second_flagged = self._sum("pair_accumulator", self._odd, pair_clear, pair_addend)
+        even = enable & ~self._is_odd, first, first_flagged
+        odd_flagged = Mux(pair, second_flagged, first_flagged)
+        odd = enable & self._is_odd | pair, _either(pair, second, first), odd_flagged
         for files, (writes, entry, flagged) in zip(self._files, (even, odd), strict=True):
             for file, value, en in zip(files, entry, (writes, writes & flagged), strict=True):
                 port = file.write_port()
@@ -98,7 +98,7 @@ class Accumulators:
         return entries
 
     def _sum(self, name: str, old: _Entry, clear: Value, addend: Addend) -> tuple[_Entry, Value]:
-        """The new entry, and whether its flags replace the old ones."""
+        """The new entry, and whether its flags are written: at a clear or the first overflow."""
         m, negative = self._m, addend.negative
         before = named(m, f"{name}_before", Mux(clear, 0, old.sum), "the sum so far")
         total = (before + addend.bits + addend.carry)[: len(before)]
@@ -111,6 +111,7 @@ class Accumulators:
         new = _Entry(total, _Flags(Cat(overflows, negative)))
         kept = _either(stuck, old, new).saturated()
         named(m, name, kept, "the new sum, if the step is enabled")
+        # Selectors in place of gates let a simulator skip the old flags of most steps.
         return new, Mux(clear, 1, Mux(overflows, ~old.flags.overflowed, 0))
 
 

@@ -11,6 +11,7 @@ from ..arith.pipeline import Pipeline
 from ..arith.postprocess import INTEGER_KERNEL_SHIFT
 from ..config import Config
 from ..counters import Counter, counts_layout, gather
+from ..cuts import delayed
 from ..doc import Doc
 from ..fp16 import BYTE_BITS, INTEGER_EXPONENT, ONE, Float16, unpack, widen_byte
 from ..logic import named, popcount, registered, total, wrap
@@ -233,7 +234,7 @@ class Core(wiring.Component):
 
     def _count_macs(self, m: Module, coefficients: Any, weights: list[Value]) -> None:
         taps = Mux(coefficients.term == Term.TAP, coefficients.present, 0)
-        early = registered if self.config.short_paths else named
+        early = partial(delayed, config=self.config)
         taps = early(m, "counted_slices", taps, "a bit for each that multiplies by a coefficient")
         nonzero = Cat(weight[:-1].any() for weight in weights)
         nonzero = early(m, "counted_weights", nonzero, "a bit for each that is not zero")
@@ -245,7 +246,7 @@ class Core(wiring.Component):
             _ZERO_MACS.add(m, total([Mux(tap, Mux(w, zeros, pixels), 0) for tap, w in slices]))
 
     def _count_vanished(self, m: Module, step: Step, lanes: Any, l1: L1) -> None:
-        """A lane that holds no output multiplies whatever it is given, and does not count."""
+        """Only the lanes that hold an output count: another's flag means nothing."""
         steps, occupied = [step.enable], l1.vector.occupied
         for stage in range(1, self.config.lane_stages + 1):
             steps.append(registered(m, f"s{stage}_step", steps[-1], "holds a step"))

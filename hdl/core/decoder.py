@@ -1,5 +1,6 @@
 """Walks a core's coefficient stream, and cuts it into runs of up to eight slots."""
 
+from functools import partial
 from typing import Any
 
 from amaranth.hdl import Cat, Module, Mux, Signal, Value
@@ -10,6 +11,7 @@ from amaranth.utils import exact_log2
 from ..arith.lut import TABLE_LAYOUT
 from ..bus.ports import LINE_BITS
 from ..config import LINE_BYTES, Config
+from ..cuts import delayed
 from ..dma.kernel_fetcher import STREAM_LINE_BITS
 from ..doc import Doc
 from ..fp16 import BYTE_BITS, FP16_BITS
@@ -47,7 +49,8 @@ class KernelDecoder(wiring.Component):
 
     Latency: none to `o`. Throughput: eight slots a cycle, summed or skipped. A jump in the stream
     costs one cycle, or two if the piece is not held; a compressed block costs two. With
-    `config.short_paths` it sums four slots, or skips eight, in three cycles.
+    `config.short_paths` it sums four slots, or skips eight, in three cycles. It never takes more
+    than one piece a cycle, which is eight FP16 values on a port of 16 bytes.
     """
 
     def __init__(self, config: Config) -> None:
@@ -180,7 +183,7 @@ class KernelDecoder(wiring.Component):
         setup, block, tag, run = self.setup, self.i.payload, self.i.payload.tag, self.o.payload
         reader, stride = self._reader, self._reader.stride.payload
         # These need no bit of the stream, so they can settle while the reader selects those.
-        early = registered if self.config.short_paths else named
+        early = partial(delayed, config=self.config)
 
         slot = Signal(Doc(COLUMNS, "the run's first, within its term"))
         held_mask = Signal(Doc(MASK_SLOTS, "the rest of the mask byte"))

@@ -9,7 +9,7 @@ from amaranth.utils import exact_log2
 
 from ..bus.ports import LINE_ADDRESS_BITS, LINE_SHIFT, ReadRequest, in_lines
 from ..config import LINE_BYTES, MAX_TILE_IN_FLIGHT, Config
-from ..cuts import Cuts, buffered, stage_for
+from ..cuts import Cuts, buffered, delayed, stage_for
 from ..doc import Doc
 from ..geometry import (
     CHANNEL_BITS,
@@ -24,7 +24,7 @@ from ..geometry import (
 from ..interface import Tuning
 from ..l2.memory import GRANULE_ADDRESS_BITS, GRANULE_SHIFT, in_granules, l2_write_layout
 from ..l2.ring import RingPort
-from ..logic import low_bits, minimum, named, nest, registered, wrap
+from ..logic import low_bits, minimum, named, nest, wrap
 from ..registers import PaddingMode
 from ..streams import Queue, Relay, fires
 from .bursts import longest_burst
@@ -97,8 +97,7 @@ class TileLoader(wiring.Component):
             store.hold.eq(self.hold),
             self.done.eq(store.done),
         ]
-        late = registered if self.config.short_paths else named
-        released = late(m, "released", store.frees_line, "a line has left the FIFO")
+        released = delayed(m, "released", store.frees_line, "a line has left the FIFO", self.config)
         self._ask(m, self._walk(m, self._columns(m)), spans.i, released=released)
         return m
 

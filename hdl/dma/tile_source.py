@@ -63,7 +63,8 @@ class TileDmaSource(wiring.Component):
         failed = Signal(Doc(SOURCES, "a bit for each that met an error"))
         lines_end = []
         for index, (loader, source) in enumerate(zip(loaders, self.sources, strict=True)):
-            m.submodules[f"source{index + 1}"] = ResetInserter(~by_dma(source))(loader)
+            unused = named(m, f"source{index + 1}_unused", ~by_dma(source), "it is not in DRAM")
+            m.submodules[f"source{index + 1}"] = ResetInserter(unused)(loader)
             connect(m, loader.l2, flipped(self.l2[index]))
             connect(m, loader.ring, flipped(self.rings[index]))
             m.d.comb += [

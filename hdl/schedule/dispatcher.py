@@ -123,6 +123,8 @@ class Dispatcher(wiring.Component):
                 m.d.comb += blame(fault, Cause.BROKEN_CHAIN, _RESULT_TYPE, plan.index)
             with m.Else():
                 m.d.comb += admits.eq(1)
+        with m.If(retires_again):  # a fault ends the job, and the pair's second task would be lost
+            m.d.comb += fault.cause.eq(Cause.NONE)
         in_turn = named(m, "in_turn", running & (turns.state == TurnState.RUN), "engines may run")
         started = Signal(Doc(1, "they do"))
         if self.config.short_paths:  # these reach all over the chip

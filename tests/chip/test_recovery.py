@@ -7,6 +7,7 @@ import pytest
 
 from anesim.hdl.config import Config
 from anesim.hdl.interface import Cause
+from anesim.hdl.registers import Placement
 from anesim.sim.device.driver import Driver
 from anesim.sim.errors import JobFault
 from anesim.sim.system.engines import open_engine
@@ -101,6 +102,30 @@ def test_a_fault_is_named_and_the_next_job_runs(
     assert driver.registers.read("TM.Status") == 1
     after = run_correctly(driver)
     assert stall_rate or after == before  # to the cycle
+
+
+def test_both_tasks_of_a_pair_retire_before_the_next_one_is_refused(open_driver):
+    driver = open_driver()
+    program = build_program(X.shape, [Conv(FIRST), Affine(2, 1), Conv(SECOND)])
+    assert program.tasks()[0]["L2.ResultCfg.ResultType"] == Placement.CHAINED
+    with pytest.raises(JobFault, match="ZERO_DIMENSION"):
+        driver.wait(submit(driver, program.patched(2, "Common.Cin.Cin", 0))[0], max_cycles=100_000)
+    assert [driver.registers.read(f"Monitor.{name}") for name in ("TasksDone", "LogCount")] == [
+        2,
+        3,
+    ]
+
+
+@pytest.mark.slow
+def test_a_narrow_chip_with_short_paths_recovers_from_every_fault():
+    config = Config(cores=4, lanes=16, port_bytes=16, short_paths=True, l2_to_kmem=True)
+    with open_engine("native", config) as engine:
+        driver = Driver(engine, config, stall_rate=0.3)
+        for program, *blamed in (case.values for case in FAULTS):
+            with pytest.raises(JobFault) as caught:
+                driver.wait(submit(driver, program)[0], max_cycles=100_000)
+            assert [caught.value.cause, caught.value.task, caught.value.field] == blamed
+            run_correctly(driver)
 
 
 def test_a_reset_at_any_point_of_a_job_recovers(open_driver):
