@@ -72,20 +72,24 @@ class BlockFunction:
 
     def _versions(self, effects: list[Effect]) -> list[str]:
         """Runs the version of a long loop that fits its modes, or else the one that tests them."""
-        c = self.c
+        c, tested = self.c, []
+        c.inlined = set()
 
         def lines(tree: Versions) -> Iterator[str]:
             if isinstance(tree, list):
                 yield from self._version(Block(Phase.EDGE, tree)) if tree else ()
                 yield "break;"
             elif tree:
-                c.inlined = {n for n in walk([tree.bit], lambda n: n.args) if n.op != "const"}
+                tested.append(tree.bit)
                 yield f"if ({c.scalar(tree.bit)}) {{"
                 yield from [*indented(lines(tree.on)), "} else {", *indented(lines(tree.off)), "}"]
 
         chosen = list(lines(versions(self.unit.graph, effects)))
         general = self._version(Block(Phase.EDGE, effects))
-        body = ["{", *indented(chosen), "}", "{", *indented(general), "}"]
+        c.splats.clear()
+        nodes = [node for node in walk(tested, lambda node: node.args) if node.op != "const"]
+        tests = [line for n in nodes for line in (self._declaration(n), *self._compute(n))]
+        body = [*tests, "{", *indented(chosen), "}", "{", *indented(general), "}"]
         return ["do {", *indented(body), "} while (0);"]
 
     def _version(self, block: Block) -> list[str]:
@@ -185,7 +189,7 @@ class BlockFunction:
             elif isinstance(step, Move):
                 target = f"&{c.location(step.words[0], step.row)}"
                 operands = f"({target}, {c.scalar(step.source)}, {len(step.words)})"
-                if self._surely_changes(step):
+                if self._wakes_anyway(step):
                     yield f"copy_words{operands};{self.flags.wake(step.words)}"
                 else:
                     yield f"if (move{operands}) {{{self.flags.wake(step.words)} }}"
@@ -242,9 +246,10 @@ class BlockFunction:
             key = str([bit.id for bit, _ in write.guard]) if _is_reset(write) else wake
             changed, words = self._together.setdefault(key, (f"differs{len(self._together)}", []))
             words.append(write.word)
-            if self._surely_changes(write):
+            if self._wakes_anyway(write):
                 return f"{word} = {merged(word)}; {changed} = 1;"
-            if write.word.child and self._stored.setdefault((value, wake), word) != word:
+            is_input = write.word.child and not write.guard
+            if is_input and self._stored.setdefault((value, wake), word) != word:
                 return f"{word} = {value};"  # an input that always equals an earlier one
             return f"{{ u64 new = {merged(word)}; {changed} |= {word} ^ new; {word} = new; }}"
         changes = f"RARELY({word} != ({merged(word)}))"
@@ -253,7 +258,7 @@ class BlockFunction:
             return f"{logged} if ({changes}) {{{wake} }}"
         return f"if ({changes}) {{ {logged}{wake} }}"
 
-    def _surely_changes(self, effect: Write | Move) -> bool:
+    def _wakes_anyway(self, effect: Write | Move) -> bool:
         """Whether to wake its readers without comparing the old value with the new."""
         is_enabled, reads = len(effect.guard) > effect.resets, self.block.reads
         if effect.row:

@@ -37,6 +37,7 @@ def with_moves(graph: Graph, plain: list[Effect], deferred: set[Word]) -> list[E
                 group=first.group,
                 guard=first.guard,
                 resets=first.resets,
+                across=first.across,
                 words=words,
                 row=first.row,
                 source=source,

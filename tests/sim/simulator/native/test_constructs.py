@@ -1,5 +1,7 @@
 """Assertions, refusals, wide words and the C compiler's faults, each on a design of its own."""
 
+from functools import partial
+
 import pytest
 from amaranth.hdl import (
     Assert,
@@ -255,3 +257,71 @@ def test_narrow_vectors_keep_a_wide_output_and_take_a_deposit_of_one_bit():
             engine.deposit("copies.copy2.flag", flag)
             engine.step()
             assert engine.get("y") == 0xABCDEF << 16 | low
+
+
+class AnyBit(wiring.Component):
+    x: In(512)
+    y: Out(1)
+
+    def elaborate(self, platform):
+        m = Module()
+        m.d.sync += self.y.eq(self.x.any())
+        return m
+
+
+def test_a_copy_wakes_when_a_wide_input_falls_back_to_its_default():
+    def body(m, a, y):
+        m.submodules.copies = copies = Replicated(AnyBit, 2, name="copy", shared=["x"])
+        with m.If(a[-1]):
+            m.d.comb += copies.x.eq(a[:-1])
+        m.d.comb += y.eq(copies.y[0])
+
+    with open_engine("native", design(body, a=513, y=1)) as engine:
+        for enable in 1, 1, 1, 0, 0, 1:
+            engine.set("a", enable << 512 | 1 << 100)
+            engine.step()
+            assert engine.get("y") == enable
+
+
+def many_counters(counts):
+    """64 copies, which add their own input whenever `counts(m, shared input)` holds."""
+
+    class Counter(wiring.Component):
+        modes: In(512)
+        x: In(8)
+        y: Out(8)
+
+        def elaborate(self, platform):
+            m = Module()
+            with m.If(counts(m, self.modes)):
+                m.d.sync += self.y.eq(self.y + self.x)
+            return m
+
+    def body(m, a, y):
+        m.submodules.copies = copies = Replicated(Counter, 64, name="copy", shared=["modes"])
+        m.d.comb += [copies.modes.eq(a), copies.x.eq(a[-8:].replicate(64)), y.eq(copies.y[3])]
+
+    return design(body, a=512)
+
+
+def test_a_mode_of_a_long_loop_may_be_selected_from_a_wide_value():
+    def counts(m, modes):
+        return modes.word_select(modes[:2], 128)[72] | modes.bit_select(modes[2:11], 1)
+
+    with open_engine("native", many_counters(counts)) as engine:
+        for selectors, total in (1, 1), (2, 1), (200 << 2, 2), (201 << 2, 2):
+            engine.set("a", 1 << 504 | 1 << 200 | selectors)
+            engine.step()
+            assert engine.get("y") == total
+
+
+def test_the_logic_of_a_mode_is_spelt_out_once():
+    def checksum_is_zero(steps, m, modes):
+        value = modes[:16]
+        for _ in range(steps):
+            value, before = Signal(16), value
+            m.d.comb += value.eq(Mux(before[0], before >> 1 ^ 0xA001, before >> 1))
+        return value == 0
+
+    short, long = (translate(many_counters(partial(checksum_is_zero, n))()) for n in (4, 10))
+    assert len(long.source) < 1.2 * len(short.source)

@@ -35,6 +35,10 @@ WATCH = ["*"]
 NARROW = (1, 1, 1, 2, 3, 5, 8, 11, 15)
 WORDS = (*NARROW, 16, 17, 31, 32, 33)
 WIDE = (0, *WORDS, 63, 64, 65, 100, 128, 129, 200)
+SPECIAL = {
+    1032: {"depth": 1, "size": 12, "widths": NARROW},  # a block of vectors starts with a move
+    1039: {"depth": 1, "size": 12, "widths": (1, 8, 512, 520, 640)},  # writes that are split
+}
 
 BINARY = [operator.add, operator.sub, operator.mul, operator.and_, operator.or_, operator.xor]
 BINARY += [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
@@ -242,6 +246,8 @@ def stimulus(probes, seed):
 
 
 def design(seed):
+    if seed in SPECIAL:
+        return partial(RandomDesign, seed, **SPECIAL[seed])
     if seed >= NESTED:
         return partial(NestedDesign, seed, widths=(NARROW, WORDS)[seed % 2], size=16)
     return partial(RandomDesign, seed, depth=(1, 0, 1, 2)[seed % 4], size=16)
@@ -268,7 +274,8 @@ def assert_agrees(cycles, seed):
 
 
 @pytest.mark.parametrize(
-    "seed", [*range(4), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, SEEDS))]
+    "seed",
+    [*range(4), *(pytest.param(n, marks=pytest.mark.slow) for n in (*range(4, SEEDS), *SPECIAL))],
 )
 def test_every_signal_agrees_with_amaranth(seed):
     cycles = history(NativeEngine, seed)
