@@ -138,10 +138,8 @@ class Driver:
                 continue
             is_hung = False
             if engine.cycle - looked >= _WATCH_CYCLES:
-                is_hung, looked = (
-                    self.registers.read("Monitor.Stalled") > _HUNG_CYCLES,
-                    engine.cycle,
-                )
+                is_hung = self.registers.read("Monitor.Stalled") > _HUNG_CYCLES
+                looked = engine.cycle
             if left <= _POLL_CYCLES or is_hung:
                 done = self.registers.read("Monitor.TasksDone")
                 self.reset()
@@ -288,5 +286,4 @@ class Driver:
             raise InputError(f"{size} bytes at {address:#x} lie outside the window on {name}")
         skipped = address % 4
         words = window[address - skipped : address + size : 4]
-        lines = (self.registers.read_words(words[at : at + 16]) for at in range(0, len(words), 16))
-        return b"".join(np.array(line, "<u4").tobytes() for line in lines)[skipped:][:size]
+        return np.array(self.registers.read_words(words), "<u4").tobytes()[skipped:][:size]

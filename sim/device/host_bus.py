@@ -1,6 +1,8 @@
 """Register access from Python: a blocking AXI4-Lite manager on an engine's `s_axil` port."""
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import zip_longest
 
 from ...hdl.bus.axi import HOST_ADDRESS_BITS, Response
 from ...hdl.errors import InputError
@@ -12,6 +14,7 @@ from ..simulator.engines.base import Engine
 __all__ = ["AccessError", "HostBus", "pack", "unpack"]
 
 _WORD_MASK = (1 << WORD_BITS) - 1
+_LONGEST_RUN = 64  # words; a checkpoint keeps their answer as one decimal number
 _PATIENCE = 100_000  # cycles; a debug read waits for a gap in the datapath's own reads
 
 
@@ -50,28 +53,37 @@ class HostBus:
         self._await("awready", address)  # the chip takes address and data together
         self.engine.step()
         self._set(awvalid=0, wvalid=0)
-        self._check("b", address)
+        if error := self._refusal("b", address):
+            raise error
 
     def read(self, register: str | int, *, queue: int = 0) -> int:
         return self.read_words([_address(register, queue)])[0]
 
     def read_words(self, addresses: Sequence[int]) -> list[int]:
         """Asks for each word in the cycle that answers the one before it."""
-        words = self.engine.exchange(f"read {list(addresses)}", lambda: self._read(addresses))
-        return [words >> WORD_BITS * index & _WORD_MASK for index in range(len(addresses))]
+        checked, words = [_address(address, 0) for address in addresses], []
+        for at in range(0, len(checked), _LONGEST_RUN):
+            run = checked[at : at + _LONGEST_RUN]
+            joined = self.engine.exchange(f"read {run}", partial(self._read, run))
+            words += [joined >> WORD_BITS * index & _WORD_MASK for index in range(len(run))]
+        return words
 
     def _read(self, addresses: Sequence[int]) -> int:
-        engine, words = self.engine, 0
-        for index, address in enumerate(addresses):
-            engine.set("s_axil.araddr", address)
-            if not index:  # the chip is always ready again when it answers
-                self._set(arvalid=1)
-                self._await("arready", address)
+        """A request cannot be withdrawn, so an error is raised only after the last answer."""
+        engine, words, error = self.engine, 0, None
+        self._set(araddr=addresses[0], arvalid=1)
+        self._await("arready", addresses[0])  # it is ready again whenever it answers
+        for index, (address, following) in enumerate(zip_longest(addresses, addresses[1:])):
             engine.step()
-            if index == len(addresses) - 1:
-                self._set(arvalid=0)
-            self._check("r", address)
+            if following is None:
+                engine.set("s_axil.arvalid", 0)
+            else:
+                engine.set("s_axil.araddr", following)
+            refusal = self._refusal("r", address)
+            error = error or refusal
             words |= engine.get("s_axil.rdata") << WORD_BITS * index
+        if error:
+            raise error
         return words
 
     def _set(self, **ports: int) -> None:
@@ -82,12 +94,12 @@ class HostBus:
         if not self.engine.run_until(f"s_axil.{name}", budget=_PATIENCE):
             raise AccessError(f"no {name} for register {address:#x} in {_PATIENCE} cycles")
 
-    def _check(self, channel: str, address: int) -> None:
+    def _refusal(self, channel: str, address: int) -> AccessError | None:
         """Waits for a response. Its handshake is the first cycle of whatever comes next."""
         self._await(f"{channel}valid", address)
         if response := self.engine.get(f"s_axil.{channel}resp"):
-            self._set(arvalid=0)
-            raise AccessError(f"register {address:#x} answered {Response(response).name}")
+            return AccessError(f"register {address:#x} answered {Response(response).name}")
+        return None
 
 
 def _address(register: str | int, queue: int) -> int:

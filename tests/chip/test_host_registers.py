@@ -1,11 +1,13 @@
 """The registers and the refusals that the driver never meets, through the whole chip's port."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
 from anesim.hdl import Config
 from anesim.hdl.interface import Cause
-from anesim.hdl.registers.host import LOG_WINDOW
+from anesim.hdl.registers.host import L2_WINDOW, LOG_WINDOW
 from anesim.sim import Driver, JobFault
 from anesim.sim.device.host_bus import AccessError, pack, unpack
 from anesim.testbench import open_engine
@@ -52,6 +54,28 @@ def test_what_is_refused_or_absent_changes_nothing(driver):
         registers.read(0x100)
     assert registers.read("Tuning.BurstLines") == Config().burst_lines
     assert registers.read(LOG_WINDOW.start) == 0  # no task has filled that entry
+
+
+def test_a_run_of_reads_holds_each_request_until_it_is_taken(driver):
+    engine, step, taken, waiting = driver.engine, driver.engine.step, [], []
+
+    def watch():
+        address, valid, ready = (engine.get(f"s_axil.ar{n}") for n in ("addr", "valid", "ready"))
+        assert not waiting or (valid, address) == (1, waiting.pop())
+        (taken if ready else waiting).extend([address] * valid)
+        step()
+
+    def run_until(name, budget):
+        while not engine.get(name):
+            watch()
+        return True
+
+    driver.registers.engine = Mock(wraps=engine, step=watch, run_until=run_until)
+    addresses = [L2_WINDOW[0], 0x100, L2_WINDOW[4], L2_WINDOW[8]]
+    with pytest.raises(AccessError, match="0x100 answered DECERR"):
+        driver.registers.read_words(addresses)
+    assert driver.registers.read("Tuning.BurstLines") == Config().burst_lines
+    assert taken[:-1] == addresses
 
 
 def test_a_job_of_no_descriptors_leaves_its_fault_in_the_registers(driver):
