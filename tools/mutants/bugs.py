@@ -44,7 +44,7 @@ BUGS = (
     Bug("the overflow flag is not sticky", "core/accumulators.py",
         "Mux(overflows, ~old.flags.overflowed, 0)", "1", _LANE),
     Bug("clearing leaves the overflow flag", "core/accumulators.py",
-        "old.flags.overflowed & ~clear", "old.flags.overflowed", _LANE),
+        "Mux(clear, 1, Mux(", "Mux(0, 1, Mux(", _LANE),
     Bug("a product of -32768 overflows", "core/lane.py",
         "- 1 + s.negative)", "- 1 + 0 * s.negative)", _LANE),
     Bug("subnormals have exponent 0", "fp16.py",
