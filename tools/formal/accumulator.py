@@ -3,8 +3,9 @@
 The lane's read port watches one accumulator, which the solver chooses from both banks.
 
 At any width, a step adds its term exactly, or saturates towards the term's sign and sets the flag.
-This assumes that the index exists and is even for a pair, that the step is not a maximum, and that
-the lane has one stage. The rounded product is taken as the lane computes it.
+A lane that sits out a sliced step holds still. This assumes that the index exists, that a pair is
+even and not sliced, that the step is not a maximum, and that the lane has one stage. The rounded
+product is taken as the lane computes it.
 """
 
 from amaranth.hdl import Const, Mux
@@ -30,11 +31,12 @@ def build(h: Harness, config: Config = _M1) -> None:
     h.assume(step.index < config.accumulators)
     h.assume(~step.maximum)
     h.assume(~(step.pair & step.index[0]))  # a pair is an even accumulator and the next
+    h.assume(~(step.pair & step.sliced))
 
     def earlier(value):  # a step shows on the read port two cycles later
         return h.past(h.past(value))
 
-    steps = step.enable & (step.bank == bank)
+    steps = step.enable & (step.bank == bank) & (lane.occupied | ~step.sliced)
     first, second = steps & (step.index == watched), steps & step.pair & (step.index + 1 == watched)
     stepped = earlier(first | second)
     cleared = earlier(first & (step.clear | step.bypass) | second & step.pair_clear)

@@ -60,6 +60,7 @@ async def send_pass(bench, x, openers=(), seek=Seek.NEXT_GROUP):
     terms += [(Term.TAP, row) for row in x]
     await Source(bench, bench.dut.operand).send_all(
         {f"vector.elements.{lane}": value for lane, value in enumerate(row)}
+        | {"vector.occupied": (1 << CONFIG.lanes) - 1}
         | {"tag.term": term, "tag.seek": seek, "tag.closes": index == len(terms) - 1}
         for index, (term, row) in enumerate(terms)
     )

@@ -25,8 +25,8 @@ BUGS = {
     "flag_not_sticky": (
         "accumulator",
         Accumulators._sum,
-        "Mux(stuck, old.flags,",
-        "Mux(0, old.flags,",
+        "Mux(overflows, ~old.flags.overflowed, 0)",
+        "1",
     ),
     "ready_ignored": ("axi", BusMaster._write, "m.If(axi.wready)", "m.If(axi.wvalid)"),
     "page_ignored": ("axi", longest_burst, "minimum(longest, to_page_end)", "longest"),
