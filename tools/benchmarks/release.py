@@ -1,12 +1,16 @@
-"""This tree against the last release, in wall time. Each benchmark yields the rows of a table."""
+"""This tree against the last release, in wall time. Each benchmark yields the rows of a table.
+
+A shared machine's speed drifts, so the versions take turns and each keeps its fastest round.
+"""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .measure import measure
+from .measure import Measured, measure
 from .networks import save_resnet
+from .timed import Timed
 from .versions import RELEASE, Version
 from .workloads import WORKLOADS
 
@@ -15,6 +19,7 @@ __all__ = ["builds", "release"]
 _LANE = "hdl/core/lane.py"
 _EDIT = "vanished.eq(Mux(", "vanished.eq(~Mux("  # one line of logic, in both versions
 _SMALLEST = "convolution", "rows=1"
+_ROUNDS = 3
 
 
 @contextmanager
@@ -35,7 +40,8 @@ def release() -> Iterator[list[str]]:
             ("ResNet-18", resnet),
             ("A token of SmolLM2", "token"),
         ):
-            old, new = runs = [version.timed(*arguments) for version in versions]
+            rounds = [[version.timed(*arguments) for version in versions] for _ in range(_ROUNDS)]
+            old, new = runs = [min(each) for each in zip(*rounds, strict=True)]
             cells = (f"{r.cycles:,} cycles, {r.seconds:.2f} s, {mb:.0f} MB" for r, _, mb in runs)
             speed, memory = old.result.seconds / new.result.seconds, new.megabytes / old.megabytes
             yield [title, *cells, f"{speed:.2f}", f"{memory:.2f}"]
@@ -44,20 +50,24 @@ def release() -> Iterator[list[str]]:
 def builds() -> Iterator[list[str]]:
     """From the start of Python to the end of a one-row convolution, with a cache that was empty."""
     yield ["On `native`", RELEASE, "This tree", "Share of the time"]
+    rounds = [dict(_waits()) for _ in range(_ROUNDS)]
+    for title in rounds[0]:
+        by_version = zip(*(each[title] for each in rounds), strict=True)
+        old, new = runs = [min(each, key=lambda run: run.seconds) for each in by_version]
+        cells = (f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)
+        yield [title, *cells, f"{new.seconds / old.seconds:.2f}"]
+
+
+def _waits() -> Iterator[tuple[str, list[Measured[Timed]]]]:
     with _both() as versions:
 
-        def row(title: str) -> list[str]:
-            old, new = runs = [
-                version.timed(*_SMALLEST, ANESIM_CACHE=str(version.folder / "cache"))
-                for version in versions
-            ]
-            cells = (f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)
-            return [title, *cells, f"{new.seconds / old.seconds:.2f}"]
+        def runs() -> list[Measured[Timed]]:
+            return [v.timed(*_SMALLEST, ANESIM_CACHE=str(v.folder / "cache")) for v in versions]
 
-        yield row("The first build")
-        yield row("From the cache")
+        yield "The first build", runs()
+        yield "From the cache", runs()
         for lane in (version.package / _LANE for version in versions):
             before, line, after = lane.read_text().partition(_EDIT[0])
             assert line, f"{_LANE} has lost the line that the benchmark edits"
             lane.write_text(before + _EDIT[1] + after)
-        yield row("After an edit to the lane")
+        yield "After an edit to the lane", runs()
