@@ -10,6 +10,7 @@ from amaranth.lib import wiring
 from ..design.catalogue import Catalogue
 from ..design.clocking import no_collection
 from ..design.signals import Selection, select
+from .emit import Code
 from .parts import Elaborated, Remembered, Workshop
 
 __all__ = ["Translation", "translate"]
@@ -27,7 +28,7 @@ def translate(
     remembered: Remembered = lambda key, make: make(),
     compile_soon: Callable[[str], object] = lambda source: None,
 ) -> "Translation":
-    """`compile_soon` gets each of the result's `files` as early as it is known."""
+    """`compile_soon` gets each of the result's `files` that is new, as early as it is known."""
     return Translation(component, remembered, compile_soon)
 
 
@@ -35,12 +36,12 @@ class Translation:
     def __init__(
         self, component: wiring.Component, remembered: Remembered, ready: Callable[[str], object]
     ) -> None:
-        def finished(unit: Elaborated) -> None:
-            for source in sorted(_files(unit), key=len, reverse=True):
+        def coded(unit: Elaborated, code: Code) -> None:
+            for source in sorted(_files(unit, code), key=len, reverse=True):
                 ready(source)
 
         self._component = component
-        self._top = Elaborated(component, Workshop(remembered, finished))
+        self._top = Elaborated(component, Workshop(remembered, coded))
         self._units = self._top.family()
 
     @property
@@ -51,12 +52,12 @@ class Translation:
     @property
     def files(self) -> list[str]:
         """The C of the larger units' blocks."""
-        return [source for unit in self._units for source in _files(unit)]
+        return [source for unit in self._units for source in _files(unit, unit.part.code)]
 
     @property
     def glue(self) -> str:
         """The C that `files` leave out."""
-        return self._joined([unit for unit in self._units if _is_small(unit)])
+        return self._joined([unit for unit in self._units if _is_small(unit, unit.part.code)])
 
     @property
     def ports(self) -> Selection:
@@ -103,15 +104,14 @@ def _prelude() -> list[str]:
     return [(_HERE / name).read_text() for name in ("prelude.h", "vectors.h")]
 
 
-def _is_small(unit: Elaborated) -> bool:
-    return sum(map(len, unit.part.code.blocks)) < (_SMALLEST_FILE if unit.parent else _USUAL_FILE)
+def _is_small(unit: Elaborated, code: Code) -> bool:
+    return sum(map(len, code.blocks)) < (_SMALLEST_FILE if unit.parent else _USUAL_FILE)
 
 
-def _files(unit: Elaborated) -> Iterator[str]:
-    code, size = unit.part.code, 0
-    faces = [each.part.code.face for each in (unit, *unit.children.values())]
+def _files(unit: Elaborated, code: Code) -> Iterator[str]:
+    faces, size = [code.face, *(child.part.code.face for child in unit.children.values())], 0
     files: dict[int, list[str]] = {}
-    for block in () if _is_small(unit) else code.blocks:
+    for block in () if _is_small(unit, code) else code.blocks:
         files.setdefault(size // _USUAL_FILE, []).append(block)
         size += len(block)
     return ("\n".join([*_prelude(), *faces, code.body, *blocks]) for blocks in files.values())

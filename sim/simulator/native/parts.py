@@ -42,7 +42,7 @@ class Part(NamedTuple):
 
 class Workshop(NamedTuple):
     remembered: Remembered
-    finished: Callable[["Elaborated"], None]
+    coded: Callable[["Elaborated", Code], None]
 
 
 class Elaborated:
@@ -71,7 +71,6 @@ class Elaborated:
         self.through, part = json.loads(workshop.remembered(self._key(), self._translated))
         if not self.through:  # which is an output that an input reaches in the same cycle
             self.part = Part.restored(*part)
-            workshop.finished(self)
 
     def replicate(self, array: Replicated) -> Module:
         child = Elaborated(array.factory(), self._workshop, array, self)
@@ -115,6 +114,7 @@ class Elaborated:
         unit = lower(definition, faces, self._array, self.name, self._parents)
         source = UnitSource(unit, self.parent.name if self.parent else None)
         layout, code = source.layout, source.code()
+        self._workshop.coded(self, code)
         description = json.dumps(describe(unit, layout), separators=(",", ":"))
         sizes = layout.face_words, layout.body_words, layout.faces
         return json.dumps([None, Part(source.face(), code, *sizes, description)])

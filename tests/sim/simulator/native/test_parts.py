@@ -114,7 +114,7 @@ def test_an_edit_to_one_unit_translates_that_unit_alone(edit, units):
 
 def test_an_edit_to_the_lane_compiles_the_lane_and_the_glue(monkeypatch, tmp_path):
     monkeypatch.setenv("ANESIM_CACHE", str(tmp_path))
-    monkeypatch.setattr("anesim.sim.simulator.native._is_small", lambda unit: False)
+    monkeypatch.setattr("anesim.sim.simulator.native._is_small", lambda unit, code: False)
     for edit, objects in ({}, 4), ({"step": 2, "spare": 40}, 6):
         results = []
         for name in "native", "amaranth":
