@@ -128,8 +128,8 @@ class UnitSource:
     def _run(self, phase: Phase) -> Iterator[str]:
         """Calls the blocks of a phase that are awake, which then sleep until they are woken.
 
-        A wire wakes the wires behind it, which all come later, in the same cycle. Any other block
-        wakes those of its own phase for the next.
+        A wire wakes the wires behind it, which all come later, in the same cycle. So their flags
+        can be cleared together. Any other block wakes those of its own phase for the next cycle.
         """
         blocks = [block for block in self.blocks if block.phase is phase]
         words = {at: list(each) for at, each in groupby(blocks, lambda b: self.flags.of[b].word)}
@@ -139,6 +139,7 @@ class UnitSource:
         for at, members in words.items():
             awake = f"f->awake[{at} + g]" if phase is Phase.WIRE else f"awake{at}"
             lines += self._dispatch(awake, members)
+            lines += [f"{awake} = 0;"] * (phase is Phase.WIRE)
         if writes := sum(w in b.deferred for b in blocks for e in b.effects for w in e.writes):
             log = f"struct update first[{1 + writes * span(self.unit)}], *log = first + 1;"
             lines = [log, "first->word = NULL;", *lines, "commit(first, log);"]
@@ -168,8 +169,6 @@ class UnitSource:
                 bit, names = self.flags.of[block].bit, self._parameters(block)
                 arguments = ", ".join(each.split()[-1].lstrip("*") for each in names)
                 call = f"{'log = ' * bool(block.deferred)}{self.names[block]}({arguments});"
-                if block.phase is Phase.WIRE:
-                    call = f"{awake} &= ~{number(ones(size) << bit)}; {call}"
                 alone = f"element8(&{awake}, {bit // _BYTE}) & {1 << bit % _BYTE}"
                 group = f"(todo = element{size}(&{awake}, {bit // size}))"
                 tests.append(f"if ({group if size > 1 else alone}) {{ {call} }}")

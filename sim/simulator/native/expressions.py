@@ -29,7 +29,7 @@ def number(value: int) -> str:
 
 
 def is_mask(width: int) -> bool:
-    """A varying bit is a mask, in whatever form the target's comparisons produce."""
+    """A varying bit is a mask: all ones or all zeros in each element, as comparisons give it."""
     return width == 1
 
 
@@ -82,8 +82,7 @@ class Expressions:
 
     def access(self, word: Word, row: Node | None) -> str:
         """What follows `load` or `store` in the call that moves a vector of copies' values."""
-        form: str | int = "mask" if word.array.holds_masks else self.unit.pitch(word.array)
-        form = form if word.half is None else ("low", "high")[word.half]
+        form = self.unit.pitch(word.array) if word.half is None else ("low", "high")[word.half]
         return f"{self.bits}_{form}({self.location(word, row)}, i"
 
     def load(self, word: Word, row: Node | None = None) -> str:
@@ -124,9 +123,7 @@ class Expressions:
 
     def _bit(self, vector: str, place: int) -> str:
         """The mask of the copies in which one bit of a value is set."""
-        if place == self.bits - 1:
-            return f"negative{self.bits}({vector})"
-        return f"has{self.bits}({vector}, {self._constant(1 << place)})"
+        return f"negative{self.bits}(({vector}) << {self.bits - 1 - place})"
 
     def _constant(self, value: int) -> str:
         value &= ones(self.bits)
@@ -171,7 +168,7 @@ class Expressions:
                 return f"~{self.mask(first)}"
             case "fill":
                 if node.width == bits:
-                    return f"filled{bits}({self.mask(first)})"
+                    return self.mask(first)
                 return self.where(self.mask(first), ones(node.width))
             case "mux":
                 return self._mux(node)
@@ -188,7 +185,7 @@ class Expressions:
             case "sub" if top := self._signed_top(node):
                 return f"(v{bits})((s{bits}){self.value(top.args[0])} >> {top.detail})"
             case "add" if node.args[1].varying and is_mask(node.args[1].width):
-                text = f"{self.value(first)} - filled{bits}({self.mask(node.args[1])})"
+                text = f"{self.value(first)} - {self.mask(node.args[1])}"
                 text = self._truncated(node, text) if node.detail else text
             case "slice":
                 text = self._slice(node, self.value(first))
@@ -199,7 +196,7 @@ class Expressions:
                 text = self._infix(node, [self.value(first), str(node.args[1].detail)])
             case "div":
                 a, b = map(self.value, node.args)
-                text = f"{a} / ({b} - filled{bits}(~nonzero{bits}({b})))"
+                text = f"{a} / ({b} - ~nonzero{bits}({b}))"
             case "shl" | "shr" if bits == HALF:
                 text = f"{node.op}{bits}({', '.join(map(self.value, node.args))})"
                 text = self._truncated(node, text) if node.detail else text

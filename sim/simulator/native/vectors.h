@@ -1,7 +1,7 @@
 /* Vectors of 16-bit, 32-bit and 64-bit elements (v16, v32, v64), as wide as the target's own but of
  * at most GROUP elements, and masks with a truth value for each element (m16, m32, m64). `&`, `|`,
  * `^` and `~` work on both. */
-#if defined(__AVX512BW__) && defined(__AVX512DQ__)
+#if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
 #define VECTOR_BYTES 32
@@ -35,7 +35,8 @@ typedef VECTOR(u32 pairs, sizeof(v16)) __attribute__((aligned(1), may_alias)); /
         v##bits vector;                                                                            \
     } name = {{[0 ... ELEMENTS##bits - 1] = value}}
 
-/* A mask as a vector, with all ones or all zeros in each element. */
+/* A mask is a vector, with all ones or all zeros in each element. AVX-512's registers for masks are
+ * slower, because gcc keeps moving their bits to the general registers and back. */
 #ifdef __AVX2__
 typedef VECTOR(short half_shorts, 16);
 typedef VECTOR(char s8, 32);
@@ -47,10 +48,22 @@ typedef VECTOR(double f64, 32);
     __builtin_ia32_pmovmskb128(__builtin_ia32_packsswb128(                                         \
         (half_shorts)__builtin_ia32_extract128i256((quads)mask, 0),                                \
         (half_shorts)__builtin_ia32_extract128i256((quads)mask, 1)))
+#define ANY(bits, mask) ANY##bits(mask)
+#define SOME(bits, a) SOME##bits(a)
+#define ANY16(mask) __builtin_ia32_pmovmskb256((s8)mask)
+#define ANY32 SIGNS32
+#define ANY64 SIGNS64
+#define SOME16(a) !__builtin_ia32_ptestz256((quads)a, (quads)a)
+#define SOME64 SOME32
+#if VECTOR_BYTES == 64
+#define SIGNS32(mask) __builtin_ia32_cvtd2mask512((s32)mask)
+#define SIGNS64(mask) __builtin_ia32_cvtq2mask512((s64)mask)
+#define SOME32(a) __builtin_ia32_ucmpd512_mask((s32)a, (s32){0}, 4 /* not equal */, -1)
+#else
 #define SIGNS32(mask) __builtin_ia32_movmskps256((f32)mask)
 #define SIGNS64(mask) __builtin_ia32_movmskpd256((f64)mask)
-#define ANY(bits, mask) __builtin_ia32_pmovmskb256((s8)mask)
-#define SOME(bits, a) !__builtin_ia32_ptestz256((quads)a, (quads)a)
+#define SOME32 SOME16
+#endif
 #else
 #define SIGNS(bits, mask)                                                                          \
     ({                                                                                             \
@@ -62,7 +75,13 @@ typedef VECTOR(double f64, 32);
 #define ANY(bits, mask) SOME(bits, mask)
 #define SOME(bits, a) (((v64)a)[0] | ((v64)a)[1])
 #endif
-#if VECTOR_BYTES == 32 && !defined(__clang__) /* gcc puts a comparison before the builtin */
+#if VECTOR_BYTES == 64 && !defined(__clang__) /* gcc takes three operations */
+#define BLEND(mask, a, b)                                                                          \
+    ({                                                                                             \
+        __asm__("vpternlogd $0xca, %2, %1, %0" : "+v"(mask) : "v"(a), "vm"(b));                    \
+        mask;                                                                                      \
+    })
+#elif VECTOR_BYTES == 32 && !defined(__clang__) /* gcc puts a comparison before the builtin */
 #define BLEND(mask, a, b)                                                                          \
     ({                                                                                             \
         __asm__("vpblendvb %3, %2, %1, %0" : "=x"(a) : "x"(b), "xm"(a), "x"(mask));                \
@@ -71,7 +90,7 @@ typedef VECTOR(double f64, 32);
 #else
 #define BLEND(mask, a, b) (mask & a | ~mask & b)
 #endif
-#define VECTOR_MASKS(bits)                                                                         \
+#define MASKS(bits)                                                                                \
     typedef v##bits m##bits;                                                                       \
     INLINE v##bits weights##bits(void) {                                                           \
         static const union {                                                                       \
@@ -81,18 +100,15 @@ typedef VECTOR(double f64, 32);
                       256, 512, 1024, 2048, 4096, 8192, 16384, 32768}};                            \
         return weights.vector;                                                                     \
     }                                                                                              \
-    INLINE m##bits has##bits(v##bits a, v##bits bit) { return (m##bits)((a & bit) == bit); }       \
     INLINE m##bits from_bits##bits(u64 set) {                                                      \
-        return has##bits(splat##bits(set), weights##bits());                                       \
+        return (m##bits)((splat##bits(set) & weights##bits()) == weights##bits());                 \
     }                                                                                              \
     INLINE u64 to_bits##bits(m##bits mask) { return SIGNS(bits, mask); }                           \
-    INLINE m##bits from_filled##bits(v##bits a) { return a; }                                      \
-    INLINE v##bits filled##bits(m##bits mask) { return mask; }                                     \
     INLINE m##bits mask##bits(u64 bit) { return splat##bits(-bit); }                               \
     INLINE int any##bits(m##bits mask) { return ANY(bits, mask) != 0; }                            \
     INLINE int some##bits(v##bits a) { return SOME(bits, a) != 0; }                                \
     INLINE m##bits nonzero##bits(v##bits a) { return (m##bits)(a != 0); }                          \
-    INLINE m##bits negative##bits(v##bits a) { return (m##bits)((s##bits)a < 0); }                 \
+    INLINE m##bits negative##bits(v##bits a) { return (m##bits)((s##bits)a >> (bits - 1)); }       \
     INLINE m##bits equal##bits(v##bits a, v##bits b) { return (m##bits)(a == b); }                 \
     INLINE m##bits less##bits(v##bits a, v##bits b) { return (m##bits)(a < b); }                   \
     INLINE m##bits less_small##bits(v##bits a, v##bits b) { /* x86 only compares with signs */     \
@@ -101,63 +117,19 @@ typedef VECTOR(double f64, 32);
     INLINE v##bits blend##bits(m##bits mask, v##bits a, v##bits b) { return BLEND(mask, a, b); }   \
     INLINE v##bits keep##bits(m##bits mask, v##bits a) { return mask & a; }
 
-VECTOR_MASKS(16)
+MASKS(16)
+MASKS(32)
+MASKS(64)
 
-#if VECTOR_BYTES == 64
-
-/* AVX-512 has registers for masks, with a bit for each element. <immintrin.h> is slow to read. */
-typedef u16 m32;
-typedef u8 m64;
-#ifdef __clang__
-#define SELECT(bits, size, mask, a, b) __builtin_ia32_select##size##_512(mask, a, b)
-#define TEST(size, a, b) __builtin_ia32_ucmp##size##512_mask(a & b, a ^ a, 4, -1)
-#else
-#define SELECT(bits, size, mask, a, b) __builtin_ia32_movdqa##bits##_512_mask(a, b, mask)
-#define TEST(size, a, b) __builtin_ia32_ptestm##size##512(a, b, -1)
+#if VECTOR_BYTES == 64 && !defined(__clang__)
 #define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd512_mask((shorts)a, (shorts)b, (s32){0}, -1)
 #define WIDEN16(halves) __builtin_ia32_pmovzxwd512_mask(halves, (s32){0}, -1)
-#endif
-#define REGISTER_MASKS(bits, size)                                                                 \
-    INLINE m##bits has##bits(v##bits a, v##bits b) { return TEST(size, (s##bits)a, (s##bits)b); }  \
-    INLINE m##bits from_bits##bits(u64 set) { return set; }                                        \
-    INLINE u64 to_bits##bits(m##bits mask) { return mask; }                                        \
-    INLINE m##bits mask##bits(u64 bit) { return -bit; }                                            \
-    INLINE m##bits nonzero##bits(v##bits a) { return has##bits(a, a); }                            \
-    INLINE int any##bits(m##bits mask) { return mask != 0; }                                       \
-    INLINE int some##bits(v##bits a) { return any##bits(nonzero##bits(a)); }                       \
-    INLINE m##bits negative##bits(v##bits a) { return nonzero##bits(a >> (bits - 1)); }            \
-    INLINE m##bits equal##bits(v##bits a, v##bits b) {                                             \
-        return __builtin_ia32_ucmp##size##512_mask((s##bits)a, (s##bits)b, 0, -1);                 \
-    }                                                                                              \
-    INLINE m##bits less##bits(v##bits a, v##bits b) {                                              \
-        return __builtin_ia32_ucmp##size##512_mask((s##bits)a, (s##bits)b, 1, -1);                 \
-    }                                                                                              \
-    INLINE m##bits less_small##bits(v##bits a, v##bits b) { return less##bits(a, b); }             \
-    INLINE v##bits blend##bits(m##bits mask, v##bits a, v##bits b) {                               \
-        return (v##bits)SELECT(bits, size, mask, (s##bits)a, (s##bits)b);                          \
-    }                                                                                              \
-    INLINE v##bits keep##bits(m##bits mask, v##bits a) {                                           \
-        return blend##bits(mask, a, (v##bits){0});                                                 \
-    }                                                                                              \
-    INLINE m##bits from_filled##bits(v##bits a) { return nonzero##bits(a); }                       \
-    INLINE v##bits filled##bits(m##bits mask) { return keep##bits(mask, ~(v##bits){0}); }
-
-REGISTER_MASKS(32, d)
-REGISTER_MASKS(64, q)
-
-#else
-
-VECTOR_MASKS(32)
-VECTOR_MASKS(64)
-#if VECTOR_BYTES == 32
+#elif VECTOR_BYTES == 32
 #define MULTIPLY_SHORT(a, b) __builtin_ia32_pmaddwd256((shorts)a, (shorts)b)
 #ifndef __clang__
 #define WIDEN16(halves) __builtin_ia32_pmovzxwd256(halves)
 #endif
 #endif
-
-#endif
-
 #ifndef MULTIPLY_SHORT
 #define MULTIPLY_SHORT(a, b) (a * b)
 #endif
@@ -219,12 +191,6 @@ INLINE v16 shr16(v16 a, v16 by) { return a >> by; }
     ACCESS(bits, 8)                                                                                \
     ACCESS(bits, 16)                                                                               \
     ACCESS(bits, 32)                                                                               \
-    INLINE m##bits load##bits##_mask(const u64 *array, u64 i) {                                    \
-        return from_filled##bits(((const packed##bits##_##bits *)array)[i]);                       \
-    }                                                                                              \
-    INLINE void store##bits##_mask(u64 *array, u64 i, m##bits mask) {                              \
-        ((packed##bits##_##bits *)array)[i] = filled##bits(mask);                                  \
-    }                                                                                              \
     HALF(bits, low, 0)                                                                             \
     HALF(bits, high, 16)
 

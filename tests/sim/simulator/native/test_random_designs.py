@@ -424,5 +424,5 @@ def test_avx512_compiles_to_its_own_registers(compiler, tmp_path):
 def test_the_designs_for_other_targets_have_gangs_and_elements_of_every_size():
     source = "".join(translated(seed).source for seed in TARGET_SEEDS)
     assert all(f"; i * ELEMENTS{bits} <" in source for bits in (16, 32, 64))
-    assert all(f"= {name}(" in source for name in ("load16_high", "load16_mask"))
+    assert all(f"= {name}(" in source for name in ("load16_high", "load16_1"))
     assert re.search(r"BLOCK void \w+_gang\d", source)
