@@ -109,14 +109,15 @@ class Expressions:
             return f"mask{self.bits}({node.detail})"
         return f"n{node.id}" if node.varying else self._splat(node, "m")
 
+    def any(self, bit: Node) -> str:
+        """Whether a varying bit is set in any copy of the vector. An input needs no mask."""
+        if bit.op == "load" and bit.detail.array.pitch == 1:
+            return f"packed_bits{self.bits}({self.location(bit.detail)}, i)"
+        return f"any{self.bits}({self.mask(bit)})"
+
     def vector(self, node: Node, width: int) -> str:
         """The node in the form that a varying value of `width` bits has."""
         return self.mask(node) if is_mask(width) else self.value(node)
-
-    def blend(self, mask: str, then: str, otherwise: str, width: int) -> str:
-        if is_mask(width):
-            return f"(({mask}) & {then} | ~({mask}) & {otherwise})"
-        return f"blend{self.bits}({mask}, {then}, {otherwise})"
 
     def where(self, mask: str, value: int) -> str:
         return f"keep{self.bits}({mask}, {self._constant(value)})"
@@ -192,8 +193,8 @@ class Expressions:
             case "field":
                 table, offset = f"{self.scalar(first)} + {node.detail[0]}", self.value(node.args[1])
                 text = self._truncated(node, f"gather{bits}({table}, {offset})")
-            case "shl" | "shr" if node.args[1].op == "const":
-                text = self._infix(node, [self.value(first), str(node.args[1].detail)])
+            case "shl" | "shr" if not node.args[1].varying:
+                text = self._infix(node, [self.value(first), f"(int){self.scalar(node.args[1])}"])
             case "div":
                 a, b = map(self.value, node.args)
                 text = f"{a} / ({b} - ~nonzero{bits}({b}))"
@@ -222,10 +223,12 @@ class Expressions:
         a, b = self.vector(then, node.width), self.vector(otherwise, node.width)
         if not bit.varying:
             return f"{self.scalar(bit)} ? {a} : {b}"
-        if 0 in (then.constant, otherwise.constant) and not is_mask(node.width):
+        if 0 in (then.constant, otherwise.constant):
             mask, kept = (f"~{self.mask(bit)}", b) if then.constant == 0 else (self.mask(bit), a)
             return f"keep{self.bits}({mask}, {kept})"
-        return self.blend(self.mask(bit), a, b, node.width)
+        if is_mask(node.width) and 1 in (then.constant, otherwise.constant):
+            return f"{self.mask(bit)} | {b}" if then.constant else f"~{self.mask(bit)} | {a}"
+        return f"blend{self.bits}({self.mask(bit)}, {a}, {b})"
 
     def _slice(self, node: Node, source: str) -> str:
         text = f"{source} >> {node.detail}" if node.detail else source

@@ -121,7 +121,9 @@ class BlockFunction:
         return write.word.half is None and pitch(load.detail.array) == pitch(write.word.array)
 
     def _loop(self, nodes: list[Node], steps: list[str]) -> list[str]:
-        """A gang wakes each copy for its own changes. A vector unit wakes as a whole."""
+        """A vector unit wakes as a whole. A gang wakes each copy for its own changes, and does so
+        right after their last write, to free a register.
+        """
         bits, count = self.c.bits, self.unit.count
         size = f"ELEMENTS{bits}"
         steps = [*map(self._declaration, nodes), *steps]
@@ -129,15 +131,17 @@ class BlockFunction:
         for (kind, wake), name in self._changes.items():
             declarations.append(f"{kind}{bits} {name} = {{0}};")
             changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
-            if self._ganged:
-                mask = f"nonzero{bits}({name})" if kind == "v" else name
-                copies = f"copies{bits}({mask}, i, {count}) << i * {size} % {GROUP}"
-                wake = f" u64 bit = {copies};{f' if (bit) {{{wake} }}' if count % GROUP else wake}"
-            wakes.append(f"if ({changed}) {{{wake} }}")
+            if not self._ganged:
+                wakes.append(f"if ({changed}) {{{wake} }}")
+                continue
+            last = max(at for at, line in enumerate(steps) if f" {name} |=" in line)
+            end = next(at for at in range(last, len(steps)) if not steps[at].startswith(" "))
+            copies = f"changed_copies{bits}({name}, i, {count}) << i * {size} % {GROUP}"
+            steps.insert(end + 1, f"{{ u64 bit = {copies}; if (bit) {{{wake} }} }}")
         if self._ganged:
             ends = f"i * {size} < {count} && i * {size} < {GROUP} * (g + 1)"
             head = f"for (u64 i = g * {GROUP} / {size}; {ends}; i++) {{"
-            return [head, *indented([*declarations, *steps, *wakes]), "}"]
+            return [head, *indented([*declarations, *steps]), "}"]
         head = f"for (u64 i = 0; i * {size} < {count}; i++) {{"
         return [*declarations, head, *indented(steps), "}", *wakes]
 
@@ -172,7 +176,7 @@ class BlockFunction:
             if isinstance(step, Branch):
                 bit, value = step.condition
                 if bit.varying:
-                    met = f"any{c.bits}({'' if value else '~'}{c.mask(bit)})"
+                    met = c.any(bit) if value else f"any{c.bits}(~{c.mask(bit)})"
                     is_rare = self.unit.is_long and value
                     yield f"if (RARELY({met})) {{" if is_rare else f"if ({met}) {{"
                 elif bit in self._resets:
@@ -214,7 +218,7 @@ class BlockFunction:
             # The compiler moves the blend into the branch that computes its first side.
             bit, _, otherwise = node.args
             rest = c.vector(otherwise, node.width)
-            yield f"{name} = RARELY(any{c.bits}({c.mask(bit)})) ? {c.varying(node)} : {rest};"
+            yield f"{name} = RARELY({c.any(bit)}) ? {c.varying(node)} : {rest};"
         elif node.op != "table":
             yield f"{name} = {c.varying(node) if node.varying else c.uniform(node)};"
         elif not _is_rom(node):
@@ -278,14 +282,14 @@ class BlockFunction:
         if write.mask:
             value = f"(old ^ (old ^ {value}) & {c.vector(write.mask, width)})"
         if chosen := self._chosen(write):
-            value = c.blend(chosen, value, "old", width)
+            value = f"blend{c.bits}({chosen}, {value}, old)"
         # In a vector unit, under an enable or for a wire, comparing costs more than it saves.
         if self.unit.vector and (word in self._enabled or write.phase is Phase.WIRE):
             noted = f"{self._change('u', write)} = 1"
         else:
             noted = f"{self._change(kind, write)} |= old ^ new"
         loaded = f"{kind}{c.bits} old = load{place}), new = {value}"
-        return f"{{ {loaded}; store{place}, new); {noted}; }}"
+        return f"{{ {loaded}; store{place}, new); {noted}; }}{' FORGET(p);' * self._ganged}"
 
     def _chosen(self, effect: Effect) -> str:
         """The mask of the copies that meet an effect's varying conditions, if it has any."""

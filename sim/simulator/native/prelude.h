@@ -22,6 +22,8 @@
 #define BLOCK __attribute__((noinline, visibility("hidden")))
 #define ALIGNED _Alignas(64)
 #define RARELY(condition) __builtin_expect(!!(condition), 0)
+/* The compiler then loads a value again, rather than keep it on the stack from an earlier load. */
+#define FORGET(pointer) __asm__("" : "+r"(pointer))
 #define UNROLLED _Pragma("GCC unroll 16")
 
 typedef uint8_t u8;

@@ -1,6 +1,5 @@
 /* Vectors of 16-bit, 32-bit and 64-bit elements (v16, v32, v64), as wide as the target's own but of
- * at most GROUP elements, and masks with a truth value for each element (m16, m32, m64). `&`, `|`,
- * `^` and `~` work on both. */
+ * at most GROUP elements, and masks with a truth value for each element (m16, m32, m64). */
 #if defined(__AVX512BW__) && defined(__AVX512DQ__) && defined(__AVX512VL__)
 #define VECTOR_BYTES 64
 #elif defined(__AVX2__)
@@ -38,16 +37,13 @@ typedef VECTOR(u32 pairs, sizeof(v16)) __attribute__((aligned(1), may_alias)); /
 /* A mask is a vector, with all ones or all zeros in each element. AVX-512's registers for masks are
  * slower, because gcc keeps moving their bits to the general registers and back. */
 #ifdef __AVX2__
-typedef VECTOR(short half_shorts, 16);
 typedef VECTOR(char s8, 32);
 typedef VECTOR(long long quads, 32);
 typedef VECTOR(float f32, 32);
 typedef VECTOR(double f64, 32);
 #define SIGNS(bits, mask) SIGNS##bits(mask)
 #define SIGNS16(mask)                                                                              \
-    __builtin_ia32_pmovmskb128(__builtin_ia32_packsswb128(                                         \
-        (half_shorts)__builtin_ia32_extract128i256((quads)mask, 0),                                \
-        (half_shorts)__builtin_ia32_extract128i256((quads)mask, 1)))
+    (u16)(__builtin_ia32_pmovmskb256(__builtin_ia32_packsswb256((s16)mask, (s16)mask)) >> 8)
 #define ANY(bits, mask) ANY##bits(mask)
 #define SOME(bits, a) SOME##bits(a)
 #define ANY16(mask) __builtin_ia32_pmovmskb256((s8)mask)
@@ -141,11 +137,13 @@ INLINE v64 multiply_short64(v64 a, v64 b) { return (v64)multiply_short32((v32)a,
 INLINE v16 interleaved(v32 low, v32 high) {
     return SHUFFLE((v16)low, (v16)high, 0, 17, 2, 19, 4, 21, 6, 23, 8, 25, 10, 27, 12, 29, 14, 31);
 }
+INLINE v32 lower(v16 a) { return (v32)interleaved((v32)a, (v32){0}); }
+INLINE v32 upper(v16 a) { return (v32)interleaved((v32){0}, (v32)a); }
 INLINE v16 shl16(v16 a, v16 by) {
-    return interleaved((v32)a << ((v32)by & 15), (v32)a >> 16 << 16 << ((v32)by >> 16));
+    return interleaved((v32)a << lower(by), upper(a) << ((v32)by >> 16));
 }
 INLINE v16 shr16(v16 a, v16 by) {
-    return interleaved(((v32)a & 0xffff) >> ((v32)by & 15), (v32)a >> ((v32)by >> 16));
+    return interleaved(lower(a) >> lower(by), (v32)a >> ((v32)by >> 16));
 }
 #else
 INLINE v16 shl16(v16 a, v16 by) { return a << by; }
@@ -165,9 +163,15 @@ INLINE v16 shr16(v16 a, v16 by) { return a >> by; }
     }
 
 #define OPERATIONS(bits)                                                                           \
-    INLINE u64 copies##bits(m##bits mask, u64 i, u64 count) { /* less the padding */               \
+    INLINE u64 present##bits(u64 i, u64 count) { /* the elements that are no padding */            \
         u64 left = count - i * ELEMENTS##bits;                                                     \
-        return to_bits##bits(mask) & (left < ELEMENTS##bits ? (1u << left) - 1 : ~0u);             \
+        return (1u << (left < ELEMENTS##bits ? left : ELEMENTS##bits)) - 1;                        \
+    }                                                                                              \
+    INLINE u64 copies##bits(m##bits mask, u64 i, u64 count) {                                      \
+        return to_bits##bits(mask) & present##bits(i, count);                                      \
+    }                                                                                              \
+    INLINE u64 changed_copies##bits(v##bits change, u64 i, u64 count) {                            \
+        return ~to_bits##bits(equal##bits(change, splat##bits(0))) & present##bits(i, count);      \
     }                                                                                              \
     INLINE v##bits gather##bits(const u64 *table, v##bits bit) {                                   \
         v##bits found;                                                                             \
@@ -175,10 +179,14 @@ INLINE v16 shr16(v16 a, v16 by) { return a >> by; }
             found[k] = at_bit(table, bit[k]);                                                      \
         return found;                                                                              \
     }                                                                                              \
-    INLINE m##bits load##bits##_1(const u64 *array, u64 i) {                                       \
+    INLINE u64 packed_bits##bits(const u64 *array, u64 i) {                                        \
         if (ELEMENTS##bits == 16)                                                                  \
-            return from_bits##bits(element16(array, i));                                           \
-        return from_bits##bits(element8(array, i * ELEMENTS##bits / 8) >> i * ELEMENTS##bits % 8); \
+            return element16(array, i);                                                            \
+        u64 byte = i * ELEMENTS##bits / 8, shift = i * ELEMENTS##bits % 8;                         \
+        return element8(array, byte) >> shift & (1u << ELEMENTS##bits) - 1;                        \
+    }                                                                                              \
+    INLINE m##bits load##bits##_1(const u64 *array, u64 i) {                                       \
+        return from_bits##bits(packed_bits##bits(array, i));                                       \
     }                                                                                              \
     INLINE void store##bits##_1(u64 *array, u64 i, m##bits mask) {                                 \
         u64 byte = i * ELEMENTS##bits / 8, shift = i * ELEMENTS##bits % 8;                         \
