@@ -4,8 +4,8 @@ The lane's read port watches one accumulator, which the solver chooses from both
 
 At any width, a step adds its term exactly, or saturates towards the term's sign and sets the flag.
 A lane that sits out a sliced step holds still. This assumes that the index exists, that a pair is
-even and not sliced, that the step is not a maximum, and that the lane has one stage. The rounded
-product is taken as the lane computes it.
+even, that the step is not a maximum, and that the lane has one stage. The rounded product is taken
+as the lane computes it.
 """
 
 from amaranth.hdl import Const, Mux
@@ -31,7 +31,6 @@ def build(h: Harness, config: Config = _M1) -> None:
     h.assume(step.index < config.accumulators)
     h.assume(~step.maximum)
     h.assume(~(step.pair & step.index[0]))  # a pair is an even accumulator and the next
-    h.assume(~(step.pair & step.sliced))
 
     def earlier(value):  # a step shows on the read port two cycles later
         return h.past(h.past(value))
