@@ -130,8 +130,8 @@ class BlockFunction:
         declarations, wakes = [], []
         for (kind, wake), name in self._changes.items():
             declarations.append(f"{kind}{bits} {name} = {{0}};")
-            changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
             if not self._ganged:
+                changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
                 wakes.append(f"if ({changed}) {{{wake} }}")
                 continue
             last = max(at for at, line in enumerate(steps) if f" {name} |=" in line)
