@@ -4,7 +4,7 @@ A shared machine's speed drifts, so the versions take turns and each keeps its f
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,11 +21,18 @@ _EDIT = "vanished.eq(Mux(", "vanished.eq(~Mux("  # one line of logic, in both ve
 _SMALLEST = "convolution", "rows=1"
 _ROUNDS = 3
 
+_Run = Measured[Timed]
+
 
 @contextmanager
 def _both() -> Iterator[tuple[Version, Version]]:
     with tempfile.TemporaryDirectory() as name:
         yield Version(Path(name, "release"), RELEASE), Version(Path(name, "tree"))
+
+
+def _fastest(rounds: list[list[_Run]], seconds: Callable[[_Run], float]) -> list[_Run]:
+    """Of each version."""
+    return [min(runs, key=seconds) for runs in zip(*rounds, strict=True)]
 
 
 def release() -> Iterator[list[str]]:
@@ -41,7 +48,7 @@ def release() -> Iterator[list[str]]:
             ("A token of SmolLM2", "token"),
         ):
             rounds = [[version.timed(*arguments) for version in versions] for _ in range(_ROUNDS)]
-            old, new = runs = [min(each) for each in zip(*rounds, strict=True)]
+            old, new = runs = _fastest(rounds, lambda run: run.result.seconds)
             cells = (f"{r.cycles:,} cycles, {r.seconds:.2f} s, {mb:.0f} MB" for r, _, mb in runs)
             speed, memory = old.result.seconds / new.result.seconds, new.megabytes / old.megabytes
             yield [title, *cells, f"{speed:.2f}", f"{memory:.2f}"]
@@ -52,16 +59,15 @@ def builds() -> Iterator[list[str]]:
     yield ["On `native`", RELEASE, "This tree", "Share of the time"]
     rounds = [dict(_waits()) for _ in range(_ROUNDS)]
     for title in rounds[0]:
-        by_version = zip(*(each[title] for each in rounds), strict=True)
-        old, new = runs = [min(each, key=lambda run: run.seconds) for each in by_version]
+        old, new = runs = _fastest([each[title] for each in rounds], lambda run: run.seconds)
         cells = (f"{run.seconds:.1f} s, {run.megabytes:.0f} MB" for run in runs)
         yield [title, *cells, f"{new.seconds / old.seconds:.2f}"]
 
 
-def _waits() -> Iterator[tuple[str, list[Measured[Timed]]]]:
+def _waits() -> Iterator[tuple[str, list[_Run]]]:
     with _both() as versions:
 
-        def runs() -> list[Measured[Timed]]:
+        def runs() -> list[_Run]:
             return [v.timed(*_SMALLEST, ANESIM_CACHE=str(v.folder / "cache")) for v in versions]
 
         yield "The first build", runs()
