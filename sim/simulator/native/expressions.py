@@ -197,7 +197,7 @@ class Expressions:
                 text = self._infix(node, [self.value(first), f"(int){self.scalar(node.args[1])}"])
             case "div":
                 a, b = map(self.value, node.args)
-                text = f"{a} / ({b} - ~nonzero{bits}({b}))"
+                text = f"{a} / ({b} - equal{bits}({b}, splat{bits}(0)))"
             case "shl" | "shr" if bits == HALF:
                 text = f"{node.op}{bits}({', '.join(map(self.value, node.args))})"
                 text = self._truncated(node, text) if node.detail else text

@@ -121,29 +121,31 @@ class BlockFunction:
         return write.word.half is None and pitch(load.detail.array) == pitch(write.word.array)
 
     def _loop(self, nodes: list[Node], steps: list[str]) -> list[str]:
-        """A vector unit wakes as a whole. A gang wakes each copy for its own changes, and does so
-        right after their last write, to free a register.
-        """
+        steps = [*map(self._declaration, nodes), *steps]
+        changes = [f"{kind}{self.c.bits} {n} = {{0}};" for (kind, _), n in self._changes.items()]
+        return (self._gang_loop if self._ganged else self._vector_loop)(changes, steps)
+
+    def _vector_loop(self, changes: list[str], steps: list[str]) -> list[str]:
+        """A vector unit wakes as a whole."""
+        bits, wakes = self.c.bits, []
+        for (kind, wake), name in self._changes.items():
+            changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
+            wakes.append(f"if ({changed}) {{{wake} }}")
+        head = f"for (u64 i = 0; i * ELEMENTS{bits} < {self.unit.count}; i++) {{"
+        return [*changes, head, *indented(steps), "}", *wakes]
+
+    def _gang_loop(self, changes: list[str], steps: list[str]) -> list[str]:
+        """Each copy wakes for its own changes, right after their last write, to free a register."""
         bits, count = self.c.bits, self.unit.count
         size = f"ELEMENTS{bits}"
-        steps = [*map(self._declaration, nodes), *steps]
-        declarations, wakes = [], []
-        for (kind, wake), name in self._changes.items():
-            declarations.append(f"{kind}{bits} {name} = {{0}};")
-            if not self._ganged:
-                changed = {"u": name, "m": f"any{bits}({name})", "v": f"some{bits}({name})"}[kind]
-                wakes.append(f"if ({changed}) {{{wake} }}")
-                continue
+        for (_, wake), name in self._changes.items():
             last = max(at for at, line in enumerate(steps) if f" {name} |=" in line)
             end = next(at for at in range(last, len(steps)) if not steps[at].startswith(" "))
             copies = f"changed_copies{bits}({name}, i, {count}) << i * {size} % {GROUP}"
             steps.insert(end + 1, f"{{ u64 bit = {copies}; if (bit) {{{wake} }} }}")
-        if self._ganged:
-            ends = f"i * {size} < {count} && i * {size} < {GROUP} * (g + 1)"
-            head = f"for (u64 i = g * {GROUP} / {size}; {ends}; i++) {{"
-            return [head, *indented([*declarations, *steps]), "}"]
-        head = f"for (u64 i = 0; i * {size} < {count}; i++) {{"
-        return [*declarations, head, *indented(steps), "}", *wakes]
+        ends = f"i * {size} < {count} && i * {size} < {GROUP} * (g + 1)"
+        head = f"for (u64 i = g * {GROUP} / {size}; {ends}; i++) {{"
+        return [head, *indented([*changes, *steps]), "}"]
 
     def _zero(self, node: Node) -> str:
         return " = {0}" * (node in self._speculated)

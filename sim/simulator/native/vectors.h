@@ -103,7 +103,6 @@ typedef VECTOR(double f64, 32);
     INLINE m##bits mask##bits(u64 bit) { return splat##bits(-bit); }                               \
     INLINE int any##bits(m##bits mask) { return ANY(bits, mask) != 0; }                            \
     INLINE int some##bits(v##bits a) { return SOME(bits, a) != 0; }                                \
-    INLINE m##bits nonzero##bits(v##bits a) { return (m##bits)(a != 0); }                          \
     INLINE m##bits negative##bits(v##bits a) { return (m##bits)((s##bits)a >> (bits - 1)); }       \
     INLINE m##bits equal##bits(v##bits a, v##bits b) { return (m##bits)(a == b); }                 \
     INLINE m##bits less##bits(v##bits a, v##bits b) { return (m##bits)(a < b); }                   \

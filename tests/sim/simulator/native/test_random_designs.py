@@ -425,6 +425,7 @@ def test_the_designs_for_other_targets_have_gangs_and_elements_of_every_size():
     source = "".join(translated(seed).source for seed in TARGET_SEEDS)
     assert all(f"; i * ELEMENTS{bits} <" in source for bits in (16, 32, 64))
     assert all(f"= {name}(" in source for name in ("load16_high", "load16_1"))
+    assert "m16 old = load16_16(" in source  # a stored mask
     assert re.search(r"packed_bits\d+\(q", source)  # a branch on an input's bits
     assert re.search(r"[<>] \(int\)n", source)  # a shift by an amount that all copies share
     assert re.search(r"BLOCK void \w+_gang\d", source)
