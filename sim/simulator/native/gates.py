@@ -42,7 +42,7 @@ def find_gates(unit: Unit, block: Block) -> Gates:
     counts = Counter(writers[word] for word in uses for _ in uses[word])
     weights: dict[Scope, float] = {}
     for word, scopes in uses.items():
-        for scope in scopes:
+        for scope in sorted(scopes, key=_in_order):
             weights[scope] = weights.get(scope, 0) + 1 / counts[writers[word]]
 
     def chance(scope: Scope) -> float:
@@ -69,6 +69,11 @@ def find_gates(unit: Unit, block: Block) -> Gates:
         for gate in {chosen[use] for use in scopes} if scopes <= chosen.keys() else ():
             gates[gate].append(word)
     return {gate: words for gate, words in gates.items() if words}
+
+
+def _in_order(scope: Scope) -> list[tuple[int, bool]]:
+    """A checkpoint holds the gates' flags, so every build of a design must number them alike."""
+    return [(bit.id, value) for bit, value in scope]
 
 
 def _branches(steps: list[Statement], outer: Scope) -> Iterator[Scope]:
